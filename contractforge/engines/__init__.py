@@ -1,0 +1,1 @@
+"""What runs a contract. Each engine reads sources, answers queries and commits writes, and nothing more."""

@@ -1,0 +1,1 @@
+"""DuckDB computes and delta-rs stores: one machine, no JVM, no server."""

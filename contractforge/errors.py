@@ -1,0 +1,105 @@
+"""Every failure that the product reports, split by whether trying again can help."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from contractforge.results import StepResult
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing wrong in a contract, and where it is."""
+
+    message: str
+    file: str = ""
+    line: int | None = None
+    field: str = ""
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        return ": ".join(part for part in (place, self.field, self.message) if part)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A "Did you mean" sentence with its leading space, or nothing when no choice is close."""
+    by_folded = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word.lower(), by_folded, n=1, cutoff=0.7)
+    return f" Did you mean '{by_folded[close[0]]}'?" if close else ""
+
+
+class ContractForgeError(Exception):
+    """Base of all the product's errors. A step that fails attaches its `result`."""
+
+    result: StepResult | None = None
+
+
+class TerminalError(ContractForgeError):
+    """The same contract and data would fail in the same way again."""
+
+
+class TransientError(ContractForgeError):
+    """A later try may succeed."""
+
+
+class UsageError(TerminalError):
+    """An argument, option or setting is wrong."""
+
+
+class ContractError(TerminalError):
+    """A bundle or project is invalid."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(str(problem) for problem in self.problems)
+
+
+class ContractChangedError(TerminalError):
+    """The contract is no longer the one that this run validated."""
+
+
+class SqlError(TerminalError):
+    """Spark SQL that is malformed, or names or combines things wrongly."""
+
+
+class UnsupportedSqlError(SqlError):
+    """Valid Spark SQL for which the embedded engine can't promise Spark's answer."""
+
+
+class DataError(TerminalError):
+    """The source's content can't be read or computed as the contract says."""
+
+
+class QualityError(TerminalError):
+    """A quality rule stopped the run."""
+
+
+class SchemaError(TerminalError):
+    """The rows' columns or types don't fit the target."""
+
+
+class GovernanceError(TerminalError):
+    """Annotations or access are not as the contract requires."""
+
+
+class SourceUnavailableError(TransientError):
+    """The source is missing or can't be reached."""
+
+
+class ConflictError(TransientError):
+    """Another writer changed the table first. Nothing of this write landed."""
+
+
+class StorageError(TransientError):
+    """A table could not be read or written."""
+
+
+class EvidenceError(TransientError):
+    """A control table could not be written."""

@@ -1,0 +1,1 @@
+"""Spark SQL as data: its types, its parser, and builders for expression trees. Imports no engine."""
