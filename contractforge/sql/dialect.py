@@ -7,11 +7,20 @@ from typing import Any, ClassVar
 from sqlglot import exp
 from sqlglot.dialects.spark import Spark
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
+from sqlglot.generators.spark import SparkGenerator
 from sqlglot.parsers.spark import SparkParser
+from sqlglot.tokens import TokenType
 
 from contractforge.errors import SqlError
 
 _OWN_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "TRIM", "SUBSTRING", "POSITION", "OVERLAY")
+_NUMBER_SUFFIXES = ("Y", "S", "L", "F", "D", "BD")
+_BITWISE_LOOSEST_FIRST = (
+    (TokenType.PIPE, exp.BitwiseOr),
+    (TokenType.CARET, exp.BitwiseXor),
+    (TokenType.AMP, exp.BitwiseAnd),
+)
+_REWRITTEN = (exp.Select, exp.From, exp.Table, exp.BitwiseLeftShift, exp.BitwiseRightShift)
 
 
 class _Parser(SparkParser):
@@ -21,10 +30,73 @@ class _Parser(SparkParser):
     FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
         name: parser for name, parser in SparkParser.FUNCTION_PARSERS.items() if name in _OWN_SYNTAX
     }
+    NO_PAREN_FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
+        name: parser for name, parser in SparkParser.NO_PAREN_FUNCTION_PARSERS.items() if name in ("ANY", "CASE")
+    }
+    # In Spark `||` binds as tightly as `+`, and a comma more loosely than JOIN.
+    TERM: ClassVar[dict[TokenType, Any]] = {**SparkParser.TERM, TokenType.DPIPE: exp.DPipe}
+    JOINS_HAVE_EQUAL_PRECEDENCE = False
+    ADD_JOIN_ON_TRUE = False
+
+    def _parse_bitwise(self, level: int = 0) -> exp.Expr | None:
+        if level == len(_BITWISE_LOOSEST_FIRST):
+            return self._parse_shift()
+        token, kind = _BITWISE_LOOSEST_FIRST[level]
+        this = self._parse_bitwise(level + 1)
+        while self._match(token):
+            this = self.expression(kind(this=this, expression=self._parse_bitwise(level + 1)))
+        return this
+
+    def _parse_shift(self) -> exp.Expr | None:
+        this = self._parse_term()
+        while True:
+            if self._match_pair(TokenType.LT, TokenType.LT):
+                this = self.expression(exp.BitwiseLeftShift(this=this, expression=self._parse_term()))
+            elif self._match_pair(TokenType.GT, TokenType.GT):
+                this = self.expression(exp.BitwiseRightShift(this=this, expression=self._parse_term()))
+            else:
+                return this
+
+    def _parse_primary(self) -> exp.Expr | None:
+        # The tokenizer spells `1.5BD` as a cast, which has another type than the literal.
+        ahead = self._tokens[self._index : self._index + 3]
+        kinds = [token.token_type for token in ahead]
+        if len(ahead) == 3 and kinds[:2] == [TokenType.NUMBER, TokenType.DCOLON]:
+            suffix = ahead[2].text.upper()
+            if suffix in _NUMBER_SUFFIXES:
+                self._advance(3)
+                number = exp.Literal(this=ahead[0].text, is_string=False)
+                number.meta["suffix"] = suffix
+                return number
+        primary = super()._parse_primary()
+        if isinstance(primary, exp.Concat):
+            return exp.Literal.string("".join(part.name for part in primary.expressions))
+        return primary
+
+    def _parse_interval(self, require_interval: bool = True, parse_function_unit: bool = True) -> Any:
+        # `INTERVAL 1 DAY 2 HOURS` becomes a sum, which must stay whole after a minus sign.
+        interval = super()._parse_interval(require_interval, parse_function_unit)
+        return exp.Paren(this=interval) if isinstance(interval, exp.Add) else interval
+
+
+class _Generator(SparkGenerator):
+    # These rewrites serve older versions of Spark, and some of them change the result.
+    TRANSFORMS: ClassVar[dict[Any, Any]] = {
+        kind: transform for kind, transform in SparkGenerator.TRANSFORMS.items() if kind not in _REWRITTEN
+    }
+
+    def literal_sql(self, expression: exp.Literal) -> str:
+        return super().literal_sql(expression) + number_suffix(expression)
 
 
 class VerbatimSpark(Spark):
     Parser = _Parser
+    Generator = _Generator
+
+
+def number_suffix(literal: exp.Literal) -> str:
+    """The letters that give a number its type, such as the `L` of `1L`."""
+    return str(literal.meta.get("suffix", ""))
 
 
 def parse_statement(text: str) -> exp.Expr:
@@ -34,7 +106,7 @@ def parse_statement(text: str) -> exp.Expr:
         first = error.errors[0] if error.errors else {}
         where = f" near '{first['highlight']}' (line {first['line']})" if first.get("highlight") else ""
         raise SqlError(f"not valid Spark SQL{where}") from None
-    except (SqlglotError, RecursionError):
+    except (SqlglotError, RecursionError, ArithmeticError):
         raise SqlError("not valid Spark SQL; check its quotes and brackets") from None
     if len(found) != 1:
         raise SqlError(f"expected one piece of SQL, found {len(found)}")
