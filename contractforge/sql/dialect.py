@@ -37,6 +37,8 @@ class _Parser(SparkParser):
     TERM: ClassVar[dict[TokenType, Any]] = {**SparkParser.TERM, TokenType.DPIPE: exp.DPipe}
     JOINS_HAVE_EQUAL_PRECEDENCE = False
     ADD_JOIN_ON_TRUE = False
+    # Otherwise `list[0]` and `array(a, b)[0]` are read as new arrays.
+    ARRAY_CONSTRUCTORS: ClassVar[dict[str, Any]] = {}
 
     def _parse_bitwise(self, level: int = 0) -> exp.Expr | None:
         if level == len(_BITWISE_LOOSEST_FIRST):
@@ -68,10 +70,27 @@ class _Parser(SparkParser):
                 number = exp.Literal(this=ahead[0].text, is_string=False)
                 number.meta["suffix"] = suffix
                 return number
-        primary = super()._parse_primary()
-        if isinstance(primary, exp.Concat):
-            return exp.Literal.string("".join(part.name for part in primary.expressions))
-        return primary
+        if kinds[:2] == [TokenType.STRING, TokenType.STRING]:
+            return self._parse_adjacent_strings()
+        return super()._parse_primary()
+
+    def _parse_adjacent_strings(self) -> exp.Literal:
+        """Strings side by side are one string, and a doubled quote, which looks like two of them, is a quote."""
+        content, end = "", None
+        while self._match(TokenType.STRING):
+            token = self._prev
+            if end is not None and token.start == end + 1 and self.sql[end] == self.sql[token.start]:
+                content += self.sql[end]
+            content, end = content + token.text, token.end
+        return exp.Literal.string(content)
+
+    def _parse_extract(self) -> exp.Extract:
+        # sqlglot would rename the field, or read it as a function.
+        field = exp.Var(this=self._curr.text.upper())
+        self._advance()
+        if not field.name.isidentifier() or not self._match_set((TokenType.FROM, TokenType.COMMA)):
+            self.raise_error("Expected a field and FROM")
+        return self.expression(exp.Extract(this=field, expression=self._parse_bitwise()))
 
     def _parse_interval(self, require_interval: bool = True, parse_function_unit: bool = True) -> Any:
         # `INTERVAL 1 DAY 2 HOURS` becomes a sum, which must stay whole after a minus sign.

@@ -17,7 +17,7 @@ _ARGUMENTS: dict[type[exp.Expr], str] = {
     **dict.fromkeys(OPERATORS, "this expression"),
     **{kind: " ".join(keys) for kind, (_, keys) in SPELLED_CALLS.items()},
     **dict.fromkeys((exp.Union, exp.Intersect, exp.Except), f"this expression distinct {_MODIFIERS}"),
-    **dict.fromkeys((exp.Paren, exp.Not, exp.Neg, exp.BitwiseNot, exp.Exists, exp.Any, exp.All), "this"),
+    **dict.fromkeys((exp.Paren, exp.Not, exp.Neg, exp.Pos, exp.BitwiseNot, exp.Exists, exp.Any, exp.All), "this"),
     **dict.fromkeys((exp.From, exp.Where, exp.Having, exp.Qualify, exp.IgnoreNulls, exp.RespectNulls), "this"),
     **dict.fromkeys((exp.Boolean, exp.Null, exp.RawString, exp.HexString, exp.Var), "this"),
     **dict.fromkeys((exp.NullSafeNEQ, exp.Dot, exp.Escape, exp.Extract, exp.Filter), "this expression"),
@@ -92,7 +92,7 @@ def _pattern_refusal(node: exp.Expr) -> str | None:
 
 def _refusal(node: exp.Expr) -> str | None:
     kind = type(node).__name__
-    if isinstance(node, exp.DataType):
+    if type(node) is exp.DataType:
         try:
             type_from_node(node)
         except SqlError:

@@ -11,7 +11,7 @@ from sqlglot import exp
 from contractforge.errors import SqlError
 from contractforge.sql.types import BOOLEAN, type_from_node
 
-from .arithmetic import calculate, negated, number
+from .arithmetic import calculate, negated
 from .calls import CALL_NODES, WrittenCall, translate_call, written_call
 from .casts import cast, implicit, unified
 from .coercion import DATETIME, INTEGRAL
@@ -57,7 +57,8 @@ SPELLED_CALLS: dict[type[exp.Expr], tuple[str, tuple[str, ...]]] = {
     exp.CurrentTimestamp: ("current_timestamp", ()),
 }
 
-_HANDLERS: dict[type[exp.Expr], Callable[[Any, Scope], Value]] = {}
+_Handler = Callable[[Any, Scope], Value]
+_HANDLERS: dict[type[exp.Expr], _Handler] = {}
 
 
 def translate_expression(node: exp.Expr, scope: Scope) -> Value:
@@ -76,8 +77,12 @@ def condition(node: exp.Expr, scope: Scope, what: str) -> Value:
     return implicit(translate_expression(node, scope), BOOLEAN, what)
 
 
-def _handles(*kinds: type[exp.Expr]) -> Callable[[Callable[[Any, Scope], Value]], object]:
-    return lambda handler: _HANDLERS.update(dict.fromkeys(kinds, handler))
+def _handles(*kinds: type[exp.Expr]) -> Callable[[_Handler], _Handler]:
+    def register(handler: _Handler) -> _Handler:
+        _HANDLERS.update(dict.fromkeys(kinds, handler))
+        return handler
+
+    return register
 
 
 def _sides(node: exp.Expr, scope: Scope) -> tuple[Value, Value]:
@@ -100,8 +105,8 @@ def _literal(node: exp.Expr, scope: Scope) -> Value:
     return number_literal(node) if isinstance(node, exp.Literal) and not node.is_string else text(node.name)
 
 
-@_handles(exp.Paren)
-def _paren(node: exp.Paren, scope: Scope) -> Value:
+@_handles(exp.Paren, exp.Pos)
+def _paren(node: exp.Expr, scope: Scope) -> Value:
     return translate_expression(node.this, scope)
 
 

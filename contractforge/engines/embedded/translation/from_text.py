@@ -149,8 +149,10 @@ def from_text(text: str, target: SqlType) -> str:
         return _floating(text, target)
     if kind is Kind.DECIMAL:
         plain, padded = matches(text, r"-?\d+(?:\.\d+)?"), _trimmed(text, _NUMBER, r"[\x00-\x20]*")
+        foreign = matches(text, r"\s*[+-]?[\p{Nd}.]*[^\P{Nd}0-9][\p{Nd}.]*\s*")
         return (
             f"CASE WHEN {plain} THEN TRY_CAST({text} AS {duckdb_type(target)}) "
+            f"WHEN {foreign} THEN {fail_unsupported('a cast to decimal of digits other than 0 to 9')} "
             f"ELSE {decimal_from_number(padded, target)} END"
         )
     if kind is Kind.BOOLEAN:

@@ -12,7 +12,7 @@ from ..comparison import require_comparable, sort_key
 from ..refusal import refuse
 from ..registry import MANY, Call, Role, Rows, Topic
 from ..syntax import duckdb_type
-from ..values import Value, checked, let, listed, typed
+from ..values import Value, checked, listed, typed, unless_null
 
 topic = Topic("Aggregates")
 windows = Topic("Windows")
@@ -32,8 +32,7 @@ def _count(call: Call, rows: Rows) -> Value:
             require_comparable(value.type, "DISTINCT")
     if len(call.args) == 1:
         return Value(rows.gather("count", call.args[0]), BIGINT)
-    present = lambda *names: " AND ".join(f"{name} IS NOT NULL" for name in names)  # noqa: E731
-    whole = let(lambda *names: f"CASE WHEN {present(*names)} THEN row({listed(names)}) END", *call.args)
+    whole = unless_null(lambda *names: f"row({listed(names)})", *call.args)
     return Value(rows.gather("count", whole), BIGINT)
 
 

@@ -68,8 +68,12 @@ def sorted_list(items: Value, direction: str, what: str) -> str:
     order = "'{}', 'NULLS {}'".format(*direction.split())
     if not element.is_nested:
         return f"list_sort({items}, {order})"
-    keys = lambda a: each(a, lambda item: sort_key(Value(item, element), what))  # noqa: E731
-    return let(lambda a: f"list_select({a}, list_grade_up({keys(a)}, {order}))", items)
+
+    def body(found: str) -> str:
+        keys = each(found, lambda item: sort_key(Value(item, element), what))
+        return f"list_select({found}, list_grade_up({keys}, {order}))"
+
+    return let(body, items)
 
 
 def checked_map(keys: Sql, values: Sql, sql_type: SqlType) -> Value:
@@ -87,7 +91,8 @@ def checked_map(keys: Sql, values: Sql, sql_type: SqlType) -> Value:
 
 def _map_of_entries(entries: Sql, sql_type: SqlType) -> Value:
     def body(found: str) -> str:
-        keys, values = (each(found, lambda e, at=at: f"struct_extract_at({e}, {at})") for at in (1, 2))
+        keys = each(found, lambda entry: f"struct_extract_at({entry}, 1)")
+        values = each(found, lambda entry: f"struct_extract_at({entry}, 2)")
         return checked_map(keys, values, sql_type).sql
 
     return Value(let(body, entries), sql_type)

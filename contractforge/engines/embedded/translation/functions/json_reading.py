@@ -17,9 +17,8 @@ from ..refusal import refuse
 from ..registry import Call
 from ..syntax import duckdb_type, quote_text
 from ..time_patterns import parse_clock
-from ..to_text import floating_text
 from ..values import Sql, Value, each, fail_unsupported, instant, let, null, struct_of, typed, unless_null
-from .json_writing import JsonOptions, json_options, topic
+from .json_writing import JsonOptions, floating_json, json_options, topic
 
 _MARK = "\ufdd0"  # Unicode reserves it for a program's internal use.
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -44,28 +43,39 @@ def _first_value(text: str) -> str:
     return let(cut, f"regexp_extract_all(ltrim({text}, ' ' || chr(9) || chr(10) || chr(13)), {tokens})")
 
 
-def _document(text: Sql, function: str, *, lenient_numbers: bool = False) -> str:
-    """The text as JSON with its numbers marked, or null if Spark can't parse it."""
-    number = f"{_NUMBER}|{_NOT_FINITE}" if lenient_numbers else _NUMBER
+def _marked(text: str, number: str) -> str:
     # Neither control character can stand unescaped in valid JSON.
-    split = f"regexp_replace({{}}, '({_STRING})|({number})', '\\1' || chr(1) || '\\2' || chr(2), 'g')"
-    rejected = quote_text(r"(?i),\s*[\]}]|nan|inf")
+    split = f"regexp_replace({text}, '({_STRING})|({number})', '\\1' || chr(1) || '\\2' || chr(2), 'g')"
+    return f"replace(replace(replace({split}, chr(1) || chr(2), ''), chr(1), '\"{_MARK}'), chr(2), '\"')"
+
+
+def _without_strings(text: str) -> str:
+    return f"regexp_replace({text}, '{_STRING}', '0', 'g')"
+
+
+def _if_valid(marked: str) -> str:
+    only_duckdb = quote_text(r"(?i),\s*[\]}]|nan|inf")
+    return (
+        f"CASE WHEN NOT json_valid({marked}) THEN NULL WHEN NOT regexp_matches({marked}, {only_duckdb}) THEN {marked} "
+        f"WHEN NOT regexp_matches({_without_strings(marked)}, {only_duckdb}) THEN {marked} END"
+    )
+
+
+def _document(text: Sql, function: str) -> str:
+    """The text as JSON with its numbers marked, or null if Spark can't parse it."""
+    # from_json's parser takes NaN without quotes; the other functions' takes control characters in strings.
+    takes_nan = function == "from_json"
+    unknown = fail_unsupported(f"{function} of JSON with single quotes, unescaped control characters or U+FDD0")
 
     def body(x: str) -> str:
-        marked = f"replace(replace(replace({split.replace('{}', x, 1)}, chr(1) || chr(2), ''), chr(1), '\"{_MARK}'), chr(2), '\"')"
-        bare = lambda m: f"regexp_replace({m}, '{_STRING}', '0', 'g')"  # noqa: E731
-        valid = let(
-            lambda m: (
-                f"CASE WHEN NOT json_valid({m}) THEN NULL WHEN NOT regexp_matches({m}, {rejected}) THEN {m} "
-                f"WHEN NOT regexp_matches({bare(m)}, {rejected}) THEN {m} END"
-            ),
-            marked,
-        )
-        beyond = rf"regexp_matches({bare(x)}, '^\s*[\[{{](?s:.*)''(?s:.*)[\]}}]') OR contains({x}, '{_MARK}')"
-        if not lenient_numbers:
+        valid = let(_if_valid, _marked(x, f"{_NUMBER}|{_NOT_FINITE}" if takes_nan else _NUMBER))
+        beyond = rf"regexp_matches({_without_strings(x)}, '(?s)^\s*[\[{{](?:.*[\[{{,:])?\s*''.*[\]}}]')"
+        if not takes_nan:
             beyond += rf" OR regexp_matches({x}, '^\s*[\[{{](?:[^\x22]|{_STRING})*\x22(?:[^\x22\\]|\\.)*[\x00-\x1f]')"
-        unknown = fail_unsupported(f"{function} of JSON with single quotes or unescaped control characters")
-        return f"coalesce({valid}, CASE WHEN {beyond} THEN {unknown} END)"
+        return (
+            f"CASE WHEN contains({x}, '{_MARK}') THEN {unknown} "
+            f"ELSE coalesce({valid}, CASE WHEN {beyond} THEN {unknown} END) END"
+        )
 
     def whole(x: str) -> str:
         return (
@@ -77,12 +87,12 @@ def _document(text: Sql, function: str, *, lenient_numbers: bool = False) -> str
 
 def _number_text(digits: Sql) -> str:
     """A number as Spark copies it: a fraction goes through a double."""
-    return let(
-        lambda n: (
-            f"CASE WHEN {matches(n, '-?[0-9]+')} THEN if({n} = '-0', '0', {n}) ELSE {floating_text(f'({n})::DOUBLE')} END"
-        ),
-        digits,
-    )
+
+    def body(n: str) -> str:
+        fraction = floating_json(f"CAST({n} AS DOUBLE)")
+        return f"CASE WHEN {n} = '-0' THEN '0' WHEN {matches(n, '-?[0-9]+')} THEN {n} ELSE {fraction} END"
+
+    return let(body, digits)
 
 
 def _text(node: str) -> str:
@@ -98,8 +108,9 @@ def _text(node: str) -> str:
     )
 
 
-def _pointer(name: str) -> str:
-    return quote_text("/" + name.replace("~", "~0").replace("/", "~1"))
+def _field(node: str, name: str) -> str:
+    pointer = quote_text("/" + name.replace("~", "~0").replace("/", "~1"))
+    return let(lambda n: f"CASE WHEN json_type({n}) = 'OBJECT' THEN json_extract({n}, {pointer}) END", node)
 
 
 def _moment(content: str, target: SqlType, options: JsonOptions) -> str:
@@ -125,7 +136,8 @@ def _scalar(node: str, target: SqlType, options: JsonOptions) -> str:
         is_number = f"starts_with({s}, '{_MARK}')"
         if kind is Kind.TINYINT:
             # Spark's parser takes bytes up to 255, and wraps them.
-            return f"CASE WHEN {whole} AND TRY_CAST({digits} AS INTEGER) BETWEEN -128 AND 255 THEN (({digits})::INTEGER + 128) % 256 - 128 END"
+            byte = f"TRY_CAST({digits} AS INTEGER)"
+            return f"CASE WHEN {whole} AND {byte} BETWEEN -128 AND 255 THEN ({byte} + 128) % 256 - 128 END"
         if kind in INTEGRAL:
             return f"CASE WHEN {whole} THEN TRY_CAST({digits} AS {name}) END"
         if kind in FLOATING:
@@ -203,7 +215,7 @@ def _from_json(call: Call) -> Value:
         raise refuse("from_json with a _corrupt_record field")
 
     def body(text: str) -> str:
-        document = _document(text, call.name, lenient_numbers=True)
+        document = _document(text, call.name)
         if target.kind is Kind.ARRAY and target.items[0].kind is Kind.STRUCT:
             document = let(lambda d: f"if(json_type({d}) = 'OBJECT', '[' || {d} || ']', {d})", document)
         value = _read(f"json({document})", target, options).sql
@@ -226,10 +238,7 @@ def _get_json_object(call: Call) -> Value:
         if index:
             node = f"json_extract({node}, '$[{int(index)}]')"
         else:
-            pointer = _pointer(dotted or quoted)
-            node = let(
-                lambda n, at=pointer: f"CASE WHEN json_type({n}) = 'OBJECT' THEN json_extract({n}, {at}) END", node
-            )
+            node = _field(node, dotted or quoted)
     # A field that is null counts as missing, but a null element is copied.
     copied = "NULL" if steps and not steps[-1][2] else "'null'"
     return Value(let(lambda n: f"CASE WHEN json_type({n}) = 'NULL' THEN {copied} ELSE {_text(n)} END", node), STRING)

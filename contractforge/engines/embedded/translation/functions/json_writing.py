@@ -50,6 +50,13 @@ def _string(content: Sql) -> str:
     return f"CAST(to_json({content}) AS VARCHAR)"
 
 
+def floating_json(number: Sql) -> str:
+    """NaN and Infinity stand in quotes."""
+    return let(
+        lambda x: f"if(contains({x}, 'N') OR contains({x}, 'I'), '\"' || {x} || '\"', {x})", floating_text(number)
+    )
+
+
 def _decimal(value: Value) -> str:
     """Java writes a decimal below 0.000001 with an exponent."""
     scale = value.type.scale
@@ -61,7 +68,8 @@ def _decimal(value: Value) -> str:
             lambda d: f"{d}[1] || if(length({d}) > 1, '.', '') || {d}[2:] || 'E' || (length({d}) - {scale + 1})",
             f"coalesce(nullif(ltrim(CAST({x} AS VARCHAR), '-0.'), ''), '0')",
         )
-        return f"CASE WHEN abs({x}) < 0.000001 THEN if({x} < 0, '-', '') || {small} ELSE {to_text(Value(x, value.type))} END"
+        plain = to_text(Value(x, value.type))
+        return f"CASE WHEN abs({x}) < 0.000001 THEN if({x} < 0, '-', '') || {small} ELSE {plain} END"
 
     return let(body, value)
 
@@ -115,9 +123,7 @@ def _json(value: Value, options: JsonOptions) -> str:
         pattern = options.patterns.get(kind, _DEFAULT_PATTERNS[kind])
         return _string(format_clock(clock, pattern, zoned=kind is Kind.TIMESTAMP))
     if kind in FLOATING:
-        return let(
-            lambda x: f"if(contains({x}, 'N') OR contains({x}, 'I'), '\"' || {x} || '\"', {x})", floating_text(value)
-        )
+        return floating_json(value)
     return _decimal(value) if kind is Kind.DECIMAL else to_text(value)
 
 

@@ -129,7 +129,8 @@ def _replace(call: Call) -> Value:
 def _split(call: Call) -> Value:
     limit = call.integer(2, -1)
     if not call.text(1) and limit <= 0:
-        return Value(f"string_split({call.arg(0, STRING)}, '')", array(STRING))
+        characters = let(lambda x: f"if({x} = '', [''], string_split({x}, ''))", call.arg(0, STRING))
+        return Value(characters, array(STRING))
     pattern = translate_pattern(call.text(1))
     if pattern.can_be_empty or r"\A" in pattern.text():
         raise refuse("split with a pattern that has ^ or can match empty text")
