@@ -9,7 +9,7 @@ from sqlglot.dialects.spark import Spark
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from sqlglot.generators.spark import SparkGenerator
 from sqlglot.parsers.spark import SparkParser
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from contractforge.errors import SqlError
 
@@ -86,8 +86,7 @@ class _Parser(SparkParser):
 
     def _parse_extract(self) -> exp.Extract:
         # sqlglot would rename the field, or read it as a function.
-        field = exp.Var(this=self._curr.text.upper())
-        self._advance()
+        field = exp.Var(this=self._prev.text.upper() if self._advance_any() else "")
         if not field.name.isidentifier() or not self._match_set((TokenType.FROM, TokenType.COMMA)):
             self.raise_error("Expected a field and FROM")
         return self.expression(exp.Extract(this=field, expression=self._parse_bitwise()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import product
 
 from contractforge.errors import SqlError
 from contractforge.sql.types import BIGINT, DOUBLE, MAX_PRECISION, STRING, VOID, Kind, SqlType, decimal
@@ -95,12 +96,32 @@ def decimal_quotient(left: Value, right: Value, target: SqlType) -> str:
     return f"TRY({scaled(let(signed, unscaled(left), unscaled(right)), target)})"
 
 
+def _rounded_product(left: str, right: str, dropped: int, target: SqlType) -> str:
+    """The product without its last `dropped` digits. It is computed in halves, since the whole may pass 38 digits."""
+    low, high, both = (_power_of_ten(size) for size in (dropped // 2, dropped - dropped // 2, dropped))
+
+    def total(top: str, first: str, second: str, bottom: str) -> str:
+        rest = f"{first} % {high} * {low} + {second} % {low} * {high} + {bottom}"
+        return f"{top} + {first} // {high} + {second} // {low} + ({rest} + {both} // 2) // {both}"
+
+    def signed(a: str, b: str) -> str:
+        halves = product(
+            (f"(abs({a}) // {low})", f"(abs({a}) % {low})"), (f"(abs({b}) // {high})", f"(abs({b}) % {high})")
+        )
+        return f"sign({a}) * sign({b}) * {let(total, *(f'{x} * {y}' for x, y in halves))}"
+
+    return f"TRY({scaled(let(signed, unscaled(left), unscaled(right)), target)})"
+
+
 def _decimal_attempt(operator: str, left: SqlType, right: SqlType, target: SqlType) -> Callable[[str, str], str]:
     if operator == "/":
         return lambda a, b: decimal_quotient(Value(a, left), Value(b, right), target)
     if operator == "*":
-        if left.scale + right.scale > MAX_PRECISION:
+        dropped = left.scale + right.scale - target.scale
+        if dropped >= MAX_PRECISION:
             raise refuse(f"the product of {left} and {right}")
+        if dropped:
+            return lambda a, b: _rounded_product(a, b, dropped, target)
         first, second = (f"DECIMAL(38,{side.scale})" for side in (left, right))
     else:
         first = second = f"DECIMAL(38,{max(left.scale, right.scale)})"

@@ -59,7 +59,9 @@ def _start(parts: Sequence[str], scope: Scope) -> tuple[Value, Sequence[str]] | 
         scope.used.append(column)
         return column.value, parts[1:]
     outer = scope.environment.outer
-    return _start(parts, outer) if outer else None
+    if outer is None or (found := _start(parts, outer)) is None:
+        return None
+    return outer.keys.get(found[0].sql, found[0]), found[1]
 
 
 def resolve(parts: Sequence[str], scope: Scope) -> Value:

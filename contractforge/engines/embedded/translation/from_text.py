@@ -86,8 +86,9 @@ def _date(text: str) -> str:
 
 def _clock(text: str, *, zoned: bool) -> str:
     def general(p: str) -> str:
-        clock = clock_from_parts(_day(p), *(number_or(f"{p}.{part}", 0) for part in "hms"), f"{p}.f")
-        unknown = f"{p}.z <> 'GMT' AND {matches(f'{p}.z', _NAMED_ZONE)}"
+        hour, minute, second = (number_or(f"{p}.{part}", 0) for part in "hms")
+        clock = clock_from_parts(_day(p), hour, minute, second, f"{p}.f")
+        unknown = f"{p}.z NOT IN ('GMT', 'UTC') AND {matches(f'{p}.z', _NAMED_ZONE)}"
         if zoned:
             unknown += f" OR {matches(text, f'{_BLANK}(?:{_TIME_ONLY}){_BLANK}')}"
         return (

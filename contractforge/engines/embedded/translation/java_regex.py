@@ -189,7 +189,8 @@ class _Reader:
         return text, all_empty
 
     def pattern(self) -> Pattern:
-        branches, can_be_empty = [], False
+        branches: list[tuple[str, int, bool]] = []
+        can_be_empty = False
         while not branches or self._take(r"\|"):
             groups_before = self._groups
             text, empty = self._sequence(top=True)

@@ -132,6 +132,8 @@ class Scope:
     source: Source
     aggregates: Stage | None = None
     windows: Stage | None = None
+    window_keys: Stage | None = None
+    """DuckDB allows nothing that can raise an error in an OVER clause, so such terms are computed first."""
     named_windows: Mapping[str, exp.Window] = field(default_factory=dict)
     keys: Mapping[str, Value] = field(default_factory=dict)
     """The column that holds each GROUP BY key, by the SQL of its expression."""

@@ -73,12 +73,13 @@ class _Select:
             select.args.get("group") or select.args.get("having") or any(map(has_aggregate, select.expressions))
         )
         self._grouping = Grouping(select.args.get("group"), self._items, self._rows) if aggregating else None
-        self._windows = Stage(self._names)
+        self._windows, self._window_keys = Stage(self._names), Stage(self._names)
         self._scope = replace(
             self._rows,
             aggregates=self._grouping.aggregates if self._grouping else None,
             keys=self._grouping.keys if self._grouping else {},
             windows=self._windows,
+            window_keys=self._window_keys,
             named_windows={window.name.lower(): window for window in select.args.get("windows") or ()},
             used=[],
         )
@@ -147,13 +148,13 @@ class _Select:
         for term in terms:
             position, read_before = ordinal(term.this, len(self._outputs), "ORDER BY"), len(self._scope.used)
             if position is None:
-                value = translate_expression(term.this, replace(self._scope, alias=self._order_alias))
+                value = translate_expression(term.this, replace(self._scope, windows=None, alias=self._order_alias))
             else:
                 value = self._outputs[position].value
             if self._clauses.get("distinct"):
                 selected = {output.value.sql for output in self._outputs}
                 others = [f for f in self._scope.used[read_before:] if f.value.sql not in selected]
-                if value.sql not in selected and (others or self._grouping):
+                if others or (self._grouping and value.sql not in selected):
                     raise SqlError("with SELECT DISTINCT, ORDER BY can use only what is selected")
             found.append(sort_term(term, value))
         return found
@@ -170,16 +171,12 @@ class _Select:
         qualify = qualify and condition(qualify.this, replace(self._scope, alias=self._qualify_alias), "QUALIFY")
         if qualify and not self._windows.columns:
             raise SqlError("QUALIFY needs a window function")
-        windows_before_order = len(self._windows.columns)
         terms = self._sort_terms()
-        if qualify and len(self._windows.columns) > windows_before_order:
-            raise refuse("a window function in the ORDER BY of a query with QUALIFY")
         if self._grouping:
             self._grouping.check(self._scope.used)
             source = self._grouping.sql(source) + (f" WHERE {having}" if having else "")
-        if self._windows.columns:
-            source = extended(source, listed(self._windows.items))
-        source = extended(source, *self._later_stages) + (f" WHERE {qualify}" if qualify else "")
+        windows = [listed(stage.items) for stage in (self._window_keys, self._windows) if stage.columns]
+        source = extended(source, *windows, *self._later_stages) + (f" WHERE {qualify}" if qualify else "")
         return self._projection(source, terms)
 
     def _projection(self, source: str, terms: Sequence[SortTerm]) -> Relation:

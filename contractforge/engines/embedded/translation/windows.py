@@ -75,11 +75,17 @@ def _definition(window: exp.Expr, scope: Scope) -> exp.Expr:
 
 def over_clause(node: exp.Window, function: str, scope: Scope, translate: Callable[[exp.Expr, Scope], Value]) -> str:
     window = _definition(node, scope)
-    partition = [translate(term, scope) for term in window.args.get("partition_by") or ()]
-    for value in partition:
-        require_comparable(value.type, "PARTITION BY")
+
+    def key(term: exp.Expr) -> Value:
+        value = translate(term, scope)
+        require_comparable(value.type, "an OVER clause")
+        if scope.window_keys is None or value.sql.isidentifier():
+            return value
+        return Value(scope.window_keys.add(value.sql), value.type)
+
+    partition = [key(term) for term in window.args.get("partition_by") or ()]
     terms = window.args["order"].expressions if window.args.get("order") else ()
-    order = [sort_term(term, translate(term.this, scope)) for term in terms]
+    order = [sort_term(term, key(term.this)) for term in terms]
     if not order and FUNCTIONS[function].role is Role.WINDOW:
         raise SqlError(f"{function} needs an ORDER BY in its OVER clause")
     clauses = [f"PARTITION BY {listed(partition)}"] if partition else []

@@ -235,10 +235,7 @@ def _get_json_object(call: Call) -> Value:
     steps = _PATH_STEP.findall(path)
     node = f"json({_document(call.arg(0, STRING), call.name)})"
     for dotted, quoted, index in steps:
-        if index:
-            node = f"json_extract({node}, '$[{int(index)}]')"
-        else:
-            node = _field(node, dotted or quoted)
+        node = f"json_extract({node}, '$[{int(index)}]')" if index else _field(node, dotted or quoted)
     # A field that is null counts as missing, but a null element is copied.
     copied = "NULL" if steps and not steps[-1][2] else "'null'"
     return Value(let(lambda n: f"CASE WHEN json_type({n}) = 'NULL' THEN {copied} ELSE {_text(n)} END", node), STRING)

@@ -147,7 +147,13 @@ def _round(call: Call) -> Value:
     def body(x: str) -> str:
         digits = Value(decimal_from_number(f"(CAST(CAST({x} AS DOUBLE) AS VARCHAR))", exact), exact)
         rounded = _round_exact(digits, places, half_even=half_even) if exact.scale != places else digits
-        return f"CASE WHEN abs({x}) < {limit} THEN {cast(rounded, value.type)} ELSE {x} END"
+        quick = ""
+        if exact.scale == places:
+            # Short decimals are many times faster, and serve the usual sizes.
+            short = decimal(_MOST_PLACES, places)
+            small = Value(decimal_from_number(f"(CAST(CAST({x} AS DOUBLE) AS VARCHAR))", short), short)
+            quick = f"WHEN abs({x}) < 1e{_MOST_PLACES - 1 - places} THEN {cast(small, value.type)} "
+        return f"CASE {quick}WHEN abs({x}) < {limit} THEN {cast(rounded, value.type)} ELSE {x} END"
 
     return Value(let(body, value), value.type)
 

@@ -1,0 +1,30 @@
+import pytest
+
+from contractforge.errors import SqlError
+from contractforge.sql.dialect import parse_expression, parse_query, parse_statement, spark_sql
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "1L + 1.50BD",
+        "a & b << 1",
+        "list[0] + ARRAY(a, b)[1]",
+        "EXTRACT(DOW FROM d)",
+        "CAST(a AS INT) + TRY_CAST(a AS INT)",
+        "SELECT * FROM a, b RIGHT JOIN c ON b.k = c.k",
+        "SELECT * FROM t QUALIFY ROW_NUMBER() OVER (ORDER BY a) = 1",
+    ],
+)
+def test_sql_is_printed_as_it_was_written(sql):
+    assert spark_sql(parse_statement(sql)) == sql
+
+
+def test_an_interval_of_several_units_is_subtracted_whole():
+    assert spark_sql(parse_expression("t - interval 1 day 2 hours")) == "t - (INTERVAL '1' DAY + INTERVAL '2' HOURS)"
+
+
+@pytest.mark.parametrize("sql", ["select (", "select 'a", "select 1; select 2", "drop table t", "", "select extract("])
+def test_text_that_is_not_one_query_is_an_error(sql):
+    with pytest.raises(SqlError):
+        parse_query(sql)
