@@ -20,7 +20,7 @@ _BITWISE_LOOSEST_FIRST = (
     (TokenType.CARET, exp.BitwiseXor),
     (TokenType.AMP, exp.BitwiseAnd),
 )
-_REWRITTEN = (exp.Select, exp.From, exp.Table, exp.BitwiseLeftShift, exp.BitwiseRightShift)
+_REWRITTEN = (exp.Select, exp.From, exp.Table)
 
 
 class _Parser(SparkParser):
@@ -102,6 +102,7 @@ class _Generator(SparkGenerator):
     TRANSFORMS: ClassVar[dict[Any, Any]] = {
         kind: transform for kind, transform in SparkGenerator.TRANSFORMS.items() if kind not in _REWRITTEN
     }
+    EXPRESSIONS_WITHOUT_NESTED_CTES: ClassVar[set[type[exp.Expr]]] = set()
 
     def literal_sql(self, expression: exp.Literal) -> str:
         return super().literal_sql(expression) + number_suffix(expression)

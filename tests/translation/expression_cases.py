@@ -33,7 +33,7 @@ try_cast(sa as array<int>) ; try_cast(st as struct<a:bigint,b:int>) ; cast(ast a
 cast(null as array<int>) ; cast(0.5 as string) ; cast(-0.05 as string) ; cast(1e21 as string) ; cast(cast(1e300 as float) as string)
 cast(cast(w as double) as string) ; cast(cast(p as double) as string) ; cast(r / 3 as string) ; cast(cast(w as decimal(38,20)) as string)
 i div n ; p div 2 ; w div 0.7 ; -i ; -p ; -x ; y + 1 ; big % 7 ; big % -1 ; big / 2 ; i + '1' ; p * '2' ; i + null ; p * null ; p * 2L
-p * 2Y ; f + f ; f * f ; f / 2F ; p + big ; w / (w + 1) ; 1 / (w + 1) ; i + n % 2 ; i - n - 1 ; i - (n - 1) ; - -i ; i + 1 || 'x' ; '1' || 2 + 3
+p * +3 ; hex(p) ; p * 2Y ; f + f ; f * f ; f / 2F ; p + big ; w / (w + 1) ; 1 / (w + 1) ; i + n % 2 ; i - n - 1 ; i - (n - 1) ; - -i ; i + 1 || 'x' ; '1' || 2 + 3
 i & n ; i | n ; i ^ n ; ~i ; 1 | 2 & 4 ; i ^ n & 3 << 1 ; i << n ; big << n ; i >> n ; big >> 3
 i = n ; i <> 7 ; i != 7 ; i == 7 ; i < p ; x = x ; x > 1e300 ; f = 1.1 ; f <= x ; i <=> null ; x <=> x ; i = '7' ; s < 'a' ; d < ts ; ts >= ntz
 d = '2024-01-31' ; ts > '2024-01-31' ; b = 'true' ; b < true ; bin > X'41' ; w = 1.5 ; i is distinct from n ; i is not distinct from n
@@ -128,6 +128,7 @@ array_except(a, array(1)) ; arrays_overlap(a, array(2, 7)) ; sort_array(a) ; sor
 array_min(a) ; array_max(array(x, r)) ; array_max(ast) ; array_join(sa, u) ; array_join(sa, ',', '?') ; slice(a, n, 2) ; slice(a, 1, 0) ; flatten(array(a, a))
 array_repeat(s, n) ; sequence(1, n) ; sequence(0, 10, id) ; sequence(d, d + 2) ; arrays_zip(a, sa) ; arrays_zip(a, array(1))
 map_keys(m) ; map_values(m) ; sort_array(map_entries(m)) ; map_contains_key(m, 'a') ; map_from_arrays(array(1, 2), array(s, u)) ; map_from_entries(map_entries(m))
+str_to_map(s) ; str_to_map('a=1=2&b=&c', '&', '=') ; typeof(p * i) ; typeof(m) ; string(float(148686.125)) ; string(float(1e-45)) ; string(-float(0))
 map_concat(m, map('new', i)) ; transform(a, e -> e * i) ; transform(sa, (e, k) -> concat(e, k)) ; transform(ast, e -> e.k) ; filter(a, e -> e > 1)
 filter(a, (e, k) -> k > 0) ; transform(a, e -> transform(a, z -> e + z)) ; transform(a, i -> i + 1) ; exists(a, e -> e > 2) ; forall(a, e -> e > 0)
 aggregate(a, 0, (acc, e) -> acc + e) ; reduce(a, '', (acc, e) -> concat_ws('-', acc, e), acc -> length(acc)) ; zip_with(a, sa, (l, z) -> concat(l, z))
@@ -165,6 +166,7 @@ get_json_object(s, '$.a') ; get_json_object(s, '$.a.b') ; get_json_object(s, '$.
 get_json_object(s, '$.t') ; get_json_object(s, '$[0].s') ; get_json_object(s, '$.0') ; get_json_object(s, '$') ; json_array_length(s) ; json_object_keys(s)
 from_json(s, 'a struct<b:string>, list array<int>, s string, t boolean') ; from_json(s, 'n decimal(22,3)') ; from_json(s, 'n double') ; from_json(s, 'n tinyint')
 from_json(s, 'n bigint, m map<string,int>') ; from_json(s, 'ts timestamp, bin binary') ; from_json(s, 'd date') ; from_json(s, 'array<struct<s:string>>')
+from_json('{"d":[[1],["x"]],"e":[{"k":1},5],"m":{"k":{"e":"x"}},"z":"19"}', 'd array<array<int>>, e array<struct<k:int>>, m map<string,struct<e:int>>, z date')
 from_json(s, 'array<int>') ; from_json(s, 'map<string,string>') ; from_json(s, 'ts timestamp_ntz')
 """
 

@@ -8,7 +8,6 @@ from contractforge.sql.dialect import parse_expression, parse_query, parse_state
     "sql",
     [
         "1L + 1.50BD",
-        "a & b << 1",
         "list[0] + ARRAY(a, b)[1]",
         "EXTRACT(DOW FROM d)",
         "CAST(a AS INT) + TRY_CAST(a AS INT)",
@@ -18,6 +17,10 @@ from contractforge.sql.dialect import parse_expression, parse_query, parse_state
 )
 def test_sql_is_printed_as_it_was_written(sql):
     assert spark_sql(parse_statement(sql)) == sql
+
+
+def test_a_shift_binds_more_tightly_than_a_bitwise_and():
+    assert spark_sql(parse_expression("a & b << 1")) == "a & SHIFTLEFT(b, 1)"
 
 
 def test_an_interval_of_several_units_is_subtracted_whole():

@@ -86,6 +86,12 @@ def test_a_thousand_columns_can_be_compared_and_hashed():
     assert engine.rows(build.select(outputs, "wide")) == [[False, ",".join(map(str, range(1000)))]]
 
 
+def test_deeply_nested_json_is_read(embedded):
+    schema = "a array<struct<b:array<struct<c:map<string,string>>>>>"
+    sql = f"""select from_json('{{"a": [{{"b": [{{"c": {{"k": 1.50}}}}]}}]}}', '{schema}').a[0].b[0].c.k as result"""
+    assert embedded.rows(sql) == [["1.5"]]
+
+
 def test_importing_the_translator_loads_no_engine():
     code = "import sys, contractforge.engines.embedded.translation; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

@@ -31,6 +31,8 @@ _EXACT_DIGITS_OF_DOUBLE = 15
 
 def _literal(content: str, target: SqlType) -> Value | None:
     """A constant that DuckDB can fold and push into a scan, for text that both engines read alike."""
+    if target.kind in DATETIME and re.match(r"(?i)\s*(epoch|now|today|tomorrow|yesterday)\b", content):
+        raise refuse(f"the word '{content}' as a date or timestamp")
     if target.kind in INTEGRAL and re.fullmatch(r"-?[0-9]{1,19}", content):
         if abs(int(content)) < 2 ** (INTEGER_BITS[target.kind] - 1):
             return typed(f"'{content}'", target)

@@ -107,7 +107,9 @@ def _literal(node: exp.Expr, scope: Scope) -> Value:
 
 @_handles(exp.Paren, exp.Pos)
 def _paren(node: exp.Expr, scope: Scope) -> Value:
-    return translate_expression(node.this, scope)
+    value = translate_expression(node.this, scope)
+    # To Spark `+3` is no longer a literal, which shows in the precision of a decimal result.
+    return replace(value, literal=None) if isinstance(node, exp.Pos) else value
 
 
 @_handles(exp.Column, exp.Identifier)

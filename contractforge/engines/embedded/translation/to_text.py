@@ -5,7 +5,7 @@ from __future__ import annotations
 from contractforge.sql.types import Kind
 
 from .coercion import FLOATING
-from .values import Sql, Value, each, fail_unsupported, field_of, let, unless_null, wall_clock
+from .values import Sql, Value, each, fail_unsupported, field_of, let, listed, unless_null, wall_clock
 
 
 def _scientific(digits: str) -> str:
@@ -33,6 +33,20 @@ def floating_text(number: Sql) -> str:
         ),
         number,
     )
+
+
+def shortest_double(value: Value) -> str:
+    """The double with the digits that Java writes for the value. DuckDB writes too many for some floats."""
+    if value.type.kind is not Kind.FLOAT:
+        return value.sql
+
+    def body(x: str) -> str:
+        texts = (f"printf('%.{places}e', CAST({x} AS DOUBLE))" for places in range(5, 9))
+        exact = (let(lambda t: f"CASE WHEN CAST({t} AS FLOAT) = {x} THEN {t} END", text) for text in texts)
+        tiny = f"CASE WHEN abs({x}) < 1.2e-38 THEN replace(CAST({x} AS VARCHAR), '1e-45', '1.4e-45') END"
+        return f"CAST(coalesce({tiny}, {listed(exact)}) AS DOUBLE)"
+
+    return let(body, value)
 
 
 def year_text(year: Sql) -> str:
@@ -81,7 +95,7 @@ def to_text(value: Value) -> str:
     if value.type.is_nested:
         return _nested_text(value)
     if kind in FLOATING:
-        return floating_text(value)
+        return floating_text(shortest_double(value))
     if kind in (Kind.DATE, Kind.TIMESTAMP_NTZ):
         return _calendar_text(value)
     if kind is Kind.TIMESTAMP:

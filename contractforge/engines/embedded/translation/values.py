@@ -54,7 +54,11 @@ def variable(seed: str) -> str:
 
 
 def let(body: Callable[..., str], *arguments: Sql) -> str:
-    """`body` over the arguments, each of them written and evaluated once however often it is used."""
+    """`body` over the arguments, each of them written and evaluated once however often it is used.
+
+    DuckDB's planning time doubles with each lambda function nested in another's body, though not in its arguments.
+    So anything that recurses belongs in the arguments wherever it can.
+    """
     bound: dict[str, str] = {}
     names = []
     for position, sql in enumerate(map(str, arguments)):

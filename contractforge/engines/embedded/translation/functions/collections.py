@@ -26,8 +26,10 @@ from ..casts import cast, unified
 from ..coercion import INTEGRAL, common_type
 from ..columns import subscript
 from ..comparison import require_comparable, sort_key
+from ..java_regex import translate_pattern
 from ..refusal import refuse
 from ..registry import MANY, Call, Topic
+from ..syntax import quote_text
 from ..values import Sql, Value, each, fail, let, listed, struct_of, typed, unless_null, variable
 from .strings import joined
 
@@ -345,3 +347,21 @@ def _from_entries(call: Call) -> Value:
 def _map_concat(call: Call) -> Value:
     maps = unified([call.of_kind(position, Kind.MAP) for position in range(len(call.args))], call.name)
     return _map_of_entries(" || ".join(f"map_entries({found})" for found in maps), maps[0].type)
+
+
+@topic.scalar("str_to_map", 1, 3)
+def _str_to_map(call: Call) -> Value:
+    patterns = [translate_pattern(call.text(1, ",")), translate_pattern(call.text(2, ":"))]
+    if any(found.can_be_empty or found.has_dollar or r"\A" in found.text() for found in patterns):
+        raise refuse("str_to_map with a delimiter that has ^ or $, or can match empty text")
+    between, inside = (quote_text(found.text()) for found in patterns)
+
+    def entry(pair: str) -> str:
+        def split(key: str) -> str:
+            value = f"regexp_replace(substring({pair}, length({key}) + 1), {inside}, '')"
+            return f"row({key}, CASE WHEN {key} <> {pair} THEN {value} END)"
+
+        return let(split, f"regexp_split_to_array({pair}, {inside})[1]")
+
+    entries = each(f"regexp_split_to_array({call.arg(0, STRING)}, {between})", entry)
+    return _map_of_entries(entries, map_of(STRING, STRING))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import BOOLEAN, DOUBLE, FLOAT, INT, Kind, parse_type
+from contractforge.sql.types import BOOLEAN, DOUBLE, FLOAT, INT, STRING, Kind, parse_type
 
 from ..casts import cast, unified
 from ..coercion import FLOATING
 from ..comparison import compare, require_comparable
 from ..refusal import refuse
 from ..registry import MANY, Call, Topic
+from ..syntax import quote_text
 from ..values import Value, let, listed, typed
 
 topic = Topic("Conditions and casts")
@@ -52,6 +53,13 @@ def _nullif(call: Call) -> Value:
 @topic.scalar("isnull isnotnull", 1)
 def _isnull(call: Call) -> Value:
     return Value(f"({call.args[0]} IS {'NULL' if call.name == 'isnull' else 'NOT NULL'})", BOOLEAN)
+
+
+@topic.scalar("typeof", 1)
+def _typeof(call: Call) -> Value:
+    if call.args[0].type.contains(Kind.STRUCT):
+        raise refuse("typeof of a struct")
+    return Value(quote_text(str(call.args[0].type)), STRING)
 
 
 @topic.scalar("equal_null", 2)

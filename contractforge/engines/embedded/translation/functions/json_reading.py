@@ -7,6 +7,7 @@ rewritten as a string that starts with a mark, which keeps its digits.
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from contractforge.errors import SqlError
 from contractforge.sql.types import INT, STRING, Kind, SqlType, array, parse_schema, parse_type, struct
@@ -17,13 +18,14 @@ from ..refusal import refuse
 from ..registry import Call
 from ..syntax import duckdb_type, quote_text
 from ..time_patterns import parse_clock
-from ..values import Sql, Value, each, fail_unsupported, instant, let, null, struct_of, typed, unless_null
+from ..values import Sql, Value, each, fail_unsupported, instant, let, listed, struct_of, typed, unless_null
 from .json_writing import JsonOptions, floating_json, json_options, topic
 
 _MARK = "\ufdd0"  # Unicode reserves it for a program's internal use.
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"
 _NOT_FINITE = r"NaN|[+-]?Infinity|[+-]INF"
+_BLANK = r"[ \t\r\n]*"
 _PATH_STEP = re.compile(r"\.([^.\[*]+)|\['([^'?*]+)'\]|\[([0-9]{1,9})\]")
 
 
@@ -61,56 +63,77 @@ def _if_valid(marked: str) -> str:
     )
 
 
+def _double_quoted(text: str) -> str:
+    """Spark also takes strings in single quotes."""
+    tokens = quote_text(rf"""{_STRING}|'(?:[^'\\]|\\.)*'|[^"']+|["']""")
+    escapes = quote_text(r"""\\(["'])|(\\.)""")
+
+    def requoted(token: str) -> str:
+        content = rf"""replace(regexp_replace({token}[2:-2], {escapes}, '\1\2', 'g'), '"', '\"')"""
+        is_string = f"length({token}) > 1 AND {token}[1] IN ('\"', '''')"
+        return f"CASE WHEN {is_string} THEN '\"' || {content} || '\"' ELSE {token} END"
+
+    return f"array_to_string({each(f'regexp_extract_all({text}, {tokens})', requoted)}, '')"
+
+
+def _tidied(text: str) -> str:
+    cut = let(lambda x: rf"if(regexp_matches({x}, '^\s*[\[{{]'), {_first_value(x)}, {x})", _double_quoted(text))
+    return f"CASE WHEN json_valid({text}) THEN {text} ELSE {cut} END"
+
+
 def _document(text: Sql, function: str) -> str:
     """The text as JSON with its numbers marked, or null if Spark can't parse it."""
     # from_json's parser takes NaN without quotes; the other functions' takes control characters in strings.
-    takes_nan = function == "from_json"
-    unknown = fail_unsupported(f"{function} of JSON with single quotes, unescaped control characters or U+FDD0")
+    converts = function == "from_json"
+    unknown = fail_unsupported(f"{function} of malformed JSON from which Spark may read a part")
+    in_string = rf'^\s*[\[{{](?:[^"]|{_STRING})*"(?:[^"\\]|\\.)*'
 
     def body(x: str) -> str:
-        valid = let(_if_valid, _marked(x, f"{_NUMBER}|{_NOT_FINITE}" if takes_nan else _NUMBER))
-        beyond = rf"regexp_matches({_without_strings(x)}, '(?s)^\s*[\[{{](?:.*[\[{{,:])?\s*''.*[\]}}]')"
-        if not takes_nan:
-            beyond += rf" OR regexp_matches({x}, '^\s*[\[{{](?:[^\x22]|{_STRING})*\x22(?:[^\x22\\]|\\.)*[\x00-\x1f]')"
+        valid = let(_if_valid, _marked(x, f"{_NUMBER}|{_NOT_FINITE}" if converts else _NUMBER))
+        # from_json recovers from a fault inside a nested value, unless the text just stops within a token.
+        nested = quote_text(r"(?s)^\s*(?:\{.*[\[{]|\[.*\{).*[\]}:,]\s*$")
+        fault = r"""(?:[\x00-\x1f]|\\[^"\\/bfnrt])""" if converts else r"[\x00-\x1f]"
+        partial = f"regexp_matches({x}, {quote_text(in_string + fault)})"
+        if converts:
+            partial += f" OR regexp_matches({x}, {nested})"
         return (
-            f"CASE WHEN contains({x}, '{_MARK}') THEN {unknown} "
-            f"ELSE coalesce({valid}, CASE WHEN {beyond} THEN {unknown} END) END"
+            f"CASE WHEN contains({x}, '{_MARK}') THEN {fail_unsupported(f'{function} of text with U+FDD0')} "
+            f"ELSE coalesce({valid}, CASE WHEN {partial} THEN {unknown} END) END"
         )
 
-    def whole(x: str) -> str:
-        return (
-            rf"CASE WHEN json_valid({x}) OR NOT regexp_matches({x}, '^\s*[\[{{]') THEN {x} ELSE {_first_value(x)} END"
-        )
-
-    return let(body, let(whole, text))
+    return let(body, let(_tidied, text))
 
 
-def _number_text(digits: Sql) -> str:
-    """A number as Spark copies it: a fraction goes through a double."""
-
-    def body(n: str) -> str:
-        fraction = floating_json(f"CAST({n} AS DOUBLE)")
-        return f"CASE WHEN {n} = '-0' THEN '0' WHEN {matches(n, '-?[0-9]+')} THEN {n} ELSE {fraction} END"
-
-    return let(body, digits)
-
-
-def _text(node: str) -> str:
-    """A string's content, or any other value as compact JSON."""
-    tokens = f"regexp_extract_all(CAST({node} AS VARCHAR), '{_STRING}|[^\"]+')"
-    restored = each(tokens, lambda t: f"if(starts_with({t}, '\"{_MARK}'), {_number_text(f'{t}[3:-2]')}, {t})")
-    return let(
-        lambda s: (
-            f"CASE WHEN json_type({node}) IN ('OBJECT', 'ARRAY') THEN array_to_string({restored}, '') "
-            f"WHEN starts_with({s}, '{_MARK}') THEN {_number_text(f'{s}[2:]')} ELSE {s} END"
-        ),
-        f"json_extract_string({node}, '$')",
+def _unmarked(token: str) -> str:
+    """A token of JSON text as Spark copies it: a fraction goes through a double."""
+    digits = f"{token}[3:-2]"
+    return (
+        f"CASE WHEN NOT starts_with({token}, '\"{_MARK}') THEN {token} WHEN {digits} = '-0' THEN '0' "
+        f"WHEN {matches(digits, '-?[0-9]+')} THEN {digits} ELSE {floating_json(f'CAST({digits} AS DOUBLE)')} END"
     )
+
+
+def _text(node: Sql, *, copies_null: bool = False) -> str:
+    """A string's content, or any other value as compact JSON."""
+
+    def tokens(n: str) -> str:
+        written = f"CAST({n} AS VARCHAR)"
+        return (
+            f"CASE WHEN json_type({n}) = 'VARCHAR' AND NOT starts_with({written}, '\"{_MARK}') "
+            f"THEN [json_extract_string({n}, '$')] WHEN {copies_null} OR json_type({n}) <> 'NULL' "
+            f"THEN regexp_extract_all({written}, '{_STRING}|[^\"]+') END"
+        )
+
+    return f"array_to_string({each(let(tokens, node), _unmarked)}, '')"
+
+
+def _if_type(node: Sql, json_type: str, result: Callable[[str], str]) -> str:
+    return let(lambda n: f"CASE WHEN json_type({n}) = '{json_type}' THEN {result(n)} END", node)
 
 
 def _field(node: str, name: str) -> str:
     pointer = quote_text("/" + name.replace("~", "~0").replace("/", "~1"))
-    return let(lambda n: f"CASE WHEN json_type({n}) = 'OBJECT' THEN json_extract({n}, {pointer}) END", node)
+    return _if_type(node, "OBJECT", lambda n: f"json_extract({n}, {pointer})")
 
 
 def _moment(content: str, target: SqlType, options: JsonOptions) -> str:
@@ -121,6 +144,9 @@ def _moment(content: str, target: SqlType, options: JsonOptions) -> str:
     if target.kind is Kind.TIMESTAMP_NTZ:
         zoned = quote_text(r":\d+(?:\.\d*)? *[A-Za-z+-]")
         return f"CASE WHEN NOT regexp_matches({content}, {zoned}) THEN {from_text(content, target)} END"
+    if target.kind is Kind.DATE:
+        days = f"CASE WHEN {matches(content, '[+-]?[0-9]+')} THEN TRY(DATE '1970-01-01' + {content}::INTEGER) END"
+        return f"coalesce({from_text(content, target)}, {days})"
     return from_text(content, target)
 
 
@@ -129,7 +155,7 @@ def _scalar(node: str, target: SqlType, options: JsonOptions) -> str:
     if kind is Kind.STRING:
         return _text(node)
     if kind is Kind.BOOLEAN:
-        return f"CASE WHEN json_type({node}) = 'BOOLEAN' THEN CAST({node} AS BOOLEAN) END"
+        return _if_type(node, "BOOLEAN", lambda n: f"CAST({n} AS BOOLEAN)")
 
     def read(s: str) -> str:
         digits, whole = f"{s}[2:]", matches(s, f"{_MARK}-?[0-9]+")
@@ -153,51 +179,53 @@ def _scalar(node: str, target: SqlType, options: JsonOptions) -> str:
         seconds = f"TRY(make_timestamptz(({digits})::BIGINT * 1000000))" if kind is Kind.TIMESTAMP else "NULL"
         return f"CASE WHEN {whole} THEN {seconds} WHEN NOT {is_number} THEN {_moment(s, target, options)} END"
 
-    return let(read, f"CASE WHEN json_type({node}) = 'VARCHAR' THEN json_extract_string({node}, '$') END")
+    return let(read, _if_type(node, "VARCHAR", lambda n: f"json_extract_string({n}, '$')"))
 
 
-def _members(nodes: str, target: SqlType, options: JsonOptions) -> str:
-    """The nodes as a list of `target`; null if one of them doesn't fit, which spoils an array or map."""
+def _collection(node: str, target: SqlType, options: JsonOptions) -> str:
+    """An array or a map, which one member that doesn't fit makes null."""
+    is_map = target.kind is Kind.MAP
+    if is_map and target.items[0] != STRING:
+        raise SqlError("from_json can only read maps whose keys are strings")
+    if is_map:
+        pairs = _if_type(node, "OBJECT", lambda n: f"list_zip(json_extract({n}, '$.*'), json_keys({n}))")
+    else:
+        pairs = _if_type(node, "ARRAY", lambda n: f"list_zip(json_extract({n}, '$[*]'), []::VARCHAR[])")
 
-    def body(found: str) -> str:
-        present = each(found, lambda n: f"json_type({n}) <> 'NULL'", "list_filter")
-        values = each(found, lambda n: _read(n, target, options))
-        return let(lambda v: f"CASE WHEN list_count({v}) = len({present}) THEN {v} END", values)
+    def member(pair: str) -> str:
+        given, key = (f"struct_extract_at({pair}, {position})" for position in (1, 2))
+        return f"{{'k': {key}, 'given': json_type({given}) <> 'NULL', 'v': {_read(given, target.items[-1], options)}}}"
 
-    return let(body, nodes)
+    def assembled(members: str) -> str:
+        misfits = each(members, lambda m: f"{m}.given AND {m}.v IS NULL", "list_filter")
+        result, keys = each(members, lambda m: f"{m}.v"), each(members, lambda m: f"{m}.k")
+        if is_map:
+            repeated = fail_unsupported("from_json of a map with a repeated key")
+            result = f"CASE WHEN list_unique({keys}) = len({members}) THEN map({keys}, {result}) ELSE {repeated} END"
+        return f"CASE WHEN len({misfits}) = 0 THEN {result} END"
+
+    return let(assembled, each(pairs, member))
 
 
 def _object(node: str, target: SqlType, options: JsonOptions) -> str:
-    def fields(keys: str, nodes: str) -> str:
+    def in_order(keys: str, nodes: str) -> str:
+        return f"[{listed(f'{nodes}[list_position({keys}, {quote_text(name)})]' for name in target.names)}]"
+
+    def members(n: str) -> str:
         # Reversed, because the last of two equal keys counts.
-        found = ((f, f"{nodes}[list_position({keys}, {quote_text(f.name)})]") for f in target.fields)
-        return struct_of((field.name, _read(member, field.type, options)) for field, member in found).sql
+        return let(in_order, f"list_reverse(json_keys({n}))", f"list_reverse(json_extract({n}, '$.*'))")
 
-    return let(fields, f"list_reverse(json_keys({node}))", f"list_reverse(json_extract({node}, '$.*'))")
+    def fields(nodes: str) -> str:
+        numbered = enumerate(target.fields, 1)
+        return struct_of((field.name, _read(f"{nodes}[{at}]", field.type, options)) for at, field in numbered).sql
+
+    return unless_null(fields, _if_type(node, "OBJECT", members))
 
 
-def _read(node: Sql, target: SqlType, options: JsonOptions) -> Value:
-    """A JSON value as `target`, or null if it doesn't fit."""
-
-    def body(n: str) -> str:
-        if target.kind is Kind.ARRAY:
-            elements = _members(f"json_extract({n}, '$[*]')", target.items[0], options)
-            return f"CASE WHEN json_type({n}) = 'ARRAY' THEN {elements} END"
-        if target.kind is Kind.MAP:
-            if target.items[0] != STRING:
-                raise SqlError("from_json can only read maps whose keys are strings")
-            repeated = fail_unsupported("from_json of a map with a repeated key")
-            entries = unless_null(
-                lambda k, v: f"CASE WHEN list_unique({k}) = len({k}) THEN map({k}, {v}) ELSE {repeated} END",
-                f"json_keys({n})",
-                _members(f"json_extract({n}, '$.*')", target.items[1], options),
-            )
-            return f"CASE WHEN json_type({n}) = 'OBJECT' THEN {entries} END"
-        if target.kind is Kind.STRUCT:
-            return f"CASE WHEN json_type({n}) = 'OBJECT' THEN {_object(n, target, options)} END"
-        return _scalar(n, target, options)
-
-    return typed(let(body, node), target)
+def _read(node: str, target: SqlType, options: JsonOptions) -> Value:
+    """A JSON value as `target`, or null if it doesn't fit. Each level of the type nests only one lambda function."""
+    reader = _object if target.kind is Kind.STRUCT else _collection if target.is_nested else _scalar
+    return typed(reader(node, target, options), target)
 
 
 def _schema(ddl: str) -> SqlType:
@@ -214,17 +242,17 @@ def _from_json(call: Call) -> Value:
     if "_corrupt_record" in target.names:
         raise refuse("from_json with a _corrupt_record field")
 
-    def body(text: str) -> str:
-        document = _document(text, call.name)
-        if target.kind is Kind.ARRAY and target.items[0].kind is Kind.STRUCT:
-            document = let(lambda d: f"if(json_type({d}) = 'OBJECT', '[' || {d} || ']', {d})", document)
-        value = _read(f"json({document})", target, options).sql
-        if target.kind is Kind.STRUCT:
-            value = f"coalesce({value}, {struct_of((field.name, null(field.type)) for field in target.fields)})"
-        blank = matches(text, r"[ \t\r\n]*")
-        return f"CASE WHEN NOT {blank} THEN {value} END"
+    document = _document(call.arg(0, STRING), call.name)
+    if target.kind is Kind.STRUCT:
+        # Anything but an object or blank text gives a struct of nulls.
+        def as_object(text: str) -> str:
+            found = _if_type(_document(text, call.name), "OBJECT", str)
+            return f"CASE WHEN NOT {matches(text, _BLANK)} THEN coalesce({found}, '{{}}') END"
 
-    return typed(let(body, call.arg(0, STRING)), target)
+        document = let(as_object, call.arg(0, STRING))
+    elif target.kind is Kind.ARRAY and target.items[0].kind is Kind.STRUCT:
+        document = let(lambda d: f"if(json_type({d}) = 'OBJECT', '[' || {d} || ']', {d})", document)
+    return _read(f"json({document})", target, options)
 
 
 @topic.scalar("get_json_object", 2)
@@ -237,8 +265,7 @@ def _get_json_object(call: Call) -> Value:
     for dotted, quoted, index in steps:
         node = f"json_extract({node}, '$[{int(index)}]')" if index else _field(node, dotted or quoted)
     # A field that is null counts as missing, but a null element is copied.
-    copied = "NULL" if steps and not steps[-1][2] else "'null'"
-    return Value(let(lambda n: f"CASE WHEN json_type({n}) = 'NULL' THEN {copied} ELSE {_text(n)} END", node), STRING)
+    return Value(_text(node, copies_null=not steps or bool(steps[-1][2])), STRING)
 
 
 @topic.scalar("json_array_length json_object_keys", 1)

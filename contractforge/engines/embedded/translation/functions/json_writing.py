@@ -10,7 +10,7 @@ from ..coercion import FLOATING
 from ..refusal import refuse
 from ..registry import Call, Topic
 from ..time_patterns import format_clock
-from ..to_text import floating_text, to_text
+from ..to_text import floating_text, shortest_double, to_text
 from ..values import Sql, Value, each, field_of, let, listed, text, unless_null, wall_clock
 
 topic = Topic("JSON")
@@ -123,7 +123,7 @@ def _json(value: Value, options: JsonOptions) -> str:
         pattern = options.patterns.get(kind, _DEFAULT_PATTERNS[kind])
         return _string(format_clock(clock, pattern, zoned=kind is Kind.TIMESTAMP))
     if kind in FLOATING:
-        return floating_json(value)
+        return floating_json(shortest_double(value))
     return _decimal(value) if kind is Kind.DECIMAL else to_text(value)
 
 

@@ -17,15 +17,28 @@ topic = Topic("Regular expressions")
 
 _SKIPPED_BREAK = f"(?:{LINE_END})?"
 _LAST_GROUP_OF_RE2 = 9
+_MAY_STOP_EARLY = re.compile(r"[*+?}]\?|\(.*\|.*\)")
+_MAY_MATCH_RETURN = re.compile(r"\\[srtnWDpPxu]|\[\^|\(\?i?s|[\x00-\r]")
 
 
 def _subject(call: Call, *, guarded: bool) -> str:
     """The text to search. If `guarded`, a final line break is an error, since `$` would match elsewhere in Java."""
-    text = call.arg(0, STRING)
-    if not guarded:
+    text, source = call.arg(0, STRING), call.text(1)
+    ending = "|".join(branch for branch, _, dollar in translate_pattern(source).branches if dollar)
+    if not guarded and not (ending and _MAY_MATCH_RETURN.search(source)):
         return text.sql
     problem = fail_unsupported(f"{call.name} with this use of $ on text that ends in a line break")
-    return let(lambda x: f"CASE WHEN regexp_matches({x}, '(?:{LINE_END})$') THEN {problem} ELSE {x} END", text)
+
+    def body(x: str) -> str:
+        # Even where the break can be consumed, Java never matches `$` between a carriage return and a line feed.
+        to_the_end = quote_text(rf"(?:{ending})\z")
+        splits_break = f"ends_with({x}, chr(13) || chr(10)) AND regexp_matches({x}[:-2], {to_the_end})"
+        if not _MAY_STOP_EARLY.search(source):
+            splits_break += f" AND NOT regexp_matches({x}, {to_the_end})"
+        unsafe = f"regexp_matches({x}, '(?:{LINE_END})$')" if guarded else splits_break
+        return f"CASE WHEN {unsafe} THEN {problem} ELSE {x} END"
+
+    return let(body, text)
 
 
 def _repeatable(call: Call) -> Pattern:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from contractforge.sql.types import BIGINT, BINARY, BOOLEAN, INT, STRING, Kind, array
 
 from ..casts import cast, implicit, unified
-from ..coercion import INTEGRAL
 from ..refusal import refuse
 from ..registry import MANY, Call, Topic
 from ..syntax import quote_text
@@ -320,7 +319,7 @@ def _hex(call: Call) -> Value:
     value = call.args[0]
     if value.type.kind in (Kind.STRING, Kind.BINARY):
         return Value(f"hex({value})", STRING)
-    return Value(f"hex({cast(call.of_kind(0, *INTEGRAL), BIGINT)})", STRING)
+    return Value(f"hex({call.arg(0, BIGINT)})", STRING)
 
 
 topic.template("unhex", (STRING,), BINARY, "CASE WHEN regexp_full_match({0}, '[0-9a-fA-F]*') THEN unhex({0}) END")
