@@ -36,6 +36,11 @@ class ContractForgeError(Exception):
     """Base of all the product's errors. A step that fails attaches its `result`."""
 
     result: StepResult | None = None
+    redacted: str | None = None
+    """Replaces the message, where that held a secret."""
+
+    def __str__(self) -> str:
+        return self.redacted or super().__str__()
 
 
 class TerminalError(ContractForgeError):
@@ -58,7 +63,7 @@ class ContractError(TerminalError):
         super().__init__(self.problems)
 
     def __str__(self) -> str:
-        return "\n".join(str(problem) for problem in self.problems)
+        return self.redacted or "\n".join(str(problem) for problem in self.problems)
 
 
 class ContractChangedError(TerminalError):

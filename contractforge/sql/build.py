@@ -159,6 +159,12 @@ def select(
     )
 
 
+def no_rows(outputs: Mapping[str, exp.Expr]) -> exp.Select:
+    return select(
+        outputs, exp.Select(expressions=[exp.Alias(this=literal(1), alias=identifier("one"))]), where=literal(False)
+    )
+
+
 def join(query: exp.Select, other: str | exp.Query, alias: str, on: exp.Expr, *, side: str = "") -> exp.Select:
     joined = query.copy()
     joined.append("joins", exp.Join(this=source(other, alias), on=on.copy(), side=side or None))

@@ -212,7 +212,10 @@ def type_to_json(sql_type: SqlType) -> Any:
         return {"type": "map", "keyType": items[0], "valueType": items[1], "valueContainsNull": True}
     if sql_type.kind is Kind.STRUCT:
         pairs = zip(sql_type.names, items, strict=True)
-        return {"type": "struct", "fields": [{"name": n, "type": t, "nullable": True, "metadata": {}} for n, t in pairs]}
+        return {
+            "type": "struct",
+            "fields": [{"name": n, "type": t, "nullable": True, "metadata": {}} for n, t in pairs],
+        }
     return _JSON_NAMES.get(sql_type.kind, str(sql_type))
 
 

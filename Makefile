@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test test-quick lint clean
+
+demo: $(VENV)/.base  ## Run the example project's DAG in a private Airflow, and show the evidence
+	@$(BIN)/contractforge airflow run contracts
+	@printf '\nRevenue by region\n'
+	@$(BIN)/contractforge query "SELECT * FROM main.crm_gold.g_revenue_by_region ORDER BY region, order_month"
+	@printf '\nRows set aside\n'
+	@$(BIN)/contractforge query "SELECT DISTINCT target_table, rule_name, error_reason FROM main.ops.ctrl_ingestion_quarantine ORDER BY 1, 2"
+	@printf '\nPII\n'
+	@$(BIN)/contractforge query "SELECT DISTINCT target_table, column_name, value AS pii_type, status FROM main.ops.ctrl_ingestion_annotations WHERE key = 'pii_type' ORDER BY 1, 2"
+	@printf '\nAccess\n'
+	@$(BIN)/contractforge validate-access contracts/silver/s_customers
+
+test: $(VENV)/.dev  ## Every test. Those on Spark need Java 17 or later
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+
+test-quick: $(VENV)/.dev  ## Without Spark, Airflow's scheduler or killed processes
+	$(BIN)/python -m pytest --numprocesses 2 -m "not spark and not slow"
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf $(VENV) contracts/.contractforge
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev,spark]'
+	@touch $@ $(VENV)/.base

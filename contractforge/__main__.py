@@ -1,0 +1,3 @@
+from contractforge.cli.main import main
+
+main()

@@ -1,0 +1,72 @@
+"""The Python form of a contract."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from contractforge.context import RunContext
+from contractforge.contracts.loading import bundle_from_values
+from contractforge.contracts.project import Project
+from contractforge.errors import ContractForgeError, UsageError
+from contractforge.results import IngestResult
+from contractforge.steps.annotate import annotate
+from contractforge.steps.ingest import ingest as load_rows
+from contractforge.steps.recording import opening
+from contractforge.steps.validate import validate
+from contractforge.workspace import Settings, Workspace
+
+
+def ingest(
+    source: Any = None,
+    *,
+    source_table: str | None = None,
+    target_catalog: str | None = None,
+    target_schema: str | None = None,
+    target_table: str | None = None,
+    warehouse: str | Path | None = None,
+    engine: str | None = None,
+    env: str | None = None,
+    run_key: str | None = None,
+    parameters: Mapping[str, object] | None = None,
+    **contract: Any,
+) -> IngestResult:
+    """Validate, ingest and annotate, and return the load's result.
+
+    :param source: a contract's source map, a table's name, or the rows as an Arrow-compatible table.
+    :param source_table: a table's name, in place of `source`.
+    :param warehouse: the folder of the tables; by default `.contractforge/warehouse` in the current project.
+    :param env: a key of the project's environments, or the path of an environment file.
+    :param run_key: names the work, so that repeating the call after a crash does it exactly once.
+    :param parameters: the values of `{{ parameter:name }}` placeholders.
+    :param contract: any other key of an ingestion contract, and `annotations` and `operations`.
+    :raises ContractForgeError: when a step fails. Its `result` says how far the run got.
+    """
+    if (source is None) == (source_table is None):
+        raise UsageError("give either source or source_table")
+    frame = None if source is None or isinstance(source, str | Mapping) else source
+    contract["source"] = {"type": "dataframe"} if frame is not None else source_table or source
+    parts = {"catalog": target_catalog, "schema": target_schema, "table": target_table}
+    if given := {key: part for key, part in parts.items() if part is not None}:
+        contract["target"] = {**contract.get("target", {}), **given}
+
+    project = Project(Path.cwd(), env)
+    target = contract.get("target")
+    bundle = bundle_from_values(
+        str(target.get("table")).lower() if isinstance(target, Mapping) else "", contract, project
+    )
+    context = RunContext(run_key=run_key, parameters={k: str(v) for k, v in (parameters or {}).items()}, frame=frame)
+    workspace = Workspace(project.root, Settings(engine, warehouse))
+    result = IngestResult(**opening(bundle, context))
+    try:
+        warnings = validate(bundle, workspace, context).warnings
+        result = load_rows(bundle, workspace, context)
+        warnings += result.warnings + annotate(bundle, workspace, context).warnings
+    except ContractForgeError as error:
+        if not isinstance(error.result, IngestResult):
+            result.status, result.error_type, result.error_message = "FAILED", type(error).__name__, str(error)
+            error.result = result
+        raise
+    result.warnings = list(dict.fromkeys(warnings))
+    return result

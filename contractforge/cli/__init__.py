@@ -1,0 +1,1 @@
+"""The `contractforge` command. A command imports what it needs when it runs, so that `--help` is quick."""

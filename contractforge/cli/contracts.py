@@ -1,0 +1,68 @@
+"""Commands that read contracts and change nothing: validate and resolve."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from contractforge.cli import options, output
+from contractforge.errors import ContractError
+
+
+@click.command()
+@options.path
+@options.parameters
+@options.on_tables
+def validate(
+    path: Path, parameters: dict[str, str], env: str | None, engine: str | None, warehouse: str | None, as_json: bool
+) -> None:
+    """Check a bundle or a folder of bundles, and write nothing."""
+    from contractforge.context import RunContext
+    from contractforge.contracts.graph import build_graph
+    from contractforge.contracts.loading import Loader
+    from contractforge.steps.validate import check, invalid_result
+    from contractforge.workspace import Settings, Workspace
+
+    loader, context = Loader(path, env), RunContext(parameters=parameters)
+    graph, workspace = build_graph(loader), Workspace(loader.project.root, Settings(engine, warehouse))
+    output.warn(graph.warnings)
+    reports = []
+    for entry in graph.entries.values():
+        problems: list[dict[str, object]] = []
+        try:
+            result = check(entry.require(), workspace, context, loader.writers_of)
+        except ContractError as error:
+            result, problems = invalid_result(entry, context), [vars(problem) for problem in error.problems]
+            result.error_type, result.error_message = type(error).__name__, str(error)
+            result.warnings = [str(warning) for warning in entry.bundle.warnings] if entry.bundle else []
+        reports.append(
+            {key: value for key, value in result.as_json().items() if key != "run_id"} | {"errors": problems}
+        )
+        if not as_json:
+            click.echo(f"{entry.stem} -> {entry.target or '?'}")
+        output.print_step(result, quiet=as_json)
+    valid = not any(report["errors"] for report in reports)
+    if as_json:
+        output.print_json({"status": "SUCCESS" if valid else "FAILED", "bundles": reports})
+    raise SystemExit(0 if valid else 2)
+
+
+@click.command()
+@click.argument("bundle", type=click.Path(path_type=Path))
+@options.env
+@options.as_json
+def resolve(bundle: Path, env: str | None, as_json: bool) -> None:
+    """Print a bundle's effective contract. Secrets stay references."""
+    import yaml
+
+    from contractforge.contracts.loading import load_bundle
+    from contractforge.ingestion.columns import describe_comparison
+
+    loaded = load_bundle(bundle, env)
+    output.warn(loaded.warnings)
+    content = loaded.resolved | describe_comparison(loaded.ingestion) | {"contract_digest": loaded.digest}
+    if as_json:
+        output.print_json(content)
+    else:
+        click.echo(yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=120), nl=False)

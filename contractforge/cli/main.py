@@ -1,0 +1,55 @@
+"""The command group, and the one place where an error becomes a message and an exit status."""
+
+from __future__ import annotations
+
+from importlib.metadata import entry_points
+from typing import Any
+
+import click
+
+from contractforge.cli import access, contracts, output, tables
+from contractforge.errors import ContractError, ContractForgeError
+from contractforge.version import __version__
+
+_ALIASES = {"validate-bundle": "validate", "validate-project": "validate", "resolve-bundle": "resolve"}
+_CONTRIBUTED = "contractforge.commands"
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self.commands, *entry_points(group=_CONTRIBUTED).names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        own = self.commands.get(_ALIASES.get(cmd_name, cmd_name))
+        return own or next((point.load() for point in entry_points(group=_CONTRIBUTED, name=cmd_name)), None)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        wants_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except ContractForgeError as error:
+            output.fail(error)
+            if wants_json:
+                problems = [vars(problem) for problem in error.problems] if isinstance(error, ContractError) else []
+                output.print_json(
+                    {
+                        "status": "FAILED",
+                        "error_type": type(error).__name__,
+                        "error_message": str(error),
+                        "errors": problems,
+                    }
+                )
+            raise SystemExit(output.exit_status(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__)
+def main() -> None:
+    """Load governed Delta tables from YAML contracts.
+
+    Exit status: 0 good, 1 a run or a check failed, 2 an invalid contract or usage.
+    """
+
+
+for _command in (contracts.validate, contracts.resolve, tables.run, tables.query, access.validate_access):
+    main.add_command(_command)

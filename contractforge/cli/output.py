@@ -1,0 +1,89 @@
+"""How commands print."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+from textwrap import indent
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from contractforge.errors import ContractError, ContractForgeError, SqlError, UsageError
+
+if TYPE_CHECKING:
+    from contractforge.results import StepResult
+
+_COLOURS = {"SUCCESS": "green", "FAILED": "red"}
+
+
+def exit_status(error: ContractForgeError | None) -> int:
+    if error is None:
+        return 0
+    return 2 if isinstance(error, ContractError | UsageError | SqlError) else 1
+
+
+def to_json(value: Any) -> str:
+    """A decimal is written as a number with all of its digits, which `json.dumps` can't do."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{json.dumps(str(key))}: {to_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(to_json, value)) + "]"
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'"{json.dumps(value)}"'
+    if isinstance(value, date | bytes):
+        return json.dumps(value.isoformat() if isinstance(value, date) else value.hex())
+    return json.dumps(value, default=str)
+
+
+def print_json(value: Any) -> None:
+    click.echo(to_json(value))
+
+
+def warn(warnings: Iterable[object], prefix: str = "") -> None:
+    for warning in warnings:
+        click.echo(f"{prefix}{click.style('warning:', fg='yellow')} {warning}", err=True)
+
+
+def fail(message: object, prefix: str = "") -> None:
+    click.secho(indent(str(message), prefix), fg="red", err=True)
+
+
+def print_step(result: StepResult, *, quiet: bool = False) -> None:
+    print_outcome(result, "" if result.error_message else result.summary(), quiet=quiet)
+
+
+def print_outcome(result: Mapping[str, Any], summary: str, *, quiet: bool) -> None:
+    """Warnings and errors go to standard error, and so are printed even when standard output is kept for JSON."""
+    if not quiet:
+        status = click.style(f"{result['status']:<8}", fg=_COLOURS.get(result["status"], "yellow"))
+        click.echo(f"  {result['step']:<16} {status} {summary}".rstrip())
+        for unchecked in result.get("unchecked", ()):
+            click.echo(f"    unchecked: {unchecked}")
+    warn(result["warnings"], "    ")
+    if result["error_message"]:
+        fail(result["error_message"], "    ")
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column in columns:
+        table.add_column(Text(column), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text("NULL", style="dim") if value is None else Text(_cell(value)) for value in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=100_000)).print(table)
+
+
+def _cell(value: Any) -> str:
+    return to_json(value) if isinstance(value, bool | list | dict | Decimal) else str(value)

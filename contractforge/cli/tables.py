@@ -1,0 +1,75 @@
+"""Commands that load and read tables: run and query."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from contractforge.cli import options, output
+
+
+@click.command()
+@options.path
+@click.option("--run-key", metavar="KEY", help="Names the work, so that running it again after a crash does it once.")
+@options.parameters
+@options.on_tables
+def run(
+    path: Path,
+    run_key: str | None,
+    parameters: dict[str, str],
+    env: str | None,
+    engine: str | None,
+    warehouse: str | None,
+    as_json: bool,
+) -> None:
+    """Validate, ingest, annotate and check access, in dependency order."""
+    from contractforge.context import RunContext
+    from contractforge.contracts.graph import build_graph
+    from contractforge.contracts.loading import Loader
+    from contractforge.steps.lifecycle import run_bundles
+    from contractforge.workspace import Settings, Workspace
+
+    loader = Loader(path, env)
+    graph, workspace = build_graph(loader), Workspace(loader.project.root, Settings(engine, warehouse))
+    output.warn(graph.warnings)
+    output.warn(
+        f"{stem} does not wait for '{name}', a task in Airflow"
+        for stem, names in graph.external.items()
+        for name in sorted(names)
+    )
+    reports, status = [], 0
+    for each in run_bundles(loader, graph, workspace, RunContext(run_key=run_key, parameters=parameters)):
+        if not as_json:
+            click.echo(f"{each.entry.stem} -> {each.entry.target or '?'}")
+        for step in each.steps:
+            output.print_step(step, quiet=as_json)
+        if each.waits_for:
+            output.fail(f"{each.entry.stem} did not run: it waits for {', '.join(each.waits_for)}", "  ")
+        status = max(status, output.exit_status(each.error))
+        steps = {step.step: step.as_json() for step in each.steps}
+        reports.append(
+            {"bundle": each.entry.stem, "target_table": str(each.entry.target or ""), "status": each.status, **steps}
+        )
+    if as_json:
+        output.print_json({"status": "FAILED" if status else "SUCCESS", "bundles": reports})
+    raise SystemExit(status)
+
+
+@click.command()
+@click.argument("sql")
+@options.on_tables
+def query(sql: str, env: str | None, engine: str | None, warehouse: str | None, as_json: bool) -> None:
+    """Run read-only Spark SQL over the warehouse. Tables go by their three-part names."""
+    from contractforge.contracts.loading import project_folder
+    from contractforge.contracts.project import Project
+    from contractforge.querying import run_query
+    from contractforge.workspace import Settings, Workspace
+
+    project = Project(project_folder(Path.cwd()), env)
+    with Workspace(project.root, Settings(engine, warehouse)) as workspace:
+        columns, rows = run_query(sql, workspace)
+    if as_json:
+        output.print_json(rows)
+    else:
+        output.print_table(columns, (row.values() for row in rows))

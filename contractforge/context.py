@@ -1,0 +1,46 @@
+"""What one run of a bundle is given, beyond the contract."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from contractforge.errors import UsageError
+from contractforge.redaction import Secrets
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+@dataclass(frozen=True)
+class Task:
+    """The Airflow task instance that runs a step."""
+
+    dag_id: str | None = None
+    dag_run_id: str | None = None
+    task_id: str | None = None
+    try_number: int | None = None
+
+
+@dataclass(frozen=True)
+class RunContext:
+    run_id: str = field(default_factory=new_id)
+    run_key: str | None = None
+    """Names the work. Tries of the same work share it, and it is done exactly once."""
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    secrets: Secrets = field(default_factory=Secrets)
+    task: Task = field(default_factory=Task)
+    frame: Any = None
+    """The rows themselves, where the source is a Spark DataFrame or an Arrow-compatible table."""
+    expected_digest: str | None = None
+    """The digest that this run validated. A step refuses a bundle with another."""
+
+    def placeholder(self, kind: str, name: str) -> str:
+        if kind == "secret":
+            return self.secrets.resolve(name)
+        if name not in self.parameters:
+            raise UsageError(f"the parameter '{name}' has no value; pass --param {name}=..., or set it on the operator")
+        return self.parameters[name]

@@ -1,0 +1,108 @@
+"""The order in which bundles run: from the tables that they read, and from `execution_order`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Set
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from contractforge.contracts.loading import Entry, Loader
+from contractforge.contracts.names import TableName
+from contractforge.contracts.project import Project
+from contractforge.errors import Problem
+
+
+@dataclass(frozen=True)
+class Graph:
+    entries: dict[str, Entry]
+    """By stem, each after all that it waits for."""
+    upstream: dict[str, set[str]]
+    external: dict[str, set[str]]
+    """By stem, the `depends_on` names that are no step: the user's own tasks."""
+    warnings: list[Problem]
+
+    def only(self, stems: Set[str]) -> Graph:
+        """Some of the bundles. Two that were ordered through one that is left out stay ordered."""
+        reach: dict[str, set[str]] = {}
+        for stem in self.entries:
+            reach[stem] = {each for up in self.upstream[stem] for each in ({up} if up in stems else reach[up])}
+        return Graph(
+            {stem: entry for stem, entry in self.entries.items() if stem in stems},
+            {stem: reach[stem] for stem in stems},
+            {stem: names for stem, names in self.external.items() if stem in stems},
+            self.warnings,
+        )
+
+
+def build_graph(loader: Loader) -> Graph:
+    """Bundles on a cycle become invalid entries, so that the others still run."""
+    entries = {entry.stem: entry for entry in loader.chosen()}
+    upstream = _edges_from_reads(entries)
+    external, warnings = _add_execution_order(loader.project, entries, upstream)
+    order = _order(entries, upstream, loader.project)
+    sharing: dict[TableName, list[str]] = defaultdict(list)
+    for stem in order:
+        if entries[stem].bundle and (target := entries[stem].target):
+            sharing[target].append(stem)
+    for stems in sharing.values():
+        for earlier, later in pairwise(stems):
+            upstream[later].add(earlier)
+    return Graph({stem: entries[stem] for stem in order}, upstream, external, loader.project.warnings + warnings)
+
+
+def _edges_from_reads(entries: dict[str, Entry]) -> dict[str, set[str]]:
+    writers: dict[TableName | str, set[str]] = defaultdict(set)
+    for stem, entry in entries.items():
+        writers[entry.target or entry.likely_table()].add(stem)
+    upstream: dict[str, set[str]] = {stem: set() for stem in entries}
+    for stem, entry in entries.items():
+        for table in entry.bundle.reads if entry.bundle else ():
+            if table != entry.target:
+                upstream[stem] |= writers[table] or writers[table.table]
+    return upstream
+
+
+def _add_execution_order(
+    project: Project, entries: dict[str, Entry], upstream: dict[str, set[str]]
+) -> tuple[dict[str, set[str]], list[Problem]]:
+    steps = project.settings.execution_order
+    stem_at = {entry.files.path: stem for stem, entry in entries.items()}
+    existing = {files.path for files in project.bundle_files} if steps else set()
+    stems: dict[str, set[str]] = {}
+    warnings = []
+    for index, step in enumerate(steps):
+        listed = {key: path for key, path in step.contracts.items() if project.env_key in (key, None)}
+        paths = {key: project.step_bundle(path) for key, path in listed.items()}
+        stems[step.name] = {stem_at[path] for path in paths.values() if path in stem_at}
+        if not step.contracts and step.name in entries:
+            stems[step.name] = {step.name}
+        missing = [["contracts", key] for key, path in paths.items() if path not in existing]
+        for path in missing or ([] if paths or stems[step.name] else [["name"]]):
+            at: list[str | int] = ["execution_order", index, *path]
+            warnings.append(project.locator.problem(at, "names no bundle here, so this step orders nothing"))
+    needs = {step.name: step.depends_on for step in steps}
+    external: dict[str, set[str]] = defaultdict(set)
+    for step in steps:
+        waiting, seen = list(step.depends_on), set()
+        while waiting:
+            seen.add(name := waiting.pop())
+            # A step with no bundle in this selection passes on what it waits for.
+            waiting += [need for need in needs.get(name, ()) if not stems[name] and need not in seen]
+            for stem in stems[step.name]:
+                upstream[stem] |= stems.get(name, set())
+                external[stem] |= set() if name in needs else {name}
+    return dict(external), warnings
+
+
+def _order(entries: dict[str, Entry], upstream: dict[str, set[str]], project: Project) -> list[str]:
+    while True:
+        try:
+            return list(TopologicalSorter({stem: sorted(upstream[stem]) for stem in sorted(entries)}).static_order())
+        except CycleError as error:
+            cycle: list[str] = error.args[1]
+            message = f"these bundles wait for each other in a cycle: {' -> '.join(cycle)}"
+            for stem in cycle[1:]:
+                upstream[stem] -= set(cycle)
+                entries[stem] = entries[stem].broken_by(Problem(message, project.shown(entries[stem].files.main_file)))

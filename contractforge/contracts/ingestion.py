@@ -1,0 +1,196 @@
+"""The ingestion contract: what is read, how it is reshaped and checked, and how it is written."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from contractforge.contracts.fields import (
+    ByColumn,
+    Count,
+    Expression,
+    FreeMap,
+    Listed,
+    Model,
+    Name,
+    Names,
+    Seconds,
+    Text,
+    TolerantModel,
+    TypeName,
+    Word,
+    parsed_by,
+    refused,
+)
+from contractforge.contracts.names import NamePart
+from contractforge.contracts.placeholders import parse_filled
+from contractforge.contracts.quality import OnQualityFail, QualityRules
+from contractforge.contracts.sources import Source
+from contractforge.contracts.transforms import Shape, Transform
+from contractforge.sql.dialect import parse_expression
+
+
+class Mode(StrEnum):
+    APPEND = "append"
+    OVERWRITE = "overwrite"
+    UPSERT = "upsert"
+    HASH_DIFF_UPSERT = "hash_diff_upsert"
+    HISTORICAL = "historical"
+    SNAPSHOT = "snapshot_reconcile_soft_delete"
+
+    @property
+    def is_keyed(self) -> bool:
+        return self not in (Mode.APPEND, Mode.OVERWRITE)
+
+    @property
+    def added_columns(self) -> tuple[str, ...]:
+        return _ADDED_COLUMNS.get(self, ())
+
+
+_ADDED_COLUMNS = {
+    Mode.HASH_DIFF_UPSERT: ("row_hash",),
+    Mode.HISTORICAL: ("row_hash", "valid_from", "valid_to", "is_current", "changed_columns"),
+    Mode.SNAPSHOT: ("row_hash", "is_active", "deleted_at"),
+}
+_MODE_ALIASES = {
+    "scd0_append": Mode.APPEND,
+    "scd0_overwrite": Mode.OVERWRITE,
+    "merge_current": Mode.UPSERT,
+    "scd1_upsert": Mode.UPSERT,
+    "scd1_hash_diff": Mode.HASH_DIFF_UPSERT,
+    "scd2_historical": Mode.HISTORICAL,
+    "snapshot_soft_delete": Mode.SNAPSHOT,
+}
+RESERVED_COLUMNS = ("ingestion_ts_utc", "__run_id")
+
+
+def _mode_named(name: Any) -> Any:
+    if isinstance(name, str) and name.startswith("custom:"):
+        raise ValueError("custom: modes are not supported yet")
+    return _MODE_ALIASES.get(name, name) if isinstance(name, str) else name
+
+
+class SchemaPolicy(StrEnum):
+    PERMISSIVE = "permissive"
+    ADDITIVE_ONLY = "additive_only"
+    STRICT = "strict"
+
+
+class IdempotencyPolicy(StrEnum):
+    ALWAYS_RUN = "always_run"
+    SKIP_IF_SUCCESS = "skip_if_success"
+    RERUN_IF_FAILED = "rerun_if_failed"
+    FAIL_IF_SUCCESS = "fail_if_success"
+
+
+class Target(Model):
+    catalog: NamePart = "main"
+    schema_name: NamePart | None = Field(None, alias="schema")
+    table: NamePart
+    catalog_type: Text | None = None
+
+
+class DeclaredColumn(Model):
+    type: TypeName
+    nullable: bool = True
+    unit: Name | None = None
+
+
+class DatabricksExtension(Model):
+    model_config = ConfigDict(extra="allow")
+
+    delta_properties: dict[str, Text] = {}
+    partition_columns: Names = ()
+    cluster_columns: Names = ()
+    zorder_columns: Names = ()
+    allow_type_widening: bool = False
+    optimize_after_write: bool = False
+
+    @classmethod
+    def canonical(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:
+        if "partition_columns" in data:
+            return data
+        return {"partition_columns" if key == "partition_column" else key: value for key, value in data.items()}
+
+
+class Extensions(TolerantModel):
+    databricks: DatabricksExtension = DatabricksExtension()
+
+
+def _type_alone(value: Any) -> Any:
+    return {"type": value} if isinstance(value, str) else value
+
+
+def _table_alone(value: Any) -> Any:
+    return {"type": "table", "table": value} if isinstance(value, str) else value
+
+
+class Ingestion(Model):
+    source: Annotated[Source, BeforeValidator(_table_alone)]
+    target: Target
+    layer: NamePart = "bronze"
+    mode: Word[Annotated[Mode, BeforeValidator(_mode_named)]] = Mode.APPEND
+
+    merge_keys: Names = ()
+    hash_keys: Names = ()
+    hash_exclude_columns: Names = ()
+    hash_strategy: Word[Literal["explicit", "all_columns_except"]] | None = None
+    scd2_change_columns: Names = ()
+    scd2_effective_from_column: Name | None = None
+    scd2_sequence_by: Name | None = None
+    scd2_apply_as_deletes: Expression | None = None
+    scd2_late_arriving_policy: Word[Literal["apply", "ignore", "reject"]] = "apply"
+    schema_policy: Word[SchemaPolicy] = SchemaPolicy.PERMISSIVE
+
+    select_columns: Names = ()
+    column_mapping: ByColumn[Name] = {}
+    filter_expression: Annotated[Text, parsed_by(lambda text: parse_filled(text, parse_expression))] | None = None
+    transform: Transform = Transform()
+    shape: Shape | None = None
+    schemas: dict[str, Name] = {}
+    quality_rules: QualityRules = QualityRules()
+    on_quality_fail: Word[OnQualityFail] = OnQualityFail.FAIL
+    columns: ByColumn[Annotated[DeclaredColumn, BeforeValidator(_type_alone)]] = {}
+    grain: Names = ()
+
+    watermark_columns: Names = ()
+    watermark_lookback: Name | None = None
+    idempotency_key: Name | None = None
+    idempotency_policy: Word[IdempotencyPolicy] = IdempotencyPolicy.ALWAYS_RUN
+    retry_attempts: Count | None = None
+    retry_backoff_seconds: Seconds | None = None
+    dry_run: bool = False
+    allow_empty: bool = False
+    extensions: Extensions = Extensions()
+    execution: Annotated[Any, refused("execution windows are")] = None
+
+    description: Text | None = None
+    owner: Text | None = None
+    domain: Text | None = None
+    sla: Any = None
+    tags: Any = None
+    runtime_parameters: FreeMap = {}
+    naming: FreeMap = {}
+    applied_presets: Listed[Text] = ()
+    parent_run_id: Text | None = None
+    run_group_id: Text | None = None
+    master_job_id: Text | None = None
+    master_run_id: Text | None = None
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that identify a row of the target."""
+        if not self.mode.is_keyed:
+            return ()
+        return self.merge_keys or (self.hash_keys if self.mode is Mode.HASH_DIFF_UPSERT else ())
+
+    @property
+    def listed_compared(self) -> tuple[str, ...]:
+        """The columns whose difference is a change, where the contract lists them."""
+        if self.mode is Mode.HISTORICAL:
+            return self.scd2_change_columns
+        hashed = self.mode in (Mode.HASH_DIFF_UPSERT, Mode.SNAPSHOT) and self.hash_strategy != "all_columns_except"
+        return self.hash_keys if hashed and self.merge_keys else ()

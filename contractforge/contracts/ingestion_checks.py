@@ -1,0 +1,95 @@
+"""Rules that span several keys of an ingestion contract."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from contractforge.contracts.fields import Finding
+from contractforge.contracts.file_options import option_errors, option_warnings
+from contractforge.contracts.ingestion import RESERVED_COLUMNS, IdempotencyPolicy, Ingestion, Mode
+from contractforge.contracts.placeholders import faults, strings_in
+from contractforge.contracts.source_checks import source_errors, source_warnings
+from contractforge.contracts.sources import FAMILIES, Source
+
+_HASHED = (Mode.HASH_DIFF_UPSERT, Mode.SNAPSHOT)
+_MODES_BY_KEY = {
+    "merge_keys": (Mode.UPSERT, Mode.HISTORICAL, *_HASHED),
+    "hash_keys": _HASHED,
+    "hash_strategy": _HASHED,
+    "hash_exclude_columns": (Mode.HISTORICAL, *_HASHED),
+    "watermark_lookback": (Mode.UPSERT, Mode.HASH_DIFF_UPSERT, Mode.HISTORICAL),
+    "allow_empty": (Mode.OVERWRITE, Mode.SNAPSHOT),
+    **{key: (Mode.HISTORICAL,) for key in Ingestion.model_fields if key.startswith("scd2_")},
+}
+
+
+def _under_source(findings: Iterable[Finding]) -> Iterator[Finding]:
+    return ((["source", *path], message) for path, message in findings)
+
+
+def _reads_files(source: Source) -> bool:
+    return source.kind in FAMILIES and source.file_format not in (None, "delta")
+
+
+def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
+    yield from _under_source(source_errors(ingestion.source))
+    if _reads_files(ingestion.source):
+        yield from _under_source(option_errors(ingestion.source))
+    yield from _mode_errors(ingestion)
+    yield from _name_errors(ingestion)
+    yield from _placeholder_errors(ingestion)
+    if ingestion.shape and ingestion.transform.shape:
+        yield ["shape"], "give shape here or under transform, not both"
+    if ingestion.idempotency_policy is not IdempotencyPolicy.ALWAYS_RUN and not ingestion.idempotency_key:
+        yield ["idempotency_policy"], "needs an idempotency_key"
+
+
+def _mode_errors(ingestion: Ingestion) -> Iterator[Finding]:
+    mode, read = ingestion.mode, ingestion.source.read
+    if mode.is_keyed and not ingestion.keys:
+        alternative = " or hash_keys" if mode is Mode.HASH_DIFF_UPSERT else ""
+        yield ["mode"], f"{mode} needs merge_keys{alternative}: the columns that identify a row"
+    if mode in _HASHED and ingestion.hash_strategy == "explicit" and not ingestion.hash_keys:
+        yield ["hash_strategy"], "explicit needs hash_keys"
+    if mode is Mode.SNAPSHOT and not (read.source_complete or read.full_snapshot):
+        yield ["mode"], f"{mode} deactivates absent keys, so it needs source.read.source_complete: true"
+    if mode in (Mode.SNAPSHOT, Mode.OVERWRITE) and ingestion.watermark_columns:
+        yield ["watermark_columns"], f"not valid with {mode}, which needs all of the source's rows"
+    if ingestion.watermark_lookback and not ingestion.watermark_columns:
+        yield ["watermark_lookback"], "needs watermark_columns"
+    excluded = {name.lower() for name in ingestion.hash_exclude_columns}
+    if ingestion.listed_compared and excluded >= {name.lower() for name in ingestion.listed_compared}:
+        yield ["hash_exclude_columns"], "excludes every compared column, so no change would ever be loaded"
+
+
+def _name_errors(ingestion: Ingestion) -> Iterator[Finding]:
+    taken = (*RESERVED_COLUMNS, *ingestion.mode.added_columns)
+    made = [(["column_mapping", old], new) for old, new in ingestion.column_mapping.items()]
+    for block in ("derive", "composite_keys"):
+        made += [(["transform", block, name], name) for name in getattr(ingestion.transform, block)]
+    yield from ((path, f"'{name}' is a reserved column name") for path, name in made if name.lower() in taken)
+    seen: set[str] = set()
+    for index, rule in enumerate(ingestion.quality_rules.expressions):
+        if rule.name in seen:
+            yield ["quality_rules", "expressions", index, "name"], f"another rule is named '{rule.name}'"
+        seen.add(rule.name)
+
+
+def _placeholder_errors(ingestion: Ingestion) -> Iterator[Finding]:
+    honoured = {"filter_expression", "idempotency_key"}
+    written = ingestion.model_dump(include={"transform", "quality_rules", *honoured}, exclude_defaults=True)
+    for path, text in strings_in(written):
+        yield from ((path, fault) for fault in faults(text, ("parameter",) if path[0] in honoured else ()))
+
+
+def ingestion_warnings(ingestion: Ingestion) -> Iterator[Finding]:
+    yield from _under_source(source_warnings(ingestion.source))
+    if _reads_files(ingestion.source):
+        yield from _under_source(option_warnings(ingestion.source))
+    for key, modes in _MODES_BY_KEY.items():
+        if ingestion.mode not in modes and getattr(ingestion, key) != Ingestion.model_fields[key].default:
+            yield [key], f"has no effect in {ingestion.mode} mode"
+    if ingestion.hash_strategy == "all_columns_except" and ingestion.merge_keys and ingestion.hash_keys:
+        yield ["hash_keys"], "has no effect: hash_strategy all_columns_except compares every column"
+    for key in ingestion.extensions.databricks.model_extra or {}:
+        yield ["extensions", "databricks", key], "not a key that this product reads; it has no effect"

@@ -1,0 +1,42 @@
+"""The operations contract: who owns a table, and what is expected of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from contractforge.contracts.documents import Block, merged, without
+from contractforge.contracts.fields import Listed, Model, Name, Positive, Tags, Text, Word
+
+OWNER_ROLES = ("business_owner", "technical_owner", "steward", "support_group", "escalation_group")
+
+
+def lifted(block: Mapping[str, Any]) -> Block:
+    """The block with whatever stands under `ownership` or `operations` moved to its root."""
+    result = without(block)
+    for wrapper in ("operations", "ownership"):
+        if isinstance(result.get(wrapper), Mapping):
+            result = merged(lifted(result[wrapper]), without(result, wrapper))
+    return result
+
+
+class Operations(Model):
+    business_owner: Text | None = None
+    technical_owner: Text | None = None
+    steward: Text | None = None
+    support_group: Text | None = None
+    escalation_group: Text | None = None
+    criticality: Word[Literal["low", "medium", "high", "critical"]] | None = None
+    expected_frequency: Word[Literal["hourly", "daily", "weekly", "monthly", "ad_hoc"]] | None = None
+    freshness_sla_minutes: Positive | None = None
+    alert_on_failure: bool = False
+    alert_on_quality_fail: bool = False
+    runbook_url: Text | None = None
+    tags: Tags = {}
+    owners: Listed[Name] = ()
+    groups: Listed[Name] = ()
+
+    @property
+    def owner(self) -> str | None:
+        """Whom to turn to first."""
+        return self.technical_owner or self.business_owner or self.steward or next(iter(self.owners), None)

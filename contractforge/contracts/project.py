@@ -1,0 +1,166 @@
+"""A project on disk: its `project.yaml`, its environment, and the bundle files in it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from contractforge.contracts.connections import contained_path
+from contractforge.contracts.documents import SUFFIXES, Block, Locator, read_document, without
+from contractforge.contracts.fields import Finding, Model, findings_of
+from contractforge.contracts.project_file import Environment, ProjectFile
+from contractforge.errors import ContractError, Problem, UsageError, suggestion
+
+SECTIONS = ("ingestion", "annotations", "operations", "access", "environment", "consumers")
+_BUNDLE_FILE = re.compile(rf"([^.].*)\.({'|'.join(SECTIONS)})({'|'.join(map(re.escape, SUFFIXES))})", re.I)
+M = TypeVar("M", bound=Model)
+
+
+@dataclass(frozen=True)
+class BundleFiles:
+    folder: Path
+    stem: str
+    sections: dict[str, list[Path]] = field(default_factory=dict, compare=False)
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.stem
+
+    @property
+    def main_file(self) -> Path:
+        return next(self.sections[name][0] for name in SECTIONS if name in self.sections)
+
+
+def bundle_files_in(folder: Path, names: list[str]) -> list[BundleFiles]:
+    found: dict[str, BundleFiles] = {}
+    for name in sorted(names):
+        if match := _BUNDLE_FILE.fullmatch(name):
+            files = found.setdefault(match[1], BundleFiles(folder, match[1]))
+            files.sections.setdefault(match[2].lower(), []).append(folder / name)
+    return list(found.values())
+
+
+def bundle_at(path: Path) -> BundleFiles | None:
+    """The bundle that a path names, by its stem or by one of its files."""
+    match = _BUNDLE_FILE.fullmatch(path.name)
+    beside = bundle_files_in(path.parent, [file.name for file in path.parent.iterdir()]) if path.parent.is_dir() else []
+    return next((files for files in beside if files.stem == (match[1] if match else path.name)), None)
+
+
+def project_file_in(folder: Path) -> Path | None:
+    return next((file for name in ("project.yaml", "project.yml") if (file := folder / name).is_file()), None)
+
+
+def find_root(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if project_file_in(each)), None)
+
+
+def _validated(model: type[M], document: Block, file: str) -> M:
+    try:
+        return model.model_validate(without(document, "_metadata"))
+    except ValidationError as error:
+        raise ContractError(Locator(document, file).problem(*found) for found in findings_of(error)) from None
+
+
+class Project:
+    """Each file is read once in the life of this object."""
+
+    def __init__(self, folder: Path, env: str | None = None) -> None:
+        self.root = find_root(folder) or folder
+        self.file = project_file_in(self.root)
+        self._documents: dict[Path, Block] = {}
+        self.document = self.read(self.file) if self.file else Block()
+        self.locator = Locator(self.document, self.file.name if self.file else "")
+        self.settings = _validated(ProjectFile, self.document, self.locator.file)
+        if errors := [self.locator.problem(*found) for found in self._errors()]:
+            raise ContractError(errors)
+        self.env_was_given = env is not None
+        self.env_key, self.environment = self._choose_environment(env)
+        self._own_files: list[BundleFiles] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.settings.name or self.root.name
+
+    def shown(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else str(path)
+
+    def read(self, path: Path) -> Block:
+        if path not in self._documents:
+            self._documents[path] = read_document(path, self.shown(path))
+        return self._documents[path]
+
+    def _errors(self) -> Iterator[Finding]:
+        settings = self.settings
+        for name, reference in settings.connections.items():
+            try:
+                contained_path(reference, self.root, self.root)
+            except ValueError as error:
+                yield ["connections", name], str(error)
+        if settings.default_environment not in (None, *settings.environments):
+            yield ["default_environment"], f"not one of the environments: {', '.join(settings.environments) or 'none'}"
+        names = [step.name for step in settings.execution_order]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                yield ["execution_order", index, "name"], f"another step is named '{name}'"
+
+    @property
+    def warnings(self) -> list[Problem]:
+        known = ProjectFile.model_fields
+        hints = {key: suggestion(key, known) for key in self.document if key not in known}
+        return [self.locator.problem([key], f"has no effect.{hint}") for key, hint in hints.items() if hint]
+
+    def _choose_environment(self, env: str | None) -> tuple[str | None, Environment | None]:
+        known = self.settings.environments
+        key = env or self.settings.default_environment or (next(iter(known)) if len(known) == 1 else None)
+        if key is None:
+            return None, None
+        if key in known:
+            try:
+                return key, self._environment_in(contained_path(known[key], self.root, self.root))
+            except ValueError as error:
+                raise ContractError([self.locator.problem(["environments", key], str(error))]) from None
+        for path in (Path(key).absolute(), self.root / key):
+            if path.is_file():
+                listed = (name for name, file in known.items() if (self.root / file).resolve() == path.resolve())
+                return next(listed, None), self._environment_in(path)
+        if any(key in step.contracts for step in self.settings.execution_order):
+            return key, Environment(name=key)
+        choices = f"; the project has {', '.join(known)}" if known else ""
+        raise UsageError(f"'{key}' is neither an environment nor a file{choices}.{suggestion(key, known)}")
+
+    def _environment_in(self, path: Path) -> Environment:
+        document = self.read(path)
+        wrapped = document.get("environment")
+        return _validated(Environment, wrapped if isinstance(wrapped, Block) else document, self.shown(path))
+
+    def step_bundle(self, reference: str) -> Path:
+        """The folder and stem of the bundle that an `execution_order` step lists."""
+        path = Path(os.path.normpath(self.root / reference.removeprefix("project://")))
+        match = _BUNDLE_FILE.fullmatch(path.name)
+        return path.with_name(match[1]) if match else path
+
+    @property
+    def bundle_files(self) -> list[BundleFiles]:
+        """Every bundle of the project, less those that `execution_order` lists for other environments alone."""
+        if self._own_files is None:
+            listed = [item for step in self.settings.execution_order for item in step.contracts.items()]
+            mine = {self.step_bundle(path) for key, path in listed if key == self.env_key}
+            others = {self.step_bundle(path) for _, path in listed} - mine if mine else set()
+            self._own_files = [files for files in self._scan() if files.path not in others]
+        return self._own_files
+
+    def _scan(self) -> Iterator[BundleFiles]:
+        for current, folders, names in os.walk(self.root):
+            folder = Path(current)
+            folders[:] = sorted(name for name in folders if name[0] != "." and not project_file_in(folder / name))
+            for files in bundle_files_in(folder, names):
+                # `prod.environment.yaml` is a usual name for an environment of the project, and no stray sibling.
+                if set(files.sections) != {"environment"}:
+                    yield files

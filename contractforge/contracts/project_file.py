@@ -1,0 +1,104 @@
+"""`project.yaml` and the environment files that it names."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from croniter import croniter
+from pydantic import AfterValidator, Field
+
+from contractforge.contracts.access import Principal
+from contractforge.contracts.fields import FreeMap, Listed, Model, Name, Positive, Text, TolerantModel
+from contractforge.contracts.names import NamePart
+
+
+def _cron(text: str) -> str:
+    if len(text.split()) > 5 or "?" in text or not croniter.is_valid(text):
+        raise ValueError(f"'{text}' is not a cron expression of five fields, such as '0 6 * * *'")
+    return text
+
+
+def _zone(text: str) -> str:
+    try:
+        ZoneInfo(text)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"'{text}' is not a time zone, such as UTC or Europe/Lisbon") from None
+    return text
+
+
+def _tag_list(tags: Any) -> tuple[str, ...]:
+    if isinstance(tags, dict):
+        return tuple(f"{key}:{value}" for key, value in tags.items())
+    return tuple(map(str, tags)) if isinstance(tags, list | tuple) else (str(tags),)
+
+
+class Schedule(Model):
+    cron: Annotated[Name, AfterValidator(_cron)] | None = None
+    timezone: Annotated[Name, AfterValidator(_zone)] = "UTC"
+    enabled: bool = True
+    max_concurrent_runs: Positive | None = None
+    tags: Annotated[Any, AfterValidator(_tag_list)] = ()
+    queue: Any = None
+    adapters: Any = None
+
+
+class Defaults(Model):
+    """Values are checked where they land, in each bundle."""
+
+    catalog: Any = None
+    schema_name: Any = Field(None, alias="schema")
+    schemas: FreeMap = {}
+    mode: Any = None
+    schema_policy: Any = None
+    on_quality_fail: Any = None
+    operations: FreeMap = {}
+    annotations: FreeMap = {}
+    adapters: dict[str, Defaults] = {}
+
+
+class Step(Model):
+    name: Name
+    contracts: dict[Name, Name] = {}
+    depends_on: Listed[Name] = ()
+    layer: Any = None
+    description: Any = None
+    expected_result: Any = None
+
+
+class ProjectFile(TolerantModel):
+    name: Name | None = None
+    description: Text | None = None
+    connections: dict[Name, Name] = {}
+    schedule: Schedule = Schedule()
+    defaults: Defaults = Defaults()
+    environments: dict[Name, Name] = {}
+    default_environment: Name | None = None
+    execution_order: tuple[Step, ...] = ()
+    principals: dict[Principal, Listed[Name] | None] = {}
+
+
+class EvidenceHome(TolerantModel):
+    catalog: NamePart = "main"
+    schema_name: NamePart = Field("ops", alias="schema")
+
+
+class Environment(Model):
+    name: Text | None = None
+    adapter: Text | None = None
+    evidence: EvidenceHome = EvidenceHome()
+    catalogs: dict[NamePart, NamePart] = {}
+    parameters: FreeMap = {}
+    runtime: FreeMap = {}
+    secrets: FreeMap = {}
+    artifacts: FreeMap = {}
+    deployment: FreeMap = {}
+    defaults: FreeMap = {}
+    capabilities: FreeMap = {}
+
+    @property
+    def evidence_home(self) -> tuple[str, str]:
+        return self.real_catalog(self.evidence.catalog), self.evidence.schema_name
+
+    def real_catalog(self, written: str) -> str:
+        return self.catalogs.get(written, written)

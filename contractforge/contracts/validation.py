@@ -1,0 +1,140 @@
+"""From a draft to a bundle, or to every error that can be found in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from contractforge.contracts.access import Access, access_errors, access_warnings, with_policy_at_root
+from contractforge.contracts.annotations import Annotations
+from contractforge.contracts.assembly import Draft
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.consumers import Consumers
+from contractforge.contracts.documents import without
+from contractforge.contracts.fields import Finding, Model, findings_of
+from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.ingestion_checks import ingestion_errors, ingestion_warnings
+from contractforge.contracts.operations import Operations
+from contractforge.contracts.project import SECTIONS, Project
+from contractforge.contracts.project_file import Environment
+from contractforge.contracts.table_refs import TableRefs, layer_and_target
+from contractforge.errors import ContractError, SqlError
+
+M = TypeVar("M", bound=Model)
+_STAND_INS = {"source": "unknown", "target": {"table": "unknown"}}
+_MODE_DEPENDS_ON = {"mode", "merge_keys", "hash_keys", "source"}
+
+
+class _Validation:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+
+    def report(self, findings: Iterable[Finding], *section: str) -> None:
+        self.draft.errors += [self.draft.locator.problem([*section, *path], message) for path, message in findings]
+
+    def warn(self, findings: Iterable[Finding], *section: str) -> None:
+        self.draft.warnings += [self.draft.locator.problem([*section, *path], message) for path, message in findings]
+
+    def ingestion(self) -> Ingestion | None:
+        if "ingestion" in self.draft.unreadable:
+            return None
+        data = without(self.draft.data, *SECTIONS[1:])
+        try:
+            ingestion = Ingestion.model_validate(data)
+        except ValidationError as error:
+            findings = findings_of(error)
+            self.report(found for found in findings if found[0][0] not in self.draft.unreadable)
+            self._check_the_rest(data, {str(path[0]) for path, _ in findings})
+            return None
+        self.report(ingestion_errors(ingestion))
+        return ingestion
+
+    def _check_the_rest(self, data: Mapping[str, Any], faulty: set[str]) -> None:
+        """Run the checks that span keys on those that are well formed, so that one pass shows all errors."""
+        rest = Ingestion.model_validate(_STAND_INS | without(data, *faulty))
+        doubtful = faulty | ({"mode", "hash_strategy"} if faulty & _MODE_DEPENDS_ON else set())
+        self.report(found for found in ingestion_errors(rest) if found[0][0] not in doubtful)
+
+    def section(self, name: str, model: type[M]) -> M | None:
+        block = self.draft.data.get(name)
+        if block is None:
+            return None
+        if isinstance(block, Mapping):
+            self._check_target(name, block.get("target"))
+            block = without(block, "target")
+        try:
+            return model.model_validate(block)
+        except ValidationError as error:
+            self.report(findings_of(error), name)
+            return None
+
+    def _check_target(self, section: str, stated: Any) -> None:
+        if stated is None or not (found := layer_and_target(self.draft.data)):
+            return
+        own = dict(zip(("catalog", "schema", "table"), found[1].parts, strict=True))
+        parts = (
+            stated
+            if isinstance(stated, Mapping)
+            else dict(zip(reversed(own), str(stated).split(".")[::-1], strict=False))
+        )
+        if any(str(value).lower() != own.get(key) for key, value in parts.items() if key != "catalog_type"):
+            self.report([(["target"], f"disagrees with the ingestion's target, {found[1]}")], section)
+
+    def access(self) -> Access | None:
+        if isinstance(block := self.draft.data.get("access"), Mapping):
+            at_root, findings = with_policy_at_root(block)
+            self.report(findings, "access")
+            self.draft.data["access"] = at_root
+        if access := self.section("access", Access):
+            self.report(access_errors(access), "access")
+            self.warn(access_warnings(access), "access")
+        return access
+
+    def environment(self, project: Project) -> Environment | None:
+        own = self.section("environment", Environment)
+        if own and project.env_was_given:
+            self.warn([([], "not used: another environment was chosen for this run")], "environment")
+            return project.environment
+        return own or project.environment
+
+    def with_tables_resolved(self, bundle: Bundle, refs: TableRefs) -> Bundle:
+        try:
+            ingestion = bundle.ingestion.model_copy(update={"source": refs.resolved_source(bundle)})
+            bundle = replace(bundle, ingestion=ingestion)
+            _ = bundle.reads
+        except (SqlError, ValueError) as error:
+            self.report([(["source", "query" if bundle.ingestion.source.query else "ref"], str(error))])
+        return bundle
+
+
+def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
+    checks = _Validation(draft)
+    known_errors = len(draft.errors)
+    ingestion = checks.ingestion()
+    sound = ingestion if len(draft.errors) == known_errors else None
+    annotations, operations = checks.section("annotations", Annotations), checks.section("operations", Operations)
+    access, consumers = checks.access(), checks.section("consumers", Consumers)
+    environment = checks.environment(project)
+    if sound is None:
+        raise ContractError(draft.errors)
+    checks.warn(ingestion_warnings(sound))
+    bundle = Bundle(
+        draft.stem,
+        draft.root,
+        sound,
+        annotations,
+        operations,
+        access,
+        consumers,
+        environment or Environment(),
+        warnings=tuple(draft.warnings),
+        unchosen_environments=() if environment else tuple(project.settings.environments),
+        locator=draft.locator,
+    )
+    bundle = checks.with_tables_resolved(bundle, refs)
+    if draft.errors:
+        raise ContractError(draft.errors)
+    return bundle

@@ -1,0 +1,52 @@
+"""The Spark type that holds the values of an Arrow type."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+
+from contractforge.errors import SchemaError
+from contractforge.sql import types
+from contractforge.sql.types import Column, Schema, SqlType
+
+_PLAIN = {
+    pa.null(): types.STRING,
+    pa.bool_(): types.BOOLEAN,
+    pa.int8(): types.TINYINT,
+    pa.int16(): types.SMALLINT,
+    pa.int32(): types.INT,
+    pa.int64(): types.BIGINT,
+    pa.uint8(): types.SMALLINT,
+    pa.uint16(): types.INT,
+    pa.uint32(): types.BIGINT,
+    pa.uint64(): types.decimal(20, 0),
+    pa.float32(): types.FLOAT,
+    pa.float64(): types.DOUBLE,
+    pa.string(): types.STRING,
+    pa.binary(): types.BINARY,
+    pa.date32(): types.DATE,
+}
+
+
+def _sql_type(arrow: pa.DataType, column: str) -> SqlType:
+    if arrow in _PLAIN:
+        return _PLAIN[arrow]
+    if pa.types.is_decimal(arrow):
+        return types.decimal(arrow.precision, arrow.scale)
+    if pa.types.is_timestamp(arrow):
+        return types.TIMESTAMP if arrow.tz else types.TIMESTAMP_NTZ
+    if pa.types.is_map(arrow):
+        return types.map_of(_sql_type(arrow.key_type, column), _sql_type(arrow.item_type, column))
+    if pa.types.is_dictionary(arrow):
+        return _sql_type(arrow.value_type, column)
+    if pa.types.is_list(arrow) or pa.types.is_fixed_size_list(arrow):
+        return types.array(_sql_type(arrow.value_type, column))
+    if pa.types.is_struct(arrow):
+        return types.struct(Column(field.name, _sql_type(field.type, column)) for field in arrow)
+    if pa.types.is_time(arrow):
+        return types.STRING
+    raise SchemaError(f"the source's column '{column}' is of type {arrow}, which Delta can't hold")
+
+
+def schema_of(arrow: pa.Schema) -> Schema:
+    """For a schema as DuckDB exports it, which uses one Arrow type for all text, and one for all lists."""
+    return Schema.of(Column(field.name, _sql_type(field.type, field.name)) for field in arrow)

@@ -1,0 +1,215 @@
+"""The embedded engine: DuckDB answers translated queries, and delta-rs commits their rows."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from deltalake import DeltaTable, write_deltalake
+from sqlglot import exp
+
+from contractforge.contracts.file_options import FileOptions
+from contractforge.contracts.names import TableName
+from contractforge.engines.base import Merge, Overwrite, Relation, Write
+from contractforge.engines.embedded.arrow_types import schema_of
+from contractforge.engines.embedded.failures import duckdb_errors
+from contractforge.engines.embedded.json_inference import schema_of_records
+from contractforge.engines.embedded.planner import SchemaPlanner
+from contractforge.engines.embedded.translation import SESSION_SETUP, duckdb_type, quote_name, quote_text, translate
+from contractforge.errors import SourceUnavailableError, UsageError
+from contractforge.sources.text_files import is_plain_utf8, open_text
+from contractforge.sql.types import STRING, Column, Schema
+from contractforge.storage.base import Table, Transaction
+from contractforge.storage.folder import FolderTable, commit_properties, delta_errors, open_at
+
+_MAX_RECORD_BYTES = 64 * 1024 * 1024
+
+
+class _Snapshot:
+    """delta-rs's stream can be read only once, so each of DuckDB's scans gets a new one."""
+
+    def __init__(self, delta: DeltaTable) -> None:
+        self._delta = delta
+
+    def __arrow_c_schema__(self) -> object:
+        return self._delta.scan().schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._delta.scan().__arrow_c_stream__()
+
+
+class EmbeddedEngine:
+    def __init__(self, memory_limit: str | None = None) -> None:
+        self._memory_limit = memory_limit
+        self._planner = SchemaPlanner()
+        self._copies: dict[Path, Path] = {}
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="contractforge-")
+
+    @cached_property
+    def _connection(self) -> duckdb.DuckDBPyConnection:
+        settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": self._scratch.name}
+        try:
+            connection = duckdb.connect(
+                config=settings | ({"memory_limit": self._memory_limit} if self._memory_limit else {})
+            )
+        except duckdb.Error as error:
+            raise UsageError(f"the memory limit '{self._memory_limit}' was refused: {error}") from None
+        for statement in ("SET enable_progress_bar = false", "SET python_enable_replacements = false", *SESSION_SETUP):
+            connection.execute(statement)
+        return connection
+
+    def release(self) -> None:
+        if connection := self.__dict__.pop("_connection", None):
+            connection.close()
+        if scratch := self.__dict__.pop("_scratch", None):
+            scratch.cleanup()
+        self._planner, self._copies = SchemaPlanner(), {}
+
+    def _arrow(self, sql: str) -> Any:
+        return self._connection.sql(sql).to_arrow_reader(122_880)
+
+    def _create(self, kind: str, sql: str, schema: Schema) -> Relation:
+        relation = self._planner.declare(schema)
+        with duckdb_errors():
+            self._connection.execute(f"CREATE TEMP {kind} {quote_name(relation.name)} AS {sql}")
+        return relation
+
+    def define(self, query: exp.Query) -> Relation:
+        translated = translate(query, self._planner.schemas)
+        return self._create("VIEW", translated.sql, translated.schema)
+
+    def materialize(self, query: exp.Query) -> Relation:
+        translated = translate(query, self._planner.schemas)
+        return self._create("TABLE", translated.sql, translated.schema)
+
+    def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
+        translated = translate(query, self._planner.schemas)
+        with duckdb_errors():
+            found: Any = self._connection.sql(translated.sql).to_arrow_table()
+        names = translated.schema.names
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise UsageError(f"two of the query's columns are named '{repeated}'; give one an alias")
+        rows: list[dict[str, Any]] = found.rename_columns(names).to_pylist()
+        return rows
+
+    def _typed(self, origin: str, schema: Schema | None = None) -> Relation:
+        """What stands after FROM as a relation whose columns have exactly the DuckDB types of their Spark types."""
+        with duckdb_errors():
+            found = self._arrow(f"SELECT * FROM {origin} LIMIT 0").read_all().schema
+        schema = schema or schema_of(found)
+        outputs = []
+        for column, field in zip(schema, found, strict=True):
+            name = quote_name(field.name)
+            value = f"CAST({name} AS {duckdb_type(column.type)})"
+            if pa.types.is_timestamp(field.type) and field.type.unit == "ns":
+                refusal = quote_text("a timestamp has nanoseconds, and Delta holds microseconds")
+                value = f"CASE WHEN epoch_ns({name}) % 1000 <> 0 THEN error({refusal}) ELSE {value} END"
+            outputs.append(f"{value} AS {quote_name(column.name)}")
+        return self._create("VIEW", f"SELECT {', '.join(outputs)} FROM {origin}", schema)
+
+    def _registered(self, rows: object) -> str:
+        name = f"{self._planner.declare(Schema(())).name}_arrow"
+        with duckdb_errors():
+            self._connection.register(name, rows)
+        return quote_name(name)
+
+    def scan(self, table: Table) -> Relation:
+        assert isinstance(table, FolderTable)
+        return self._typed(self._registered(_Snapshot(table.delta)), table.info.schema)
+
+    def read_delta(self, path: Path) -> Relation:
+        if (table := open_at(path, TableName("source", "delta", path.name))) is None:
+            raise SourceUnavailableError(f"there is no Delta table at {path}")
+        return self.scan(table)
+
+    def read_frame(self, frame: Any) -> Relation:
+        if type(frame).__module__.startswith("pyspark"):
+            raise UsageError("a Spark DataFrame as the source needs the spark engine")
+        return self._typed(self._registered(pa.table(frame)))
+
+    def read_parquet(self, files: Sequence[Path]) -> Relation:
+        return self._typed(f"read_parquet({_paths(files)}, union_by_name = true, hive_partitioning = false)")
+
+    def _as_utf8(self, files: Sequence[Path], options: FileOptions) -> str:
+        """DuckDB reads other encodings and archives only with extensions that it would download."""
+        for file in files:
+            if file not in self._copies and not is_plain_utf8(file, options):
+                self._copies[file] = Path(self._scratch.name) / f"text-{len(self._copies)}"
+                with (
+                    open_text(file, options) as text,
+                    self._copies[file].open("w", encoding="utf-8", newline="") as copy,
+                ):
+                    shutil.copyfileobj(text, copy)
+        return _paths([self._copies.get(file, file) for file in files])
+
+    def read_csv(self, files: Sequence[Path], names: Sequence[str], options: FileOptions) -> Relation:
+        schema = Schema.of(Column(name, STRING) for name in names)
+        dialect = {"delim": options.sep, "quote": options.quote, "escape": options.escape or options.quote}
+        return self._typed(
+            f"read_csv({self._as_utf8(files, options)}, auto_detect = false, hive_partitioning = false,"
+            f" columns = {_columns(schema)}, header = {options.header}, allow_quoted_nulls = false,"
+            f" max_line_size = {_MAX_RECORD_BYTES // 8},"
+            f" {', '.join(f'{key} = {quote_text(sign)}' for key, sign in dialect.items())})",
+            schema,
+        )
+
+    def _json_arguments(self, files: Sequence[Path], options: FileOptions) -> str:
+        limit = f"maximum_object_size = {_MAX_RECORD_BYTES}"
+        return f"{self._as_utf8(files, options)}, format = 'auto', hive_partitioning = false, {limit}"
+
+    def json_schema(self, files: Sequence[Path], options: FileOptions) -> Schema:
+        # One record of each structure decides the schema, and so does each with a number that may pass 64 bits.
+        with duckdb_errors():
+            samples = self._connection.execute(
+                f"SELECT any_value(json) FROM read_json_objects({self._json_arguments(files, options)})"
+                r" GROUP BY json_structure(json), CASE WHEN regexp_matches(json, '[:,\[]\s*-?\d{19}') THEN json END"
+            ).fetchall()
+        return schema_of_records(record for (record,) in samples)
+
+    def read_json(self, files: Sequence[Path], schema: Schema, options: FileOptions) -> Relation:
+        arguments = self._json_arguments(files, options)
+        return self._typed(f"read_json({arguments}, records = true, columns = {_columns(schema)})", schema)
+
+    def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
+        assert isinstance(table, FolderTable)
+        with duckdb_errors(), delta_errors(table.info.name):
+            if transaction and table.has_landed(transaction):
+                return
+            rows = self._arrow(f"SELECT * FROM {quote_name(write.rows.name)}")
+            properties = commit_properties(transaction)
+            if isinstance(write, Merge):
+                on = " AND ".join(f"t.{_ticked(key)} = s.{_ticked(key)}" for key in write.keys)
+                merger = table.delta.merge(rows, on, "s", "t", streamed_exec=False, commit_properties=properties)
+                merger.when_matched_update(_from_source(write.updated))
+                merger.when_not_matched_insert(_from_source(write.rows.schema.names)).execute()
+            elif isinstance(write, Overwrite):
+                write_deltalake(table.delta, rows, mode="overwrite", commit_properties=properties)
+            else:
+                write_deltalake(table.delta, rows, mode="append", commit_properties=properties)
+
+
+def _paths(files: Sequence[Path]) -> str:
+    # DuckDB takes each path as a pattern, so a name such as `sales[1].csv` has to be escaped.
+    literal = ("".join(f"[{char}]" if char in "*?[" else char for char in str(file)) for file in files)
+    return f"[{', '.join(map(quote_text, literal))}]"
+
+
+def _columns(schema: Schema) -> str:
+    return "{" + ", ".join(f"{quote_name(c.name)}: {quote_text(duckdb_type(c.type))}" for c in schema) + "}"
+
+
+def _ticked(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _from_source(names: Sequence[str]) -> dict[str, str]:
+    return {_ticked(name): f"s.{_ticked(name)}" for name in names}

@@ -1,0 +1,303 @@
+"""The control tables: one class for each, whose fields are its columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from datetime import UTC, date, datetime
+from typing import ClassVar, get_args, get_type_hints
+
+from contractforge.sql import types
+from contractforge.sql.types import Column, Schema
+
+CTRL_SCHEMA_VERSION = 1
+_TYPES = {str: types.STRING, int: types.BIGINT, float: types.DOUBLE, bool: types.BOOLEAN}
+_TYPES |= {datetime: types.TIMESTAMP, date: types.DATE}
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(kw_only=True)
+class Row:
+    table: ClassVar[str]
+
+    target_table: str
+    run_id: str
+    bundle: str | None = None
+    ctrl_schema_version: int = CTRL_SCHEMA_VERSION
+
+
+def schema_of(row: type[Row]) -> Schema:
+    hints = get_type_hints(row)
+    return Schema.of(Column(f.name, _TYPES[(*get_args(hints[f.name]), hints[f.name])[0]]) for f in fields(row))
+
+
+@dataclass(kw_only=True)
+class TaskRow(Row):
+    contract_digest: str | None = None
+    engine: str | None = None
+    dag_id: str | None = None
+    dag_run_id: str | None = None
+    task_id: str | None = None
+    try_number: int | None = None
+
+
+@dataclass(kw_only=True)
+class Counts:
+    """What became of the rows read. Those from `rows_filtered` to `rows_unchanged` add up to `rows_read`."""
+
+    rows_read: int = 0
+    rows_filtered: int = 0
+    rows_already_loaded: int = 0
+    rows_deduplicated: int = 0
+    rows_quarantined: int = 0
+    rows_late_ignored: int = 0
+    rows_inserted: int = 0
+    rows_updated: int = 0
+    rows_deleted: int = 0
+    rows_unchanged: int = 0
+    rows_written: int = 0
+    rows_expired: int = 0
+    rows_deactivated: int = 0
+    rows_overwritten: int = 0
+
+
+@dataclass(kw_only=True)
+class RunRow(Counts, TaskRow):
+    table = "runs"
+
+    status: str
+    run_ts_utc: datetime = field(default_factory=now)
+    run_date: date = field(default_factory=lambda: now().date())
+    run_key: str | None = None
+    layer: str | None = None
+    mode: str | None = None
+    source_type: str | None = None
+    source_connector: str | None = None
+    source_system: str | None = None
+    source_name: str | None = None
+    source_table: str | None = None
+    source_path: str | None = None
+    source_options_json: str | None = None
+    source_read_json: str | None = None
+    watermark_column: str | None = None
+    watermark_previous: str | None = None
+    watermark_current: str | None = None
+    started_at_utc: datetime = field(default_factory=now)
+    finished_at_utc: datetime | None = None
+    duration_seconds: float | None = None
+    stage_durations_json: str | None = None
+    quality_status: str | None = None
+    table_incarnation: str | None = None
+    table_version_before: int | None = None
+    table_version_after: int | None = None
+    write_committed: bool = False
+    idempotency_key: str | None = None
+    skip_reason: str | None = None
+    error_message: str | None = None
+    framework_version: str | None = None
+    schema_digest: str | None = None
+    parent_run_id: str | None = None
+    run_group_id: str | None = None
+    master_job_id: str | None = None
+    master_run_id: str | None = None
+
+
+@dataclass(kw_only=True)
+class StepRow(TaskRow):
+    table = "steps"
+
+    step: str
+    status: str
+    summary: str
+    result_json: str
+    error_message: str | None = None
+    started_at_utc: datetime
+    finished_at_utc: datetime = field(default_factory=now)
+
+
+@dataclass(kw_only=True)
+class ErrorRow(Row):
+    table = "errors"
+
+    step: str
+    status: str = "FAILED"
+    error_type: str
+    error_message: str
+    stack_trace: str
+    error_ts_utc: datetime = field(default_factory=now)
+
+
+@dataclass(kw_only=True)
+class QualityRow(Row):
+    table = "quality"
+
+    rule_name: str
+    status: str
+    severity: str
+    failed_count: int
+    observed_value: float | None = None
+    message: str | None = None
+    checked_at_utc: datetime = field(default_factory=now)
+
+
+@dataclass(kw_only=True)
+class QuarantineRow(Row):
+    table = "quarantine"
+
+    rule_name: str
+    error_reason: str
+    record_payload: str
+    quarantined_at_utc: datetime
+    run_key: str | None
+    table_incarnation: str
+    row_fingerprint: str
+
+
+@dataclass(kw_only=True)
+class SchemaChangeRow(Row):
+    table = "schema_changes"
+
+    change_type: str
+    column_name: str
+    source_type: str | None = None
+    target_type: str | None = None
+    applied: bool
+    change_ts_utc: datetime = field(default_factory=now)
+
+
+@dataclass(kw_only=True)
+class StateRow(Row):
+    table = "state"
+
+    table_incarnation: str | None = None
+    sequence: int = 0
+    watermark_column: str | None = None
+    watermark_value: str | None = None
+    last_run_id: str
+    last_status: str
+    last_success_at_utc: datetime | None = None
+    updated_at_utc: datetime = field(default_factory=now)
+
+
+@dataclass(kw_only=True)
+class IntentRow(Row):
+    table = "intents"
+
+    intent_id: str
+    table_incarnation: str
+    sequence: int
+    intent_json: str
+    recorded_at_utc: datetime = field(default_factory=now)
+
+
+@dataclass(kw_only=True)
+class ContractRow(Row):
+    table = "contracts"
+
+    contract_digest: str
+    contract_json: str
+    recorded_at_utc: datetime = field(default_factory=now)
+
+
+@dataclass(kw_only=True)
+class SchemaRow(Row):
+    table = "schemas"
+
+    schema_digest: str
+    schema_json: str
+    recorded_at_utc: datetime = field(default_factory=now)
+
+
+@dataclass(kw_only=True)
+class AnnotationRow(Row):
+    table = "annotations"
+
+    annotation_scope: str
+    annotation_type: str
+    column_name: str | None
+    key: str
+    previous_value: str | None
+    value: str | None
+    action: str
+    status: str
+    error_message: str | None = None
+    applied_sql: str | None = None
+    annotation_ts_utc: datetime = field(default_factory=now)
+
+
+@dataclass(kw_only=True)
+class OperationsRow(Row):
+    table = "operations"
+
+    business_owner: str | None
+    technical_owner: str | None
+    steward: str | None
+    support_group: str | None
+    escalation_group: str | None
+    ownership_json: str
+    criticality: str | None
+    expected_frequency: str | None
+    freshness_sla_minutes: int | None
+    alert_on_failure: bool
+    alert_on_quality_fail: bool
+    runbook_url: str | None
+    tags_json: str
+    status: str = "RECORDED"
+    recorded_at_utc: datetime = field(default_factory=now)
+
+
+@dataclass(kw_only=True)
+class AccessRow(Row):
+    table = "access"
+
+    access_type: str
+    action: str
+    principal: str | None = None
+    privilege: str | None = None
+    column_name: str | None = None
+    function_name: str | None = None
+    previous_value: str | None = None
+    new_value: str | None = None
+    mode: str
+    status: str
+    drift_status: str | None = None
+    is_drift: bool = False
+    error_message: str | None = None
+    applied_sql: str | None = None
+    access_ts_utc: datetime = field(default_factory=now)
+    plan_digest: str | None = None
+    requested_by: str | None = None
+    approved_by: str | None = None
+    reason: str | None = None
+
+
+@dataclass(kw_only=True)
+class AppliedAccessRow(Row):
+    """All that this product had put in effect on a table, as of one apply."""
+
+    table = "access_applied"
+
+    items_json: str
+    plan_digest: str
+    applied_at_utc: datetime = field(default_factory=now)
+
+
+# `steps` comes last: once it exists, so do the others.
+ROW_TYPES: tuple[type[Row], ...] = (
+    RunRow,
+    ErrorRow,
+    QualityRow,
+    QuarantineRow,
+    SchemaChangeRow,
+    StateRow,
+    IntentRow,
+    ContractRow,
+    SchemaRow,
+    AnnotationRow,
+    OperationsRow,
+    AccessRow,
+    AppliedAccessRow,
+    StepRow,
+)

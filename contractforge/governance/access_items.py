@@ -1,0 +1,79 @@
+"""A table's access as a set of items: each privilege of each principal, the row filter, and each mask."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.names import TableName, split_name
+
+GRANT, ROW_FILTER, COLUMN_MASK = "grant", "row_filter", "column_mask"
+
+
+class Item(NamedTuple):
+    kind: str
+    principal: str = ""
+    privilege: str = ""
+    column: str = ""
+
+    def __str__(self) -> str:
+        if self.kind == GRANT:
+            return f"{self.privilege} to {self.principal}"
+        return f"mask on {self.column}" if self.kind == COLUMN_MASK else "row filter"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A protection's function, and the columns passed to it. A grant's setting is empty."""
+
+    function: TableName | None = None
+    columns: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.function}({', '.join(self.columns)})" if self.function else "granted"
+
+
+Settings = Mapping[Item, Setting]
+
+
+@dataclass(frozen=True)
+class AccessState:
+    """What is set on the table itself. Inherited grants and ownership are no part of it."""
+
+    items: Settings = field(default_factory=dict)
+    unseen: frozenset[str] = frozenset()
+    """The kinds of item that the caller may not see. They are unknown, not absent."""
+
+
+def desired_access(bundle: Bundle) -> dict[Item, Setting]:
+    if (access := bundle.access) is None:
+        return {}
+
+    def calling(function: str, columns: tuple[str, ...], own: str = "") -> Setting:
+        return Setting(bundle.real_name(split_name(function)), tuple(c.lower() for c in columns if c.lower() != own))
+
+    items = {Item(GRANT, g.principal, privilege): Setting() for g in access.grants for privilege in g.privileges}
+    items |= {Item(ROW_FILTER): calling(row_filter.function, row_filter.columns) for row_filter in access.row_filters}
+    for mask in access.column_masks:
+        items[Item(COLUMN_MASK, column=mask.column.lower())] = calling(
+            mask.function, mask.using_columns, mask.column.lower()
+        )
+    return items
+
+
+def settings_to_json(items: Settings) -> list[dict[str, Any]]:
+    return [
+        item._asdict() | {"function": str(items[item].function or ""), "columns": list(items[item].columns)}
+        for item in sorted(items)
+    ]
+
+
+def settings_from_json(listed: list[dict[str, Any]]) -> dict[Item, Setting]:
+    return {
+        Item(*(each[name] for name in Item._fields)): Setting(
+            TableName.parse(each["function"]) if each["function"] else None, tuple(each["columns"])
+        )
+        for each in listed
+    }

@@ -1,0 +1,138 @@
+"""Desired access against actual and last applied. The preview, the approval and the evidence all use this plan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from contractforge.contracts.access import ALL_PRIVILEGES
+from contractforge.contracts.bundle import digest_of
+from contractforge.contracts.names import TableName
+from contractforge.governance import statements
+from contractforge.governance.access_items import GRANT, AccessState, Item, Setting, Settings
+
+PLAN_FORMAT = 1
+
+
+class Standing(StrEnum):
+    IN_SYNC = "IN_SYNC"
+    MISSING = "MISSING"
+    CHANGED = "CHANGED"
+    UNMANAGED = "UNMANAGED"
+    UNKNOWN = "UNKNOWN"
+
+
+class Action(StrEnum):
+    """In the order of applying. A protection is dropped only after the revokes, so no leaver sees it lifted."""
+
+    SET = "set"
+    REVOKE = "revoke"
+    DROP = "drop"
+    GRANT = "grant"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Entry:
+    item: Item
+    standing: Standing
+    action: Action
+    actual: Setting | None
+    desired: Setting | None
+    is_drift: bool = False
+    """The catalog has moved from what was last applied. Without this, a change is merely pending."""
+
+    @property
+    def is_destructive(self) -> bool:
+        """It takes away a grant or a protection, which replacing one also does."""
+        return self.action in (Action.REVOKE, Action.DROP) or (self.action is Action.SET and self.actual is not None)
+
+    def sql(self, table: TableName) -> str | None:
+        item = self.item
+        if self.action in (Action.GRANT, Action.REVOKE):
+            statement = statements.grant if self.action is Action.GRANT else statements.revoke
+            return statement(table, item.principal, item.privilege)
+        if self.action is Action.SET and self.desired and self.desired.function:
+            return statements.protect(table, item.column or None, self.desired.function, self.desired.columns)
+        return statements.unprotect(table, item.column or None) if self.action is Action.DROP else None
+
+
+@dataclass(frozen=True)
+class AccessPlan:
+    table: TableName
+    contract_digest: str
+    entries: tuple[Entry, ...]
+
+    @property
+    def changes(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.action is not Action.NONE]
+
+    @cached_property
+    def _content(self) -> dict[str, Any]:
+        entries = [
+            {
+                **entry.item._asdict(),
+                "drift_status": entry.standing.value,
+                "action": entry.action.value,
+                "actual": str(entry.actual) if entry.actual else None,
+                "desired": str(entry.desired) if entry.desired else None,
+                "is_drift": entry.is_drift,
+                "destructive": entry.is_destructive,
+                "sql": entry.sql(self.table),
+            }
+            for entry in self.entries
+        ]
+        head = {"plan_format": PLAN_FORMAT, "target_table": str(self.table), "contract_digest": self.contract_digest}
+        return head | {"entries": entries}
+
+    @property
+    def digest(self) -> str:
+        """Moves when the contract or the catalog does."""
+        return digest_of(self._content)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"plan_digest": self.digest, **self._content}
+
+
+def _entry(
+    item: Item, desired: Setting | None, state: AccessState, applied: Setting | None, revoke_unmanaged: bool
+) -> Entry | None:
+    actual = state.items.get(item)
+    put, take = (Action.GRANT, Action.REVOKE) if item.kind == GRANT else (Action.SET, Action.DROP)
+    if item.kind in state.unseen:
+        return Entry(item, Standing.UNKNOWN, put if desired else take, None, desired)
+    if desired == actual:
+        return Entry(item, Standing.IN_SYNC, Action.NONE, actual, desired) if desired else None
+    moved = applied is not None and actual != applied
+    if desired:
+        return Entry(item, Standing.CHANGED if actual else Standing.MISSING, put, actual, desired, moved)
+    if applied == actual:
+        return Entry(item, Standing.CHANGED, take, actual, None)
+    return Entry(item, Standing.UNMANAGED, take if revoke_unmanaged else Action.NONE, actual, None, revoke_unmanaged)
+
+
+def plan_access(
+    table: TableName,
+    contract_digest: str,
+    desired: Settings,
+    actual: AccessState,
+    applied: Settings,
+    revoke_unmanaged: bool,
+) -> AccessPlan:
+    items = sorted({*desired, *actual.items, *applied})
+    entries = [
+        e for item in items if (e := _entry(item, desired.get(item), actual, applied.get(item), revoke_unmanaged))
+    ]
+    for kind in sorted(actual.unseen - {item.kind for item in items}):
+        entries.append(Entry(Item(kind), Standing.UNKNOWN, Action.NONE, None, None))
+    # Revoking ALL PRIVILEGES takes the principal's other grants with it, so those that are to stay are made again.
+    stripped = {e.item.principal for e in entries if e.action is Action.REVOKE and e.item.privilege == ALL_PRIVILEGES}
+    entries = [
+        replace(e, action=Action.GRANT) if e.action is Action.NONE and e.item.principal in stripped else e
+        for e in entries
+    ]
+    return AccessPlan(
+        table, contract_digest, tuple(sorted(entries, key=lambda entry: list(Action).index(entry.action)))
+    )

@@ -1,0 +1,36 @@
+"""An access plan as a diff for people."""
+
+from __future__ import annotations
+
+from contractforge.governance.access_plan import AccessPlan, Action, Entry, Standing
+
+
+def _sign(entry: Entry) -> str:
+    if entry.action is Action.NONE:
+        return "=" if entry.standing is Standing.IN_SYNC else "?"
+    if entry.action in (Action.REVOKE, Action.DROP):
+        return "-"
+    return "~" if entry.actual else "+"
+
+
+def _notes(entry: Entry) -> str:
+    notes = {Standing.UNMANAGED: ["unmanaged"], Standing.UNKNOWN: ["can't be seen"]}.get(entry.standing, [])
+    if entry.action is Action.GRANT and entry.actual:
+        notes.append("granted again, since revoking ALL PRIVILEGES removes it")
+    elif entry.action is not Action.NONE:
+        notes.append("drift" if entry.is_drift else "pending")
+    notes += ["DESTRUCTIVE"] * entry.is_destructive
+    return ", ".join(notes) or "in sync"
+
+
+def plan_text(plan: AccessPlan) -> str:
+    count = len(plan.changes)
+    lines = [f"{plan.table}: {count or 'no'} {'change' if count == 1 else 'changes'} (plan {plan.digest[:12]})"]
+    for entry in plan.entries:
+        settings = dict.fromkeys(
+            str(setting) for setting in (entry.actual, entry.desired) if setting and setting.function
+        )
+        lines.append(f"{_sign(entry)} {entry.item}{': ' * bool(settings)}{' -> '.join(settings)}  [{_notes(entry)}]")
+        if statement := entry.sql(plan.table):
+            lines.append(f"      {statement}")
+    return "\n".join(lines)

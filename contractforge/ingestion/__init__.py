@@ -1,0 +1,1 @@
+"""Transforms, quality, schema policy and write modes, each written once for every engine."""

@@ -1,0 +1,226 @@
+"""The names of the columns that a contract makes of its source's, and the check that those it mentions exist."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.documents import KeyPath
+from contractforge.contracts.fields import Finding
+from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion
+from contractforge.contracts.placeholders import parse_filled
+from contractforge.contracts.sources import Family
+from contractforge.errors import suggestion
+from contractforge.sql.dialect import parse_expression
+
+INTERNAL_PREFIX = "__cf_"
+_FORBIDDEN = re.compile(r"[ \t\r\n,;{}()=]+")
+_VOLATILE = re.compile(r"current_?(date|time|timestamp)|curdate|now|localtimestamp|rand|randn|random|uuid|shuffle")
+
+Mention = tuple[KeyPath, str]
+"""A column's name, and the key of the contract that gives it."""
+
+
+def storable(name: str) -> str:
+    return _FORBIDDEN.sub("_", name.strip())
+
+
+def columns_in(tree: exp.Expr) -> list[str]:
+    """The row's columns that an expression uses. In `a.b`, that is `a`."""
+    found = []
+    for column in tree.find_all(exp.Column):
+        name, scope = column.parts[0].name, column.find_ancestor(exp.Lambda)
+        is_parameter = scope is not None and name.lower() in (each.name.lower() for each in scope.expressions)
+        if not is_parameter and name.lower() not in ("current_date", "current_timestamp", "current_user"):
+            found.append(name)
+    return found
+
+
+def volatile_columns(ingestion: Ingestion) -> set[str]:
+    """In lower case, the columns derived from the clock or chance, directly or through another such column."""
+    volatile: set[str] = set()
+    for name, text in ingestion.transform.derive.items():
+        tree = parse_expression(text)
+        calls = [(f.name if isinstance(f, exp.Anonymous) else f.key, f) for f in tree.find_all(exp.Func)]
+        if volatile.intersection(map(str.lower, columns_in(tree))) or any(
+            _VOLATILE.fullmatch(called.lower()) or (called.lower() == "unix_timestamp" and not call.expressions)
+            for called, call in calls
+        ):
+            volatile.add(name.lower())
+        else:
+            volatile.discard(name.lower())
+    composites = ingestion.transform.composite_keys.items()
+    return volatile | {name.lower() for name, parts in composites if volatile.intersection(map(str.lower, parts))}
+
+
+def compared_columns(ingestion: Ingestion, supplied: Sequence[str]) -> list[str]:
+    """The columns in which a difference makes a row a changed row."""
+    hashed = bool(ingestion.mode.added_columns)
+    left_out = {name.lower() for name in ingestion.hash_exclude_columns} if hashed else set()
+    if listed := ingestion.listed_compared:
+        spelled = {name.lower(): name for name in supplied}
+        return [spelled.get(name.lower(), name) for name in listed if name.lower() not in left_out]
+    left_out |= {name.lower() for name in ingestion.keys} | (volatile_columns(ingestion) if hashed else set())
+    return [name for name in supplied if name.lower() not in left_out]
+
+
+def describe_comparison(ingestion: Ingestion) -> dict[str, object]:
+    """For a keyed mode, which columns identify a row and which are compared."""
+    if not ingestion.keys:
+        return {}
+    compared: object = compared_columns(ingestion, list(ingestion.columns))
+    if not ingestion.columns and not ingestion.listed_compared:
+        candidates = [*ingestion.keys, *ingestion.hash_exclude_columns, *sorted(volatile_columns(ingestion))]
+        compared = {"all_except": [name for name in candidates if name not in compared_columns(ingestion, candidates)]}
+    return {"identity_columns": list(ingestion.keys), "compared_columns": compared}
+
+
+@dataclass(frozen=True)
+class Naming:
+    renamed: dict[str, str]
+    """For each column kept from the source: its name in the target, and its name in the source."""
+    produced: list[str]
+    errors: list[Finding]
+    warnings: list[Finding]
+
+
+def absent(mentions: Iterable[Mention], names: Sequence[str], owner: str) -> Iterator[Finding]:
+    known = {name.lower() for name in names}
+    for path, name in mentions:
+        if name.lower() not in known:
+            subject = "such column" if path[-1] == name else f"column '{name}'"
+            yield path, f"{owner} has no {subject}.{suggestion(name, names)}"
+
+
+def _listed(path: KeyPath, names: Iterable[str]) -> list[Mention]:
+    return [([*path, index], name) for index, name in enumerate(names)]
+
+
+def _keyed(path: KeyPath, names: Iterable[str]) -> list[Mention]:
+    return [([*path, name], name) for name in names]
+
+
+def _used(path: KeyPath, text: str | None) -> list[Mention]:
+    return [(path, name) for name in columns_in(parse_filled(text, parse_expression))] if text else []
+
+
+def name_columns(ingestion: Ingestion, source: Sequence[str]) -> Naming:
+    """Follow the names through select, rename and the transforms."""
+    errors = list(absent(_listed(["select_columns"], ingestion.select_columns), source, "the source"))
+    spelled = {name.lower(): name for name in source}
+    kept = [spelled.get(name.lower(), name) for name in ingestion.select_columns] or list(source)
+    owner = "select_columns" if ingestion.select_columns else "the source"
+    errors += absent(_keyed(["column_mapping"], ingestion.column_mapping), kept, owner)
+    renamed, warnings = _rename(ingestion, kept, errors)
+
+    transform, names = ingestion.transform, list(renamed)
+    stage = "at this point the row"
+    errors += absent(_keyed(["transform", "cast"], transform.cast), names, stage)
+    errors += absent(_keyed(["transform", "standardize"], transform.standardize), names, stage)
+    for name, text in transform.derive.items():
+        errors += absent(_used(["transform", "derive", name], text), names, stage)
+        _add(name, ["transform", "derive", name], names, errors)
+    errors += absent(_used(["filter_expression"], ingestion.filter_expression), names, stage)
+    for name, parts in transform.composite_keys.items():
+        errors += absent(_listed(["transform", "composite_keys", name], parts), names, stage)
+        _add(name, ["transform", "composite_keys", name], names, errors)
+    return Naming(renamed, names, errors, warnings)
+
+
+def _add(name: str, path: KeyPath, names: list[str], errors: list[Finding]) -> None:
+    if storable(name) != name:
+        errors.append((path, f"Delta can't store this name; call it '{storable(name)}'"))
+    if name.lower() not in map(str.lower, names):
+        names.append(name)
+
+
+def _rename(ingestion: Ingestion, kept: list[str], errors: list[Finding]) -> tuple[dict[str, str], list[Finding]]:
+    mapping = {old.lower(): new for old, new in ingestion.column_mapping.items()}
+    reserved = (*RESERVED_COLUMNS, *ingestion.mode.added_columns)
+    from_warehouse = ingestion.source.family in (Family.TABLE, Family.SQL)
+    renamed: dict[str, str] = {}
+    taken: dict[str, str] = {}
+    warnings: list[Finding] = []
+    for old in kept:
+        wanted = mapping.get(old.lower(), old)
+        new = storable(wanted)
+        if new.lower() in reserved or new.lower().startswith(INTERNAL_PREFIX) or not new:
+            # An upstream table's own bookkeeping is no data of this one.
+            if not (from_warehouse and new.lower() in (*RESERVED_COLUMNS, "row_hash")):
+                errors.append((["source"], f"the column name '{new}' is reserved; rename it in column_mapping"))
+        elif new.lower() in taken:
+            errors.append((["column_mapping"], f"'{taken[new.lower()]}' and '{old}' would both be named '{new}'"))
+        else:
+            renamed[new], taken[new.lower()] = old, old
+            if new != wanted:
+                warnings.append((["source"], f"the column '{wanted}' is stored as '{new}', a name that Delta allows"))
+    return renamed, warnings
+
+
+def source_mentions(ingestion: Ingestion) -> list[Mention]:
+    """The columns that select, rename and the transforms need, less those that they make themselves."""
+    transform = ingestion.transform
+    found = _keyed(["transform", "cast"], transform.cast) + _keyed(["transform", "standardize"], transform.standardize)
+    found += _used(["filter_expression"], ingestion.filter_expression)
+    for name, text in transform.derive.items():
+        found += _used(["transform", "derive", name], text)
+    made = {name.lower() for name in (*ingestion.column_mapping.values(), *transform.derive)}
+    first = _listed(["select_columns"], ingestion.select_columns) + _keyed(["column_mapping"], ingestion.column_mapping)
+    return first + [(path, name) for path, name in found if name.lower() not in made]
+
+
+def row_mentions(ingestion: Ingestion) -> list[Mention]:
+    """The columns that keys and rules need in the rows of each run."""
+    rules, found = ingestion.quality_rules, _keyed(["columns"], ingestion.columns)
+    for key in ("merge_keys", "hash_keys", "hash_exclude_columns", "scd2_change_columns", "watermark_columns", "grain"):
+        found += _listed([key], getattr(ingestion, key))
+    for key in ("scd2_effective_from_column", "scd2_sequence_by"):
+        found += [([key], name)] if (name := getattr(ingestion, key)) else []
+    found += _used(["scd2_apply_as_deletes"], ingestion.scd2_apply_as_deletes)
+    if deduplicate := ingestion.transform.deduplicate:
+        found += _listed(["transform", "deduplicate", "keys"], deduplicate.keys)
+        for ordering in deduplicate.order_by:
+            found += [(["transform", "deduplicate", "order_by"], name) for name in columns_in(ordering.term())]
+    for key in ("required_columns", "unique_key", "not_null"):
+        found += _listed(["quality_rules", key], getattr(rules, key))
+    for key in ("accepted_values", "max_null_ratio"):
+        found += _keyed(["quality_rules", key], getattr(rules, key))
+    for index, rule in enumerate(rules.expressions):
+        found += _used(["quality_rules", "expressions", index, "expression"], rule.expression)
+    excludable = {*RESERVED_COLUMNS, *ingestion.mode.added_columns}
+    return [
+        (path, name)
+        for path, name in found
+        if not (path[0] in ("hash_exclude_columns", "columns") and name.lower() in excludable)
+    ]
+
+
+def table_mentions(bundle: Bundle) -> list[Mention]:
+    """The columns that annotations and access need in the table."""
+    found = _keyed(["annotations", "columns"], bundle.annotations.columns) if bundle.annotations else []
+    if access := bundle.access:
+        for index, row_filter in enumerate(access.row_filters):
+            found += _listed(["access", "row_filters", index, "columns"], row_filter.columns)
+        for index, mask in enumerate(access.column_masks):
+            found.append((["access", "column_masks", index, "column"], mask.column))
+            found += _listed(["access", "column_masks", index, "using_columns"], mask.using_columns)
+        for index, test in enumerate(access.expect):
+            found += _listed(["access", "expect", index, "masked"], test.masked)
+            found += _listed(["access", "expect", index, "unmasked"], test.unmasked)
+            found += _used(["access", "expect", index, "rows"], test.rows)
+    return found
+
+
+def column_errors(bundle: Bundle, produced: Sequence[str], existing: Sequence[str] = ()) -> list[Finding]:
+    """`existing` are the table's columns now. Those that a run doesn't supply stay, with their governance."""
+    ingestion, target = bundle.ingestion, str(bundle.target)
+    errors = list(absent(row_mentions(ingestion), produced, target))
+    errors += absent(table_mentions(bundle), [*produced, *ingestion.mode.added_columns, *existing], target)
+    declared = {name.lower() for name in ingestion.columns}
+    if declared and (extra := [name for name in produced if name.lower() not in declared]):
+        errors.append((["columns"], f"the rows also have {', '.join(extra)}; declare that here, or use select_columns"))
+    return errors

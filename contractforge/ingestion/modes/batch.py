@@ -1,0 +1,76 @@
+"""What every write mode is given, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlglot import exp
+
+from contractforge.contracts.ingestion import Ingestion
+from contractforge.engines.base import Engine, Relation, Write
+from contractforge.evidence.rows import Counts
+from contractforge.ingestion.columns import compared_columns
+from contractforge.sql import build
+from contractforge.sql.types import Schema
+
+
+@dataclass(frozen=True)
+class Change:
+    write: Write | None
+    counts: Counts
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Batch:
+    engine: Engine
+    ingestion: Ingestion
+    rows: Relation
+    """The accepted rows: the columns that the source supplies, under the table's names and types."""
+    count: int
+    table: Schema
+    current: Relation | None
+    """The table's rows, with null in the columns that this run adds. None for a table that doesn't exist yet."""
+    run_id: str
+    run_time: datetime
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(self.table[key].name for key in self.ingestion.keys)
+
+    @property
+    def compared(self) -> list[str]:
+        return compared_columns(self.ingestion, [name for name in self.table.names if name in self.rows.schema])
+
+    def same_key(self, left: str, right: str) -> exp.Expr:
+        return build.all_of(build.equals(build.column(key, left), build.column(key, right)) for key in self.keys)
+
+    def differs(self, left: str, right: str) -> exp.Expr:
+        return build.any_of(
+            build.differs(build.column(name, left), build.column(name, right), self.table[name].type)
+            for name in self.compared
+        )
+
+    def row_hash(self) -> exp.Expr:
+        texts = [
+            build.call("coalesce", build.as_text(build.column(n), self.table[n].type), "\0") for n in self.compared
+        ]
+        return build.call("sha2", build.call("concat_ws", "\x1f", *texts), 256)
+
+    def fresh_values(self) -> dict[str, exp.Expr]:
+        """What a new or changed row gets: the supplied columns, and those of the technical ones that the table has."""
+        technical = {"ingestion_ts_utc": build.literal(self.run_time), "__run_id": build.literal(self.run_id)}
+        technical |= {"row_hash": self.row_hash()} if self.ingestion.mode.added_columns else {}
+        present = {self.table[name].name: value for name, value in technical.items() if name in self.table}
+        return build.columns(self.rows.schema.names) | present
+
+    def as_table(self, values: Mapping[str, exp.Expr], origin: str, where: exp.Expr | None = None) -> exp.Select:
+        """A query with exactly the table's columns, null where `values` has none."""
+        outputs = {c.name: build.cast(values.get(c.name, exp.Null()), c.type) for c in self.table}
+        return build.select(outputs, origin, where=where)
+
+    def count_where(self, rows: Relation, conditions: Sequence[exp.Expr]) -> list[int]:
+        counts = {f"n{index}": build.count_where(condition) for index, condition in enumerate(conditions)}
+        return list(self.engine.fetch(build.select(counts, rows.name))[0].values())

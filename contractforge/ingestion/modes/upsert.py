@@ -1,0 +1,48 @@
+"""upsert and hash_diff_upsert."""
+
+from __future__ import annotations
+
+from contractforge.engines.base import Append, Merge, Relation
+from contractforge.errors import SchemaError
+from contractforge.evidence.rows import Counts
+from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.modes.batch import Batch, Change
+from contractforge.ingestion.modes.plain import append
+from contractforge.ingestion.quality import count_duplicates
+from contractforge.sql import build
+
+_IS_NEW = f"{INTERNAL_PREFIX}is_new"
+
+
+def require_one_row_a_key(batch: Batch, current: Relation) -> None:
+    present = build.all_of(build.negate(build.is_null(build.column(key))) for key in batch.keys)
+    repeated, _ = count_duplicates(batch.engine, build.select(build.columns(batch.keys), current.name, where=present))
+    if repeated:
+        raise SchemaError(
+            f"the table already holds several rows for {repeated:,} of its keys ({', '.join(batch.keys)}); "
+            "keep one row a key first, as 'Adopting a table' in the docs shows"
+        )
+
+
+def upsert(batch: Batch) -> Change:
+    """The engine finds the rows that differ, and only those are merged: a MERGE that compares is far slower."""
+    if batch.current is None or not batch.count:
+        return append(batch)
+    require_one_row_a_key(batch, batch.current)
+    is_new = build.is_null(build.column(batch.keys[0], "t"))
+    outputs = build.columns(batch.rows.schema.names, "s") | {_IS_NEW: is_new}
+    differing = build.select(outputs, batch.rows.name, alias="s", where=build.any_of([is_new, batch.differs("s", "t")]))
+    changed = batch.engine.materialize(
+        build.join(differing, batch.current.name, "t", batch.same_key("s", "t"), side="LEFT")
+    )
+
+    inserted, updated = batch.count_where(changed, [build.column(_IS_NEW), build.negate(build.column(_IS_NEW))])
+    counts = Counts(rows_inserted=inserted, rows_updated=updated, rows_unchanged=batch.count - inserted - updated)
+    if not inserted + updated:
+        return Change(None, counts)
+    values = batch.fresh_values()
+    rows = batch.engine.define(batch.as_table(values, changed.name))
+    write = (
+        Merge(rows, batch.keys, tuple(name for name in values if name not in batch.keys)) if updated else Append(rows)
+    )
+    return Change(write, counts)

@@ -1,0 +1,159 @@
+"""Select, rename, cast, standardize, derive, filter and composite keys, as a chain of queries."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.documents import KeyPath
+from contractforge.contracts.placeholders import Resolve, parse_filled
+from contractforge.contracts.transforms import Standardize
+from contractforge.engines.base import Engine, Planner, Relation
+from contractforge.errors import ContractError, DataError, SqlError
+from contractforge.ingestion.columns import INTERNAL_PREFIX, Naming
+from contractforge.sql import build
+from contractforge.sql.dialect import parse_expression
+from contractforge.sql.types import BOOLEAN, STRING, VOID, Schema, parse_type
+
+KEPT = f"{INTERNAL_PREFIX}kept"
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A column's new value, and the key of the contract that asks for it."""
+
+    path: KeyPath
+    value: exp.Expr
+
+
+class Pipeline:
+    """Rows that gain columns step by step. It remembers the steps, so that a failure can name its cause."""
+
+    def __init__(self, bundle: Bundle, planner: Planner, rows: Relation) -> None:
+        self.bundle = bundle
+        self.rows = rows
+        self._planner = planner
+        self._steps: list[tuple[Relation, Computed]] = []
+
+    @property
+    def data(self) -> Schema:
+        """The columns that are to be stored."""
+        return Schema.of(column for column in self.rows.schema if not column.name.startswith(INTERNAL_PREFIX))
+
+    def refusal(self, path: KeyPath, message: str) -> ContractError:
+        return ContractError(self.bundle.problems([(path, message)]))
+
+    def compute(self, columns: Mapping[str, Computed]) -> None:
+        if not columns:
+            return
+        before, outputs = self.rows, build.columns(self.rows.schema.names)
+        for name, computed in columns.items():
+            outputs[before.schema[name].name if name in before.schema else name] = computed.value
+        try:
+            self.rows = self._planner.define(build.select(outputs, before.name))
+        except SqlError:
+            findings = []
+            for computed in columns.values():
+                try:
+                    self._planner.define(
+                        build.select(
+                            {"value": computed.value, "row": build.column(before.schema.names[0])}, before.name
+                        )
+                    )
+                except SqlError as error:
+                    findings.append((computed.path, str(error)))
+            if findings:
+                raise ContractError(self.bundle.problems(findings)) from None
+            raise
+        self._steps += [(before, computed) for computed in columns.values()]
+
+    def compute_conditions(self, conditions: Mapping[str, Computed]) -> None:
+        self.compute(conditions)
+        for name, computed in conditions.items():
+            if (found := self.rows.schema[name].type) not in (BOOLEAN, VOID):
+                raise self.refusal(computed.path, f"expected a condition, but this gives {found}")
+
+    def find_fault(self, engine: Engine) -> None:
+        """Once computing the rows has failed, raise an error that names the first step which fails."""
+        for rows, computed in self._steps:
+            values = build.select({"value": computed.value}, rows.name)
+            try:
+                engine.fetch(build.select({"n": build.call("count", build.column("value"))}, values))
+            except DataError as error:
+                cause = (
+                    f"a value is not a valid {parse_type(self.bundle.ingestion.transform.cast[str(computed.path[2])])}"
+                    if list(computed.path[:2]) == ["transform", "cast"]
+                    else str(error)
+                )
+                hint = (
+                    "To set such rows aside, derive the column with try_cast or another try_ function, and add a rule."
+                )
+                raise DataError(
+                    str(self.bundle.locator.problem(computed.path, f"{cause.rstrip('.')}. {hint}"))
+                ) from None
+
+
+def transform(bundle: Bundle, planner: Planner, source: Relation, naming: Naming, resolve: Resolve) -> Pipeline:
+    """Rows that the filter drops stay, with `KEPT` not true, so that one pass over the source counts them."""
+    renamed = {new: build.column(old) for new, old in naming.renamed.items()}
+    pipeline = Pipeline(bundle, planner, planner.define(build.select(renamed, source.name)))
+    _cast(pipeline)
+    _standardize(pipeline)
+    _derive(pipeline)
+    apply_filter(pipeline, resolve)
+    _composite_keys(pipeline)
+    _type_the_nulls(pipeline)
+    return pipeline
+
+
+def _cast(pipeline: Pipeline) -> None:
+    pipeline.compute(
+        {
+            name: Computed(["transform", "cast", name], build.cast(build.column(name), parse_type(to)))
+            for name, to in pipeline.bundle.ingestion.transform.cast.items()
+        }
+    )
+
+
+def _standardize(pipeline: Pipeline) -> None:
+    computed = {}
+    for name, flags in pipeline.bundle.ingestion.transform.standardize.items():
+        path = ["transform", "standardize", name]
+        if (found := pipeline.rows.schema[name].type).is_nested:
+            raise pipeline.refusal(path, f"applies to text, and this column is {found}")
+        computed[name] = Computed(path, _standardized(build.cast(build.column(name), STRING), flags))
+    pipeline.compute(computed)
+
+
+def _standardized(text: exp.Expr, flags: Standardize) -> exp.Expr:
+    if flags.normalize_whitespace:
+        text = build.call("regexp_replace", text, "[ \t\r\n\f\u00a0]+", " ")
+    for function, wanted in (("trim", flags.trim), ("lower", flags.lower), ("upper", flags.upper)):
+        text = build.call(function, text) if wanted else text
+    return build.call("nullif", text, "") if flags.empty_as_null else text
+
+
+def _derive(pipeline: Pipeline) -> None:
+    for name, text in pipeline.bundle.ingestion.transform.derive.items():
+        pipeline.compute({name: Computed(["transform", "derive", name], parse_expression(text))})
+
+
+def apply_filter(pipeline: Pipeline, resolve: Resolve) -> None:
+    condition = parse_filled(pipeline.bundle.ingestion.filter_expression or "true", parse_expression, resolve)
+    pipeline.compute_conditions({KEPT: Computed(["filter_expression"], condition)})
+
+
+def _composite_keys(pipeline: Pipeline) -> None:
+    for name, parts in pipeline.bundle.ingestion.transform.composite_keys.items():
+        texts = [build.as_text(build.column(part), pipeline.rows.schema[part].type) for part in parts]
+        joined = build.call("concat_ws", "|", *(build.call("coalesce", text, "") for text in texts))
+        pipeline.compute({name: Computed(["transform", "composite_keys", name], joined)})
+
+
+def _type_the_nulls(pipeline: Pipeline) -> None:
+    """Delta has no type for a bare NULL."""
+    untyped = [column.name for column in pipeline.data if column.type == VOID]
+    pipeline.compute({name: Computed(["source"], build.cast(build.column(name), STRING)) for name in untyped})

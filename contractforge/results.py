@@ -1,0 +1,110 @@
+"""What the steps return: small, typed, free of the data's values, and ready for JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from datetime import date
+from typing import Any
+
+from contractforge.evidence.rows import RunRow
+from contractforge.governance.access_plan import AccessPlan
+
+RESULT_VERSION = 1
+
+
+@dataclass(kw_only=True)
+class StepResult(Mapping[str, Any]):
+    """Reads both ways: `result.status` and `result["status"]`."""
+
+    result_version: int = RESULT_VERSION
+    step: str
+    status: str
+    bundle: str | None
+    target_table: str
+    run_id: str
+    contract_digest: str | None
+    warnings: list[str] = field(default_factory=list)
+    error_type: str | None = None
+    error_message: str | None = None
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self.__dataclass_fields__ or key == "table":
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __iter__(self) -> Iterator[str]:
+        return (each.name for each in fields(self))
+
+    def __len__(self) -> int:
+        return len(fields(self))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            key: value.isoformat() if isinstance(value, date) else value for key, value in self.items() if key != "plan"
+        }
+
+    def summary(self) -> str:
+        """What happened, in a line."""
+        return ""
+
+
+@dataclass(kw_only=True)
+class ValidationResult(StepResult):
+    step: str = "validate"
+    column_count: int | None = None
+    unchecked: list[str] = field(default_factory=list)
+    """What can't be known until the source is read. It is checked then, before any write."""
+
+    def summary(self) -> str:
+        columns = "columns not known yet" if self.column_count is None else f"{self.column_count} columns"
+        return columns + (f", {len(self.unchecked)} left to check at the load" if self.unchecked else "")
+
+
+@dataclass(kw_only=True)
+class IngestResult(StepResult, RunRow):
+    """Has every column of `ctrl_ingestion_runs`."""
+
+    step: str = "ingest"
+
+    def summary(self) -> str:
+        if self.skip_reason:
+            return self.skip_reason
+        counts = {key.removeprefix("rows_"): self[key] for key in self if key.startswith("rows_")}
+        shown = [
+            f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n and name not in ("read", "written")
+        ]
+        return f"{self.rows_read:,} read" + (f": {', '.join(shown)}" if shown else "")
+
+
+@dataclass(kw_only=True)
+class AnnotationResult(StepResult):
+    step: str = "annotate"
+    applied: int = 0
+    unchanged: int = 0
+    failed: int = 0
+    ignored: int = 0
+    operations_recorded: bool = False
+
+    def summary(self) -> str:
+        parts = [f"{self[name]} {name}" for name in ("applied", "unchanged", "failed", "ignored") if self[name]]
+        return ", ".join(parts + ["operations recorded"] * self.operations_recorded) or "nothing to annotate"
+
+
+@dataclass(kw_only=True)
+class AccessResult(StepResult):
+    step: str = "validate_access"
+    mode: str | None = None
+    plan_digest: str | None = None
+    in_sync: int = 0
+    pending: int = 0
+    drifted: int = 0
+    unmanaged: int = 0
+    unknown: int = 0
+    plan: AccessPlan | None = field(default=None, repr=False)
+
+    def summary(self) -> str:
+        if self.mode in (None, "ignore"):
+            return "ignored" if self.mode else "no access contract"
+        names = ("in_sync", "pending", "drifted", "unmanaged", "unknown")
+        return ", ".join(f"{self[name]} {name.replace('_', ' ')}" for name in names if self[name]) or "nothing to check"

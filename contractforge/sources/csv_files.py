@@ -1,0 +1,110 @@
+"""CSV files as text columns, matched by the names in their headers."""
+
+from __future__ import annotations
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from contractforge.contracts.file_options import FileOptions
+from contractforge.engines.base import Engine, Relation
+from contractforge.errors import DataError, suggestion
+from contractforge.sources.text_files import open_text
+from contractforge.sql import build
+from contractforge.sql.types import STRING, Schema
+
+_SEPARATORS = (",", ";", "\t", "|")
+
+
+def _records(file: Path, options: FileOptions) -> Iterator[tuple[int, list[str]]]:
+    """Each record with the line that it starts on."""
+    escape = None if options.escape in (None, options.quote) else options.escape
+    csv.field_size_limit(2**31 - 1)
+    with open_text(file, options) as text:
+        reader = csv.reader(text, delimiter=options.sep, quotechar=options.quote, escapechar=escape, strict=True)
+        line = 1 + options.skipRows
+        try:
+            for record in reader:
+                if record:
+                    yield line, record
+                line = reader.line_num + 1 + options.skipRows
+        except csv.Error:
+            _check_separator(file, line, options)
+            raise DataError(f"{file.name}:{line}: a quote is not closed, or text follows a closing quote") from None
+
+
+def _check_separator(file: Path, line: int, options: FileOptions) -> None:
+    with open_text(file, options) as text:
+        first = next((each for each in text if each.strip()), "")
+    other = max(_SEPARATORS, key=first.count)
+    if (
+        options.sep not in first
+        and other in first
+        and first.strip().strip(options.quote).count(options.quote) + (not first.startswith(options.quote))
+    ):
+        raise DataError(f"{file.name}:{line}: fields are separated by {other!r}, not {options.sep!r}; set options.sep")
+
+
+def column_names(file: Path, options: FileOptions) -> list[str]:
+    """From the header, or `_c0`, `_c1`... without one. An empty file has none."""
+    line, first = next(_records(file, options), (0, []))
+    if len(first) == 1 and "sep" not in options.model_fields_set:
+        _check_separator(file, line, options)
+    names = [name.strip() or f"_c{i}" if options.header else f"_c{i}" for i, name in enumerate(first)]
+    folded = [name.lower() for name in names]
+    if repeated := next((i for i, name in enumerate(folded) if name in folded[:i]), None):
+        first_at = folded.index(folded[repeated]) + 1
+        raise DataError(f"{file.name}:{line}: columns {first_at} and {repeated + 1} of the header have the same name")
+    return names
+
+
+def find_fault(files: Sequence[Path], options: FileOptions) -> None:
+    """Raise for the first malformed line. Engines report one without its place, or with its values."""
+    for file in files:
+        width = None
+        for index, (line, record) in enumerate(_records(file, options)):
+            width = width or len(record)
+            if len(record) != width:
+                hint = "; if a title stands above the header, set options.skipRows" if index == 1 and width == 1 else ""
+                raise DataError(f"{file.name}:{line}: expected {width} fields, found {len(record)}{hint}")
+
+
+def read_text_columns(
+    engine: Engine, files: Sequence[Path], options: FileOptions, declared: Schema | None
+) -> Relation | None:
+    """None if the files hold nothing, not even a header."""
+    by_layout: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    for file in files:
+        if names := column_names(file, options):
+            by_layout[tuple(_named_as_declared(file, names, options, declared))].append(file)
+    spelled = {name.lower(): name for layout in reversed(by_layout) for name in layout}
+    order = dict.fromkeys(name.lower() for layout in by_layout for name in layout)
+    wanted = declared.names if declared else [spelled[name] for name in order]
+    parts = []
+    for layout, group in by_layout.items():
+        if len(layout) == 1 or (not options.header and len(by_layout) > 1):
+            find_fault(group, options)
+        if not options.header and len(by_layout) > 1:
+            raise DataError(f"{group[0].name} has {len(layout)} columns, others differ, and none has a header")
+        text = engine.read_csv(group, [f"c{index}" for index in range(len(layout))], options)
+        values = {name.lower(): build.column(f"c{index}") for index, name in enumerate(layout)}
+        absent = build.cast(build.literal(None), STRING)
+        outputs = {name: build.call("nullif", values.get(name.lower(), absent), options.nullValue) for name in wanted}
+        parts.append(build.select(outputs, text.name))
+    return engine.define(build.union_all(*parts)) if parts else None
+
+
+def _named_as_declared(file: Path, names: list[str], options: FileOptions, declared: Schema | None) -> list[str]:
+    if declared is None:
+        return names
+    if not options.header:
+        if len(names) != len(declared.names):
+            raise DataError(f"{file.name} has {len(names)} columns, and read.schema lists {len(declared.names)}")
+        return declared.names
+    for name in declared.names:
+        if name.lower() not in map(str.lower, names):
+            raise DataError(
+                f"{file.name}: the header lacks '{name}', which read.schema lists.{suggestion(name, names)}"
+            )
+    return names

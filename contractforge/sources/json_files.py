@@ -1,0 +1,54 @@
+"""JSON files, one record to a line or all in one array."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from contractforge.contracts.file_options import FileOptions
+from contractforge.errors import DataError
+from contractforge.sources.text_files import open_text
+from contractforge.sql.types import STRING, Column, Kind, Schema, SqlType
+
+
+def is_one_document(file: Path, options: FileOptions) -> bool:
+    """Whether a record spans lines. The file is asked, since a wrong `multiLine` makes Spark lose rows silently."""
+    with open_text(file, options) as text:
+        first = next((line.strip() for line in text if line.strip()), "{}")
+    return first.startswith("[") or first.count("{") > first.count("}")
+
+
+def find_fault(files: Sequence[Path], options: FileOptions) -> None:
+    """Raise for the first malformed record. Engines report one without its place, or with its values."""
+    for file in files:
+        whole = is_one_document(file, options)
+        with open_text(file, options) as text:
+            for number, record in enumerate([text.read()] if whole else text):
+                try:
+                    parsed = json.loads(record.rstrip() or "{}")
+                except json.JSONDecodeError as error:
+                    raise DataError(f"{file.name}:{number + error.lineno}: not valid JSON: {error.msg}") from None
+                if not all(isinstance(item, dict) for item in (parsed if isinstance(parsed, list) else [parsed])):
+                    raise DataError(f"{file.name}:{number + 1}: expected JSON objects, one to a line or in one array")
+
+
+def _text_leaves(sql_type: SqlType, path: str) -> SqlType:
+    if sql_type.kind is Kind.STRUCT:
+        _check_names(sql_type.names, f"{path}.")
+    items = tuple(_text_leaves(item, path) for item in sql_type.items)
+    return replace(sql_type, items=items) if sql_type.is_nested else STRING
+
+
+def _check_names(names: Sequence[str], prefix: str = "") -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if seen.setdefault(name.lower(), name) != name:
+            raise DataError(f"the JSON keys {prefix}{seen[name.lower()]} and {prefix}{name} differ only in letter case")
+
+
+def with_text_leaves(schema: Schema) -> Schema:
+    """Values are read as text and cast afterwards, because a JSON reader would round 1.5 into an integer column."""
+    _check_names(schema.names)
+    return Schema.of(Column(column.name, _text_leaves(column.type, column.name)) for column in schema)

@@ -1,0 +1,101 @@
+"""From the text in a file to typed values: inferring a column's type, and converting to it."""
+
+from __future__ import annotations
+
+import re
+from enum import IntFlag, auto
+
+from sqlglot import exp
+
+from contractforge.contracts.file_options import FileOptions
+from contractforge.engines.base import Engine, Relation
+from contractforge.sql import build, types
+from contractforge.sql.types import Column, Kind, Schema, SqlType
+
+
+class _Looks(IntFlag):
+    INT = auto()
+    EXACT_AS_DOUBLE = auto()
+    BIGINT = auto()
+    LONG_INTEGER = auto()
+    FRACTION = auto()
+    BOOLEAN = auto()
+    DATE = auto()
+    TIMESTAMP = auto()
+    TEXT = auto()
+
+
+_SMALL = _Looks.INT | _Looks.EXACT_AS_DOUBLE
+_NARROWEST_FIRST = (
+    (_Looks.INT, types.INT),
+    (_SMALL | _Looks.BIGINT, types.BIGINT),
+    (_SMALL | _Looks.BIGINT | _Looks.LONG_INTEGER, types.decimal(38, 0)),
+    (_SMALL | _Looks.FRACTION, types.DOUBLE),
+    (_Looks.BOOLEAN, types.BOOLEAN),
+    (_Looks.DATE, types.DATE),
+    (_Looks.DATE | _Looks.TIMESTAMP, types.TIMESTAMP),
+)
+_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_TIME = r"[T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6}0*)?)?(Z|[-+][0-9]{2}(:?[0-9]{2})?)?"
+
+
+def _matches(text: exp.Expr, pattern: str) -> exp.Expr:
+    return build.operator(exp.RegexpLike, text, f"^({pattern})$")
+
+
+def _converts(text: exp.Expr, to: SqlType, pattern: str, time_format: str | None = None) -> exp.Expr:
+    if time_format:
+        return build.negate(build.is_null(build.call("try_to_timestamp", text, time_format)))
+    return build.case((_matches(text, pattern), build.negate(build.is_null(build.try_cast(text, to)))), otherwise=False)
+
+
+def _looks(text: exp.Expr, options: FileOptions) -> exp.Expr:
+    """A number with a leading zero or a plus sign is a code, and one with more digits than a double holds is text."""
+    point = re.escape(options.decimalSeparator)
+    fraction = rf"-?((0|[1-9][0-9]*)?{point}[0-9]+([eE][-+]?[0-9]{{1,2}})?|[1-9][eE][-+][0-9]{{1,2}})"
+    digits = build.call("regexp_replace", text, rf"^[-0{point}]+|0*([eE].*)?$|{point}", "")
+    whole = build.case(
+        (_converts(text, types.INT, ".{1,11}"), _Looks.INT.value),
+        (_matches(text, "-?[0-9]{1,15}"), _Looks.EXACT_AS_DOUBLE.value),
+        (_converts(text, types.BIGINT, ".{1,20}"), _Looks.BIGINT.value),
+        otherwise=_Looks.LONG_INTEGER.value,
+    )
+    as_date = (_converts(text, types.DATE, _DAY, options.dateFormat), _Looks.DATE.value)
+    as_time = (_converts(text, types.TIMESTAMP, _DAY + _TIME, options.timestampFormat), _Looks.TIMESTAMP.value)
+    exact = build.case(
+        (build.operator(exp.LTE, build.call("length", digits), 17), _Looks.FRACTION.value), otherwise=_Looks.TEXT.value
+    )
+    return build.case(
+        (build.is_null(text), 0),
+        *([as_time] if options.timestampFormat else []),
+        *([as_date] if options.dateFormat else []),
+        (_matches(text, "0|-?[1-9][0-9]{0,37}"), whole),
+        (_matches(text, fraction), exact),
+        (_matches(build.call("lower", text), "true|false"), _Looks.BOOLEAN.value),
+        *([] if options.dateFormat else [as_date]),
+        *([] if options.timestampFormat else [as_time]),
+        otherwise=_Looks.TEXT.value,
+    )
+
+
+def infer_schema(engine: Engine, text: Relation, options: FileOptions) -> Schema:
+    """The narrowest type that holds every value of each column. All rows count, not a sample."""
+    looks = {name: _looks(build.call("trim", build.column(name)), options) for name in text.schema.names}
+    totals = {name: build.call("sum", exp.Distinct(expressions=[build.column(name)])) for name in looks}
+    [seen] = engine.fetch(build.select(totals, build.select(looks, text.name)))
+    return Schema.of(Column(name, _narrowest(int(seen[name] or 0))) for name in looks)
+
+
+def _narrowest(seen: int) -> SqlType:
+    return next((found for allowed, found in _NARROWEST_FIRST if seen and not seen & ~int(allowed)), types.STRING)
+
+
+def converted(text: exp.Expr, to: SqlType, options: FileOptions) -> exp.Expr:
+    time_format = {Kind.DATE: options.dateFormat, Kind.TIMESTAMP: options.timestampFormat}
+    time_format[Kind.TIMESTAMP_NTZ] = options.timestampFormat
+    if time_format.get(to.kind):
+        text = build.call("to_timestamp", build.call("trim", text), time_format[to.kind])
+    elif to.kind in (Kind.DECIMAL, Kind.DOUBLE, Kind.FLOAT) and options.decimalSeparator != ".":
+        # The two signs swap, so that a point, which here can only group thousands, fails the cast.
+        text = build.call("translate", text, f"{options.decimalSeparator}.", f".{options.decimalSeparator}")
+    return text if to == types.STRING else build.cast(text, to)

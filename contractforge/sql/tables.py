@@ -1,0 +1,55 @@
+"""The tables that a query reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from sqlglot import exp
+
+from contractforge.errors import SqlError
+from contractforge.sql import build
+
+_ROW_GENERATORS = ("explode", "explode_outer", "posexplode", "posexplode_outer", "inline", "stack", "range")
+
+
+def _is_cte(table: exp.Table) -> bool:
+    """Whether a WITH around the table defines its name. A CTE sees only those before it, unless recursive."""
+    inside: exp.Expr = table
+    while (outer := inside.parent) is not None:
+        if isinstance(outer, exp.With):
+            visible = outer.expressions if outer.args.get("recursive") else outer.expressions[: inside.index]
+        else:
+            visible = outer.ctes if isinstance(outer, exp.Query) and not isinstance(inside, exp.With) else []
+        if any(cte.alias.lower() == table.name.lower() for cte in visible):
+            return True
+        inside = outer
+    return False
+
+
+def table_references(query: exp.Expr) -> Iterator[tuple[exp.Table, tuple[str, ...]]]:
+    for table in list(query.find_all(exp.Table)):
+        if isinstance(table.this, exp.Anonymous) and table.this.name.lower() in _ROW_GENERATORS:
+            continue
+        if not isinstance(table.this, exp.Identifier | exp.Dot):
+            raise SqlError(f"a query reads tables by name, not through {table.this.name or table.this.key}()")
+        parts = tuple(part.name for part in table.parts)
+        if len(parts) > 1 or not _is_cte(table):
+            yield table, parts
+
+
+def bind_tables(query: exp.Expr, relation_for: Callable[[tuple[str, ...]], str]) -> exp.Expr:
+    """The query with each table's name replaced by that of an engine's relation."""
+    bound = query.copy()
+    qualifiers = set()
+    for table, parts in table_references(bound):
+        qualifiers |= {tuple(map(str.lower, parts[start:])) for start in range(len(parts) - 1)}
+        if not table.alias:
+            table.set("alias", exp.TableAlias(this=build.identifier(parts[-1])))
+        table.set("this", build.identifier(relation_for(parts)))
+        table.set("db", None)
+        table.set("catalog", None)
+    for column in bound.find_all(exp.Column):
+        if tuple(part.name.lower() for part in column.parts[:-1]) in qualifiers:
+            column.set("db", None)
+            column.set("catalog", None)
+    return bound

@@ -1,0 +1,40 @@
+"""Access in the control tables: what was last applied, and a row for each item checked or changed."""
+
+from __future__ import annotations
+
+import json
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle
+from contractforge.evidence.rows import AccessRow, AppliedAccessRow
+from contractforge.evidence.tables import Evidence, matching
+from contractforge.governance.access_items import Item, Setting, settings_from_json
+from contractforge.governance.access_plan import AccessPlan, Action, Entry
+from contractforge.ingestion.run_record import identity
+
+
+def last_applied(bundle: Bundle, evidence: Evidence) -> dict[Item, Setting]:
+    rows = evidence.read(AppliedAccessRow, matching(target_table=str(bundle.target)), newest_by=["applied_at_utc"])
+    return settings_from_json(json.loads(rows[0].items_json)) if rows else {}
+
+
+def access_row(bundle: Bundle, context: RunContext, plan: AccessPlan, entry: Entry, status: str) -> AccessRow:
+    assert bundle.access
+    item, setting = entry.item, entry.desired or entry.actual
+    return AccessRow(
+        **identity(bundle, context),
+        access_type="revoke" if entry.action is Action.REVOKE else item.kind,
+        action=entry.action.value,
+        principal=item.principal or None,
+        privilege=item.privilege or None,
+        column_name=item.column or (",".join(setting.columns) if setting else None) or None,
+        function_name=str(setting.function) if setting and setting.function else None,
+        previous_value=str(entry.actual) if entry.actual else None,
+        new_value=str(entry.desired) if entry.desired else None,
+        mode=bundle.access.mode,
+        status=status,
+        drift_status=entry.standing.value,
+        is_drift=entry.is_drift,
+        applied_sql=entry.sql(plan.table),
+        plan_digest=plan.digest,
+    )

@@ -1,0 +1,126 @@
+"""Step 3: descriptions, tags and PII classification on the table, and the operations record."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from contractforge.context import RunContext
+from contractforge.contracts.annotations import Annotations
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.operations import OWNER_ROLES, Operations
+from contractforge.errors import ContractForgeError, GovernanceError, TransientError
+from contractforge.evidence.rows import AnnotationRow, OperationsRow
+from contractforge.evidence.tables import Evidence, matching
+from contractforge.governance.annotation_plan import AnnotationEntry, Label, Labels, plan_annotations
+from contractforge.governance.catalog import Catalog
+from contractforge.ingestion.run_record import identity
+from contractforge.results import AnnotationResult
+from contractforge.sql import build
+from contractforge.steps.recording import opening, recorded, require_runnable
+from contractforge.workspace import Workspace
+
+Failures = dict[AnnotationEntry, ContractForgeError]
+
+
+def annotate(bundle: Bundle, workspace: Workspace, context: RunContext) -> AnnotationResult:
+    result = AnnotationResult(**opening(bundle, context))
+    evidence = workspace.evidence(bundle.evidence_home)
+    with recorded(result, evidence, workspace, context):
+        require_runnable(bundle, context)
+        if bundle.operations:
+            evidence.append([_operations_row(bundle, bundle.operations, context)])
+            result.operations_recorded = True
+        if bundle.annotations:
+            entries, failures = _apply(bundle, bundle.annotations, workspace.catalog, evidence)
+            policy = bundle.annotations.policy
+            evidence.append([_row(bundle, context, entry, policy, failures.get(entry)) for entry in entries])
+            _conclude(result, policy, entries, failures)
+    return result
+
+
+def owned_tags(bundle: Bundle, evidence: Evidence) -> dict[Label, str]:
+    """The tags that this bundle set and has not removed since, each with its type."""
+    mine = matching(target_table=str(bundle.target), bundle=bundle.stem, status="APPLIED")
+    changes = build.any_of([matching(action="set"), matching(action="remove")])
+    rows = sorted(evidence.read(AnnotationRow, build.all_of([mine, changes])), key=lambda row: row.annotation_ts_utc)
+    latest = {Label(row.column_name, row.key): row for row in rows if row.annotation_type != "description"}
+    return {label: row.annotation_type for label, row in latest.items() if row.action == "set"}
+
+
+def _apply(
+    bundle: Bundle, desired: Annotations, catalog: Catalog, evidence: Evidence
+) -> tuple[list[AnnotationEntry], Failures]:
+    unapplied = plan_annotations(desired, Labels((), {}), {})
+    if desired.policy == "ignore":
+        return unapplied, {}
+    try:
+        if (actual := catalog.labels(bundle.target)) is None:
+            raise GovernanceError(f"{bundle.target} does not exist")
+    except ContractForgeError as error:
+        return unapplied, dict.fromkeys(unapplied, error)
+    entries = plan_annotations(desired, actual, owned_tags(bundle, evidence))
+    failures: Failures = {
+        entry: GovernanceError(f"{bundle.target} has no column '{entry.label.column}'")
+        for entry in entries
+        if entry.label.column not in (None, *actual.columns) and entry.value is not None
+    }
+    changes = [entry for entry in entries if entry.action != "none" and entry not in failures]
+    descriptions = [[entry] for entry in changes if entry.label.key is None]
+    for group in filter(None, [*descriptions, [entry for entry in changes if entry.label.key is not None]]):
+        try:
+            catalog.annotate(bundle.target, group)
+        except ContractForgeError as error:
+            failures |= dict.fromkeys(group, error)
+    return entries, failures
+
+
+def _conclude(result: AnnotationResult, policy: str, entries: Sequence[AnnotationEntry], failures: Failures) -> None:
+    if policy == "ignore":
+        result.ignored = len(entries)
+        return
+    result.failed = len(failures)
+    result.unchanged = sum(entry.action == "none" for entry in entries)
+    result.applied = len(entries) - result.failed - result.unchanged
+    causes = list(dict.fromkeys(map(str, failures.values())))
+    if failures and policy == "fail":
+        kind = (
+            TransientError if all(isinstance(error, TransientError) for error in failures.values()) else GovernanceError
+        )
+        raise kind(
+            f"{len(failures)} annotations could not be applied; the loaded data stays written: {'; '.join(causes)}"
+        )
+    if failures:
+        result.status = "WARNED"
+        result.warnings += [f"not annotated: {cause}" for cause in causes]
+
+
+def _row(
+    bundle: Bundle, context: RunContext, entry: AnnotationEntry, policy: str, error: Exception | None
+) -> AnnotationRow:
+    status = (
+        "IGNORED" if policy == "ignore" else "APPLIED" if error is None else "FAILED" if policy == "fail" else "WARNED"
+    )
+    return AnnotationRow(
+        **identity(bundle, context),
+        annotation_scope="column" if entry.label.column else "table",
+        annotation_type=entry.type,
+        column_name=entry.label.column,
+        key=entry.label.key or "description",
+        previous_value=entry.previous,
+        value=entry.value,
+        action=entry.action,
+        status=status,
+        error_message=str(error) if error else None,
+        applied_sql=entry.sql(bundle.target) if entry.action != "none" and policy != "ignore" else None,
+    )
+
+
+def _operations_row(bundle: Bundle, operations: Operations, context: RunContext) -> OperationsRow:
+    ownership = operations.model_dump(include={*OWNER_ROLES, "owners", "groups"}, exclude_defaults=True)
+    return OperationsRow(
+        **identity(bundle, context),
+        **operations.model_dump(exclude={"tags", "owners", "groups"}),
+        ownership_json=json.dumps(ownership, ensure_ascii=False),
+        tags_json=json.dumps(operations.tags, ensure_ascii=False),
+    )

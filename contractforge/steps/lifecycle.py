@@ -1,0 +1,60 @@
+"""The four steps for each bundle of a graph, in one process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from contractforge.context import RunContext, new_id
+from contractforge.contracts.graph import Graph
+from contractforge.contracts.loading import Entry, Loader
+from contractforge.errors import ContractForgeError
+from contractforge.results import StepResult
+from contractforge.steps.annotate import annotate
+from contractforge.steps.ingest import ingest
+from contractforge.steps.validate import record_invalid, validate
+from contractforge.steps.validate_access import validate_access
+from contractforge.workspace import Workspace
+
+
+@dataclass
+class BundleRun:
+    entry: Entry
+    steps: list[StepResult] = field(default_factory=list)
+    error: ContractForgeError | None = None
+    waits_for: list[str] = field(default_factory=list)
+    """The upstream bundles whose failure kept this one from starting."""
+
+    @property
+    def status(self) -> str:
+        return "FAILED" if self.error else "UPSTREAM_FAILED" if self.waits_for else "SUCCESS"
+
+    @property
+    def holds_up_dependants(self) -> bool:
+        """They need its data and annotations, and not its access check."""
+        return self.status != "SUCCESS" and not any(step.step == "validate_access" for step in self.steps)
+
+
+def run_bundles(loader: Loader, graph: Graph, workspace: Workspace, context: RunContext) -> Iterator[BundleRun]:
+    held_up: set[str] = set()
+    for stem, entry in graph.entries.items():
+        run = BundleRun(entry, waits_for=sorted(graph.upstream[stem] & held_up))
+        if not run.waits_for:
+            _run(run, loader, workspace, replace(context, run_id=new_id()))
+        if run.holds_up_dependants:
+            held_up.add(stem)
+        yield run
+
+
+def _run(run: BundleRun, loader: Loader, workspace: Workspace, context: RunContext) -> None:
+    try:
+        if (bundle := run.entry.bundle) is None:
+            return record_invalid(run.entry, loader.project.environment, workspace, context)
+        run.steps.append(validate(bundle, workspace, context, loader.writers_of))
+        for step in (ingest, annotate, validate_access):
+            run.steps.append(step(bundle, workspace, context))
+    except ContractForgeError as error:
+        if error.result is None:
+            raise
+        run.error = error
+        run.steps.append(error.result)

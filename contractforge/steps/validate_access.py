@@ -1,0 +1,74 @@
+"""Step 4: the access contract against the catalog. It records what it finds, and changes nothing."""
+
+from __future__ import annotations
+
+from contractforge.context import RunContext
+from contractforge.contracts.access import Access
+from contractforge.contracts.bundle import Bundle
+from contractforge.errors import GovernanceError
+from contractforge.governance.access_items import AccessState, desired_access
+from contractforge.governance.access_plan import AccessPlan, Action, Entry, Standing, plan_access
+from contractforge.results import AccessResult
+from contractforge.steps.access_records import access_row, last_applied
+from contractforge.steps.recording import opening, recorded, require_runnable
+from contractforge.workspace import Workspace
+
+
+def current_plan(bundle: Bundle, workspace: Workspace) -> AccessPlan:
+    """Under `ignore` the catalog isn't contacted, so every item is unknown."""
+    access, desired = bundle.access, desired_access(bundle)
+    if access is None or access.mode == "ignore":
+        entries = (Entry(item, Standing.UNKNOWN, Action.NONE, None, setting) for item, setting in desired.items())
+        return AccessPlan(bundle.target, bundle.digest, tuple(entries))
+    actual: AccessState = workspace.catalog.access(bundle.target)
+    applied = last_applied(bundle, workspace.evidence(bundle.evidence_home))
+    return plan_access(bundle.target, bundle.digest, desired, actual, applied, access.revoke_unmanaged)
+
+
+def validate_access(bundle: Bundle, workspace: Workspace, context: RunContext) -> AccessResult:
+    result = AccessResult(**opening(bundle, context))
+    with recorded(result, workspace.evidence(bundle.evidence_home), workspace, context):
+        require_runnable(bundle, context)
+        check_access(result, bundle, workspace, context)
+    return result
+
+
+def check_access(result: AccessResult, bundle: Bundle, workspace: Workspace, context: RunContext) -> None:
+    if (access := bundle.access) is None:
+        return
+    plan = result.plan = current_plan(bundle, workspace)
+    result.mode, result.plan_digest = access.mode, plan.digest
+    rows = [access_row(bundle, context, plan, entry, _status(access, entry)) for entry in plan.entries]
+    workspace.evidence(bundle.evidence_home).append(rows)
+    if access.mode == "ignore":
+        return
+    standings = [entry.standing for entry in plan.entries]
+    result.in_sync, result.unmanaged, result.unknown = map(
+        standings.count, (Standing.IN_SYNC, Standing.UNMANAGED, Standing.UNKNOWN)
+    )
+    result.drifted = sum(entry.is_drift for entry in plan.entries)
+    result.pending = sum(
+        not entry.is_drift and entry.standing in (Standing.MISSING, Standing.CHANGED) for entry in plan.entries
+    )
+    found = [f"{entry.item} is {entry.standing.lower()}" for entry in plan.entries if _is_off(entry)]
+    if found and access.on_drift == "fail":
+        raise GovernanceError(f"access to {bundle.target} has drifted from what was last applied: {'; '.join(found)}")
+    if found:
+        result.status = "WARNED"
+        result.warnings += [f"drift: {each}" for each in found]
+
+
+def _is_off(entry: Entry) -> bool:
+    return entry.is_drift or entry.standing is Standing.UNKNOWN
+
+
+def _status(access: Access, entry: Entry) -> str:
+    if access.mode == "ignore":
+        return "IGNORED"
+    if entry.standing is Standing.IN_SYNC:
+        return "APPLIED"
+    if _is_off(entry) and access.on_drift == "fail":
+        return "FAILED"
+    if entry.standing is Standing.UNMANAGED and not entry.is_drift:
+        return "IGNORED"
+    return "VALIDATED" if access.mode == "validate_only" else "DEFERRED"

@@ -1,0 +1,102 @@
+"""What the product needs from a place that holds Delta tables. Nothing here assumes a path."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from sqlglot import exp
+
+from contractforge.contracts.names import TableName
+from contractforge.sql.types import Column, Schema
+
+LOADS_APP_ID = "contractforge"
+INCARNATION_PROPERTY = "contractforge.incarnation"
+_MARK_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Transaction:
+    """A Delta application transaction: of all writes with one app id and version, at most one lands."""
+
+    app_id: str
+    version: int
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A load's commit, as the table's log shows it. Loads of one table are numbered by `sequence`."""
+
+    sequence: int
+    intent_id: str | None = None
+    """None where the log no longer holds the commit itself."""
+    table_version: int | None = None
+
+    def transaction(self, run_id: str) -> Transaction:
+        note = {"contractforge": _MARK_FORMAT, "sequence": self.sequence, "intent_id": self.intent_id, "run_id": run_id}
+        return Transaction(LOADS_APP_ID, self.sequence, json.dumps(note))
+
+
+def newest_mark(history: Iterable[Mapping[str, Any]], at_most: int | None = None) -> Mark | None:
+    """The first mark in a history that runs from new to old, passing over those numbered above `at_most`."""
+    for commit in history:
+        if str(commit.get("userMetadata")).startswith('{"contractforge":'):
+            note = json.loads(commit["userMetadata"])
+            if at_most is None or note["sequence"] <= at_most:
+                return Mark(note["sequence"], note["intent_id"], commit["version"])
+    return None
+
+
+@dataclass(frozen=True)
+class TableInfo:
+    name: TableName
+    version: int
+    delta_id: str
+    schema: Schema
+    description: str | None
+    comments: Mapping[str, str]
+    properties: Mapping[str, str]
+    partition_columns: tuple[str, ...]
+
+    @property
+    def incarnation(self) -> str:
+        """Differs between a table and one made later under its name. Some writers change Delta's own id."""
+        return self.properties.get(INCARNATION_PROPERTY, self.delta_id)
+
+
+class Table(Protocol):
+    """One version of a table. A write through it conflicts with what others have committed since."""
+
+    @property
+    def info(self) -> TableInfo: ...
+
+    @property
+    def location(self) -> str | None:
+        """Its path, unless a catalog knows it by name."""
+
+    def mark(self, at_most: int | None = None) -> Mark: ...
+
+    def add_columns(self, columns: Sequence[Column]) -> None: ...
+
+    def set_description(self, column: str | None, text: str) -> None: ...
+
+    def set_properties(self, properties: Mapping[str, str]) -> None: ...
+
+    def append_rows(self, rows: Sequence[Mapping[str, Any]], once: Transaction | None = None) -> None: ...
+
+    def read_rows(self, where: exp.Expr, newest_by: Sequence[str] = ()) -> list[dict[str, Any]]:
+        """The matching rows or, with `newest_by`, the one that sorts last by those columns."""
+
+
+class Store(Protocol):
+    def open(self, name: TableName) -> Table | None: ...
+
+    def create(
+        self, name: TableName, schema: Schema, properties: Mapping[str, str], partition_columns: Sequence[str] = ()
+    ) -> Table:
+        """Create the table empty. If another writer gets there first, theirs is returned."""
+
+    def drop(self, name: TableName) -> None: ...

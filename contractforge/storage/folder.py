@@ -1,0 +1,187 @@
+"""A warehouse folder of plain Delta tables at `<catalog>/<schema>/<table>`, kept by delta-rs."""
+
+from __future__ import annotations
+
+import json
+import logging
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import deltalake
+import pyarrow as pa
+import pyarrow.compute as pc
+from deltalake import CommitProperties, DeltaTable, write_deltalake
+from deltalake.exceptions import CommitFailedError, DeltaError, DeltaProtocolError, TableNotFoundError
+from sqlglot import exp
+
+from contractforge.contracts.names import TableName
+from contractforge.errors import ConflictError, DataError, SchemaError, StorageError
+from contractforge.redaction import without_values
+from contractforge.sql.types import Column, Schema, struct, type_from_json, type_to_json
+from contractforge.storage.base import LOADS_APP_ID, Mark, TableInfo, Transaction, newest_mark
+
+log = logging.getLogger(__name__)
+
+# With delta-rs's default of 15, some of 16 writers that append at once give up.
+_COMMIT_RETRIES = 100
+_COMPACT_EVERY = 25
+
+
+@contextmanager
+def delta_errors(name: object) -> Iterator[None]:
+    try:
+        yield
+    except CommitFailedError as error:
+        raise ConflictError(f"another writer changed {name} first: {str(error).splitlines()[0]}") from None
+    except DeltaProtocolError as error:
+        raise SchemaError(f"{name} uses a Delta feature that delta-rs lacks: {str(error).splitlines()[0]}") from None
+    except (DeltaError, OSError) as error:
+        if "failed validation" in str(error):
+            raise DataError(f"some rows break a NOT NULL or CHECK constraint of {name}") from None
+        raise StorageError(f"{name}: {error if isinstance(error, OSError) else without_values(str(error))}") from None
+
+
+def commit_properties(transaction: Transaction | None) -> CommitProperties:
+    if transaction is None:
+        return CommitProperties(max_commit_retries=_COMMIT_RETRIES)
+    return CommitProperties(
+        custom_metadata={"userMetadata": transaction.note} if transaction.note else None,
+        max_commit_retries=_COMMIT_RETRIES,
+        app_transactions=[deltalake.Transaction(transaction.app_id, transaction.version)],
+    )
+
+
+def delta_schema(columns: Sequence[Column]) -> deltalake.Schema:
+    return deltalake.Schema.from_json(json.dumps(type_to_json(struct(columns))))
+
+
+class FolderTable:
+    def __init__(self, name: TableName, path: Path) -> None:
+        self._name = name
+        self.location: str = str(path)
+        self.delta = DeltaTable(path)
+
+    @property
+    def info(self) -> TableInfo:
+        metadata, schema = self.delta.metadata(), json.loads(self.delta.schema().to_json())
+        return TableInfo(
+            name=self._name,
+            version=self.delta.version(),
+            delta_id=str(metadata.id),
+            schema=Schema(type_from_json(schema).fields),
+            description=metadata.description,
+            comments={f["name"]: f["metadata"]["comment"] for f in schema["fields"] if "comment" in f["metadata"]},
+            properties=metadata.configuration,
+            partition_columns=tuple(metadata.partition_columns),
+        )
+
+    def mark(self, at_most: int | None = None) -> Mark:
+        with delta_errors(self._name):
+            sequence = self.delta.transaction_version(LOADS_APP_ID) or 0
+            sequence = sequence if at_most is None else min(sequence, at_most)
+            return (newest_mark(self._history(), sequence) if sequence else None) or Mark(sequence)
+
+    def _history(self) -> Iterator[dict[str, Any]]:
+        # delta-rs lists the log as it is now but numbers it from the version that it holds, so the two must agree.
+        latest, limit, seen = DeltaTable(self.location, without_files=True), 16, set()
+        while True:
+            version, commits = latest.version(), list(latest.history(limit))
+            latest.update_incremental()
+            if latest.version() != version:
+                continue
+            yield from (commit for commit in commits if commit["version"] not in seen)
+            if len(commits) < limit:
+                return
+            seen, limit = {commit["version"] for commit in commits}, limit * 8
+
+    def has_landed(self, transaction: Transaction) -> bool:
+        """delta-rs records a transaction but doesn't skip one that is repeated, so writers ask first."""
+        landed = self.delta.transaction_version(transaction.app_id)
+        return landed is not None and landed >= transaction.version
+
+    def add_columns(self, columns: Sequence[Column]) -> None:
+        with delta_errors(self._name):
+            self.delta.alter.add_columns(delta_schema(columns).fields)
+
+    def set_description(self, column: str | None, text: str) -> None:
+        with delta_errors(self._name):
+            if column is None:
+                self.delta.alter.set_table_description(text)
+            else:
+                self.delta.alter.set_column_metadata(column, {"comment": text})
+
+    def set_properties(self, properties: Mapping[str, str]) -> None:
+        with delta_errors(self._name):
+            self.delta.alter.set_table_properties(dict(properties), raise_if_not_exists=False)
+
+    def append_rows(self, rows: Sequence[Mapping[str, Any]], once: Transaction | None = None) -> None:
+        with delta_errors(self._name):
+            if once and self.has_landed(once):
+                return
+            fields = pa.schema(self.delta.schema().to_arrow())
+            arrays = [pa.array([row.get(field.name) for row in rows]).cast(field.type) for field in fields]
+            data = pa.Table.from_arrays(arrays, schema=fields)
+            write_deltalake(self.delta, data, mode="append", commit_properties=commit_properties(once))
+        if self.delta.version() % _COMPACT_EVERY == 0:
+            self._compact()
+
+    def _compact(self) -> None:
+        try:
+            self.delta.optimize.compact(target_size=4 * 1024 * 1024)
+        except DeltaError as error:
+            log.info("%s was not compacted this time: %s", self._name, error)
+
+    def read_rows(self, where: exp.Expr, newest_by: Sequence[str] = ()) -> list[dict[str, Any]]:
+        with delta_errors(self._name):
+            found = pa.table(self.delta.scan(predicate=where.sql()))
+        if newest_by and found.num_rows:
+            order = pc.sort_indices(found.select(newest_by), [(name, "descending") for name in newest_by])
+            found = found.slice(order[0].as_py(), 1)
+        rows: list[dict[str, Any]] = found.to_pylist()
+        return rows
+
+
+class FolderStore:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def path(self, name: TableName) -> Path:
+        return self.root.joinpath(*name.parts)
+
+    def open(self, name: TableName) -> FolderTable | None:
+        return open_at(self.path(name), name)
+
+    def create(
+        self, name: TableName, schema: Schema, properties: Mapping[str, str], partition_columns: Sequence[str] = ()
+    ) -> FolderTable:
+        try:
+            with delta_errors(name):
+                self.path(name).mkdir(parents=True, exist_ok=True)
+                DeltaTable.create(
+                    self.path(name),
+                    delta_schema(schema.columns),
+                    mode="error",
+                    partition_by=list(partition_columns),
+                    configuration=properties,
+                    raise_if_key_not_exists=False,
+                    # A retry would land on top of the winner's commit and replace its table.
+                    commit_properties=CommitProperties(max_commit_retries=0),
+                )
+        except (ConflictError, StorageError):
+            if self.open(name) is None:
+                raise
+        return FolderTable(name, self.path(name))
+
+    def drop(self, name: TableName) -> None:
+        shutil.rmtree(self.path(name), ignore_errors=True)
+
+
+def open_at(path: Path, name: TableName) -> FolderTable | None:
+    with delta_errors(name):
+        try:
+            return FolderTable(name, path)
+        except TableNotFoundError:
+            return None

@@ -1,0 +1,1 @@
+"""From a folder of contracts to task groups and DAGs."""

@@ -1,0 +1,65 @@
+"""The Markdown that Airflow shows for a DAG and its tasks. Contract text in it stays text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from urllib.parse import quote
+
+import yaml
+
+from contractforge.contracts.loading import Entry
+
+_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+_MOST_CONTRACTS_IN_FULL = 50
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"([\\`*\[\]<>|#!&])|((?<![^\W_])_|_(?![^\W_]))", r"\\\g<0>", " ".join(text.split()))
+
+
+def code_block(text: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def owner_of(entry: Entry) -> str | None:
+    bundle = entry.bundle
+    return (bundle.operations.owner if bundle.operations else None) or bundle.ingestion.owner if bundle else None
+
+
+def _facts(entry: Entry) -> dict[str, str]:
+    operations = entry.bundle.operations if entry.bundle else None
+    runbook = operations.runbook_url or "" if operations else ""
+    is_link = runbook.lower().startswith(("https://", "http://"))
+    return {
+        "Table": f"`{entry.target}`" if entry.target else "",
+        "Owner": escaped(owner_of(entry) or ""),
+        "Criticality": operations.criticality or "" if operations else "",
+        "Runbook": f"<{quote(runbook, safe=':/?#@$&+,;=%~')}>" if is_link else escaped(runbook),
+    }
+
+
+def bundle_doc(entry: Entry) -> str:
+    parts = [f"### {escaped(entry.stem)}", "\n".join(f"- **{k}:** {v}" for k, v in _facts(entry).items() if v)]
+    if entry.bundle is None:
+        return "\n\n".join([*parts, "**This bundle is invalid.**", code_block("\n".join(map(str, entry.problems)))])
+    contract = yaml.dump(entry.bundle.resolved, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return "\n\n".join(
+        filter(None, [*parts, escaped(entry.bundle.ingestion.description or ""), code_block(contract, "yaml")])
+    )
+
+
+def dag_doc(description: str | None, entries: Mapping[str, Entry], docs: Mapping[str, str], warnings: list[str]) -> str:
+    rows = [
+        f"| {escaped(stem)}{'' if entry.bundle else ' (**invalid**)'} | {' | '.join(_facts(entry).values())} |"
+        for stem, entry in entries.items()
+    ]
+    table = "\n".join(["| Bundle | Table | Owner | Criticality | Runbook |", "|---|---|---|---|---|", *rows])
+    contracts = (
+        [docs[stem] for stem in entries]
+        if len(entries) <= _MOST_CONTRACTS_IN_FULL
+        else ["Each contract is in its tasks' docs."]
+    )
+    notes = "\n".join(f"- **Warning:** {escaped(warning)}" for warning in warnings)
+    return "\n\n".join(filter(None, [escaped(description or ""), notes, table, *contracts]))

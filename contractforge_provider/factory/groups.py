@@ -1,0 +1,102 @@
+"""The four tasks of each bundle, and the edges between bundles."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from airflow.sdk import DAG, Asset, TaskGroup, TriggerRule
+
+from contractforge.contracts.graph import Graph
+from contractforge.contracts.loading import Entry
+from contractforge.errors import UsageError, suggestion
+from contractforge_provider.assets import table_asset
+from contractforge_provider.factory.docs import bundle_doc, owner_of
+from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID
+from contractforge_provider.naming import as_id
+from contractforge_provider.operators.base import ContractStepOperator
+from contractforge_provider.operators.lifecycle import (
+    AccessValidateOperator,
+    AnnotationsOperator,
+    ContractIngestOperator,
+    ContractValidateOperator,
+)
+
+log = logging.getLogger(__name__)
+_OPERATORS = (ContractValidateOperator, ContractIngestOperator, AnnotationsOperator, AccessValidateOperator)
+
+ExternalTasks = Mapping[str, Any]
+"""By name, an operator or task group, or a function without arguments that makes one."""
+Steps = dict[str, ContractStepOperator]
+
+
+@dataclass(frozen=True)
+class TaskOptions:
+    env: str | None = None
+    conn_id: str = DEFAULT_CONN_ID
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    task_args: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    selectable: bool = False
+    """Whether the DAG has the `bundles` parameter."""
+
+    def __post_init__(self) -> None:
+        steps = [operator.step for operator in _OPERATORS]
+        if unknown := next((step for step in self.task_args if step not in steps), None):
+            raise UsageError(f"task_args: '{unknown}' is not one of {', '.join(steps)}.{suggestion(unknown, steps)}")
+
+
+def add_steps(
+    entry: Entry, group: TaskGroup, options: TaskOptions, outlets: Mapping[str, Sequence[Asset]] | None = None
+) -> Steps:
+    """`outlets` are by step. By default the table's Asset is an outlet of `ingest`."""
+    outlets = {"ingest": [table_asset(entry.target)] if entry.target else []} if outlets is None else outlets
+    common: dict[str, Any] = {
+        "bundle": entry.files.main_file,
+        "env": options.env,
+        "conn_id": options.conn_id,
+        "parameters": options.parameters,
+        "contract_digest": entry.bundle.digest if entry.bundle else None,
+        "doc_md": bundle_doc(entry),
+    }
+    if (owner := owner_of(entry)) and "owner" not in {**group.dag.default_args, **group.default_args}:
+        common["owner"] = owner
+    first: dict[str, Any] = {"problems": entry.graph_problems}
+    if options.selectable:
+        # An upstream bundle that the parameter leaves out is skipped, which must not skip this one.
+        first |= {"selected_by": [entry.stem, str(entry.target)], "trigger_rule": TriggerRule.NONE_FAILED}
+    steps: Steps = {}
+    for operator in _OPERATORS:
+        arguments = common | ({} if steps else first) | dict(options.task_args.get(operator.step, {}))
+        arguments["outlets"] = [*outlets.get(operator.step, ()), *arguments.get("outlets", ())]
+        task = operator(task_id=operator.step, dag=group.dag, task_group=group, **arguments)
+        task.set_upstream(list(steps.values())[-1:])
+        steps[operator.step] = task
+    return steps
+
+
+def add_groups(graph: Graph, dag: DAG, parent: TaskGroup | None, options: TaskOptions) -> dict[str, Steps]:
+    bundles: dict[str, Steps] = {}
+    for stem, entry in graph.entries.items():
+        group = TaskGroup(group_id=as_id(stem), dag=dag, parent_group=parent, tooltip=str(entry.target or ""))
+        bundles[stem] = add_steps(entry, group, options)
+        bundles[stem]["validate"].set_upstream([bundles[above]["annotate"] for above in sorted(graph.upstream[stem])])
+    return bundles
+
+
+def link_external(graph: Graph, bundles: Mapping[str, Steps], external_tasks: ExternalTasks) -> list[str]:
+    """Put the user's tasks before the bundles that depend on them. Returns a warning for each that wasn't given."""
+    made: dict[str, Any] = {}
+    warnings = []
+    for stem, steps in bundles.items():
+        for name in sorted(graph.external.get(stem, ())):
+            if name not in external_tasks:
+                warnings.append(f"{stem} depends on '{name}', which is neither a step nor in external_tasks")
+                log.warning(warnings[-1])
+                continue
+            if name not in made:
+                given: Callable[[], Any] = external_tasks[name]
+                made[name] = given if hasattr(given, "set_downstream") else given()
+            made[name] >> steps["validate"]
+    return warnings

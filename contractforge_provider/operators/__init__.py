@@ -1,0 +1,1 @@
+"""One operator for each step. Each is a thin caller of the library."""

@@ -1,0 +1,130 @@
+"""What the operators share: loading the bundle afresh, the run's identity, and how a result or failure surfaces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+from airflow.sdk import DAG, BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from contractforge.context import RunContext, Task
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.loading import Entry, Loader
+from contractforge.errors import ContractForgeError, TerminalError
+from contractforge.results import StepResult
+from contractforge.workspace import Workspace
+from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID, ContractForgeHook
+
+
+def from_dag_folder(path: str | Path, dag: DAG | None) -> Path:
+    """A relative path starts at the DAG file's folder, if anything is there."""
+    given = Path(path)
+    beside = Path(dag.fileloc).parent / given if dag and dag.fileloc else given
+    return beside if any(beside.parent.glob(f"{beside.name}*")) else given
+
+
+@contextmanager
+def failures_for_airflow(context: Context) -> Iterator[None]:
+    """A failed step's result still reaches XCom, and only a failure that may pass is retried."""
+    try:
+        yield
+    except ContractForgeError as error:
+        if error.result:
+            context["ti"].xcom_push("return_value", error.result.as_json())
+        if isinstance(error, TerminalError):
+            raise AirflowFailException(str(error)) from None
+        raise
+
+
+def task_of(context: Context) -> Task:
+    instance = context["ti"]
+    return Task(instance.dag_id, instance.run_id, instance.task_id, instance.try_number)
+
+
+class ContractStepOperator(BaseOperator):
+    """One step of a bundle's lifecycle. Its result is returned to XCom.
+
+    :param bundle: the bundle's folder and stem, or one of its files.
+    :param env: a key of the project's environments, or the path of an environment file.
+    :param conn_id: the `contractforge` connection that chooses the engine and the warehouse.
+    :param parameters: values for `{{ parameter:name }}` placeholders (templated). `ds`, `data_interval_start` and
+        `data_interval_end` are supplied.
+    :param contract_digest: the digest when the DAG was parsed, so that a changed contract is a new DAG version.
+    """
+
+    template_fields: Sequence[str] = ("bundle", "env", "parameters", "contract_digest")
+    step: ClassVar[str]
+
+    def __init__(
+        self,
+        *,
+        bundle: str | Path,
+        env: str | None = None,
+        conn_id: str = DEFAULT_CONN_ID,
+        parameters: Mapping[str, object] | None = None,
+        contract_digest: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.bundle = str(bundle)
+        self.env = env
+        self.conn_id = conn_id
+        self.parameters = dict(parameters or {})
+        self.contract_digest = contract_digest
+
+    def run_step(
+        self, bundle: Bundle, workspace: Workspace, run: RunContext, loader: Loader, context: Context
+    ) -> StepResult:
+        raise NotImplementedError
+
+    def entry(self, loader: Loader) -> Entry:
+        return loader.single()
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from contractforge.steps.validate import record_invalid
+
+        with failures_for_airflow(context):
+            hook = ContractForgeHook(self.conn_id)
+            loader = Loader(from_dag_folder(self.bundle, self.get_dag()), self.env)
+            entry, workspace = self.entry(loader), hook.workspace(loader.project.root)
+            run = self._run_context(context, hook)
+            if entry.bundle is None:
+                record_invalid(entry, loader.project.environment, workspace, run, self.step)
+            result = self.run_step(entry.require(), workspace, run, loader, context)
+        for warning in result.warnings:
+            self.log.warning("%s", warning)
+        self.log.info("%s %s: %s. %s", self.step, result.target_table, result.status, result.summary())
+        return result.as_json()
+
+    def earlier_result(self, context: Context, step: str) -> Mapping[str, Any]:
+        """What an upstream step of the same bundle returned in this run, if there is one."""
+        level: list[Any] = list(self.upstream_list)
+        while level:
+            for task in level:
+                if isinstance(task, ContractStepOperator) and task.step == step and task.bundle == self.bundle:
+                    found: Mapping[str, Any] = context["ti"].xcom_pull(task_ids=task.task_id) or {}
+                    return found
+            level = list({above.task_id: above for task in level for above in task.upstream_list}.values())
+        return {}
+
+    def _run_context(self, context: Context, hook: ContractForgeHook) -> RunContext:
+        instance, moment = context["ti"], context.get("logical_date") or context["dag_run"].run_after
+        start, end = context.get("data_interval_start") or moment, context.get("data_interval_end") or moment
+        supplied = {
+            "ds": moment.strftime("%Y-%m-%d"),
+            "data_interval_start": start.isoformat(),
+            "data_interval_end": end.isoformat(),
+        }
+        map_index = -1 if instance.map_index is None else instance.map_index
+        return RunContext(
+            run_key=f"{instance.dag_id}/{instance.run_id}/{instance.task_id}/{map_index}",
+            parameters=supplied | {name: str(value) for name, value in self.parameters.items()},
+            secrets=hook.secrets(),
+            task=task_of(context),
+            expected_digest=None
+            if self.step == "validate"
+            else self.earlier_result(context, "validate").get("contract_digest"),
+        )

@@ -1,0 +1,120 @@
+"""The four steps as operators. A step's module is imported when it runs, so that parsing a DAG stays light."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from airflow.sdk import Asset, Context
+from airflow.sdk.exceptions import AirflowSkipException
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.loading import Entry, Loader
+from contractforge.errors import Problem
+from contractforge.results import StepResult
+from contractforge.workspace import Workspace
+from contractforge_provider.operators.base import ContractStepOperator
+
+BUNDLES_PARAM = "bundles"
+_ON_EVENT = ("run_id", "status", "target_table", "contract_digest", "table_version_after", "quality_status")
+
+
+class ContractValidateOperator(ContractStepOperator):
+    """Checks that the bundle is well formed and that every column it names will exist.
+
+    :param selected_by: names under which the DAG's `bundles` parameter chooses this bundle. When the parameter
+        chooses neither it nor a bundle upstream of it, the task is skipped.
+    :param problems: errors found among the DAG's bundles as a whole, such as a cycle. The task fails with them.
+    """
+
+    step = "validate"
+    ui_color = "#dbeafe"
+
+    def __init__(self, *, selected_by: Sequence[str] = (), problems: Sequence[Problem] = (), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.selected_by = tuple(selected_by)
+        self.problems = tuple(problems)
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        if self.selected_by and (chosen := set(context["params"].get(BUNDLES_PARAM) or ())):
+            tasks = (self, *self.get_flat_relatives(upstream=True))
+            if not any(chosen.intersection(getattr(task, "selected_by", ())) for task in tasks):
+                raise AirflowSkipException(f"this run is for {', '.join(sorted(chosen))} and their dependants")
+        return super().execute(context)
+
+    def entry(self, loader: Loader) -> Entry:
+        entry = loader.single()
+        for problem in self.problems:
+            entry = entry.broken_by(problem)
+        return entry
+
+    def run_step(
+        self, bundle: Bundle, workspace: Workspace, run: RunContext, loader: Loader, context: Context
+    ) -> StepResult:
+        from contractforge.steps.validate import validate
+
+        result = validate(bundle, workspace, run, loader.writers_of)
+        for unchecked in result.unchecked:
+            self.log.info("Left to check before the write: %s", unchecked)
+        return result
+
+
+def _describe_events(operator: ContractStepOperator, context: Context, load: Mapping[str, Any]) -> None:
+    extra = {key: value for key, value in load.items() if key in _ON_EVENT or key.startswith("rows_")}
+    for outlet in operator.outlets:
+        if isinstance(outlet, Asset):
+            context["outlet_events"][outlet].extra = extra
+
+
+class ContractIngestOperator(ContractStepOperator):
+    """Reads, checks and writes the rows, exactly once for this task instance. Its outlets' events carry the counts."""
+
+    step = "ingest"
+    ui_color = "#bbf7d0"
+
+    def run_step(
+        self, bundle: Bundle, workspace: Workspace, run: RunContext, loader: Loader, context: Context
+    ) -> StepResult:
+        from contractforge.steps.ingest import ingest
+
+        result = ingest(bundle, workspace, run)
+        _describe_events(self, context, result.as_json())
+        return result
+
+
+class AnnotationsOperator(ContractStepOperator):
+    """Applies descriptions, tags and PII classification, and records the operations contract."""
+
+    step = "annotate"
+    ui_color = "#fef3c7"
+
+    def run_step(
+        self, bundle: Bundle, workspace: Workspace, run: RunContext, loader: Loader, context: Context
+    ) -> StepResult:
+        from contractforge.steps.annotate import annotate
+
+        load = self.earlier_result(context, "ingest")
+        result = annotate(bundle, workspace, replace(run, run_id=load.get("run_id", run.run_id)))
+        _describe_events(self, context, load)
+        return result
+
+
+class AccessValidateOperator(ContractStepOperator):
+    """Compares the access contract with the catalog and records the differences. It never changes access."""
+
+    step = "validate_access"
+    ui_color = "#ede9fe"
+
+    def run_step(
+        self, bundle: Bundle, workspace: Workspace, run: RunContext, loader: Loader, context: Context
+    ) -> StepResult:
+        from contractforge.governance.plan_text import plan_text
+        from contractforge.steps.validate_access import validate_access
+
+        load = self.earlier_result(context, "ingest")
+        result = validate_access(bundle, workspace, replace(run, run_id=load.get("run_id", run.run_id)))
+        if result.plan:
+            self.log.info("%s", plan_text(result.plan))
+        return result

@@ -1,0 +1,38 @@
+"""What Airflow shows and registers for this provider."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from contractforge.version import __version__
+
+_FIELDS = {
+    "engine": ("Engine", "embedded (the default) or spark."),
+    "warehouse": ("Warehouse", "The folder of the Delta tables. By default .contractforge/warehouse in the project."),
+    "memory_limit": ("Memory limit", "For the embedded engine's queries, such as 4GB. Work beyond it spills to disk."),
+}
+
+
+def get_provider_info() -> dict[str, Any]:
+    fields = {
+        name: {"label": label, "description": description, "schema": {"type": ["string", "null"]}}
+        for name, (label, description) in _FIELDS.items()
+    }
+    return {
+        "package-name": "airflow-provider-contractforge",
+        "name": "ContractForge",
+        "description": "YAML data contracts as DAGs that load governed Delta tables and leave evidence.",
+        "versions": [__version__],
+        "connection-types": [
+            {
+                "connection-type": "contractforge",
+                "hook-class-name": "contractforge_provider.hooks.contractforge.ContractForgeHook",
+                "hook-name": "ContractForge",
+                "conn-fields": fields,
+                "ui-field-behaviour": {
+                    "hidden-fields": ["host", "schema", "login", "password", "port"],
+                    "relabeling": {},
+                },
+            }
+        ],
+    }

@@ -1,0 +1,6 @@
+description: The shop's orders, one JSON object to a line.
+source: {type: jsonl, path: data/orders.jsonl, system: shop}
+target: {table: b_orders}
+layer: bronze
+mode: upsert
+merge_keys: order_id

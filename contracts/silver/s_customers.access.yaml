@@ -1,0 +1,8 @@
+access_policy: {mode: apply, on_drift: warn, revoke_unmanaged: false}
+grants:
+  - {principal: crm-analysts, privileges: [SELECT]}
+  - {principal: support-emea, privileges: [SELECT]}
+row_filters:
+  - {name: by_region, function: main.security.by_region, columns: [region]}
+column_masks:
+  - {column: email, function: main.security.mask_email}

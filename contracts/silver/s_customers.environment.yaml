@@ -1,0 +1,2 @@
+name: local
+evidence: {catalog: main, schema: ops}

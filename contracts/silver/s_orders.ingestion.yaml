@@ -1,0 +1,16 @@
+description: Real orders, with typed amounts and times.
+source: {type: table, ref: bronze.b_orders}
+target: {table: s_orders}
+layer: silver
+mode: upsert
+merge_keys: order_id
+transform:
+  cast: {amount: "decimal(12,2)", ordered_at: timestamp}
+  derive:
+    order_month: trunc(to_date(ordered_at), 'MM')
+filter_expression: status <> 'test'
+quality_rules:
+  accepted_values:
+    status: [open, paid, refunded]
+  expressions:
+    - {name: amount_is_positive, expression: amount > 0}
