@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from contractforge.context import RunContext
 from contractforge.contracts.loading import bundle_from_values
 from contractforge.contracts.project import Project
 from contractforge.errors import ContractForgeError, UsageError
 from contractforge.results import IngestResult
+from contractforge.settings import SPARK_CATALOG, Settings
 from contractforge.steps.annotate import annotate
 from contractforge.steps.ingest import ingest as load_rows
 from contractforge.steps.recording import opening
 from contractforge.steps.validate import validate
-from contractforge.workspace import Settings, Workspace
+from contractforge.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def _workspace(root: Path, settings: Settings, spark: SparkSession | None) -> Workspace:
+    """With no engine or warehouse named, a notebook's active session and its catalog are used."""
+    settings = settings.with_environment()
+    if not (spark or settings.engine or settings.warehouse) and "pyspark.sql" in sys.modules:
+        spark = sys.modules["pyspark.sql"].SparkSession.getActiveSession()
+    if spark and (settings.engine or "spark") == "spark":
+        settings = replace(settings, engine="spark", warehouse=settings.warehouse or SPARK_CATALOG)
+    return Workspace(root, settings, spark)
 
 
 def ingest(
@@ -27,6 +43,7 @@ def ingest(
     target_table: str | None = None,
     warehouse: str | Path | None = None,
     engine: str | None = None,
+    spark: SparkSession | None = None,
     env: str | None = None,
     run_key: str | None = None,
     parameters: Mapping[str, object] | None = None,
@@ -34,9 +51,11 @@ def ingest(
 ) -> IngestResult:
     """Validate, ingest and annotate, and return the load's result.
 
-    :param source: a contract's source map, a table's name, or the rows as an Arrow-compatible table.
+    :param source: a contract's source map, a table's name, or the rows: a Spark DataFrame or an Arrow table.
     :param source_table: a table's name, in place of `source`.
     :param warehouse: the folder of the tables; by default `.contractforge/warehouse` in the current project.
+    :param engine: `embedded` or `spark`.
+    :param spark: a session to run on. Without a warehouse, tables go by name in its catalog.
     :param env: a key of the project's environments, or the path of an environment file.
     :param run_key: names the work, so that repeating the call after a crash does it exactly once.
     :param parameters: the values of `{{ parameter:name }}` placeholders.
@@ -57,7 +76,8 @@ def ingest(
         str(target.get("table")).lower() if isinstance(target, Mapping) else "", contract, project
     )
     context = RunContext(run_key=run_key, parameters={k: str(v) for k, v in (parameters or {}).items()}, frame=frame)
-    workspace = Workspace(project.root, Settings(engine, warehouse))
+    spark = spark or (frame.sparkSession if type(frame).__module__.startswith("pyspark") else None)  # type: ignore[union-attr]
+    workspace = _workspace(project.root, Settings(engine, warehouse), spark)
     result = IngestResult(**opening(bundle, context))
     try:
         warnings = validate(bundle, workspace, context).warnings

@@ -25,7 +25,7 @@ def run_query(sql: str, workspace: Workspace) -> tuple[list[str], list[dict[str,
         except ValueError as error:
             raise UsageError(str(error)) from None
         if (table := workspace.store.open(name)) is None:
-            raise UsageError(f"there is no table {name} in {workspace.warehouse}")
+            raise UsageError(f"there is no table {name} in {workspace.describe()}")
         return workspace.engine.scan(table)
 
     query = bind_tables(parse_query(sql), lambda parts: relation(parts).name)

@@ -2,46 +2,49 @@
 
 from __future__ import annotations
 
-import os
 import re
-from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from contractforge.contracts.names import INTERNAL_CATALOG
 from contractforge.errors import UsageError, suggestion
 from contractforge.evidence.tables import Evidence
+from contractforge.settings import SPARK_CATALOG, Settings
 
 if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
     from contractforge.engines.base import Engine
+    from contractforge.engines.spark.session import Spark
     from contractforge.governance.catalog import Catalog
     from contractforge.storage.base import Store
 
-ENGINES = ("embedded",)
+ENGINES = ("embedded", "spark")
 DEFAULT_WAREHOUSE = Path(".contractforge/warehouse")
 
 
-@dataclass(frozen=True)
-class Settings:
-    engine: str | None = None
-    warehouse: str | Path | None = None
-    memory_limit: str | None = None
-
-
 class Workspace:
-    def __init__(self, project_root: Path, settings: Settings | None = None) -> None:
+    def __init__(self, project_root: Path, settings: Settings | None = None, spark: SparkSession | None = None) -> None:
         self.project_root = project_root
-        self.settings = settings or Settings()
+        self.settings = (settings or Settings()).with_environment()
         self.engine_name = (self.settings.engine or "embedded").lower()
-        if self.engine_name in ("spark", "databricks"):
-            raise UsageError(f"the {self.engine_name} engine is not supported yet")
+        self._given_session = spark
+        self._evidence: dict[tuple[str, str], Evidence] = {}
+        if self.engine_name == "databricks":
+            raise UsageError("the databricks engine is not supported yet")
         if self.engine_name not in ENGINES:
             raise UsageError(f"'{self.engine_name}' is not an engine.{suggestion(self.engine_name, ENGINES)}")
-        self._evidence: dict[tuple[str, str], Evidence] = {}
+        self.folder = self._folder()
+        """The warehouse, unless tables go by name in Spark's catalogs."""
 
-    @cached_property
-    def warehouse(self) -> Path:
-        given = str(self.settings.warehouse or os.environ.get("CONTRACTFORGE_WAREHOUSE") or "").removeprefix("file://")
+    def _folder(self) -> Path | None:
+        given = str(self.settings.warehouse or "").removeprefix("file://")
+        if given == SPARK_CATALOG:
+            if self.engine_name != "spark":
+                raise UsageError(f"the warehouse '{SPARK_CATALOG}' needs the spark engine")
+            return None
         if re.match(r"[a-z][a-z0-9]+:/", given):
             raise UsageError(f"a warehouse at {given.split(':')[0]}: is not supported yet; give a folder")
         path = Path(given).expanduser().absolute() if given else self.project_root / DEFAULT_WAREHOUSE
@@ -50,16 +53,35 @@ class Workspace:
         return path
 
     @cached_property
+    def _spark(self) -> Spark:
+        if find_spec("pyspark") is None:
+            raise UsageError("the spark engine needs the spark extra: install this package with [spark]")
+        from contractforge.engines.spark.session import Spark
+
+        return Spark(self.settings, self._given_session)
+
+    @cached_property
     def store(self) -> Store:
+        """A folder is kept by delta-rs under either engine, so that only the load itself needs a JVM."""
+        if self.folder is None:
+            spark = self._spark
+            from contractforge.engines.spark.catalog_store import CatalogStore
+
+            return CatalogStore(spark)
         from contractforge.storage.folder import FolderStore
 
-        return FolderStore(self.warehouse)
+        return FolderStore(self.folder)
 
     @cached_property
     def engine(self) -> Engine:
+        if self.engine_name == "spark":
+            spark = self._spark
+            from contractforge.engines.spark.engine import SparkEngine
+
+            return SparkEngine(spark, self.folder and self.folder / INTERNAL_CATALOG / "scratch")
         from contractforge.engines.embedded.engine import EmbeddedEngine
 
-        return EmbeddedEngine(self.settings.memory_limit or os.environ.get("CONTRACTFORGE_MEMORY_LIMIT"))
+        return EmbeddedEngine(self.settings.memory_limit)
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -68,7 +90,7 @@ class Workspace:
         return LocalCatalog(self.store)
 
     def describe(self) -> str:
-        return f"{self.warehouse} ({self.engine_name} engine)"
+        return f"{self.folder or 'the Spark catalog'} ({self.engine_name} engine)"
 
     def evidence(self, home: tuple[str, str]) -> Evidence:
         return self._evidence.setdefault(home, Evidence(self.store, home))
@@ -76,6 +98,8 @@ class Workspace:
     def release(self) -> None:
         if "engine" in self.__dict__:
             self.engine.release()
+        if "_spark" in self.__dict__:
+            self._spark.restore()
 
     def __enter__(self) -> Self:
         return self

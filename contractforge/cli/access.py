@@ -19,8 +19,9 @@ def validate_access(path: Path, env: str | None, engine: str | None, warehouse: 
     from contractforge.contracts.loading import Loader
     from contractforge.governance.plan_text import plan_text
     from contractforge.results import AccessResult
+    from contractforge.settings import Settings
     from contractforge.steps.validate_access import validate_access as step
-    from contractforge.workspace import Settings, Workspace
+    from contractforge.workspace import Workspace
 
     loader = Loader(path, env)
     workspace = Workspace(loader.project.root, Settings(engine, warehouse))

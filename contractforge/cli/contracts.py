@@ -21,8 +21,9 @@ def validate(
     from contractforge.context import RunContext
     from contractforge.contracts.graph import build_graph
     from contractforge.contracts.loading import Loader
+    from contractforge.settings import Settings
     from contractforge.steps.validate import check, invalid_result
-    from contractforge.workspace import Settings, Workspace
+    from contractforge.workspace import Workspace
 
     loader, context = Loader(path, env), RunContext(parameters=parameters)
     graph, workspace = build_graph(loader), Workspace(loader.project.root, Settings(engine, warehouse))

@@ -27,8 +27,9 @@ def run(
     from contractforge.context import RunContext
     from contractforge.contracts.graph import build_graph
     from contractforge.contracts.loading import Loader
+    from contractforge.settings import Settings
     from contractforge.steps.lifecycle import run_bundles
-    from contractforge.workspace import Settings, Workspace
+    from contractforge.workspace import Workspace
 
     loader = Loader(path, env)
     graph, workspace = build_graph(loader), Workspace(loader.project.root, Settings(engine, warehouse))
@@ -64,7 +65,8 @@ def query(sql: str, env: str | None, engine: str | None, warehouse: str | None, 
     from contractforge.contracts.loading import project_folder
     from contractforge.contracts.project import Project
     from contractforge.querying import run_query
-    from contractforge.workspace import Settings, Workspace
+    from contractforge.settings import Settings
+    from contractforge.workspace import Workspace
 
     project = Project(project_folder(Path.cwd()), env)
     with Workspace(project.root, Settings(engine, warehouse)) as workspace:

@@ -68,7 +68,8 @@ class Engine(Planner, Protocol):
 
     def json_schema(self, files: Sequence[Path], options: FileOptions) -> Schema: ...
 
-    def read_json(self, files: Sequence[Path], schema: Schema, options: FileOptions) -> Relation: ...
+    def read_json(self, files: Sequence[Path], schema: Schema, options: FileOptions) -> Relation:
+        """In the schema's structure, with every value as text."""
 
     def read_parquet(self, files: Sequence[Path]) -> Relation: ...
 

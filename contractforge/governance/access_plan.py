@@ -10,8 +10,8 @@ from typing import Any
 from contractforge.contracts.access import ALL_PRIVILEGES
 from contractforge.contracts.bundle import digest_of
 from contractforge.contracts.names import TableName
-from contractforge.governance import statements
 from contractforge.governance.access_items import GRANT, AccessState, Item, Setting, Settings
+from contractforge.sql import statements
 
 PLAN_FORMAT = 1
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from contractforge.contracts.annotations import Annotations, ColumnAnnotations, TableAnnotations
 from contractforge.contracts.names import TableName
-from contractforge.governance import statements
+from contractforge.sql import statements
 
 
 class Label(NamedTuple):

@@ -91,7 +91,9 @@ def read_text_columns(
         values = {name.lower(): build.column(f"c{index}") for index, name in enumerate(layout)}
         absent = build.cast(build.literal(None), STRING)
         outputs = {name: build.call("nullif", values.get(name.lower(), absent), options.nullValue) for name in wanted}
-        parts.append(build.select(outputs, text.name))
+        # In a file of one column, a blank line would otherwise be a row on one engine and none on the other.
+        is_row = build.negate(build.is_null(build.column("c0"))) if len(layout) == 1 else None
+        parts.append(build.select(outputs, text.name, where=is_row))
     return engine.define(build.union_all(*parts)) if parts else None
 
 

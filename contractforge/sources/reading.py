@@ -101,7 +101,7 @@ def _json(
     engine: Engine, files: Sequence[Path], options: FileOptions, declared: Schema | None
 ) -> tuple[Relation | None, Schema | None]:
     schema = declared or engine.json_schema(files, options)
-    return (engine.read_json(files, json_files.with_text_leaves(schema), options) if schema.columns else None), schema
+    return (engine.read_json(files, schema, options) if schema.columns else None), schema
 
 
 def _converted(

@@ -69,8 +69,6 @@ def recorded(result: StepResult, evidence: Evidence, workspace: Workspace, conte
     except Exception as error:
         failure = reportable(error, context)
         rows.append(_fail(result, failure))
-    finally:
-        workspace.release()
     result.warnings = [context.secrets.redact(warning) for warning in dict.fromkeys(result.warnings)]
     rows.append(
         StepRow(
@@ -93,6 +91,8 @@ def recorded(result: StepResult, evidence: Evidence, workspace: Workspace, conte
             _fail(result, failure := error)
         elif not isinstance(failure, EvidenceError):
             result.warnings.append(str(error))
+    finally:
+        workspace.release()
     if failure:
         raise failure from None
 

@@ -86,7 +86,7 @@ class FolderTable:
 
     def _history(self) -> Iterator[dict[str, Any]]:
         # delta-rs lists the log as it is now but numbers it from the version that it holds, so the two must agree.
-        latest, limit, seen = DeltaTable(self.location, without_files=True), 16, set()
+        latest, limit, seen = DeltaTable(self.location), 16, set()
         while True:
             version, commits = latest.version(), list(latest.history(limit))
             latest.update_incremental()

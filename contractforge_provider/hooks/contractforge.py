@@ -9,7 +9,8 @@ from airflow.sdk.log import mask_secret
 
 from contractforge.errors import UsageError, suggestion
 from contractforge.redaction import Secrets
-from contractforge.workspace import Settings, Workspace
+from contractforge.settings import Settings
+from contractforge.workspace import Workspace
 
 DEFAULT_CONN_ID = "contractforge_default"
 ACCESS_CONN_ID = "contractforge_access"

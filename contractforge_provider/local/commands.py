@@ -30,14 +30,15 @@ def run(project: Path, env: str | None, engine: str | None, warehouse: str | Non
     from contractforge.contracts.graph import build_graph
     from contractforge.contracts.loading import Loader
     from contractforge.evidence.rows import now
-    from contractforge.workspace import Settings, Workspace
+    from contractforge.settings import Settings
+    from contractforge.workspace import Workspace
     from contractforge_provider.local.private_airflow import PrivateAirflow
     from contractforge_provider.naming import lifecycle_dag_id
 
     loader = Loader(project, env)
     graph, root = build_graph(loader), loader.project.root
     workspace = Workspace(root, Settings(engine, warehouse))
-    connection = {"engine": workspace.engine_name, "warehouse": str(workspace.warehouse)}
+    connection = {"engine": workspace.engine_name, "warehouse": str(workspace.folder or workspace.settings.warehouse)}
     private = PrivateAirflow(root / ".contractforge" / "airflow", connection)
     private.add_project(loader.path, env)
     if not private.is_ready:

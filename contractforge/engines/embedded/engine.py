@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -23,12 +24,14 @@ from contractforge.engines.embedded.json_inference import schema_of_records
 from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.engines.embedded.translation import SESSION_SETUP, duckdb_type, quote_name, quote_text, translate
 from contractforge.errors import SourceUnavailableError, UsageError
+from contractforge.sources.json_files import with_text_leaves
 from contractforge.sources.text_files import is_plain_utf8, open_text
-from contractforge.sql.types import STRING, Column, Schema
+from contractforge.sql.types import STRING, Column, Kind, Schema
 from contractforge.storage.base import Table, Transaction
 from contractforge.storage.folder import FolderTable, commit_properties, delta_errors, open_at
 
 _MAX_RECORD_BYTES = 64 * 1024 * 1024
+_STRING_OR_LONG_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?[0-9.]{16,}(?:[eE][-+]?[0-9]+)?)'
 
 
 class _Snapshot:
@@ -176,8 +179,15 @@ class EmbeddedEngine:
         return schema_of_records(record for (record,) in samples)
 
     def read_json(self, files: Sequence[Path], schema: Schema, options: FileOptions) -> Relation:
-        arguments = self._json_arguments(files, options)
-        return self._typed(f"read_json({arguments}, records = true, columns = {_columns(schema)})", schema)
+        arguments, text = self._json_arguments(files, options), with_text_leaves(schema)
+        if not any(column.type.contains(Kind.DECIMAL) for column in schema):
+            return self._typed(f"read_json({arguments}, records = true, columns = {_columns(text)})", text)
+        # DuckDB reads a fraction as a double, so a long one is put in quotes first to keep all of its digits.
+        marked = f"regexp_replace(json, {quote_text(_STRING_OR_LONG_NUMBER)}, '\\1' || chr(1) || '\\2' || chr(2), 'g')"
+        quoted = f"translate(replace({marked}, chr(1) || chr(2), ''), chr(1) || chr(2), '\"\"')"
+        structure = quote_text(json.dumps({column.name: duckdb_type(column.type) for column in text}))
+        records = f"SELECT json_transform({quoted}, {structure}) AS record FROM read_json_objects({arguments})"
+        return self._typed(f"(SELECT record.* FROM ({records}))", text)
 
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
         assert isinstance(table, FolderTable)

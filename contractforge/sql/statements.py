@@ -1,8 +1,13 @@
-"""Governance changes as Databricks SQL. Plans show these statements, and the evidence records them."""
+"""Statements that sqlglot can't build, as Spark and Databricks SQL. Names and texts in them are quoted here."""
 
 from __future__ import annotations
 
-from contractforge.contracts.names import TableName
+from typing import Protocol
+
+
+class Named(Protocol):
+    @property
+    def quoted(self) -> str: ...
 
 
 def name(text: str) -> str:
@@ -14,11 +19,11 @@ def text(value: str) -> str:
     return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
-def _alter(table: TableName, column: str | None = None) -> str:
+def _alter(table: Named, column: str | None = None) -> str:
     return f"ALTER TABLE {table.quoted}" + (f" ALTER COLUMN {name(column)}" if column else "")
 
 
-def comment(table: TableName, column: str | None, value: str) -> str:
+def comment(table: Named, column: str | None, value: str) -> str:
     return (
         f"{_alter(table, column)} COMMENT {text(value)}"
         if column
@@ -26,20 +31,20 @@ def comment(table: TableName, column: str | None, value: str) -> str:
     )
 
 
-def tag(table: TableName, column: str | None, key: str, value: str | None) -> str:
+def tag(table: Named, column: str | None, key: str, value: str | None) -> str:
     change = f"UNSET TAGS ({text(key)})" if value is None else f"SET TAGS ({text(key)} = {text(value)})"
     return f"{_alter(table, column)} {change}"
 
 
-def grant(table: TableName, principal: str, privilege: str) -> str:
+def grant(table: Named, principal: str, privilege: str) -> str:
     return f"GRANT {privilege} ON TABLE {table.quoted} TO {name(principal)}"
 
 
-def revoke(table: TableName, principal: str, privilege: str) -> str:
+def revoke(table: Named, principal: str, privilege: str) -> str:
     return f"REVOKE {privilege} ON TABLE {table.quoted} FROM {name(principal)}"
 
 
-def protect(table: TableName, column: str | None, function: TableName, arguments: tuple[str, ...]) -> str:
+def protect(table: Named, column: str | None, function: Named, arguments: tuple[str, ...]) -> str:
     """Set the mask of `column` or, without one, the row filter."""
     listed = ", ".join(map(name, arguments))
     if column is None:
@@ -47,5 +52,5 @@ def protect(table: TableName, column: str | None, function: TableName, arguments
     return f"{_alter(table, column)} SET MASK {function.quoted}" + (f" USING COLUMNS ({listed})" if listed else "")
 
 
-def unprotect(table: TableName, column: str | None) -> str:
+def unprotect(table: Named, column: str | None) -> str:
     return f"{_alter(table, column)} DROP {'MASK' if column else 'ROW FILTER'}"

@@ -1,0 +1,1 @@
+"""pyspark and delta-spark, through nothing but what Spark Connect offers."""

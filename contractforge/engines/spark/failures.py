@@ -1,0 +1,53 @@
+"""Spark's errors as the product's own, without the values that they quote."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from py4j.protocol import Py4JError
+from pyspark.errors import AnalysisException, PySparkException
+
+from contractforge.errors import (
+    ConflictError,
+    ContractForgeError,
+    DataError,
+    SourceUnavailableError,
+    SqlError,
+    StorageError,
+    UsageError,
+)
+from contractforge.redaction import without_values
+
+_CONDITION = re.compile(r"\[([A-Z][A-Z0-9_]{5,}(?:\.[A-Z0-9_]+)?)\]")
+_CONFLICT = re.compile(r"DELTA_(CONCURRENT|METADATA_CHANGED|PROTOCOL_CHANGED)")
+_MISSING = re.compile(r"PATH_NOT_FOUND|FILE_NOT_EXIST|DELTA_(MISSING_DELTA_TABLE|PATH_DOES_NOT_EXIST|TABLE_NOT_FOUND)")
+_NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION")
+_BAD_DATA = re.compile(r"SQLSTATE: (22|23|P0001)|MALFORMED_|CANNOT_READ_FILE_FOOTER|TextParsingException")
+
+
+def _translated(error: Exception) -> ContractForgeError:
+    text = str(error)
+    conditions = list(dict.fromkeys(_CONDITION.findall(text)))
+    named = " ".join(conditions)
+    if _CONFLICT.search(named):
+        return ConflictError(f"another writer changed the table first ({conditions[0]})")
+    if _NO_DELTA.search(named):
+        return UsageError("this Spark session has no Delta: start it with Delta's jars, extension and catalog")
+    if _MISSING.search(named):
+        return SourceUnavailableError(text.splitlines()[0])
+    if isinstance(error, AnalysisException):
+        return SqlError(re.sub(r" ?SQLSTATE: .*", "", text.strip().splitlines()[0]))
+    if _BAD_DATA.search(text):
+        return DataError(f"Spark refused a value ({conditions[-1] if conditions else type(error).__name__})")
+    cause = text.split("\n: ", 1)[-1]  # py4j's own first line says only which call failed
+    return StorageError(f"Spark failed: {without_values(cause)}")
+
+
+@contextmanager
+def spark_errors() -> Iterator[None]:
+    try:
+        yield
+    except (PySparkException, Py4JError) as error:
+        raise _translated(error) from None

@@ -1,0 +1,93 @@
+"""Starting a Spark session with Delta, or connecting to one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import pyspark
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from contractforge.errors import UsageError
+from contractforge.settings import Settings
+
+
+def delta_package() -> str:
+    try:
+        delta = version("delta-spark")
+    except PackageNotFoundError:
+        raise UsageError("the spark engine needs the spark extra: install this package with [spark]") from None
+    return f"io.delta:delta-spark_{'.'.join(pyspark.__version__.split('.')[:2])}_2.13:{delta}"
+
+
+def _jars(listed: str) -> str:
+    paths = [Path(each.strip()) for each in listed.split(",")]
+    jars = [jar for path in paths for jar in (sorted(path.glob("*.jar")) if path.is_dir() else [path])]
+    if not jars or not all(jar.is_file() for jar in jars):
+        raise UsageError(f"spark_jars must name jar files, or folders of them; found none at {listed}")
+    return ",".join(map(str, jars))
+
+
+def session_options(settings: Settings) -> dict[str, str]:
+    master, own = settings.spark_master or "local[*]", settings.spark_options
+    options = {
+        "spark.master": master,
+        "spark.app.name": "contractforge",
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.ui.showConsoleProgress": "false",
+        # A failed task's log line quotes the value that it failed on.
+        "spark.log.level": "OFF",
+    }
+    if master.startswith("local"):
+        cores = str(os.cpu_count() or 1)
+        options |= dict.fromkeys(("spark.driver.host", "spark.driver.bindAddress"), "127.0.0.1")
+        options |= dict.fromkeys(("spark.sql.shuffle.partitions", "spark.databricks.delta.snapshotPartitions"), cores)
+        options["spark.ui.enabled"] = "false"
+    key, needed = (
+        ("spark.jars", _jars(settings.spark_jars)) if settings.spark_jars else ("spark.jars.packages", delta_package())
+    )
+    return options | own | {key: ",".join(filter(None, [needed, own.get(key)]))}
+
+
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """The JVM keeps the standard output that it starts with, and prints on it."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+def start_session(settings: Settings) -> SparkSession:
+    if settings.spark_remote:
+        return SparkSession.builder.remote(settings.spark_remote).config(map=dict(settings.spark_options)).getOrCreate()
+    if not settings.spark_master and (active := SparkSession.getActiveSession()):
+        return active
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which("java", path=str(Path(home, "bin")) if home else None):
+        raise UsageError("the spark engine needs Java 17 or later: install it, or set JAVA_HOME")
+    options = session_options(settings)
+    if settings.spark_repository:
+        # `spark.jars.repositories` is tried only after Maven Central, which a closed network may never answer.
+        os.environ["DEFAULT_ARTIFACT_REPOSITORY"] = settings.spark_repository
+    if options["spark.master"].startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    try:
+        with _output_to_stderr():
+            return SparkSession.builder.config(map=dict(options)).getOrCreate()
+    except PySparkException:
+        raise UsageError(
+            "Spark did not start; its output is above. It needs Java 17 or later, and the Delta jars: "
+            "on a closed network set spark_repository or spark_jars"
+        ) from None

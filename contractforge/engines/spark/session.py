@@ -1,0 +1,129 @@
+"""A Spark session as the engine and the catalog store use it: in UTC and ANSI mode, and handed back as it was."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
+from pyspark.sql.types import StructType
+
+from contractforge.contracts.names import INTERNAL_CATALOG, TableName
+from contractforge.engines.spark.failures import spark_errors
+from contractforge.engines.spark.launch import start_session
+from contractforge.errors import SchemaError, SqlError, UsageError
+from contractforge.settings import Settings
+from contractforge.sql.types import Schema, struct, type_from_json, type_to_json
+from contractforge.storage.base import Transaction
+
+_REQUIRED = {"spark.sql.session.timeZone": "UTC", "spark.sql.ansi.enabled": "true"}
+_WHERE_ALLOWED = {
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.legacy.javaCharsets": "true",
+    "spark.sql.caseSensitive": "false",
+}
+# A MERGE takes its transaction from the session, where another thread's write would pick it up too.
+WRITE_LOCK = threading.RLock()
+
+for _name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):  # they log the value that a query failed on
+    logging.getLogger(_name).addFilter(lambda record: False)
+
+
+def schema_of(frame: DataFrame) -> Schema:
+    try:
+        return Schema(type_from_json(frame.schema.jsonValue()).fields)
+    except SqlError as error:
+        raise SchemaError(f"a column can't be stored in Delta: {error}") from None
+
+
+def spark_schema(schema: Schema) -> StructType:
+    return StructType.fromJson(type_to_json(struct(schema)))
+
+
+def delta_writer(frame: DataFrame, transaction: Transaction | None) -> DataFrameWriter:
+    # Never dynamic: under that session setting, an overwrite would leave the partitions that it has no rows for.
+    writer = frame.write.format("delta").option("partitionOverwriteMode", "static")
+    if transaction:
+        writer = writer.option("txnAppId", transaction.app_id).option("txnVersion", transaction.version)
+    return writer.option("userMetadata", transaction.note) if transaction and transaction.note else writer
+
+
+class Spark:
+    def __init__(self, settings: Settings, given: SparkSession | None) -> None:
+        self._settings = settings
+        self._session = given
+        self._previous: dict[str, str | None] = {}
+
+    @property
+    def session(self) -> SparkSession:
+        if self._session is None:
+            self._session = start_session(self._settings)
+        if not self._previous:
+            with spark_errors():
+                for key, value in _REQUIRED.items():
+                    self._set(self._session, key, value)
+            for key, value in _WHERE_ALLOWED.items():
+                with suppress(PySparkException, Py4JError):
+                    self._set(self._session, key, value)
+        return self._session
+
+    def _set(self, session: SparkSession, key: str, value: str) -> None:
+        previous = session.conf.get(key, None)
+        session.conf.set(key, value)
+        self._previous[key] = previous
+
+    def restore(self) -> None:
+        while self._session and self._previous:
+            key, value = self._previous.popitem()
+            with suppress(PySparkException, Py4JError):  # the session may be gone
+                self._session.conf.unset(key) if value is None else self._session.conf.set(key, value)
+
+    @contextmanager
+    def configured(self, options: Mapping[str, str]) -> Iterator[bool]:
+        """Set options for a while. Yields whether the platform allowed it, which serverless does not."""
+        done = []
+        try:
+            with suppress(PySparkException, Py4JError):
+                for key, value in options.items():
+                    self.session.conf.set(key, value)
+                    done.append(key)
+            yield len(done) == len(options)
+        finally:
+            for key in done:
+                self.session.conf.unset(key)
+
+    def sql(self, text: str) -> DataFrame:
+        # Spark replaces `${...}` with settings and environment variables, even inside a string literal.
+        with spark_errors():
+            return self.session.sql(text.replace("${", "$\\u007b"))
+
+    def rows(self, frame: DataFrame) -> list[dict[str, Any]]:
+        """Through Arrow, because `collect` gives times in the machine's own zone."""
+        with spark_errors():
+            found: list[dict[str, Any]] = frame.toArrow().to_pylist()
+        return found
+
+    @cached_property
+    def _catalogs(self) -> tuple[str, set[str]]:
+        with spark_errors():
+            return self.session.catalog.currentCatalog(), {each.name for each in self.session.catalog.listCatalogs()}
+
+    def catalog_name(self, name: TableName) -> TableName:
+        """Where Spark has no catalog `main`, that default means the session's current one."""
+        current, known = self._catalogs
+        if name.catalog == INTERNAL_CATALOG:
+            return TableName(current, f"contractforge_{name.schema}", name.table)
+        with suppress(PySparkException, Py4JError):
+            if name.catalog not in known and self.session.conf.get(f"spark.sql.catalog.{name.catalog}", None):
+                known.add(name.catalog)
+        if name.catalog not in (*known, "main"):
+            raise UsageError(
+                f"Spark has no catalog '{name.catalog}'; map it to {current} in the environment's catalogs"
+            )
+        return name if name.catalog in known else TableName(current, name.schema, name.table)
