@@ -15,6 +15,9 @@ demo: $(VENV)/.base  ## Run the example project's DAG in a private Airflow, and 
 	@$(BIN)/contractforge query "SELECT DISTINCT target_table, column_name, value AS pii_type, status FROM main.ops.ctrl_ingestion_annotations WHERE key = 'pii_type' ORDER BY 1, 2"
 	@printf '\nAccess\n'
 	@$(BIN)/contractforge validate-access contracts/silver/s_customers
+	@printf '\nLoading never changes access. To apply a pending plan, and then see the table as a support agent does:\n'
+	@printf '  %s\n' '$(BIN)/contractforge apply-access contracts/silver/s_customers' \
+		'$(BIN)/contractforge query --as sam@example.org "SELECT * FROM main.crm.s_customers"'
 
 test: $(VENV)/.dev  ## Every test. Those on Spark need Java 17 or later
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup

@@ -94,6 +94,10 @@ class GovernanceError(TerminalError):
     """Annotations or access are not as the contract requires."""
 
 
+class StalePlanError(GovernanceError):
+    """The contract or the catalog has moved since a plan was shown."""
+
+
 class SourceUnavailableError(TransientError):
     """The source is missing or can't be reached."""
 

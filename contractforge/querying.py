@@ -1,4 +1,4 @@
-"""Read-only SQL over the warehouse."""
+"""Read-only SQL over the warehouse, as its owner or as some principal."""
 
 from __future__ import annotations
 
@@ -7,28 +7,48 @@ from typing import Any
 
 from sqlglot import exp
 
+from contractforge.contracts.functions import load_functions
 from contractforge.contracts.names import TableName
+from contractforge.contracts.project import Project
+from contractforge.contracts.project_file import Environment
 from contractforge.engines.base import Relation
 from contractforge.errors import UsageError
+from contractforge.evidence.views import view_for
+from contractforge.governance.rehearsal import Rehearsal, Viewer
 from contractforge.sql.dialect import parse_query
 from contractforge.sql.tables import bind_tables
 from contractforge.workspace import Workspace
 
 
-def run_query(sql: str, workspace: Workspace) -> tuple[list[str], list[dict[str, Any]]]:
+def run_query(
+    sql: str, project: Project, workspace: Workspace, principal: str | None = None
+) -> tuple[list[str], list[dict[str, Any]]]:
     """The names of the result's columns, and its rows."""
+    query: exp.Expr = parse_query(sql)
+    engine, rehearsal = workspace.engine, None
 
     @cache
-    def relation(parts: tuple[str, ...]) -> Relation:
+    def scan(name: TableName) -> Relation:
+        if table := workspace.store.open(name):
+            return engine.scan(table)
+        if view := view_for(name, lambda base: scan(base).name):
+            return engine.define(view)
+        raise UsageError(f"there is no table {name} in {workspace.describe()}")
+
+    if principal is not None:
+        functions = load_functions(project.root, project.environment or Environment())
+        rehearsal = Rehearsal(engine, scan, functions, Viewer.named(principal, project.settings.principals))
+        query = rehearsal.viewer.answering(query)
+
+    def relation(parts: tuple[str, ...]) -> str:
         try:
             name = TableName.parse(".".join(parts))
         except ValueError as error:
             raise UsageError(str(error)) from None
-        if (table := workspace.store.open(name)) is None:
-            raise UsageError(f"there is no table {name} in {workspace.describe()}")
-        return workspace.engine.scan(table)
+        rows = scan(name)
+        return (rehearsal.view(name, workspace.catalog.access(name).items) if rehearsal else rows).name
 
-    query = bind_tables(parse_query(sql), lambda parts: relation(parts).name)
+    query = bind_tables(query, relation)
     assert isinstance(query, exp.Query)
-    rows = workspace.engine.fetch(query)
-    return list(rows[0]) if rows else workspace.engine.define(query).schema.names, rows
+    rows = engine.fetch(query)
+    return list(rows[0]) if rows else engine.define(query).schema.names, rows

@@ -101,10 +101,20 @@ class AccessResult(StepResult):
     drifted: int = 0
     unmanaged: int = 0
     unknown: int = 0
+    applied: int = 0
+    tests_passed: int = 0
+    annotations_pending: int = 0
+    annotations_drifted: int = 0
+    requested_by: str | None = None
+    approved_by: str | None = None
+    rejected_by: str | None = None
+    reason: str | None = None
     plan: AccessPlan | None = field(default=None, repr=False)
 
     def summary(self) -> str:
-        if self.mode in (None, "ignore"):
-            return "ignored" if self.mode else "no access contract"
-        names = ("in_sync", "pending", "drifted", "unmanaged", "unknown")
-        return ", ".join(f"{self[name]} {name.replace('_', ' ')}" for name in names if self[name]) or "nothing to check"
+        if self.step == "approve_access":
+            return f"rejected by {self.rejected_by}" if self.rejected_by else f"approved by {self.approved_by}"
+        names = "applied in_sync pending drifted unmanaged unknown tests_passed annotations_pending annotations_drifted"
+        counts = [f"{self[name]} {name.replace('_', ' ')}" for name in names.split() if self[name]]
+        notes: dict[str | None, list[str]] = {None: ["no access contract"], "ignore": ["access ignored"]}
+        return ", ".join(notes.get(self.mode, []) + counts) or "nothing to check"

@@ -79,6 +79,13 @@ class Workspace:
             from contractforge.engines.spark.engine import SparkEngine
 
             return SparkEngine(spark, self.folder and self.folder / INTERNAL_CATALOG / "scratch")
+        return self.quick_engine
+
+    @cached_property
+    def quick_engine(self) -> Engine:
+        """For the checks that follow a load. Over a folder they need no JVM, whichever engine did the load."""
+        if self.folder is None:
+            return self.engine
         from contractforge.engines.embedded.engine import EmbeddedEngine
 
         return EmbeddedEngine(self.settings.memory_limit)
@@ -96,8 +103,8 @@ class Workspace:
         return self._evidence.setdefault(home, Evidence(self.store, home))
 
     def release(self) -> None:
-        if "engine" in self.__dict__:
-            self.engine.release()
+        for engine in {self.__dict__[name] for name in ("engine", "quick_engine") if name in self.__dict__}:
+            engine.release()
         if "_spark" in self.__dict__:
             self._spark.restore()
 

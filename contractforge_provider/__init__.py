@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 from contractforge.version import __version__
 
 if TYPE_CHECKING:
+    from contractforge_provider.approval import ApprovalPolicy
+    from contractforge_provider.assets import table_asset
     from contractforge_provider.factory.dags import build_dags
     from contractforge_provider.factory.task_group import ContractTaskGroup
     from contractforge_provider.hooks.contractforge import ContractForgeHook
+    from contractforge_provider.operators.access import AccessApplyOperator
     from contractforge_provider.operators.lifecycle import (
         AccessValidateOperator,
         AnnotationsOperator,
@@ -19,6 +22,9 @@ if TYPE_CHECKING:
     )
 
 _LAZY = {
+    "AccessApplyOperator": "operators.access",
+    "ApprovalPolicy": "approval",
+    "table_asset": "assets",
     "AccessValidateOperator": "operators.lifecycle",
     "AnnotationsOperator": "operators.lifecycle",
     "ContractForgeHook": "hooks.contractforge",
@@ -28,14 +34,17 @@ _LAZY = {
     "build_dags": "factory.dags",
 }
 __all__ = [
+    "AccessApplyOperator",
     "AccessValidateOperator",
     "AnnotationsOperator",
+    "ApprovalPolicy",
     "ContractForgeHook",
     "ContractIngestOperator",
     "ContractTaskGroup",
     "ContractValidateOperator",
     "__version__",
     "build_dags",
+    "table_asset",
 ]
 
 

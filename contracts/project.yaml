@@ -19,3 +19,8 @@ defaults:
     support_group: data-oncall
     expected_frequency: daily
     criticality: medium
+
+# Who is in which group, for rehearsing access on the local catalog.
+principals:
+  ana@example.org: [crm-analysts]
+  sam@example.org: [support-emea]

@@ -51,5 +51,12 @@ def main() -> None:
     """
 
 
-for _command in (contracts.validate, contracts.resolve, tables.run, tables.query, access.validate_access):
+for _command in (
+    contracts.validate,
+    contracts.resolve,
+    tables.run,
+    tables.query,
+):
+    main.add_command(_command)
+for _command in (access.validate_access, access.governance_check, access.apply_access):
     main.add_command(_command)

@@ -59,8 +59,11 @@ def run(
 
 @click.command()
 @click.argument("sql")
+@click.option("--as", "principal", metavar="PRINCIPAL", help="Rehearse its grants, row filters and masks.")
 @options.on_tables
-def query(sql: str, env: str | None, engine: str | None, warehouse: str | None, as_json: bool) -> None:
+def query(
+    sql: str, principal: str | None, env: str | None, engine: str | None, warehouse: str | None, as_json: bool
+) -> None:
     """Run read-only Spark SQL over the warehouse. Tables go by their three-part names."""
     from contractforge.contracts.loading import project_folder
     from contractforge.contracts.project import Project
@@ -70,7 +73,7 @@ def query(sql: str, env: str | None, engine: str | None, warehouse: str | None, 
 
     project = Project(project_folder(Path.cwd()), env)
     with Workspace(project.root, Settings(engine, warehouse)) as workspace:
-        columns, rows = run_query(sql, workspace)
+        columns, rows = run_query(sql, project, workspace, principal)
     if as_json:
         output.print_json(rows)
     else:

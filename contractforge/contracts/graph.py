@@ -47,9 +47,19 @@ def build_graph(loader: Loader) -> Graph:
         if entries[stem].bundle and (target := entries[stem].target):
             sharing[target].append(stem)
     for stems in sharing.values():
+        _require_one_access_contract(stems, entries, loader.project)
         for earlier, later in pairwise(stems):
             upstream[later].add(earlier)
     return Graph({stem: entries[stem] for stem in order}, upstream, external, loader.project.warnings + warnings)
+
+
+def _require_one_access_contract(stems: list[str], entries: dict[str, Entry], project: Project) -> None:
+    """Two that differed would each undo the other's grants."""
+    governing = {stem: bundle.access for stem in stems if (bundle := entries[stem].bundle) and bundle.access}
+    if any(first != second for first, second in pairwise(governing.values())):
+        message = f"{' and '.join(governing)} share a target but differ in access; keep it in one of them"
+        for stem in governing:
+            entries[stem] = entries[stem].broken_by(Problem(message, project.shown(entries[stem].files.main_file)))
 
 
 def _edges_from_reads(entries: dict[str, Entry]) -> dict[str, set[str]]:

@@ -68,6 +68,12 @@ def _validated(model: type[M], document: Block, file: str) -> M:
         raise ContractError(Locator(document, file).problem(*found) for found in findings_of(error)) from None
 
 
+def principals_at(root: Path) -> dict[str, tuple[str, ...] | None]:
+    """Each principal of the project with its groups."""
+    file = project_file_in(root)
+    return _validated(ProjectFile, read_document(file, file.name), file.name).principals if file else {}
+
+
 class Project:
     """Each file is read once in the life of this object."""
 

@@ -63,6 +63,11 @@ def desired_access(bundle: Bundle) -> dict[Item, Setting]:
     return items
 
 
+def protected_columns(items: Settings) -> dict[str, Item]:
+    """Each column that a filter or mask covers or reads."""
+    return {name: item for item, setting in items.items() for name in filter(None, (item.column, *setting.columns))}
+
+
 def settings_to_json(items: Settings) -> list[dict[str, Any]]:
     return [
         item._asdict() | {"function": str(items[item].function or ""), "columns": list(items[item].columns)}

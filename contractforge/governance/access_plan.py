@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from contractforge.contracts.access import ALL_PRIVILEGES
 from contractforge.contracts.bundle import digest_of
 from contractforge.contracts.names import TableName
+from contractforge.errors import StalePlanError, UsageError
 from contractforge.governance.access_items import GRANT, AccessState, Item, Setting, Settings
 from contractforge.sql import statements
 
@@ -49,6 +52,11 @@ class Entry:
         """It takes away a grant or a protection, which replacing one also does."""
         return self.action in (Action.REVOKE, Action.DROP) or (self.action is Action.SET and self.actual is not None)
 
+    @property
+    def outcome(self) -> Setting | None:
+        """What the item is once the plan has been applied."""
+        return None if self.action in (Action.REVOKE, Action.DROP) else self.desired or self.actual
+
     def sql(self, table: TableName) -> str | None:
         item = self.item
         if self.action in (Action.GRANT, Action.REVOKE):
@@ -68,6 +76,10 @@ class AccessPlan:
     @property
     def changes(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.action is not Action.NONE]
+
+    @property
+    def planned(self) -> Settings:
+        return {entry.item: entry.outcome for entry in self.entries if entry.outcome}
 
     @cached_property
     def _content(self) -> dict[str, Any]:
@@ -90,10 +102,49 @@ class AccessPlan:
     @property
     def digest(self) -> str:
         """Moves when the contract or the catalog does."""
-        return digest_of(self._content)
+        return _digest(self._content)
 
     def as_json(self) -> dict[str, Any]:
         return {"plan_digest": self.digest, **self._content}
+
+
+@dataclass(frozen=True)
+class ShownPlan:
+    """What someone saw and agreed to."""
+
+    plan_digest: str
+    contract_digest: str
+
+    @classmethod
+    def of(cls, plan: AccessPlan) -> ShownPlan:
+        return cls(plan.digest, plan.contract_digest)
+
+    def require_current(self, plan: AccessPlan) -> None:
+        """A plan that has been carried out leaves nothing to do, and that is no fault."""
+        if plan.contract_digest != self.contract_digest:
+            raise StalePlanError(f"the contract of {plan.table} has changed since the plan was made; plan again")
+        if plan.changes and plan.digest != self.plan_digest:
+            raise StalePlanError(
+                f"access to {plan.table} has changed in the catalog since the plan was made; plan again"
+            )
+
+
+def read_saved_plans(file: Path) -> dict[str, ShownPlan]:
+    """By table, from the JSON of `validate-access`. Digests are taken anew, so an edited plan matches nothing."""
+    try:
+        plans = [report["plan"] for report in json.loads(file.read_bytes())["bundles"] if report["plan"]]
+        if any(plan["plan_format"] > PLAN_FORMAT for plan in plans):
+            raise UsageError(f"{file} was saved by a newer release")
+        contents = [{key: value for key, value in plan.items() if key != "plan_digest"} for plan in plans]
+        return {each["target_table"]: ShownPlan(_digest(each), each["contract_digest"]) for each in contents}
+    except OSError as error:
+        raise UsageError(f"{file} can't be read: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError):
+        raise UsageError(f"{file} is not a plan saved by validate-access --out") from None
+
+
+def _digest(content: dict[str, Any]) -> str:
+    return digest_of(json.dumps(content, sort_keys=True))
 
 
 def _entry(

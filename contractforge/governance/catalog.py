@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
+from contractforge.contracts.functions import Functions
 from contractforge.contracts.names import TableName
 from contractforge.governance.access_items import AccessState
+from contractforge.governance.access_plan import Entry
 from contractforge.governance.annotation_plan import AnnotationEntry, Labels
 
 
@@ -18,3 +20,6 @@ class Catalog(Protocol):
         """Make changes that are either one description, or tags alone."""
 
     def access(self, table: TableName) -> AccessState: ...
+
+    def apply(self, table: TableName, change: Entry, functions: Functions) -> None:
+        """Make one change of access. `functions` are the project's own."""

@@ -10,17 +10,24 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from contractforge.contracts.access import ALL_PRIVILEGES
+from contractforge.contracts.functions import Functions
 from contractforge.contracts.names import INTERNAL_CATALOG, TableName
 from contractforge.errors import GovernanceError
+from contractforge.evidence.rows import now
 from contractforge.evidence.tables import matching
-from contractforge.governance.access_items import AccessState, settings_from_json
+from contractforge.governance.access_items import AccessState, Item, Setting, settings_from_json, settings_to_json
+from contractforge.governance.access_plan import Action, Entry
 from contractforge.governance.annotation_plan import AnnotationEntry, Label, Labels
+from contractforge.governance.rehearsal import usable_function
 from contractforge.retries import on_conflict
-from contractforge.storage.base import Store, Table
+from contractforge.sql.types import parse_schema
+from contractforge.storage.base import Store, Table, Transaction
 
 TAGS_PROPERTY = "contractforge.tags"
 FORMAT = 1
 ACCESS_TABLE = TableName(INTERNAL_CATALOG, "catalog", "access")
+_ACCESS_COLUMNS = parse_schema("target_table string, revision bigint, state_json string, changed_at_utc timestamp")
 
 
 def _stored(text: str, what: str) -> dict[str, Any]:
@@ -75,8 +82,31 @@ class LocalCatalog:
             opened.set_properties({TAGS_PROPERTY: _tags_property(_tags(opened) | {c.label: c.value for c in changes})})
 
     def access(self, table: TableName) -> AccessState:
-        states = self._store.open(ACCESS_TABLE)
-        rows = states.read_rows(matching(target_table=str(table)), newest_by=["revision"]) if states else []
-        if not rows:
-            return AccessState()
-        return AccessState(settings_from_json(_stored(rows[0]["state_json"], f"the access of {table}")["items"]))
+        return AccessState(_latest_access(self._store.open(ACCESS_TABLE), table)[1])
+
+    def apply(self, table: TableName, change: Entry, functions: Functions) -> None:
+        if (opened := self._store.open(table)) is None:
+            raise GovernanceError(f"{table} does not exist; load it first")
+        if change.action is Action.SET and change.desired:
+            usable_function(change.item, change.desired, table, opened.info.schema, functions)
+        on_conflict(self._apply, table, change)
+
+    def _apply(self, table: TableName, change: Entry) -> None:
+        states = self._store.open(ACCESS_TABLE) or self._store.create(ACCESS_TABLE, _ACCESS_COLUMNS, {})
+        revision, items = _latest_access(states, table)
+        if change.outcome:
+            items[change.item] = change.outcome
+        elif change.item.privilege == ALL_PRIVILEGES:  # as in Unity Catalog, it takes the others with it
+            items = {item: setting for item, setting in items.items() if item.principal != change.item.principal}
+        else:
+            items.pop(change.item, None)
+        content = json.dumps({"format": FORMAT, "items": settings_to_json(items)}, ensure_ascii=False)
+        row = {"target_table": str(table), "revision": revision + 1, "state_json": content, "changed_at_utc": now()}
+        states.append_rows([row], Transaction(f"contractforge/{table}", revision + 1))
+
+
+def _latest_access(states: Table | None, table: TableName) -> tuple[int, dict[Item, Setting]]:
+    rows = states.read_rows(matching(target_table=str(table)), newest_by=["revision"]) if states else []
+    if not rows:
+        return 0, {}
+    return rows[0]["revision"], settings_from_json(_stored(rows[0]["state_json"], f"the access of {table}")["items"])

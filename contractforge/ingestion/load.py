@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -24,7 +24,7 @@ from contractforge.ingestion.journal import Intent, Journal, Pinned, finished
 from contractforge.ingestion.modes import MODES
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.run_record import RunRecord
-from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema
+from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema, protection_refusals
 from contractforge.ingestion.staging import Outcome, Staged
 from contractforge.ingestion.transforms import Pipeline, apply_filter, transform
 from contractforge.retries import on_conflict
@@ -35,7 +35,13 @@ from contractforge.storage.base import INCARNATION_PROPERTY, Table
 
 class Load:
     def __init__(
-        self, bundle: Bundle, context: RunContext, engine: Engine, evidence: Evidence, record: RunRecord
+        self,
+        bundle: Bundle,
+        context: RunContext,
+        engine: Engine,
+        evidence: Evidence,
+        record: RunRecord,
+        protected: Mapping[str, str],
     ) -> None:
         self._bundle = bundle
         self._ingestion = bundle.ingestion
@@ -43,6 +49,7 @@ class Load:
         self._engine = engine
         self._evidence = evidence
         self._record = record
+        self._protected = protected
         self.journal = Journal(bundle.target, engine, evidence)
 
     def run(self) -> RunRow:
@@ -162,8 +169,8 @@ class Load:
     def _check_schema(self, staged: Staged, tally: quality.Tally, table: Table | None) -> SchemaPlan:
         plan = plan_schema(self._ingestion, staged.data, tally.all_null, table.info.schema if table else None)
         self._record.schema_changes = plan.changes
-        if plan.refusals:
-            lines = "\n".join(f"  {refusal}" for refusal in plan.refusals)
+        if refusals := [*plan.refusals, *protection_refusals(plan, self._protected)]:
+            lines = "\n".join(f"  {refusal}" for refusal in refusals)
             raise SchemaError(f"the rows don't fit {self._bundle.target}, and nothing was written:\n{lines}")
         return plan
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -124,3 +124,14 @@ def plan_schema(ingestion: Ingestion, rows: Schema, all_null: Set[str], existing
             columns.append(Column(name, TECHNICAL_TYPES[name]))
             changes += [SchemaChange("add_column", name, TECHNICAL_TYPES[name], None)] if existing else []
     return SchemaPlan(Schema.of(columns), supplied, changes, refusals)
+
+
+def protection_refusals(plan: SchemaPlan, protected: Mapping[str, str]) -> Iterator[str]:
+    """A renamed column would arrive unmasked, and a filter on a column that is no longer filled decides wrongly."""
+    retyped = {change.column for change in plan.changes if change.target_type}
+    for column in plan.table:
+        if (guard := protected.get(column.name.lower())) and column.name.lower() not in TECHNICAL_TYPES:
+            if column.name not in plan.supplied:
+                yield f"the rows lack {column.name}, which the {guard} depends on; change the access first"
+            elif column.name in retyped:
+                yield f"{column.name} can't change its type while the {guard} depends on it"

@@ -8,7 +8,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.evidence.rows import AccessRow, AppliedAccessRow
 from contractforge.evidence.tables import Evidence, matching
-from contractforge.governance.access_items import Item, Setting, settings_from_json
+from contractforge.governance.access_items import Item, Setting, Settings, settings_from_json, settings_to_json
 from contractforge.governance.access_plan import AccessPlan, Action, Entry
 from contractforge.ingestion.run_record import identity
 
@@ -16,6 +16,11 @@ from contractforge.ingestion.run_record import identity
 def last_applied(bundle: Bundle, evidence: Evidence) -> dict[Item, Setting]:
     rows = evidence.read(AppliedAccessRow, matching(target_table=str(bundle.target)), newest_by=["applied_at_utc"])
     return settings_from_json(json.loads(rows[0].items_json)) if rows else {}
+
+
+def record_applied(bundle: Bundle, context: RunContext, evidence: Evidence, items: Settings, plan_digest: str) -> None:
+    content = json.dumps(settings_to_json(items), ensure_ascii=False)
+    evidence.append([AppliedAccessRow(**identity(bundle, context), items_json=content, plan_digest=plan_digest)])
 
 
 def access_row(bundle: Bundle, context: RunContext, plan: AccessPlan, entry: Entry, status: str) -> AccessRow:

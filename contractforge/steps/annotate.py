@@ -34,7 +34,7 @@ def annotate(bundle: Bundle, workspace: Workspace, context: RunContext) -> Annot
         if bundle.annotations:
             entries, failures = _apply(bundle, bundle.annotations, workspace.catalog, evidence)
             policy = bundle.annotations.policy
-            evidence.append([_row(bundle, context, entry, policy, failures.get(entry)) for entry in entries])
+            evidence.append([annotation_row(bundle, context, entry, policy, failures.get(entry)) for entry in entries])
             _conclude(result, policy, entries, failures)
     return result
 
@@ -95,7 +95,7 @@ def _conclude(result: AnnotationResult, policy: str, entries: Sequence[Annotatio
         result.warnings += [f"not annotated: {cause}" for cause in causes]
 
 
-def _row(
+def annotation_row(
     bundle: Bundle, context: RunContext, entry: AnnotationEntry, policy: str, error: Exception | None
 ) -> AnnotationRow:
     status = (

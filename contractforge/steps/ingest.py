@@ -9,12 +9,20 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.errors import ContractError, EvidenceError
 from contractforge.evidence.rows import RunRow
+from contractforge.governance.access_items import desired_access, protected_columns
 from contractforge.ingestion.load import Load
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.results import IngestResult
 from contractforge.steps.recording import recorded, reportable, require_runnable
 from contractforge.steps.unsupported import unsupported
 from contractforge.workspace import Workspace
+
+
+def _protected(bundle: Bundle, workspace: Workspace) -> dict[str, str]:
+    """The columns that a filter or mask depends on, in the contract or in the catalog, each with what does."""
+    is_ignored = bundle.access is not None and bundle.access.mode == "ignore"
+    states = [desired_access(bundle), {} if is_ignored else workspace.catalog.access(bundle.target).items]
+    return {name: str(item) for items in states for name, item in protected_columns(items).items()}
 
 
 def ingest(bundle: Bundle, workspace: Workspace, context: RunContext) -> IngestResult:
@@ -31,7 +39,7 @@ def ingest(bundle: Bundle, workspace: Workspace, context: RunContext) -> IngestR
             require_runnable(bundle, context)
             if refused := list(unsupported(bundle)):
                 raise ContractError(bundle.problems(refused))
-            load = Load(bundle, context, workspace.engine, evidence, record)
+            load = Load(bundle, context, workspace.engine, evidence, record, _protected(bundle, workspace))
             report(load.run())
         except Exception as error:
             if load and load.journal.landed:

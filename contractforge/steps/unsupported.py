@@ -29,7 +29,6 @@ def unsupported(bundle: Bundle) -> Iterator[Finding]:
     given: dict[tuple[str, ...], object] = {(key,): getattr(ingestion, key) for key in later}
     given["transform", "shape"] = ingestion.transform.shape
     given["consumers",] = bundle.consumers
-    given["access", "expect"] = bundle.access and bundle.access.expect
     extension = ingestion.extensions.databricks
     given |= {("extensions", "databricks", key): getattr(extension, key) for key in type(extension).model_fields}
     yield from ((path, "not supported yet") for path, value in given.items() if value)

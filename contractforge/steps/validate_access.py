@@ -10,6 +10,7 @@ from contractforge.governance.access_items import AccessState, desired_access
 from contractforge.governance.access_plan import AccessPlan, Action, Entry, Standing, plan_access
 from contractforge.results import AccessResult
 from contractforge.steps.access_records import access_row, last_applied
+from contractforge.steps.access_tests import run_tests
 from contractforge.steps.recording import opening, recorded, require_runnable
 from contractforge.workspace import Workspace
 
@@ -33,9 +34,12 @@ def validate_access(bundle: Bundle, workspace: Workspace, context: RunContext) -
     return result
 
 
-def check_access(result: AccessResult, bundle: Bundle, workspace: Workspace, context: RunContext) -> None:
+def check_access(
+    result: AccessResult, bundle: Bundle, workspace: Workspace, context: RunContext, *, drift_may_fail: bool = True
+) -> None:
     if (access := bundle.access) is None:
         return
+    access = access if drift_may_fail else access.model_copy(update={"on_drift": "warn"})
     plan = result.plan = current_plan(bundle, workspace)
     result.mode, result.plan_digest = access.mode, plan.digest
     rows = [access_row(bundle, context, plan, entry, _status(access, entry)) for entry in plan.entries]
@@ -56,6 +60,7 @@ def check_access(result: AccessResult, bundle: Bundle, workspace: Workspace, con
     if found:
         result.status = "WARNED"
         result.warnings += [f"drift: {each}" for each in found]
+    run_tests(result, bundle, plan, workspace)
 
 
 def _is_off(entry: Entry) -> bool:

@@ -18,8 +18,10 @@ from contractforge.contracts.graph import Graph, build_graph
 from contractforge.contracts.loading import Loader
 from contractforge.contracts.project import Project, find_root, project_file_in
 from contractforge.errors import ContractForgeError, UsageError
+from contractforge_provider.approval import ApprovalPolicy
 from contractforge_provider.assets import table_asset
-from contractforge_provider.factory.docs import code_block, dag_doc
+from contractforge_provider.factory.access_dag import access_dag
+from contractforge_provider.factory.docs import dag_doc
 from contractforge_provider.factory.groups import (
     ExternalTasks,
     Steps,
@@ -29,7 +31,9 @@ from contractforge_provider.factory.groups import (
     link_external,
 )
 from contractforge_provider.factory.selection import Selectors, selected
-from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID
+from contractforge_provider.factory.trigger_form import bundles_param
+from contractforge_provider.hooks.contractforge import ACCESS_CONN_ID, DEFAULT_CONN_ID
+from contractforge_provider.markdown import code_block
 from contractforge_provider.naming import as_id, lifecycle_dag_id
 from contractforge_provider.operators.invalid_project import InvalidProjectOperator
 from contractforge_provider.operators.lifecycle import BUNDLES_PARAM
@@ -49,6 +53,8 @@ def build_dags(
     task_args: Mapping[str, Mapping[str, Any]] | None = None,
     dag_args: Mapping[str, Any] | None = None,
     external_tasks: ExternalTasks | None = None,
+    access_conn_id: str = ACCESS_CONN_ID,
+    approval: ApprovalPolicy | None = None,
 ) -> list[DAG]:
     """Build and register the DAGs of the contracts in a folder. A fault in the contracts becomes a failing task.
 
@@ -64,6 +70,8 @@ def build_dags(
     :param task_args: by step, arguments for that step's tasks alone, such as `{"ingest": {"pool": "loads"}}`.
     :param dag_args: for `DAG`. They win over `project.yaml`.
     :param external_tasks: for each `depends_on` name that is no step, a function that makes your own task.
+    :param access_conn_id: the `contractforge` connection that applies access.
+    :param approval: who approves a change of access. By default anyone who may answer a required action.
     """
     caller = inspect.currentframe()
     beside_caller = Path(caller.f_back.f_code.co_filename).parent / path if caller and caller.f_back else Path(path)
@@ -79,7 +87,12 @@ def build_dags(
         return [_invalid_project_dag(dag_id or _guessed_dag_id(folder), str(error), arguments)]
     dag_id = dag_id or lifecycle_dag_id(loader.project.name)
     factory = _Factory(dag_id, loader.project, graph, options, arguments, external_tasks or {})
-    return factory.one_for_each_bundle() if split == "bundle" else [factory.one_for_all()]
+    lifecycle = factory.one_for_each_bundle() if split == "bundle" else [factory.one_for_all()]
+    policy = approval or ApprovalPolicy()
+    return [
+        *lifecycle,
+        access_dag(f"{dag_id}_access_apply", loader.path, graph, env, access_conn_id, policy, default_args or {}),
+    ]
 
 
 def _guessed_dag_id(folder: Path) -> str:
@@ -129,7 +142,9 @@ class _Factory:
         dag.doc_md = dag.doc_md or dag_doc(self.project.settings.description, entries, docs, warnings)
 
     def one_for_all(self) -> DAG:
-        with self._dag(self.dag_id, {BUNDLES_PARAM: bundles_param(self.graph, "and their dependants")}, []) as dag:
+        with self._dag(
+            self.dag_id, {BUNDLES_PARAM: bundles_param(self.graph, "Only these bundles and their dependants.")}, []
+        ) as dag:
             self._finish(dag, add_groups(self.graph, dag, None, replace(self.options, selectable=True)))
         return dag
 
@@ -155,16 +170,3 @@ class _Factory:
                 )
             dags.append(dag)
         return dags
-
-
-def bundles_param(graph: Graph, extent: str) -> Param:
-    stems = sorted(graph.entries)
-    tables = sorted({str(entry.target) for entry in graph.entries.values() if entry.target})
-    return Param(
-        [],
-        type=["array", "null"],
-        title="Bundles",
-        description=f"Only these bundles {extent}. Leave empty for all.",
-        examples=stems,
-        items={"type": "string", "enum": [*stems, *tables]},
-    )

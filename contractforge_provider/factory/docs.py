@@ -1,26 +1,17 @@
-"""The Markdown that Airflow shows for a DAG and its tasks. Contract text in it stays text."""
+"""The Markdown that Airflow shows for a DAG and its tasks."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
 import yaml
 
 from contractforge.contracts.loading import Entry
+from contractforge_provider.markdown import code_block, escaped
 
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _MOST_CONTRACTS_IN_FULL = 50
-
-
-def escaped(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|#!&])|((?<![^\W_])_|_(?![^\W_]))", r"\\\g<0>", " ".join(text.split()))
-
-
-def code_block(text: str, language: str = "text") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def owner_of(entry: Entry) -> str | None:

@@ -6,3 +6,7 @@ row_filters:
   - {name: by_region, function: main.security.by_region, columns: [region]}
 column_masks:
   - {column: email, function: main.security.mask_email}
+expect:
+  - {principal: ana@example.org, unmasked: [email]}
+  - {principal: sam@example.org, masked: [email], rows: region = 'EMEA'}
+  - {principal: support-emea-interns, can_read: false}

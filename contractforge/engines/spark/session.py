@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from typing import Any
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
+from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 from pyspark.sql.types import StructType
 
@@ -32,7 +32,7 @@ _WHERE_ALLOWED = {
 WRITE_LOCK = threading.RLock()
 
 for _name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):  # they log the value that a query failed on
-    logging.getLogger(_name).addFilter(lambda record: False)
+    PySparkLogger.getLogger(_name).addFilter(lambda record: False)
 
 
 def schema_of(frame: DataFrame) -> Schema:

@@ -1,0 +1,53 @@
+"""A bundle's `expect` tests, against the access that its plan would leave."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.functions import load_functions
+from contractforge.contracts.names import TableName
+from contractforge.contracts.project import principals_at
+from contractforge.engines.base import Engine, Relation
+from contractforge.errors import GovernanceError, UnsupportedSqlError
+from contractforge.governance.access_items import Settings
+from contractforge.governance.access_plan import AccessPlan
+from contractforge.governance.expectations import Verdict, judge_on_rows, judge_without_rows
+from contractforge.governance.rehearsal import Rehearsal, Viewer
+from contractforge.results import AccessResult
+from contractforge.workspace import Workspace
+
+
+def run_tests(result: AccessResult, bundle: Bundle, plan: AccessPlan, workspace: Workspace) -> None:
+    if not (bundle.access and bundle.access.expect):
+        return
+    try:
+        verdicts = _verdicts(bundle, plan.planned, workspace, workspace.quick_engine)
+    except UnsupportedSqlError:
+        if workspace.engine is workspace.quick_engine:
+            raise
+        verdicts = _verdicts(bundle, plan.planned, workspace, workspace.engine)
+    result.tests_passed = sum(verdict.passed is True for verdict in verdicts)
+    result.warnings += [f"not tested: {verdict}" for verdict in verdicts if verdict.passed is None]
+    if failed := [f"  {verdict}" for verdict in verdicts if verdict.passed is False]:
+        raise GovernanceError("\n".join([f"access tests of {bundle.target} fail on the planned state:", *failed]))
+
+
+def _verdicts(bundle: Bundle, items: Settings, workspace: Workspace, engine: Engine) -> list[Verdict]:
+    @cache
+    def scan(name: TableName) -> Relation:
+        if (table := workspace.store.open(name)) is None:
+            raise GovernanceError(f"a filter or mask reads {name}, which does not exist")
+        return engine.scan(table)
+
+    assert bundle.access
+    functions, memberships = load_functions(bundle.root, bundle.environment), principals_at(bundle.root)
+    is_loaded = workspace.store.open(bundle.target) is not None
+    verdicts: list[Verdict] = []
+    for test in bundle.access.expect:
+        rehearsal = Rehearsal(engine, scan, functions, Viewer.named(test.principal, memberships))
+        verdicts += judge_without_rows(test, rehearsal, items)
+        if rehearsal.viewer.can_read(items) and (test.masked or test.unmasked or test.rows):
+            untested = [Verdict(f"what {test.principal} sees", None, "the table is not loaded yet")]
+            verdicts += judge_on_rows(test, rehearsal, engine, bundle.target, items) if is_loaded else untested
+    return verdicts

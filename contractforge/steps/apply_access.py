@@ -1,0 +1,137 @@
+"""The privileged step: making a table's access what its contract says. The lifecycle never calls it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.functions import load_functions
+from contractforge.errors import ContractForgeError, GovernanceError
+from contractforge.governance.access_items import AccessState, desired_access
+from contractforge.governance.access_plan import AccessPlan, Action, Entry, Standing
+from contractforge.results import AccessResult
+from contractforge.steps.access_records import access_row, last_applied, record_applied
+from contractforge.steps.access_tests import run_tests
+from contractforge.steps.recording import opening, recorded, require_runnable
+from contractforge.steps.validate_access import check_access, current_plan
+from contractforge.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Approval:
+    requested_by: str | None = None
+    approved_by: str | None = None
+    reason: str | None = None
+
+
+Authorize = Callable[[AccessPlan], Approval]
+"""Given the plan as it is now, says who allowed it, or raises."""
+
+
+def apply_access(bundle: Bundle, workspace: Workspace, context: RunContext, authorize: Authorize) -> AccessResult:
+    result = AccessResult(**opening(bundle, context), step="apply_access")
+    with recorded(result, workspace.evidence(bundle.evidence_home), workspace, context):
+        require_runnable(bundle, context)
+        if bundle.access is None or bundle.access.mode == "ignore":
+            check_access(result, bundle, workspace, context)
+        elif bundle.access.mode == "validate_only":
+            raise GovernanceError(f"the access contract of {bundle.target} is validate_only, so it can't be applied")
+        else:
+            plan = result.plan = current_plan(bundle, workspace)
+            result.mode, result.plan_digest = bundle.access.mode, plan.digest
+            approval = authorize(plan)
+            vars(result).update(asdict(approval))
+            run_tests(result, bundle, plan, workspace)
+            _carry_out(result, bundle, plan, workspace, context)
+    return result
+
+
+def _make_changes(bundle: Bundle, plan: AccessPlan, workspace: Workspace) -> dict[Entry, str | None]:
+    """Each change that was tried, with its error. After a failure, nothing that widens access is tried."""
+    functions = load_functions(bundle.root, bundle.environment)
+    tried: dict[Entry, str | None] = {}
+    for entry in plan.changes:
+        if entry.action in (Action.DROP, Action.GRANT) and any(tried.values()):
+            continue
+        try:
+            workspace.catalog.apply(plan.table, entry, functions)
+            # A protection counts only once the catalog shows it, since grants are about to rely on it.
+            holds = entry.action is not Action.SET or _holds(entry, workspace.catalog.access(plan.table))
+            tried[entry] = None if holds else "the catalog accepted the change but does not show it"
+        except ContractForgeError as error:
+            tried[entry] = str(error)
+    return tried
+
+
+def _holds(entry: Entry, state: AccessState) -> bool:
+    return entry.item.kind not in state.unseen and state.items.get(entry.item) == entry.outcome
+
+
+def _carry_out(
+    result: AccessResult, bundle: Bundle, plan: AccessPlan, workspace: Workspace, context: RunContext
+) -> None:
+    tried = _make_changes(bundle, plan, workspace)
+    state, evidence = workspace.catalog.access(plan.table), workspace.evidence(bundle.evidence_home)
+    rows, faults = [], []
+    for entry in plan.entries:
+        error = None
+        if entry.standing is Standing.UNMANAGED and entry.action is Action.NONE:
+            status = "IGNORED"
+        elif _holds(entry, state):
+            status = "APPLIED"
+        elif entry in plan.changes and entry not in tried:
+            status, error = "DEFERRED", "not tried, because an earlier change failed"
+        else:
+            status, error = "FAILED", tried.get(entry) or "the catalog does not show it when read back"
+        faults += [f"  {entry.item}: {error}"] if error else []
+        result.applied += status == "APPLIED" and entry in tried
+        result.in_sync += status == "APPLIED" and entry not in tried
+        result.unmanaged += status == "IGNORED"
+        row = access_row(bundle, context, plan, entry, status)
+        who = {name: result[name] for name in ("requested_by", "approved_by", "reason")}
+        rows.append(replace(row, **who, error_message=error, applied_sql=row.applied_sql if entry in tried else None))
+
+    desired, before = desired_access(bundle), last_applied(bundle, evidence)
+    still_ours = {
+        item: setting for item, setting in before.items() if item in desired or state.items.get(item) == setting
+    }
+    now_ours = still_ours | {item: setting for item, setting in desired.items() if state.items.get(item) == setting}
+    if now_ours != before:
+        record_applied(bundle, context, evidence, now_ours, plan.digest)
+    evidence.append(rows)
+    if faults:
+        raise GovernanceError(
+            "\n".join([f"access to {plan.table} is only partly applied; mend this and apply again:", *faults])
+        )
+
+
+def verify_access(bundle: Bundle, workspace: Workspace, context: RunContext) -> AccessResult:
+    """Fail unless the catalog now is as the contract says."""
+    result = AccessResult(**opening(bundle, context), step="verify_access")
+    with recorded(result, workspace.evidence(bundle.evidence_home), workspace, context):
+        check_access(result, bundle, workspace, context)
+        if result.plan and (left := result.plan.changes):
+            raise GovernanceError(
+                f"access to {bundle.target} is not as its contract says: {', '.join(str(e.item) for e in left)}"
+            )
+    return result
+
+
+def preview_access(bundle: Bundle, workspace: Workspace, context: RunContext) -> AccessResult:
+    """The plan to approve. Unlike the check, it passes on drift, which applying mends."""
+    result = AccessResult(**opening(bundle, context), step="plan_access")
+    with recorded(result, workspace.evidence(bundle.evidence_home), workspace, context):
+        require_runnable(bundle, context)
+        check_access(result, bundle, workspace, context, drift_may_fail=False)
+    return result
+
+
+def record_decision(
+    bundle: Bundle, workspace: Workspace, context: RunContext, approval: Approval, *, approved: bool
+) -> None:
+    result = AccessResult(**opening(bundle, context), **asdict(approval), step="approve_access")
+    with recorded(result, workspace.evidence(bundle.evidence_home), workspace, context):
+        if not approved:
+            result.status, result.rejected_by, result.approved_by = "REJECTED", approval.approved_by, None

@@ -1,0 +1,216 @@
+"""The access workflow's tasks: plan, apply and verify. They run on the `contractforge_access` connection."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle, digest_of
+from contractforge.contracts.graph import build_graph
+from contractforge.contracts.loading import Loader
+from contractforge.errors import ContractForgeError, GovernanceError, StalePlanError
+from contractforge.governance.access_plan import AccessPlan, ShownPlan
+from contractforge.governance.plan_text import plan_text
+from contractforge.results import RESULT_VERSION, AccessResult
+from contractforge.workspace import Workspace
+from contractforge_provider.approval import ApprovalPolicy
+from contractforge_provider.hooks.contractforge import ACCESS_CONN_ID, ContractForgeHook
+from contractforge_provider.operators.base import failures_for_airflow, from_dag_folder, task_of
+from contractforge_provider.operators.lifecycle import BUNDLES_PARAM
+
+REASON_PARAM, DRY_RUN_PARAM = "reason", "dry_run"
+
+
+class AccessTask(BaseOperator):
+    """
+    :param bundle: a bundle, or a folder of them.
+    :param stems: of a folder's bundles, only these. The DAG's `bundles` parameter narrows them further.
+    :param env: a key of the project's environments, or the path of an environment file.
+    :param conn_id: the connection with the right to change access.
+    """
+
+    template_fields: Sequence[str] = ("bundle", "env")
+
+    def __init__(
+        self,
+        *,
+        bundle: str | Path,
+        stems: Sequence[str] | None = None,
+        env: str | None = None,
+        conn_id: str = ACCESS_CONN_ID,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.bundle = str(bundle)
+        self.stems = stems
+        self.env = env
+        self.conn_id = conn_id
+
+    def open(self, context: Context, stems: Sequence[str] | None = None) -> tuple[list[Bundle], Workspace]:
+        """The bundles with these stems, all of which must load. Without stems, those that the run chooses."""
+        loader = Loader(from_dag_folder(self.bundle, self.get_dag()), self.env)
+        workspace = ContractForgeHook(self.conn_id).workspace(loader.project.root)
+        entries = {
+            entry.stem: entry
+            for entry in build_graph(loader).entries.values()
+            if self.stems is None or entry.stem in self.stems
+        }
+        if stems is not None:
+            if gone := [stem for stem in stems if stem not in entries]:
+                raise StalePlanError(f"{', '.join(gone)} left the project after the plan was made")
+            return [entries[stem].require() for stem in stems], workspace
+        if chosen := set(context["params"].get(BUNDLES_PARAM) or ()):
+            return [e.require() for e in entries.values() if chosen & {e.stem, str(e.target)}], workspace
+        if loader.names_one_bundle:
+            return [loader.single().require()], workspace
+        for entry in entries.values():
+            if entry.bundle is None:
+                self.log.warning("%s is invalid and is left out: %s", entry.stem, entry.problems[0])
+        return [entry.bundle for entry in entries.values() if entry.bundle and entry.bundle.access], workspace
+
+    def for_each(
+        self, context: Context, bundles: Sequence[Bundle], step: Callable[[Bundle, RunContext], AccessResult]
+    ) -> list[AccessResult]:
+        """Every bundle gets its turn and its evidence before a failure is raised."""
+        results, failures = [], []
+        for bundle in bundles:
+            try:
+                results.append(result := step(bundle, RunContext(task=task_of(context))))
+            except ContractForgeError as error:
+                failures.append(str(error))
+                continue
+            for warning in result.warnings:
+                self.log.warning("%s", warning)
+            self.log.info("%s %s: %s", result.step, bundle.target, result.summary())
+        if failures:
+            raise AirflowFailException("\n".join(dict.fromkeys(failures)))
+        return results
+
+
+def _report(results: Sequence[AccessResult]) -> dict[str, Any]:
+    return {"result_version": RESULT_VERSION, "bundles": [result.as_json() for result in results]}
+
+
+class AccessPlanOperator(AccessTask):
+    """Plans, runs the `expect` tests, and returns the diff with a digest of it. It changes nothing."""
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from contractforge.steps.apply_access import preview_access
+
+        with failures_for_airflow(context):
+            bundles, workspace = self.open(context)
+        results = self.for_each(context, bundles, lambda bundle, run: preview_access(bundle, workspace, run))
+        asked_for = bool(context["params"].get(BUNDLES_PARAM)) and not context["params"].get(DRY_RUN_PARAM)
+        if asked_for and (previews := [str(result.bundle) for result in results if result.mode == "validate_only"]):
+            raise AirflowFailException(
+                f"the access contract of {', '.join(previews)} is validate_only, so it can't be applied"
+            )
+        for result in results:
+            self.log.info("%s", plan_text(result.plan) if result.plan else f"{result.target_table}: no access contract")
+        plans = {str(result.bundle): result.plan for result in results if result.plan and result.mode == "apply"}
+        shown = {stem: vars(ShownPlan.of(plan)) for stem, plan in plans.items()}
+        return {
+            "result_version": RESULT_VERSION,
+            "plans": shown,
+            "digest": digest_of(shown),
+            "changes": sum(len(plan.changes) for plan in plans.values()),
+            "destructive": sum(entry.is_destructive for plan in plans.values() for entry in plan.changes),
+            "diff": "\n\n".join(plan_text(plan) for plan in plans.values() if plan.changes),
+        }
+
+
+def plan_from(context: Context, task_id: str) -> Mapping[str, Any]:
+    plan: Mapping[str, Any] | None = context["ti"].xcom_pull(task_ids=task_id)
+    if not plan:
+        raise AirflowFailException(f"the task {task_id} left no plan; start a new run")
+    return plan
+
+
+def skip_a_dry_run(context: Context) -> None:
+    if context["params"].get(DRY_RUN_PARAM):
+        raise AirflowSkipException("a dry run: the plan is in the log of its task")
+
+
+def requester(context: Context) -> str | None:
+    return getattr(context["dag_run"], "triggering_user_name", None)
+
+
+class AccessApplyOperator(AccessTask):
+    """Applies access: protections, then revokes, then grants. It reads them back, and records who allowed it.
+
+    :param plan_task_id: an `AccessPlanOperator`. Its plan is applied, or nothing. Without one, today's plan is applied.
+    :param approval_task_id: an `AccessApprovalOperator`, whose answer is checked here, whatever its task's state.
+    :param policy: who may approve.
+    :param reason: for the evidence (templated). By default the DAG's `reason` parameter.
+    """
+
+    template_fields: Sequence[str] = (*AccessTask.template_fields, "reason")
+    ui_color = "#fecaca"
+
+    def __init__(
+        self,
+        *,
+        plan_task_id: str | None = None,
+        approval_task_id: str | None = None,
+        policy: ApprovalPolicy | None = None,
+        reason: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if approval_task_id and not plan_task_id:
+            raise ValueError("approval_task_id needs plan_task_id: an approval is of one plan")
+        super().__init__(**kwargs)
+        self.plan_task_id = plan_task_id
+        self.approval_task_id = approval_task_id
+        self.policy = policy or ApprovalPolicy()
+        self.reason = reason
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from contractforge.steps.apply_access import Approval, apply_access
+        from contractforge.steps.validate_access import current_plan
+
+        skip_a_dry_run(context)
+        planned = plan_from(context, self.plan_task_id) if self.plan_task_id else None
+        with failures_for_airflow(context):
+            bundles, workspace = self.open(context, list(planned["plans"]) if planned else None)
+            now = {bundle.target: (bundle.stem, current_plan(bundle, workspace)) for bundle in bundles if planned}
+
+        def authorize(plan: AccessPlan) -> Approval:
+            approver = None
+            if planned:
+                # One plan that has moved stops them all, since they were approved together.
+                for stem, each in (*now.values(), (now[plan.table][0], plan)):
+                    ShownPlan(**planned["plans"][stem]).require_current(each)
+                approver = self._approver(context, planned) if self.approval_task_id and plan.changes else None
+            return Approval(requester(context), approver, self.reason or context["params"].get(REASON_PARAM))
+
+        return _report(
+            self.for_each(context, bundles, lambda bundle, run: apply_access(bundle, workspace, run, authorize))
+        )
+
+    def _approver(self, context: Context, planned: Mapping[str, Any]) -> str:
+        answer = context["ti"].xcom_pull(task_ids=self.approval_task_id) or {}
+        if answer.get("chosen_options") != ["Approve"] or not answer.get("responded_by_user"):
+            raise GovernanceError("nobody approved this plan; marking the approval task successful is no approval")
+        if answer.get("plan_digest") != planned["digest"]:
+            raise StalePlanError("the plan was made again after it was shown for approval; start a new run")
+        return self.policy.checked_approver(answer["responded_by_user"], requester(context))
+
+
+class AccessVerifyOperator(AccessTask):
+    """Fails unless the catalog is as the planned bundles' contracts say."""
+
+    def __init__(self, *, plan_task_id: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.plan_task_id = plan_task_id
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from contractforge.steps.apply_access import verify_access
+
+        with failures_for_airflow(context):
+            bundles, workspace = self.open(context, list(plan_from(context, self.plan_task_id)["plans"]))
+        return _report(self.for_each(context, bundles, lambda bundle, run: verify_access(bundle, workspace, run)))

@@ -1,0 +1,74 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from contractforge_provider.local.private_airflow import PrivateAirflow
+
+
+@pytest.fixture(scope="session", autouse=True)
+def airflow_home(tmp_path_factory):
+    """Importing Airflow writes to its home, which must not be the user's."""
+    os.environ["AIRFLOW_HOME"] = str(tmp_path_factory.mktemp("airflow-imports"))
+
+
+@pytest.fixture(scope="session")
+def migrated_database(tmp_path_factory):
+    airflow = PrivateAirflow(tmp_path_factory.mktemp("airflow"), {})
+    airflow.migrate()
+    return airflow.home / "airflow.db"
+
+
+_RUN = """
+import json, sys
+from airflow.models.asset import AssetEvent
+from airflow.models.xcom import XComModel
+from airflow.utils.session import create_session
+import project
+
+reports = []
+for conf in json.loads(sys.argv[1]):
+    run = project.dag.test(run_conf=conf)
+    with create_session() as session:
+        xcoms = session.query(XComModel).filter_by(run_id=run.run_id, key="return_value")
+        events = session.query(AssetEvent).filter_by(source_run_id=run.run_id)
+        tasks = run.get_task_instances(session=session)
+        reports.append({
+            "state": run.state,
+            "tasks": {task.task_id: task.state for task in tasks},
+            "tries": {task.task_id: task.try_number for task in tasks},
+            "xcom": {xcom.task_id: XComModel.deserialize_value(xcom) for xcom in xcoms},
+            "events": {event.asset.uri: event.extra for event in events},
+        })
+open(sys.argv[2], "w").write(json.dumps(reports))
+"""
+
+
+@pytest.fixture
+def airflow(migrated_database, project, tmp_path):
+    private = PrivateAirflow(tmp_path / "airflow", {"warehouse": str(project.warehouse)})
+    for file in migrated_database.parent.glob("airflow.*"):
+        text = file.read_bytes()
+        moved = text.replace(bytes(migrated_database.parent), bytes(private.home)) if file.suffix == ".cfg" else text
+        (private.home / file.name).write_bytes(moved)
+    return private
+
+
+@pytest.fixture
+def run_dag(airflow, project, tmp_path):
+    """Run a DAG in real Airflow, once for each conf. `code` defines `dag`, and has the project's `ROOT`."""
+
+    def run(code="dag = build_dags(ROOT)[0]", confs=({},)):
+        header = f"# An Airflow DAG\nfrom contractforge_provider import *\nROOT = {str(project.root)!r}\n"
+        (airflow.dags_folder / "project.py").write_text(header + textwrap.dedent(code))
+        command = [sys.executable, "-c", _RUN, json.dumps(confs), tmp_path / "report.json"]
+        done = subprocess.run(command, env=airflow.environment, cwd=airflow.dags_folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return [
+            report | {"log": done.stdout + done.stderr} for report in json.loads((tmp_path / "report.json").read_text())
+        ]
+
+    return run

@@ -1,0 +1,128 @@
+import subprocess
+import sys
+
+import pytest
+
+import contractforge_provider as provider
+
+STEPS = ["validate", "ingest", "annotate", "validate_access"]
+
+
+def test_the_example_becomes_a_scheduled_dag_of_wired_and_documented_groups(project):
+    dag = provider.build_dags(
+        project.copy_example().root, default_args={"retries": 3}, task_args={"ingest": {"pool": "loads"}}
+    )[0]
+    assert (dag.dag_id, dag.schedule, dag.timezone.name, dag.catchup) == (
+        "contractforge_crm",
+        "0 6 * * *",
+        "Europe/Lisbon",
+        False,
+    )
+    assert [task.task_id for task in dag.task_group.children["s_customers"]] == [
+        f"s_customers.{step}" for step in STEPS
+    ]
+    assert dag.get_task("g_revenue_by_region.validate").upstream_task_ids == {
+        "s_customers.annotate",
+        "s_orders.annotate",
+    }
+    ingest = dag.get_task("s_customers.ingest")
+    assert [asset.uri for asset in ingest.outlets] == ["contractforge://main/crm/s_customers"]
+    assert (ingest.retries, ingest.pool, dag.get_task("s_customers.annotate").pool) == (3, "loads", "default_pool")
+    for doc in (dag.doc_md, ingest.doc_md):
+        for fact in ("data-platform", "high", "https://example.org/runbooks/crm-customers", "mode: hash_diff_upsert"):
+            assert fact in doc
+
+
+@pytest.mark.parametrize(
+    ("choice", "groups"),
+    [
+        ({"select": "layer:bronze"}, {"b_customers", "b_orders"}),
+        ({"select": ["folder:gold", "tag:domain=crm"]}, {"g_revenue_by_region", "s_customers"}),
+        ({"select": "folder:silver", "exclude": "bundle:s_orders"}, {"s_customers"}),
+    ],
+)
+def test_bundles_are_selected_by_folder_layer_or_tag(project, choice, groups):
+    assert set(provider.build_dags(project.copy_example().root, **choice)[0].task_group.children) == groups
+
+
+def test_split_gives_each_bundle_a_dag_linked_by_assets(project):
+    dags = {dag.dag_id: dag for dag in provider.build_dags(project.copy_example().root, split="bundle")}
+    assert dags["contractforge_crm_b_orders"].schedule == "0 6 * * *"
+    assert (
+        dags["contractforge_crm_s_orders"].schedule
+        == dags["contractforge_crm_b_orders"].get_task("b_orders.annotate").outlets
+    )
+
+
+def test_a_users_own_task_runs_first_and_one_not_given_warns(project):
+    from airflow.providers.standard.operators.empty import EmptyOperator
+
+    project.write(
+        "project.yaml", "execution_order: [{name: load, contracts: {x: a.ingestion.yaml}, depends_on: [export, other]}]"
+    )
+    project.bundle("a")
+    dag = provider.build_dags(project.root, external_tasks={"export": lambda: EmptyOperator(task_id="export")})[0]
+    assert (dag.dag_id, dag.schedule, dag.get_task("a.validate").upstream_task_ids) == (
+        "contractforge_shop",
+        None,
+        {"export"},
+    )
+    assert "'other', which is neither a step nor in external_tasks" in dag.doc_md
+
+
+def test_a_task_group_fits_into_a_users_own_dag(project):
+    from airflow.sdk import DAG
+
+    root = project.copy_example().root
+    with DAG("mine") as dag:
+        provider.ContractTaskGroup(root / "bronze") >> provider.ContractTaskGroup(root / "silver/s_orders")
+    assert dag.get_task("s_orders.validate").upstream_task_ids == {
+        "bronze.b_customers.validate_access",
+        "bronze.b_orders.validate_access",
+    }
+
+
+def test_an_invalid_project_is_a_failing_dag_and_no_import_error(project):
+    project.bundle("a")
+    project.write("project.yaml", "name: my shop\nschedule: {cron: every day}")
+    [dag] = provider.build_dags(project.root)
+    assert dag.dag_id == "contractforge_my_shop"
+    assert "project.yaml:2: schedule.cron" in dag.get_task("validate").message
+
+
+def test_contract_text_in_the_docs_stays_text(project):
+    project.bundle("a", extra="description: '``` [x](y)'\noperations: {runbook_url: '[go](javascript:alert(1))'}")
+    doc = provider.build_dags(project.root)[0].get_task("a.ingest").doc_md
+    assert r"\[go\](javascript:alert(1))" in doc
+    assert "\n````yaml\n" in doc
+
+
+VERSION = """
+import sys
+from contractforge_provider import build_dags
+dags = build_dags(sys.argv[1])
+heavy = {"duckdb", "pyarrow", "deltalake", "pyspark"} & set(sys.modules)
+from airflow.serialization.serialized_objects import LazyDeserializedDAG
+print(heavy, [LazyDeserializedDAG.from_dag(dag).hash for dag in dags])
+"""
+
+
+@pytest.mark.slow
+def test_parsing_loads_no_engine_and_the_version_moves_only_with_the_contracts(project):
+    def parse():
+        return subprocess.check_output([sys.executable, "-c", VERSION, project.root], text=True).splitlines()[-1]
+
+    project.copy_example()
+    first = parse()
+    assert first.startswith("set() ")
+    assert parse() == first
+    project.edit("silver/s_orders.ingestion.yaml", "amount > 0", "amount > 1")
+    assert parse() != first
+
+
+def test_airflow_discovers_the_provider_and_its_connection_form():
+    from airflow.providers_manager import ProvidersManager
+
+    manager = ProvidersManager()
+    assert "airflow-provider-contractforge" in manager.providers
+    assert "extra__contractforge__warehouse" in manager.connection_form_widgets
