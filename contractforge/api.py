@@ -47,6 +47,8 @@ def ingest(
     env: str | None = None,
     run_key: str | None = None,
     parameters: Mapping[str, object] | None = None,
+    full_refresh: bool = False,
+    discard_history: bool = False,
     **contract: Any,
 ) -> IngestResult:
     """Validate, ingest and annotate, and return the load's result.
@@ -59,6 +61,8 @@ def ingest(
     :param env: a key of the project's environments, or the path of an environment file.
     :param run_key: names the work, so that repeating the call after a crash does it exactly once.
     :param parameters: the values of `{{ parameter:name }}` placeholders.
+    :param full_refresh: reload from the start, replacing the rows.
+    :param discard_history: lets a full refresh erase a historical table's history.
     :param contract: any other key of an ingestion contract, and `annotations` and `operations`.
     :raises ContractForgeError: when a step fails. Its `result` says how far the run got.
     """
@@ -75,7 +79,13 @@ def ingest(
     bundle = bundle_from_values(
         str(target.get("table")).lower() if isinstance(target, Mapping) else "", contract, project
     )
-    context = RunContext(run_key=run_key, parameters={k: str(v) for k, v in (parameters or {}).items()}, frame=frame)
+    context = RunContext(
+        run_key=run_key,
+        parameters={k: str(v) for k, v in (parameters or {}).items()},
+        frame=frame,
+        full_refresh=full_refresh,
+        discard_history=discard_history,
+    )
     spark = spark or (frame.sparkSession if type(frame).__module__.startswith("pyspark") else None)  # type: ignore[union-attr]
     workspace = _workspace(project.root, Settings(engine, warehouse), spark)
     result = IngestResult(**opening(bundle, context))

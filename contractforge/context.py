@@ -35,6 +35,10 @@ class RunContext:
     task: Task = field(default_factory=Task)
     frame: Any = None
     """The rows themselves, where the source is a Spark DataFrame or an Arrow-compatible table."""
+    dry_run: bool = False
+    full_refresh: bool = False
+    discard_history: bool = False
+    """Allows a full refresh of a historical table."""
     expected_digest: str | None = None
     """The digest that this run validated. A step refuses a bundle with another."""
 

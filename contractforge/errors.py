@@ -86,6 +86,10 @@ class QualityError(TerminalError):
     """A quality rule stopped the run."""
 
 
+class AlreadyLoadedError(TerminalError):
+    """The idempotency key has been loaded, and its policy forbids another run."""
+
+
 class SchemaError(TerminalError):
     """The rows' columns or types don't fit the target."""
 

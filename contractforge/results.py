@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from datetime import date
 from typing import Any
 
-from contractforge.evidence.rows import RunRow
+from contractforge.evidence.rows import DRY_RUN, RunRow
 from contractforge.governance.access_plan import AccessPlan
 
 RESULT_VERSION = 1
@@ -66,10 +66,15 @@ class IngestResult(StepResult, RunRow):
     """Has every column of `ctrl_ingestion_runs`."""
 
     step: str = "ingest"
+    alterations: list[str] = field(default_factory=list)
+    """In a dry run, what would be done to the table's schema."""
 
     def summary(self) -> str:
-        if self.skip_reason:
-            return self.skip_reason
+        if self.dry_run and self.skip_reason == DRY_RUN:
+            return "; ".join([f"a dry run, which wrote nothing. {self._outcomes()}", *self.alterations])
+        return self.skip_reason or self._outcomes()
+
+    def _outcomes(self) -> str:
         counts = {key.removeprefix("rows_"): self[key] for key in self if key.startswith("rows_")}
         shown = [
             f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n and name not in ("read", "written")
@@ -87,6 +92,8 @@ class AnnotationResult(StepResult):
     operations_recorded: bool = False
 
     def summary(self) -> str:
+        if self.status == "SKIPPED":
+            return "a dry run"
         parts = [f"{self[name]} {name}" for name in ("applied", "unchanged", "failed", "ignored") if self[name]]
         return ", ".join(parts + ["operations recorded"] * self.operations_recorded) or "nothing to annotate"
 

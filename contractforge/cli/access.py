@@ -12,28 +12,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from contractforge.cli import options, output
+from contractforge.cli.opening import open_bundles
 from contractforge.errors import ContractForgeError, StalePlanError, UsageError
 
 if TYPE_CHECKING:
     from contractforge.contracts.bundle import Bundle
     from contractforge.results import AccessResult
-    from contractforge.workspace import Workspace
 
 _save = click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Save the plan, for apply-access --plan."
 )
-
-
-def _open(path: Path, env: str | None, engine: str | None, warehouse: str | None) -> tuple[list[Bundle], Workspace]:
-    from contractforge.contracts.graph import build_graph
-    from contractforge.contracts.loading import Loader
-    from contractforge.settings import Settings
-    from contractforge.workspace import Workspace
-
-    loader = Loader(path, env)
-    return [entry.require() for entry in build_graph(loader).entries.values()], Workspace(
-        loader.project.root, Settings(engine, warehouse)
-    )
 
 
 def _for_each(
@@ -82,7 +70,7 @@ def validate_access(path: Path, out: Path | None, as_json: bool, **place: Any) -
     from contractforge.context import RunContext
     from contractforge.steps.validate_access import validate_access as step
 
-    bundles, workspace = _open(path, **place)
+    bundles, workspace = open_bundles(path, **place)
     _for_each(bundles, lambda bundle: step(bundle, workspace, RunContext()), as_json=as_json, out=out)
 
 
@@ -95,7 +83,7 @@ def governance_check(path: Path, out: Path | None, as_json: bool, **place: Any) 
     from contractforge.context import RunContext
     from contractforge.steps.governance_check import governance_check as step
 
-    bundles, workspace = _open(path, **place)
+    bundles, workspace = open_bundles(path, **place)
     _for_each(bundles, lambda bundle: step(bundle, workspace, RunContext()), as_json=as_json, out=out)
 
 
@@ -116,7 +104,7 @@ def apply_access(path: Path, saved: Path | None, reason: str | None, yes: bool, 
     from contractforge.steps.apply_access import apply_access as step
     from contractforge.steps.validate_access import current_plan
 
-    bundles, workspace = _open(path, **place)
+    bundles, workspace = open_bundles(path, **place)
     plans = [current_plan(bundle, workspace) for bundle in bundles if bundle.access and bundle.access.mode == "apply"]
     shown = read_saved_plans(saved) if saved else {str(plan.table): ShownPlan.of(plan) for plan in plans}
 

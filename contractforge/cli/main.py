@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from contractforge.cli import access, contracts, output, tables
+from contractforge.cli import access, contracts, output, tables, upkeep
 from contractforge.errors import ContractError, ContractForgeError
 from contractforge.version import __version__
 
@@ -51,12 +51,7 @@ def main() -> None:
     """
 
 
-for _command in (
-    contracts.validate,
-    contracts.resolve,
-    tables.run,
-    tables.query,
-):
+for _command in (contracts.validate, contracts.resolve, tables.run, tables.query, upkeep.replay, upkeep.maintain):
     main.add_command(_command)
 for _command in (access.validate_access, access.governance_check, access.apply_access):
     main.add_command(_command)

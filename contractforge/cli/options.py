@@ -28,6 +28,7 @@ parameters = click.option(
     callback=_parameters,
     help="A value for {{ parameter:NAME }}.",
 )
+dry_run = click.option("--dry-run", is_flag=True, help="Report what would change, and write no data.")
 engine = click.option("--engine", metavar="NAME", help="What runs the contract.  [default: embedded]")
 warehouse = click.option(
     "--warehouse",

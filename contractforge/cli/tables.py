@@ -12,11 +12,17 @@ from contractforge.cli import options, output
 @click.command()
 @options.path
 @click.option("--run-key", metavar="KEY", help="Names the work, so that running it again after a crash does it once.")
+@options.dry_run
+@click.option("--full-refresh", is_flag=True, help="Reload from the start, replacing the rows and keeping governance.")
+@click.option("--discard-history", is_flag=True, help="Let a full refresh erase a historical table's history.")
 @options.parameters
 @options.on_tables
 def run(
     path: Path,
     run_key: str | None,
+    dry_run: bool,
+    full_refresh: bool,
+    discard_history: bool,
     parameters: dict[str, str],
     env: str | None,
     engine: str | None,
@@ -40,11 +46,20 @@ def run(
         for name in sorted(names)
     )
     reports, status = [], 0
-    for each in run_bundles(loader, graph, workspace, RunContext(run_key=run_key, parameters=parameters)):
+    context = RunContext(
+        run_key=run_key,
+        parameters=parameters,
+        dry_run=dry_run,
+        full_refresh=full_refresh,
+        discard_history=discard_history,
+    )
+    for each in run_bundles(loader, graph, workspace, context):
         if not as_json:
             click.echo(f"{each.entry.stem} -> {each.entry.target or '?'}")
         for step in each.steps:
             output.print_step(step, quiet=as_json)
+        if each.needs_loaded:
+            output.warn([f"{each.entry.stem} can't be tried until {', '.join(each.needs_loaded)} is loaded"], "  ")
         if each.waits_for:
             output.fail(f"{each.entry.stem} did not run: it waits for {', '.join(each.waits_for)}", "  ")
         status = max(status, output.exit_status(each.error))

@@ -25,6 +25,7 @@ from contractforge.contracts.fields import (
     parsed_by,
     refused,
 )
+from contractforge.contracts.lookback import parse_lookback
 from contractforge.contracts.names import NamePart
 from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.quality import OnQualityFail, QualityRules
@@ -157,7 +158,7 @@ class Ingestion(Model):
     grain: Names = ()
 
     watermark_columns: Names = ()
-    watermark_lookback: Name | None = None
+    watermark_lookback: Annotated[Name, parsed_by(parse_lookback)] | None = None
     idempotency_key: Name | None = None
     idempotency_policy: Word[IdempotencyPolicy] = IdempotencyPolicy.ALWAYS_RUN
     retry_attempts: Count | None = None
@@ -186,6 +187,22 @@ class Ingestion(Model):
         if not self.mode.is_keyed:
             return ()
         return self.merge_keys or (self.hash_keys if self.mode is Mode.HASH_DIFF_UPSERT else ())
+
+    @property
+    def sequence_column(self) -> str | None:
+        """What tells the versions of one key apart within a batch."""
+        return self.scd2_sequence_by if self.mode is Mode.HISTORICAL else None
+
+    @property
+    def version_columns(self) -> tuple[str, ...]:
+        """Those that place a version in history, and say nothing about the thing itself."""
+        named = (self.scd2_sequence_by, self.scd2_effective_from_column) if self.mode is Mode.HISTORICAL else ()
+        return tuple(filter(None, named))
+
+    @property
+    def lookback(self) -> str | None:
+        """Only a keyed mode can read rows again without doubling them."""
+        return self.watermark_lookback if self.mode.is_keyed else None
 
     @property
     def listed_compared(self) -> tuple[str, ...]:

@@ -18,7 +18,6 @@ _MODES_BY_KEY = {
     "hash_strategy": _HASHED,
     "hash_exclude_columns": (Mode.HISTORICAL, *_HASHED),
     "watermark_lookback": (Mode.UPSERT, Mode.HASH_DIFF_UPSERT, Mode.HISTORICAL),
-    "allow_empty": (Mode.OVERWRITE, Mode.SNAPSHOT),
     **{key: (Mode.HISTORICAL,) for key in Ingestion.model_fields if key.startswith("scd2_")},
 }
 
@@ -91,5 +90,14 @@ def ingestion_warnings(ingestion: Ingestion) -> Iterator[Finding]:
             yield [key], f"has no effect in {ingestion.mode} mode"
     if ingestion.hash_strategy == "all_columns_except" and ingestion.merge_keys and ingestion.hash_keys:
         yield ["hash_keys"], "has no effect: hash_strategy all_columns_except compares every column"
-    for key in ingestion.extensions.databricks.model_extra or {}:
-        yield ["extensions", "databricks", key], "not a key that this product reads; it has no effect"
+    yield from ((["extensions", "databricks", *path], message) for path, message in _extension_warnings(ingestion))
+
+
+def _extension_warnings(ingestion: Ingestion) -> Iterator[Finding]:
+    extension = ingestion.extensions.databricks
+    if extension.cluster_columns:
+        yield ["cluster_columns"], "has no effect on the embedded and spark engines"
+    if "delta.enableTypeWidening" in extension.delta_properties:
+        yield ["delta_properties", "delta.enableTypeWidening"], "not set; allow_type_widening widens a type without it"
+    for key in extension.model_extra or {}:
+        yield [key], "not a key that this product reads; it has no effect"

@@ -10,8 +10,11 @@ from typing import Any, Protocol
 from sqlglot import exp
 
 from contractforge.contracts.file_options import FileOptions
-from contractforge.sql.types import Schema
+from contractforge.sql import build
+from contractforge.sql.types import Column, Schema
 from contractforge.storage.base import Table, Transaction
+
+REMOVES = "__cf_removes"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Append:
 @dataclass(frozen=True)
 class Overwrite:
     rows: Relation
+    retype: bool = False
+    """The table takes the rows' columns and types, and keeps its comments, properties and partitions."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,24 @@ class Merge:
     updated: tuple[str, ...]
 
 
-Write = Append | Overwrite | Merge
+@dataclass(frozen=True)
+class Replace:
+    """The table's rows under any of these rows' `keys` are removed, and these are inserted."""
+
+    rows: Relation
+    keys: tuple[str, ...]
+
+    def as_merge_source(self) -> exp.Query:
+        """The rows, and for each key one more with `REMOVES` true, which alone is to match."""
+        keys = build.columns(self.keys)
+        blanks = {c.name: keys.get(c.name, build.cast(exp.Null(), c.type)) for c in self.rows.schema}
+        return build.union_all(
+            build.select(build.columns(self.rows.schema.names) | {REMOVES: build.literal(False)}, self.rows.name),
+            build.select(blanks | {REMOVES: build.literal(True)}, self.rows.name, group_by=keys.values()),
+        )
+
+
+Write = Append | Overwrite | Merge | Replace
 """`rows` has the table's columns, in its order and of its types."""
 
 
@@ -59,6 +81,11 @@ class Engine(Planner, Protocol):
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]: ...
 
     def scan(self, table: Table) -> Relation: ...
+
+    def narrow(self, rows: Relation, column: Column, least: str) -> Relation:
+        """The rows where the column is null or at least that value, skipping the files that hold none."""
+
+    def optimize(self, table: Table, zorder: Sequence[str]) -> None: ...
 
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
         """Write in one Delta commit, unless the table already has this transaction or a later one."""

@@ -10,6 +10,7 @@ from contractforge.sql import types
 from contractforge.sql.types import Column, Schema
 
 CTRL_SCHEMA_VERSION = 1
+DRY_RUN = "a dry run"
 _TYPES = {str: types.STRING, int: types.BIGINT, float: types.DOUBLE, bool: types.BOOLEAN}
 _TYPES |= {datetime: types.TIMESTAMP, date: types.DATE}
 
@@ -93,6 +94,10 @@ class RunRow(Counts, TaskRow):
     table_version_before: int | None = None
     table_version_after: int | None = None
     write_committed: bool = False
+    intent_id: str | None = None
+    dry_run: bool = False
+    full_refresh: bool = False
+    is_replay: bool = False
     idempotency_key: str | None = None
     skip_reason: str | None = None
     error_message: str | None = None
@@ -175,6 +180,8 @@ class StateRow(Row):
     sequence: int = 0
     watermark_column: str | None = None
     watermark_value: str | None = None
+    watermark_rows_id: str | None = None
+    watermark_rows_columns: str | None = None
     last_run_id: str
     last_status: str
     last_success_at_utc: datetime | None = None
@@ -190,6 +197,21 @@ class IntentRow(Row):
     sequence: int
     intent_json: str
     recorded_at_utc: datetime = field(default_factory=now)
+
+
+@dataclass(kw_only=True)
+class FingerprintRow(Row):
+    """The rows at a watermark or, with `origin_run_id`, the quarantined rows that a replay settled.
+
+    They are written before the commit, and count only once a state or a run names their intent.
+    """
+
+    table = "fingerprints"
+
+    intent_id: str
+    origin_run_id: str | None
+    row_fingerprint: str
+    row_count: int
 
 
 @dataclass(kw_only=True)
@@ -293,6 +315,7 @@ ROW_TYPES: tuple[type[Row], ...] = (
     SchemaChangeRow,
     StateRow,
     IntentRow,
+    FingerprintRow,
     ContractRow,
     SchemaRow,
     AnnotationRow,

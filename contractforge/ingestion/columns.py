@@ -64,7 +64,9 @@ def compared_columns(ingestion: Ingestion, supplied: Sequence[str]) -> list[str]
     if listed := ingestion.listed_compared:
         spelled = {name.lower(): name for name in supplied}
         return [spelled.get(name.lower(), name) for name in listed if name.lower() not in left_out]
-    left_out |= {name.lower() for name in ingestion.keys} | (volatile_columns(ingestion) if hashed else set())
+    left_out |= {name.lower() for name in (*ingestion.keys, *ingestion.version_columns)} | (
+        volatile_columns(ingestion) if hashed else set()
+    )
     return [name for name in supplied if name.lower() not in left_out]
 
 
@@ -74,7 +76,12 @@ def describe_comparison(ingestion: Ingestion) -> dict[str, object]:
         return {}
     compared: object = compared_columns(ingestion, list(ingestion.columns))
     if not ingestion.columns and not ingestion.listed_compared:
-        candidates = [*ingestion.keys, *ingestion.hash_exclude_columns, *sorted(volatile_columns(ingestion))]
+        candidates = [
+            *ingestion.keys,
+            *ingestion.version_columns,
+            *ingestion.hash_exclude_columns,
+            *sorted(volatile_columns(ingestion)),
+        ]
         compared = {"all_except": [name for name in candidates if name not in compared_columns(ingestion, candidates)]}
     return {"identity_columns": list(ingestion.keys), "compared_columns": compared}
 
@@ -202,6 +209,8 @@ def row_mentions(ingestion: Ingestion) -> list[Mention]:
 def table_mentions(bundle: Bundle) -> list[Mention]:
     """The columns that annotations and access need in the table."""
     found = _keyed(["annotations", "columns"], bundle.annotations.columns) if bundle.annotations else []
+    for key in ("partition_columns", "zorder_columns"):
+        found += _listed(["extensions", "databricks", key], getattr(bundle.ingestion.extensions.databricks, key))
     if access := bundle.access:
         for index, row_filter in enumerate(access.row_filters):
             found += _listed(["access", "row_filters", index, "columns"], row_filter.columns)

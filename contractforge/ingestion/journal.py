@@ -9,7 +9,7 @@ the run that made it died.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 
 from pydantic import TypeAdapter
@@ -18,7 +18,16 @@ from sqlglot import exp
 from contractforge.contracts.names import TableName
 from contractforge.engines.base import Append, Engine, Relation, Write
 from contractforge.errors import ConflictError, ContractForgeError, EvidenceError
-from contractforge.evidence.rows import IntentRow, QualityRow, QuarantineRow, RunRow, SchemaChangeRow, StateRow, now
+from contractforge.evidence.rows import (
+    FingerprintRow,
+    IntentRow,
+    QualityRow,
+    QuarantineRow,
+    RunRow,
+    SchemaChangeRow,
+    StateRow,
+    now,
+)
 from contractforge.evidence.tables import Evidence, matching
 from contractforge.sql import build
 from contractforge.storage.base import Mark, Table, Transaction
@@ -92,10 +101,18 @@ class Journal:
         return Pinned(table, mark.sequence, [intent for intent in intents if intent.sequence > mark.sequence])
 
     def commit(
-        self, pinned: Pinned, intent: Intent, rejected: Relation | None, alter: Callable[[], Table], write: Write
+        self,
+        pinned: Pinned,
+        intent: Intent,
+        rejected: Relation | None,
+        fingerprints: Relation | None,
+        alter: Callable[[], Table],
+        write: Write,
     ) -> RunRow:
         """`alter` makes the table ready for the write, and returns the snapshot to write through."""
         self._record(intent, rejected)
+        if fingerprints:
+            self._evidence.write(FingerprintRow, lambda table: self._copy(fingerprints, table, intent.run, None))
         mark = Mark(intent.sequence, intent.id)
         failure: ContractForgeError = ConflictError(f"another run loaded {self._target} first")
         try:
@@ -176,9 +193,13 @@ class Journal:
     def _quarantine(self, table: Table, intent: Intent, once: Transaction) -> None:
         if (pending := self._store.open(self._pending(intent))) is None:
             raise EvidenceError(f"the rejected rows of run {intent.run.run_id} are gone from {self._pending(intent)}")
-        rows, run = self._engine.scan(pending), intent.run
-        copied = ("target_table", "run_id", "bundle", "ctrl_schema_version", "run_key", "table_incarnation")
-        values = {name: build.literal(getattr(run, name)) for name in copied} | build.columns(rows.schema.names)
-        values["quarantined_at_utc"] = build.literal(run.run_ts_utc)
-        outputs = {c.name: build.cast(values.get(c.name, exp.Null()), c.type) for c in table.info.schema}
+        self._copy(self._engine.scan(pending), table, intent.run, once)
+
+    def _copy(self, rows: Relation, table: Table, run: RunRow, once: Transaction | None) -> None:
+        """Append rows to a control table through the engine, taking the columns that they lack from the run."""
+        constants = asdict(run) | {"quarantined_at_utc": run.run_ts_utc}
+        values = {name: build.literal(constants.get(name)) for name in table.info.schema.names} | build.columns(
+            rows.schema.names
+        )
+        outputs = {column.name: build.cast(values[column.name], column.type) for column in table.info.schema}
         self._engine.commit(table, Append(self._engine.define(build.select(outputs, rows.name))), once)

@@ -11,6 +11,7 @@ from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.quality import OnQualityFail, Severity
 from contractforge.engines.base import Engine
 from contractforge.errors import QualityError
+from contractforge.evidence.rows import Counts
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.sql import build
 
@@ -40,6 +41,16 @@ class Tally:
     all_null: frozenset[str]
     """The columns that are null in every row to be written."""
     checks: list[Check]
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(
+            rows_read=sum(self.by_outcome.values()),
+            rows_filtered=self.by_outcome[Outcome.FILTERED],
+            rows_already_loaded=self.by_outcome[Outcome.ALREADY_LOADED],
+            rows_deduplicated=self.by_outcome[Outcome.DEDUPLICATED],
+            rows_quarantined=self.rejected,
+        )
 
     @property
     def accepted(self) -> int:
@@ -102,7 +113,8 @@ def tally(engine: Engine, staged: Staged, ingestion: Ingestion) -> Tally:
 
 
 def _uniqueness(engine: Engine, staged: Staged, ingestion: Ingestion) -> Iterator[Check]:
-    keys = {"unique_key": ingestion.quality_rules.unique_key, "merge_keys_unique": ingestion.keys}
+    identity = (*ingestion.keys, *filter(None, [ingestion.sequence_column]))
+    keys = {"unique_key": ingestion.quality_rules.unique_key, "merge_keys_unique": identity}
     counted: dict[frozenset[str], tuple[int, int]] = {}
     for name, columns in keys.items():
         if not columns:

@@ -34,7 +34,7 @@ class Rule:
 def never_null(ingestion: Ingestion) -> list[str]:
     """The columns without which a row has no place in the table."""
     declared = [name for name, column in ingestion.columns.items() if not column.nullable]
-    return [*ingestion.keys, *ingestion.watermark_columns, *declared]
+    return [*ingestion.keys, *ingestion.version_columns, *ingestion.watermark_columns, *declared]
 
 
 def row_rules(ingestion: Ingestion, schema: Schema) -> list[Rule]:

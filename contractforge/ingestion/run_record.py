@@ -12,6 +12,7 @@ from typing import TypedDict
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle, digest_of
 from contractforge.evidence.rows import (
+    DRY_RUN,
     ContractRow,
     Counts,
     QualityRow,
@@ -24,10 +25,13 @@ from contractforge.evidence.rows import (
 from contractforge.evidence.tables import Evidence, matching
 from contractforge.ingestion.journal import finished
 from contractforge.ingestion.quality import Check, enforce, quality_status
+from contractforge.ingestion.repeats import of_this_bundle
 from contractforge.ingestion.schema_policy import SchemaChange
 from contractforge.sql.types import Schema, struct, type_to_json
-from contractforge.storage.base import Table
+from contractforge.storage.base import INCARNATION_PROPERTY, Table
 from contractforge.version import __version__
+
+_EFFECTS = ("inserted", "updated", "deleted", "written", "quarantined", "expired", "deactivated", "overwritten")
 
 
 class RowIdentity(TypedDict):
@@ -48,6 +52,8 @@ def _opening_row(bundle: Bundle, context: RunContext, engine: str) -> RunRow:
         **ingestion.model_dump(include={"parent_run_id", "run_group_id", "master_job_id", "master_run_id"}),
         status="FAILED",
         run_key=context.run_key,
+        dry_run=context.dry_run or ingestion.dry_run,
+        full_refresh=context.full_refresh,
         contract_digest=bundle.digest,
         engine=engine,
         framework_version=__version__,
@@ -69,11 +75,14 @@ class RunRecord:
         self._bundle = bundle
         self._evidence = evidence
         self._identity = identity(bundle, context)
+        self._is_adopted = False
         self._durations: dict[str, float] = {}
         self.run = _opening_row(bundle, context, engine)
         self.checks: list[Check] = []
         self.schema_changes: Sequence[SchemaChange] = ()
         self.warnings: list[str] = []
+        self.alterations: list[str] = []
+        self.attempts = 0
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -87,9 +96,11 @@ class RunRecord:
     def at_table(self, table: Table | None) -> None:
         if table:
             info = table.info
+            self._is_adopted = INCARNATION_PROPERTY not in info.properties
             self.run.table_incarnation, self.run.table_version_before = info.incarnation, info.version
 
     def start_attempt(self) -> None:
+        self.attempts += 1
         self.run = replace(self.run, **asdict(Counts()), quality_status=None)
         self.checks, self.schema_changes, self.warnings = [], (), []
 
@@ -132,18 +143,36 @@ class RunRecord:
             for change in self.schema_changes
         ]
 
-    def last_state(self) -> StateRow | None:
-        mine = matching(
-            target_table=self.run.target_table, bundle=self.run.bundle, table_incarnation=self.run.table_incarnation
-        )
-        return next(iter(self._evidence.read(StateRow, mine, newest_by=("sequence", "updated_at_utc"))), None)
-
-    def next_state(self, status: str) -> StateRow:
-        """The last state, with this run as its latest. It keeps that state's number, so it can't hide a newer one."""
+    def _last_state(self) -> StateRow:
+        if found := self._evidence.read(StateRow, of_this_bundle(self.run), newest_by=("sequence", "updated_at_utc")):
+            return found[0]
         blank = StateRow(**self._identity, table_incarnation=self.run.table_incarnation, last_run_id="", last_status="")
-        state = replace(self.last_state() or blank, run_id=self.run.run_id, last_run_id=self.run.run_id)
-        success = now() if status == "SUCCESS" else state.last_success_at_utc
-        return replace(state, last_status=status, last_success_at_utc=success, updated_at_utc=now())
+        # A row that names no bundle was left by the tool that loaded this table before.
+        rows = self._evidence.read(StateRow, matching(target_table=self.run.target_table)) if self._is_adopted else []
+        marks = [row for row in rows if row.bundle is None and row.watermark_value]
+        adopted = max(marks, key=lambda row: str(row.last_success_at_utc or ""), default=blank)
+        return replace(blank, watermark_column=adopted.watermark_column, watermark_value=adopted.watermark_value)
+
+    def starting_state(self) -> StateRow:
+        state = self._last_state()
+        if self.run.full_refresh:
+            return replace(
+                state, watermark_column=None, watermark_value=None, watermark_rows_id=None, watermark_rows_columns=None
+            )
+        return state
+
+    def next_state(self, status: str, moved: StateRow | None = None) -> StateRow:
+        """The state with this run as its latest. It keeps the last one's number, so it can't hide a newer one."""
+        state = moved or (self.starting_state() if status == "SUCCESS" else self._last_state())
+        return replace(
+            state,
+            run_id=self.run.run_id,
+            table_incarnation=self.run.table_incarnation,
+            last_run_id=self.run.run_id,
+            last_status=status,
+            last_success_at_utc=now() if status == "SUCCESS" else state.last_success_at_utc,
+            updated_at_utc=now(),
+        )
 
     def store_contract(self) -> None:
         digest = self._bundle.digest
@@ -160,23 +189,23 @@ class RunRecord:
     def close_without_commit(self, status: str) -> RunRow:
         """Record a run that left the table as it was: it failed, was skipped, or found nothing to change."""
         self.run = replace(finished(self.run, status), table_version_after=self.run.table_version_before)
-        if status == "FAILED":
-            unwritten = (
-                "inserted",
-                "updated",
-                "deleted",
-                "written",
-                "quarantined",
-                "expired",
-                "deactivated",
-                "overwritten",
-            )
-            for name in unwritten:
+        if status != "SUCCESS":
+            for name in _EFFECTS:
                 setattr(self.run, f"rows_{name}", 0)
         self.store_contract()
         self._evidence.append(self.quality_rows())
         self._evidence.append(self.schema_change_rows(applied=False))
-        if status != "SKIPPED":
+        if status != "SKIPPED" and not self.run.dry_run:
             self._evidence.append([self.next_state(status)])
         self._evidence.append([self.run])
         return self.run
+
+    def close_dry_run(self, *, creates: bool) -> RunRow:
+        """The result has the counts that a real run would have. The recorded row claims no effect."""
+        self.alterations = ["would create the table"] * creates
+        for change in self.schema_changes:
+            verb = f"widen {change.column} to" if change.target_type else f"add {change.column}"
+            self.alterations.append(f"would {verb} {change.source_type}")
+        would = {f"rows_{name}": getattr(self.run, f"rows_{name}") for name in _EFFECTS}
+        self.run.skip_reason = DRY_RUN
+        return replace(self.close_without_commit("SKIPPED"), **would)

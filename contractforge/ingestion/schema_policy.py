@@ -45,6 +45,10 @@ def fits(source: SqlType, target: SqlType) -> bool:
     return (source.kind, target.kind) == (Kind.FLOAT, Kind.DOUBLE)
 
 
+def _widens(stored: SqlType, wanted: SqlType) -> bool:
+    return fits(stored, wanted) and not fits(wanted, stored)
+
+
 def conformed(value: exp.Expr, source: SqlType, target: SqlType, depth: int = 0) -> exp.Expr:
     """The value as the target's type. A cast would match a struct's fields by position, so they go by name here."""
     if source == target:
@@ -86,6 +90,10 @@ class SchemaPlan:
     refusals: list[str]
 
     @property
+    def widened(self) -> list[str]:
+        return [change.column for change in self.changes if change.change_type == "type_widening"]
+
+    @property
     def added(self) -> list[Column]:
         return [self.table[change.column] for change in self.changes if change.change_type == "add_column"]
 
@@ -94,15 +102,21 @@ def plan_schema(ingestion: Ingestion, rows: Schema, all_null: Set[str], existing
     """A column in `all_null` has no value to lose, so it fits any type."""
     declared = {name.lower(): parse_type(column.type) for name, column in ingestion.columns.items()}
     policy, current = ingestion.schema_policy, existing or Schema(())
+    may_widen = ingestion.extensions.databricks.allow_type_widening and policy is not SchemaPolicy.STRICT
     columns, supplied, changes, refusals = list(current), {}, [], []
     for column in rows:
         empty = column.name.lower() in all_null
         given = types.VOID if empty else column.type
         published = declared.get(column.name.lower(), column.type)
         stored = current.find(column.name) or Column(column.name, published)
+        wanted = published if column.name.lower() in declared else given
         if not fits(given, published):
             refusals.append(f"{column.name} is {given}, which doesn't fit its declared type {published}; add a cast")
-        elif not fits(published if column.name.lower() in declared else given, stored.type):
+        elif may_widen and column.name in current and _widens(stored.type, wanted):
+            changes.append(SchemaChange("type_widening", stored.name, wanted, stored.type))
+            position, stored = columns.index(stored), Column(stored.name, wanted)
+            columns[position] = stored
+        elif not fits(wanted, stored.type):
             changes.append(SchemaChange("type_change", stored.name, published, stored.type))
             refusals.append(f"{column.name} is {published}, which doesn't fit the table's {stored.type}; add a cast")
         elif policy is SchemaPolicy.STRICT and not empty and published != stored.type:

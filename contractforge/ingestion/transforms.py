@@ -70,6 +70,17 @@ class Pipeline:
             raise
         self._steps += [(before, computed) for computed in columns.values()]
 
+    def join(self, other: exp.Query, on: exp.Expr) -> None:
+        """Add the columns of the matching row of `other`, which has at most one for each of these."""
+        query = build.select(build.columns([*self.rows.schema.names, *other.named_selects]), self.rows.name)
+        self.rows = self._planner.define(build.join(query, other, "other", on, side="LEFT"))
+
+    def is_empty(self, engine: Engine, name: str) -> bool:
+        """Whether a text column has no value. That is how a column of any type looks in an empty file."""
+        if self.data[name].type != STRING:
+            return False
+        return not engine.fetch(build.select({"n": build.call("count", build.column(name))}, self.rows.name))[0]["n"]
+
     def compute_conditions(self, conditions: Mapping[str, Computed]) -> None:
         self.compute(conditions)
         for name, computed in conditions.items():

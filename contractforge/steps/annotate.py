@@ -28,6 +28,9 @@ def annotate(bundle: Bundle, workspace: Workspace, context: RunContext) -> Annot
     evidence = workspace.evidence(bundle.evidence_home)
     with recorded(result, evidence, workspace, context):
         require_runnable(bundle, context)
+        if context.dry_run or bundle.ingestion.dry_run:
+            result.status = "SKIPPED"
+            return result
         if bundle.operations:
             evidence.append([_operations_row(bundle, bundle.operations, context)])
             result.operations_recorded = True

@@ -24,15 +24,19 @@ class BundleRun:
     error: ContractForgeError | None = None
     waits_for: list[str] = field(default_factory=list)
     """The upstream bundles whose failure kept this one from starting."""
+    needs_loaded: list[str] = field(default_factory=list)
+    """In a dry run, the tables that it reads and that only a real run would create."""
 
     @property
     def status(self) -> str:
-        return "FAILED" if self.error else "UPSTREAM_FAILED" if self.waits_for else "SUCCESS"
+        if self.error or self.waits_for:
+            return "FAILED" if self.error else "UPSTREAM_FAILED"
+        return "SKIPPED" if self.needs_loaded else "SUCCESS"
 
     @property
     def holds_up_dependants(self) -> bool:
         """They need its data and annotations, and not its access check."""
-        return self.status != "SUCCESS" and not any(step.step == "validate_access" for step in self.steps)
+        return "FAILED" in self.status and not any(step.step == "validate_access" for step in self.steps)
 
 
 def run_bundles(loader: Loader, graph: Graph, workspace: Workspace, context: RunContext) -> Iterator[BundleRun]:
@@ -51,7 +55,10 @@ def _run(run: BundleRun, loader: Loader, workspace: Workspace, context: RunConte
         if (bundle := run.entry.bundle) is None:
             return record_invalid(run.entry, loader.project.environment, workspace, context)
         run.steps.append(validate(bundle, workspace, context, loader.writers_of))
-        for step in (ingest, annotate, validate_access):
+        if context.dry_run:
+            unloaded = (name for name in bundle.reads if loader.writers_of(name) and not workspace.store.open(name))
+            run.needs_loaded = [str(name) for name in unloaded]
+        for step in () if run.needs_loaded else (ingest, annotate, validate_access):
             run.steps.append(step(bundle, workspace, context))
     except ContractForgeError as error:
         if error.result is None:

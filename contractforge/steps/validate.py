@@ -16,7 +16,7 @@ from contractforge.contracts.loading import Entry
 from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.project_file import Environment
 from contractforge.engines.embedded.translation import refusals
-from contractforge.errors import ContractError, EvidenceError, QualityError
+from contractforge.errors import ContractError, EvidenceError, QualityError, UsageError
 from contractforge.ingestion.columns import column_errors, row_mentions, source_mentions, table_mentions
 from contractforge.ingestion.quality import required_columns
 from contractforge.ingestion.run_record import RunRecord
@@ -52,6 +52,10 @@ def validate(
     with recorded(result, evidence, workspace, context):
         record = RunRecord(bundle, context, workspace.engine_name, evidence)
         try:
+            if context.full_refresh and (others := [b.stem for b in writers(bundle.target) if b.stem != bundle.stem]):
+                raise UsageError(
+                    f"a full refresh would also erase the rows that {', '.join(others)} loaded into {bundle.target}"
+                )
             prediction = _predict(bundle, workspace, context, writers)
             if prediction.source.names and prediction.produced.names and not prediction.errors:
                 record.check(required_columns(bundle.ingestion, prediction.produced.names))

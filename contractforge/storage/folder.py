@@ -59,10 +59,10 @@ def delta_schema(columns: Sequence[Column]) -> deltalake.Schema:
 
 
 class FolderTable:
-    def __init__(self, name: TableName, path: Path) -> None:
+    def __init__(self, name: TableName, path: Path, version: int | None = None) -> None:
         self._name = name
         self.location: str = str(path)
-        self.delta = DeltaTable(path)
+        self.delta = DeltaTable(path, version=version)
 
     @property
     def info(self) -> TableInfo:
@@ -101,6 +101,22 @@ class FolderTable:
         """delta-rs records a transaction but doesn't skip one that is repeated, so writers ask first."""
         landed = self.delta.transaction_version(transaction.app_id)
         return landed is not None and landed >= transaction.version
+
+    def as_of(self, version: int) -> FolderTable:
+        with delta_errors(self._name):
+            return FolderTable(self._name, Path(self.location), version)
+
+    def delete_rows(self, where: exp.Expr) -> int:
+        with delta_errors(self._name):
+            deleted: int = self.delta.delete(where.sql())["num_deleted_rows"] or 0
+        return deleted
+
+    def vacuum(self, hours: int | None) -> int:
+        with delta_errors(self._name):
+            # `full` also finds the files of runs that were killed before their commit.
+            removed = self.delta.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True)
+            self.delta.create_checkpoint()
+        return len(removed)
 
     def add_columns(self, columns: Sequence[Column]) -> None:
         with delta_errors(self._name):

@@ -31,7 +31,7 @@ from contractforge_provider.factory.groups import (
     link_external,
 )
 from contractforge_provider.factory.selection import Selectors, selected
-from contractforge_provider.factory.trigger_form import bundles_param
+from contractforge_provider.factory.trigger_form import bundles_param, refresh_params
 from contractforge_provider.hooks.contractforge import ACCESS_CONN_ID, DEFAULT_CONN_ID
 from contractforge_provider.markdown import code_block
 from contractforge_provider.naming import as_id, lifecycle_dag_id
@@ -129,7 +129,7 @@ class _Factory:
             "max_active_runs": schedule.max_concurrent_runs or 1,
             "description": self.project.settings.description,
             **self.arguments,
-            "params": {**params, **self.arguments.get("params", {})},
+            "params": {**params, **refresh_params(), **self.arguments.get("params", {})},
             "tags": {"contractforge", *(tag[:100] for tag in schedule.tags), *self.arguments.get("tags", ())},
         }
         arguments["schedule"] = assets or arguments["schedule"]

@@ -52,6 +52,8 @@ def add_steps(
 ) -> Steps:
     """`outlets` are by step. By default the table's Asset is an outlet of `ingest`."""
     outlets = {"ingest": [table_asset(entry.target)] if entry.target else []} if outlets is None else outlets
+    if entry.bundle and entry.bundle.ingestion.dry_run:  # it changes no table, so it announces none
+        outlets = {}
     common: dict[str, Any] = {
         "bundle": entry.files.main_file,
         "env": options.env,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from airflow.sdk import Param
 
 from contractforge.contracts.graph import Graph
+from contractforge_provider.operators.base import DISCARD_HISTORY_PARAM, FULL_REFRESH_PARAM
 
 
 def bundles_param(graph: Graph, description: str) -> Param:
@@ -19,3 +20,12 @@ def bundles_param(graph: Graph, description: str) -> Param:
         examples=stems,
         items={"type": "string", "enum": [*stems, *tables]},
     )
+
+
+def refresh_params() -> dict[str, Param]:
+    reload = "Reload from the start, replacing the rows and keeping comments, tags and access."
+    allow = "Let a full refresh erase a historical table's history."
+    return {
+        FULL_REFRESH_PARAM: Param(False, type="boolean", title="Full refresh", description=reload),
+        DISCARD_HISTORY_PARAM: Param(False, type="boolean", title="Discard history", description=allow),
+    }

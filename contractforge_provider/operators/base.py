@@ -18,6 +18,8 @@ from contractforge.results import StepResult
 from contractforge.workspace import Workspace
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID, ContractForgeHook
 
+FULL_REFRESH_PARAM, DISCARD_HISTORY_PARAM = "full_refresh", "discard_history"
+
 
 def from_dag_folder(path: str | Path, dag: DAG | None) -> Path:
     """A relative path starts at the DAG file's folder, if anything is there."""
@@ -123,6 +125,8 @@ class ContractStepOperator(BaseOperator):
             run_key=f"{instance.dag_id}/{instance.run_id}/{instance.task_id}/{map_index}",
             parameters=supplied | {name: str(value) for name, value in self.parameters.items()},
             secrets=hook.secrets(),
+            full_refresh=context["params"].get(FULL_REFRESH_PARAM) is True,
+            discard_history=context["params"].get(DISCARD_HISTORY_PARAM) is True,
             task=task_of(context),
             expected_digest=None
             if self.step == "validate"

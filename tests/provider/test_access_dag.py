@@ -15,7 +15,8 @@ build_dags({root!r}, approval=ApprovalPolicy(approvers=["sec", "dev"], allow_sel
 
 
 class Run:
-    def __init__(self, client, name, **conf):
+    def __init__(self, airflow, client, name, **conf):
+        self.scheduler_log, self.name = airflow.home / "scheduler.log", name
         self.client, self.url = client, f"{DAG}/dagRuns/{name}"
         body = {"dag_run_id": name, "logical_date": None, "conf": {"reason": "ticket 7", "bundles": [name], **conf}}
         client.post(f"{DAG}/dagRuns", json=body).raise_for_status()
@@ -28,6 +29,14 @@ class Run:
 
     def question(self):
         eventually(lambda: self.states()["approve"] == "awaiting_input")
+        # Airflow fails a task that is answered before the scheduler has heard that it paused, which no person could do.
+        heard = f"task_id='approve', run_id='{self.name}'"
+        eventually(
+            lambda: any(
+                "Received executor event" in line and heard in line
+                for line in self.scheduler_log.read_text().splitlines()
+            )
+        )
         return self.client.get(f"{self.url}/taskInstances/approve/-1/hitlDetails").json()["body"]
 
     def answer(self, client, option):
@@ -35,7 +44,7 @@ class Run:
         return client.patch(f"{self.url}/taskInstances/approve/-1/hitlDetails", json={"chosen_options": [option]})
 
     def clear(self, *tasks):
-        body = {"dry_run": False, "only_failed": False, "task_ids": tasks, "dag_run_id": self.url.split("/")[-1]}
+        body = {"dry_run": False, "only_failed": False, "task_ids": tasks, "dag_run_id": self.name}
         self.client.post(f"{DAG}/clearTaskInstances", json=body).raise_for_status()
 
     def ending(self):
@@ -57,7 +66,7 @@ def test_only_a_real_approval_of_the_current_plan_changes_access(project, airflo
         assert users["dev"].post(f"{DAG}/dagRuns", json={"logical_date": None}).status_code == 400, (
             "a reason is required"
         )
-        runs = {stem: Run(users["dev"], stem, dry_run=stem == "dry") for stem in [*cases, "empty"]}
+        runs = {stem: Run(airflow, users["dev"], stem, dry_run=stem == "dry") for stem in [*cases, "empty"]}
 
         assert "GRANT SELECT ON TABLE `main`.`s`.`approved` TO `team`" in runs["approved"].question()
         assert runs["approved"].answer(users["other"], "Approve").status_code == 403

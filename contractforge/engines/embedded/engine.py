@@ -12,13 +12,14 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable
 from sqlglot import exp
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.contracts.names import TableName
-from contractforge.engines.base import Merge, Overwrite, Relation, Write
+from contractforge.engines.base import Relation, Replace, Write
 from contractforge.engines.embedded.arrow_types import schema_of
+from contractforge.engines.embedded.commits import commit_rows
 from contractforge.engines.embedded.failures import duckdb_errors
 from contractforge.engines.embedded.json_inference import schema_of_records
 from contractforge.engines.embedded.planner import SchemaPlanner
@@ -26,9 +27,9 @@ from contractforge.engines.embedded.translation import SESSION_SETUP, duckdb_typ
 from contractforge.errors import SourceUnavailableError, UsageError
 from contractforge.sources.json_files import with_text_leaves
 from contractforge.sources.text_files import is_plain_utf8, open_text
-from contractforge.sql.types import STRING, Column, Kind, Schema
+from contractforge.sql.types import INTEGER_DIGITS, STRING, Column, Kind, Schema
 from contractforge.storage.base import Table, Transaction
-from contractforge.storage.folder import FolderTable, commit_properties, delta_errors, open_at
+from contractforge.storage.folder import FolderTable, delta_errors, open_at
 
 _MAX_RECORD_BYTES = 64 * 1024 * 1024
 _STRING_OR_LONG_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?[0-9.]{16,}(?:[eE][-+]?[0-9]+)?)'
@@ -37,14 +38,15 @@ _STRING_OR_LONG_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?[0-9.]{16,}(?:[eE][-+]?[0-9]+)
 class _Snapshot:
     """delta-rs's stream can be read only once, so each of DuckDB's scans gets a new one."""
 
-    def __init__(self, delta: DeltaTable) -> None:
+    def __init__(self, delta: DeltaTable, predicate: str | None = None) -> None:
         self._delta = delta
+        self._predicate = predicate
 
     def __arrow_c_schema__(self) -> object:
-        return self._delta.scan().schema.__arrow_c_schema__()
+        return self._delta.scan(predicate=self._predicate).schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._delta.scan().__arrow_c_stream__()
+        return self._delta.scan(predicate=self._predicate).__arrow_c_stream__()
 
 
 class EmbeddedEngine:
@@ -52,6 +54,7 @@ class EmbeddedEngine:
         self._memory_limit = memory_limit
         self._planner = SchemaPlanner()
         self._copies: dict[Path, Path] = {}
+        self._scanned: dict[str, FolderTable] = {}
 
     @cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
@@ -75,7 +78,7 @@ class EmbeddedEngine:
             connection.close()
         if scratch := self.__dict__.pop("_scratch", None):
             scratch.cleanup()
-        self._planner, self._copies = SchemaPlanner(), {}
+        self._planner, self._copies, self._scanned = SchemaPlanner(), {}, {}
 
     def _arrow(self, sql: str) -> Any:
         return self._connection.sql(sql).to_arrow_reader(122_880)
@@ -127,7 +130,9 @@ class EmbeddedEngine:
 
     def scan(self, table: Table) -> Relation:
         assert isinstance(table, FolderTable)
-        return self._typed(self._registered(_Snapshot(table.delta)), table.info.schema)
+        rows = self._typed(self._registered(_Snapshot(table.delta)), table.info.schema)
+        self._scanned[rows.name] = table
+        return rows
 
     def read_delta(self, path: Path) -> Relation:
         if (table := open_at(path, TableName("source", "delta", path.name))) is None:
@@ -189,22 +194,28 @@ class EmbeddedEngine:
         records = f"SELECT json_transform({quoted}, {structure}) AS record FROM read_json_objects({arguments})"
         return self._typed(f"(SELECT record.* FROM ({records}))", text)
 
+    def narrow(self, rows: Relation, column: Column, least: str) -> Relation:
+        name = quote_name(column.name)
+        if table := self._scanned.get(rows.name):  # DuckDB pushes no filter into delta-rs's stream
+            value = exp.Literal.string(least).sql() if column.type.kind not in INTEGER_DIGITS else str(int(least))
+            if column.type.kind in (*INTEGER_DIGITS, Kind.STRING, Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
+                rows = self._typed(
+                    self._registered(_Snapshot(table.delta, f"{name} >= {value} OR {name} IS NULL")), rows.schema
+                )
+        condition = f"{name} >= CAST({quote_text(least)} AS {duckdb_type(column.type)}) OR {name} IS NULL"
+        return self._create("VIEW", f"SELECT * FROM {quote_name(rows.name)} WHERE {condition}", rows.schema)
+
+    def optimize(self, table: Table, zorder: Sequence[str]) -> None:
+        assert isinstance(table, FolderTable)
+        with delta_errors(table.info.name):
+            table.delta.optimize.z_order(zorder) if zorder else table.delta.optimize.compact()
+
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
         assert isinstance(table, FolderTable)
+        rows = self.define(write.as_merge_source()) if isinstance(write, Replace) else write.rows
         with duckdb_errors(), delta_errors(table.info.name):
-            if transaction and table.has_landed(transaction):
-                return
-            rows = self._arrow(f"SELECT * FROM {quote_name(write.rows.name)}")
-            properties = commit_properties(transaction)
-            if isinstance(write, Merge):
-                on = " AND ".join(f"t.{_ticked(key)} = s.{_ticked(key)}" for key in write.keys)
-                merger = table.delta.merge(rows, on, "s", "t", streamed_exec=False, commit_properties=properties)
-                merger.when_matched_update(_from_source(write.updated))
-                merger.when_not_matched_insert(_from_source(write.rows.schema.names)).execute()
-            elif isinstance(write, Overwrite):
-                write_deltalake(table.delta, rows, mode="overwrite", commit_properties=properties)
-            else:
-                write_deltalake(table.delta, rows, mode="append", commit_properties=properties)
+            if not (transaction and table.has_landed(transaction)):
+                commit_rows(table, write, self._arrow(f"SELECT * FROM {quote_name(rows.name)}"), transaction)
 
 
 def _paths(files: Sequence[Path]) -> str:
@@ -215,11 +226,3 @@ def _paths(files: Sequence[Path]) -> str:
 
 def _columns(schema: Schema) -> str:
     return "{" + ", ".join(f"{quote_name(c.name)}: {quote_text(duckdb_type(c.type))}" for c in schema) + "}"
-
-
-def _ticked(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
-def _from_source(names: Sequence[str]) -> dict[str, str]:
-    return {_ticked(name): f"s.{_ticked(name)}" for name in names}

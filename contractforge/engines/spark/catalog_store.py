@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -69,6 +70,19 @@ class CatalogTable:
         # SQL can't read a transaction's number. A load's number never exceeds the version that it landed in,
         # so where the log has expired, the oldest version left is above every number that was taken.
         return newest_mark(commits(), at_most) or Mark(oldest)
+
+    def as_of(self, version: int) -> CatalogTable:
+        earlier = CatalogTable(self._spark, self._name)
+        earlier.info = replace(self.info, version=version)
+        return earlier
+
+    def delete_rows(self, where: exp.Expr) -> int:
+        with WRITE_LOCK:
+            [done] = self._spark.rows(self._spark.sql(f"DELETE FROM {self.in_catalog.quoted} WHERE {spark_sql(where)}"))
+        return int(done["num_affected_rows"])
+
+    def vacuum(self, hours: int | None) -> None:
+        self._spark.sql(f"VACUUM {self.in_catalog.quoted}" + ("" if hours is None else f" RETAIN {hours} HOURS"))
 
     def _alter(self, statement: str) -> None:
         with WRITE_LOCK:

@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame
 from sqlglot import exp
 
 from contractforge.contracts.file_options import FileOptions
-from contractforge.engines.base import Append, Merge, Overwrite, Relation, Write
+from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, Relation, Replace, Write
 from contractforge.engines.spark.catalog_store import CatalogTable
 from contractforge.engines.spark.failures import spark_errors
 from contractforge.engines.spark.scratch import Scratch, literal_path
@@ -129,23 +129,62 @@ class SparkEngine:
         with spark_errors():
             return self._view(self._json(files, options, with_text_leaves(schema)))
 
+    def narrow(self, rows: Relation, column: Column, least: str) -> Relation:
+        value = build.column(column.name)
+        wanted = build.any_of(
+            [build.operator(exp.GTE, value, build.cast(build.literal(least), column.type)), build.is_null(value)]
+        )
+        return self.define(build.select(build.columns(rows.schema.names), rows.name, where=wanted))
+
+    def optimize(self, table: Table, zorder: Sequence[str]) -> None:
+        with WRITE_LOCK:
+            self._spark.sql(
+                f"OPTIMIZE {_sql_name(table)}"
+                + (f" ZORDER BY ({', '.join(map(statements.name, zorder))})" if zorder else "")
+            )
+
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
         with spark_errors(), WRITE_LOCK:
-            if isinstance(write, Merge):
+            if isinstance(write, Merge | Replace):
                 return self._merge(table, write, transaction)
+            if isinstance(write, Overwrite) and write.retype:
+                return self._retype(table, write.rows, transaction)
             writer = delta_writer(self._spark.session.table(write.rows.name), transaction)
             if table.location:
                 return writer.mode("overwrite" if isinstance(write, Overwrite) else "append").save(table.location)
             return writer.insertInto(_sql_name(table), overwrite=isinstance(write, Overwrite))
 
-    def _merge(self, table: Table, merge: Merge, transaction: Transaction | None) -> None:
+    def _retype(self, table: Table, rows: Relation, transaction: Transaction | None) -> None:
+        """By path even in a catalog, where overwriting the schema by name would replace the table."""
+        frame, before = (
+            self._spark.session.table(rows.name),
+            self._spark.sql(f"SELECT * FROM {_sql_name(table)}").schema,
+        )
+        kept = {field.name: field.metadata for field in before}
+        frame = frame.select(
+            *(frame[statements.name(name)].alias(name, metadata=kept.get(name, {})) for name in rows.schema.names)
+        )
+        location = (
+            table.location or self._spark.rows(self._spark.sql(f"DESCRIBE DETAIL {_sql_name(table)}"))[0]["location"]
+        )
+        writer = (
+            delta_writer(frame, transaction)
+            .option("overwriteSchema", True)
+            .partitionBy(list(table.info.partition_columns))
+        )
+        writer.mode("overwrite").save(location)
+
+    def _merge(self, table: Table, merge: Merge | Replace, transaction: Transaction | None) -> None:
         def paired(names: Sequence[str]) -> list[str]:
             return [f"t.{statements.name(name)} = s.{statements.name(name)}" for name in names]
 
-        statement = (
-            f"MERGE INTO {_sql_name(table)} AS t USING {merge.rows.name} AS s ON {' AND '.join(paired(merge.keys))}"
-            f" WHEN MATCHED THEN UPDATE SET {', '.join(paired(merge.updated))} WHEN NOT MATCHED THEN INSERT *"
-        )
+        source, on = merge.rows, " AND ".join(paired(merge.keys))
+        if isinstance(merge, Merge):
+            actions = f"WHEN MATCHED THEN UPDATE SET {', '.join(paired(merge.updated))} WHEN NOT MATCHED THEN INSERT *"
+        else:
+            source = self.define(merge.as_merge_source())
+            actions = f"AND s.{REMOVES} WHEN MATCHED THEN DELETE WHEN NOT MATCHED AND NOT s.{REMOVES} THEN INSERT *"
+        statement = f"MERGE INTO {_sql_name(table)} AS t USING {source.name} AS s ON {on} {actions}"
         marker = {}
         if transaction:
             marker = {

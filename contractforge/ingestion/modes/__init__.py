@@ -6,7 +6,9 @@ from collections.abc import Callable
 
 from contractforge.contracts.ingestion import Mode
 from contractforge.ingestion.modes.batch import Batch, Change
+from contractforge.ingestion.modes.historical import historical
 from contractforge.ingestion.modes.plain import append, overwrite
+from contractforge.ingestion.modes.snapshot import snapshot
 from contractforge.ingestion.modes.upsert import upsert
 
 MODES: dict[Mode, Callable[[Batch], Change]] = {
@@ -14,4 +16,6 @@ MODES: dict[Mode, Callable[[Batch], Change]] = {
     Mode.OVERWRITE: overwrite,
     Mode.UPSERT: upsert,
     Mode.HASH_DIFF_UPSERT: upsert,
+    Mode.HISTORICAL: historical,
+    Mode.SNAPSHOT: snapshot,
 }

@@ -33,6 +33,8 @@ class Batch:
     table: Schema
     current: Relation | None
     """The table's rows, with null in the columns that this run adds. None for a table that doesn't exist yet."""
+    keys_read: Relation | None
+    """Of a whole snapshot, the keys of the accepted rows and of the quarantined ones."""
     run_id: str
     run_time: datetime
 
@@ -57,7 +59,7 @@ class Batch:
         texts = [
             build.call("coalesce", build.as_text(build.column(n), self.table[n].type), "\0") for n in self.compared
         ]
-        return build.call("sha2", build.call("concat_ws", "\x1f", *texts), 256)
+        return build.call("sha2", build.call("concat_ws", "\x1f", *(texts or [build.literal("")])), 256)
 
     def fresh_values(self) -> dict[str, exp.Expr]:
         """What a new or changed row gets: the supplied columns, and those of the technical ones that the table has."""
@@ -70,6 +72,9 @@ class Batch:
         """A query with exactly the table's columns, null where `values` has none."""
         outputs = {c.name: build.cast(values.get(c.name, exp.Null()), c.type) for c in self.table}
         return build.select(outputs, origin, where=where)
+
+    def no_rows(self) -> exp.Select:
+        return self.as_table({}, self.rows.name, build.literal(False))
 
     def count_where(self, rows: Relation, conditions: Sequence[exp.Expr]) -> list[int]:
         counts = {f"n{index}": build.count_where(condition) for index, condition in enumerate(conditions)}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from sqlglot import exp
+
 from contractforge.engines.base import Append, Merge, Relation
 from contractforge.errors import SchemaError
 from contractforge.evidence.rows import Counts
@@ -11,7 +13,7 @@ from contractforge.ingestion.modes.plain import append
 from contractforge.ingestion.quality import count_duplicates
 from contractforge.sql import build
 
-_IS_NEW = f"{INTERNAL_PREFIX}is_new"
+IS_NEW = f"{INTERNAL_PREFIX}is_new"
 
 
 def require_one_row_a_key(batch: Batch, current: Relation) -> None:
@@ -24,19 +26,21 @@ def require_one_row_a_key(batch: Batch, current: Relation) -> None:
         )
 
 
+def changed_rows(batch: Batch, current: Relation, also: exp.Expr | None = None) -> Relation:
+    """The rows that are new or differ from the table's, `t`. A MERGE that compares them itself is far slower."""
+    is_new = build.is_null(build.column(batch.keys[0], "t"))
+    outputs = build.columns(batch.rows.schema.names, "s") | {IS_NEW: is_new}
+    wanted = build.any_of([is_new, batch.differs("s", "t"), *([also] if also else [])])
+    differing = build.select(outputs, batch.rows.name, alias="s", where=wanted)
+    return batch.engine.materialize(build.join(differing, current.name, "t", batch.same_key("s", "t"), side="LEFT"))
+
+
 def upsert(batch: Batch) -> Change:
-    """The engine finds the rows that differ, and only those are merged: a MERGE that compares is far slower."""
     if batch.current is None or not batch.count:
         return append(batch)
     require_one_row_a_key(batch, batch.current)
-    is_new = build.is_null(build.column(batch.keys[0], "t"))
-    outputs = build.columns(batch.rows.schema.names, "s") | {_IS_NEW: is_new}
-    differing = build.select(outputs, batch.rows.name, alias="s", where=build.any_of([is_new, batch.differs("s", "t")]))
-    changed = batch.engine.materialize(
-        build.join(differing, batch.current.name, "t", batch.same_key("s", "t"), side="LEFT")
-    )
-
-    inserted, updated = batch.count_where(changed, [build.column(_IS_NEW), build.negate(build.column(_IS_NEW))])
+    changed = changed_rows(batch, batch.current)
+    inserted, updated = batch.count_where(changed, [build.column(IS_NEW), build.negate(build.column(IS_NEW))])
     counts = Counts(rows_inserted=inserted, rows_updated=updated, rows_unchanged=batch.count - inserted - updated)
     if not inserted + updated:
         return Change(None, counts)

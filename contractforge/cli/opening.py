@@ -1,0 +1,24 @@
+"""What a command works on."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from contractforge.contracts.bundle import Bundle
+    from contractforge.workspace import Workspace
+
+
+def open_bundles(
+    path: Path, env: str | None, engine: str | None, warehouse: str | None
+) -> tuple[list[Bundle], Workspace]:
+    from contractforge.contracts.graph import build_graph
+    from contractforge.contracts.loading import Loader
+    from contractforge.settings import Settings
+    from contractforge.workspace import Workspace
+
+    loader = Loader(path, env)
+    return [entry.require() for entry in build_graph(loader).entries.values()], Workspace(
+        loader.project.root, Settings(engine, warehouse)
+    )

@@ -1,0 +1,69 @@
+"""Commands that look after loaded tables: replay and maintain."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from contractforge.cli import options, output
+from contractforge.cli.opening import open_bundles
+from contractforge.errors import ContractForgeError, UsageError
+
+
+@click.command()
+@click.argument("path", metavar="BUNDLE", type=click.Path(path_type=Path))
+@options.dry_run
+@options.on_tables
+def replay(path: Path, dry_run: bool, as_json: bool, **place: Any) -> None:
+    """Load the quarantined rows that pass today's rules."""
+    from contractforge.context import RunContext
+    from contractforge.results import StepResult
+    from contractforge.steps.ingest import replay as step
+
+    bundles, workspace = open_bundles(path, **place)
+    if len(bundles) > 1:
+        raise UsageError(f"{path} holds {len(bundles)} bundles; name one")
+    try:
+        result: StepResult = step(bundles[0], workspace, RunContext(dry_run=dry_run))
+        status = 0
+    except ContractForgeError as error:
+        if error.result is None:
+            raise
+        result, status = error.result, output.exit_status(error)
+    output.print_step(result, quiet=as_json)
+    if as_json:
+        output.print_json(result.as_json())
+    raise SystemExit(status)
+
+
+@click.command()
+@options.path
+@click.option(
+    "--quarantine-days",
+    type=click.IntRange(0, 36_500),
+    help="Delete quarantined rows older than this.  [default: keep all]",
+)
+@click.option(
+    "--vacuum-hours",
+    type=click.IntRange(0, 876_000),
+    help="Remove unused files older than this. Keep it above your longest run.  [default: the table's retention, 168]",
+)
+@options.on_tables
+def maintain(path: Path, quarantine_days: int | None, vacuum_hours: int | None, as_json: bool, **place: Any) -> None:
+    """Compact and vacuum the bundles' tables and the control tables."""
+    from contractforge.context import RunContext
+    from contractforge.steps.maintain import maintain as step
+    from contractforge.steps.recording import require_runnable
+
+    bundles, workspace = open_bundles(path, **place)
+    for bundle in bundles:
+        require_runnable(bundle, RunContext())
+    with workspace:
+        done = [asdict(each) for each in step(bundles, workspace, quarantine_days, vacuum_hours)]
+    if as_json:
+        output.print_json({"status": "SUCCESS", "tables": done})
+    else:
+        output.print_table(["table", "rows deleted", "files removed"], (each.values() for each in done))

@@ -1,0 +1,50 @@
+"""Each kind of write as one delta-rs commit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+from deltalake import write_deltalake
+
+from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, Write
+from contractforge.storage.base import Transaction
+from contractforge.storage.folder import FolderTable, commit_properties, delta_schema
+
+
+def commit_rows(table: FolderTable, write: Write, rows: pa.RecordBatchReader, transaction: Transaction | None) -> None:
+    properties = commit_properties(transaction)
+    if isinstance(write, Append):
+        write_deltalake(table.delta, rows, mode="append", commit_properties=properties)
+    elif isinstance(write, Overwrite) and write.retype:
+        # Overwriting the schema takes the columns' comments from the rows.
+        before = {field.name: field.metadata for field in pa.schema(table.delta.schema().to_arrow())}
+        wanted = pa.schema(delta_schema(write.rows.schema.columns).to_arrow())
+        rows = rows.cast(pa.schema([field.with_metadata(before.get(field.name) or {}) for field in wanted]))
+        write_deltalake(
+            table.delta,
+            rows,
+            mode="overwrite",
+            schema_mode="overwrite",
+            partition_by=list(table.info.partition_columns) or None,
+            commit_properties=properties,
+        )
+    elif isinstance(write, Overwrite):
+        write_deltalake(table.delta, rows, mode="overwrite", commit_properties=properties)
+    else:
+        on = [f"t.{_ticked(key)} = s.{_ticked(key)}" for key in write.keys]
+        on += [] if isinstance(write, Merge) else [f"s.{REMOVES}"]
+        merger = table.delta.merge(rows, " AND ".join(on), "s", "t", streamed_exec=False, commit_properties=properties)
+        inserted = _from_source(write.rows.schema.names)
+        if isinstance(write, Merge):
+            merger.when_matched_update(_from_source(write.updated)).when_not_matched_insert(inserted).execute()
+        else:
+            merger.when_matched_delete().when_not_matched_insert(inserted, f"NOT s.{REMOVES}").execute()
+
+
+def _ticked(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _from_source(names: Sequence[str]) -> dict[str, str]:
+    return {_ticked(name): f"s.{_ticked(name)}" for name in names}

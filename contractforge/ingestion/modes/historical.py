@@ -1,0 +1,115 @@
+"""historical. The versions of each key that changes are worked out anew, and replace the stored ones."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from contractforge.engines.base import Append, Relation, Replace
+from contractforge.errors import QualityError
+from contractforge.evidence.rows import Counts
+from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.modes.batch import Batch, Change
+from contractforge.ingestion.modes.timeline import (
+    AT,
+    DELETED,
+    IS_DELETE,
+    IS_LATE,
+    MATTERS,
+    POSITION,
+    Timeline,
+    along,
+    changes_from_previous,
+    follows_a_version,
+    is_incoming,
+)
+from contractforge.sql import build
+
+_BASE, _CHANGES, _IS_UPDATE, _EXPIRES = (
+    f"{INTERNAL_PREFIX}{name}" for name in ("base", "changes", "is_update", "expires")
+)
+
+
+def historical(batch: Batch) -> Change:
+    if not batch.count:
+        return Change(None, Counts())
+    timeline, counts = Timeline(batch), Counts()
+    events = timeline.events()
+    judged = timeline.judged(events)
+    if (policy := batch.ingestion.scd2_late_arriving_policy) != "apply":
+        [late] = batch.count_where(judged, [build.all_of([build.column(IS_LATE), build.column(MATTERS)])])
+        if late and policy == "reject":
+            raise QualityError(
+                f"{late:,} rows are older than their key's current version, and the late policy is reject"
+            )
+        if late:
+            counts.rows_late_ignored, judged = late, timeline.judged(events, build.negate(build.column(IS_LATE)))
+
+    versions = batch.engine.materialize(_with_validity(batch, _placed(batch, judged)))
+    is_delete, is_update = build.column(IS_DELETE), build.column(_IS_UPDATE)
+    counts.rows_deleted, counts.rows_updated, written, counts.rows_expired = batch.count_where(
+        versions,
+        [
+            build.all_of([is_incoming, is_delete]),
+            build.all_of([is_incoming, build.negate(is_delete), is_update]),
+            is_incoming,
+            build.column(_EXPIRES),
+        ],
+    )
+    counts.rows_inserted = written - counts.rows_deleted - counts.rows_updated
+    counts.rows_unchanged = batch.count - written - counts.rows_late_ignored
+    if not written:
+        return Change(None, counts)
+    rows = batch.engine.define(batch.as_table(build.columns(batch.table.names), versions.name, build.negate(is_delete)))
+    return Change(Replace(rows, batch.keys) if batch.current else Append(rows), counts)
+
+
+def _placed(batch: Batch, judged: Relation) -> exp.Select:
+    """The events that matter, of the keys that change, each at its time and with the columns that the source lacks."""
+    names, at, stored = judged.schema.names, build.column(AT), build.negate(is_incoming)
+    # An incoming time is held between its neighbours', so that windows never overlap or run backwards.
+    next_stored = along(batch, build.call("min", build.case((stored, at))), backwards=True)
+    held = build.call("least", along(batch, build.call("max", at)), next_stored)
+    stored_version = build.case((build.all_of([stored, build.negate(build.column(IS_DELETE))]), build.column(POSITION)))
+    added = {
+        AT: build.case((stored, at), otherwise=held),
+        _BASE: along(batch, build.call("max", stored_version)),
+        _CHANGES: build.over(build.count_where(is_incoming), build.columns(batch.keys).values()),
+    }
+    timed = build.select(build.columns(names) | added, judged.name, where=build.column(MATTERS))
+    own = {*batch.fresh_values(), *(batch.table[name].name for name in batch.ingestion.mode.added_columns)}
+    inherited = {
+        name: along(batch, build.call("first", build.column(name)), within=(_BASE,))
+        for name in batch.table.names
+        if name not in own
+    }
+    return build.select(
+        build.columns(names) | inherited, timed, where=build.operator(exp.GT, build.column(_CHANGES), 0)
+    )
+
+
+def _with_validity(batch: Batch, placed: exp.Select) -> exp.Select:
+    def neighbour(function: str, value: exp.Expr) -> exp.Expr:
+        return along(batch, build.call(function, value))
+
+    is_last = build.is_null(neighbour("lead", build.column(IS_DELETE)))
+    listed = build.call(
+        "concat_ws", ",", *(build.case((changed, name)) for name, changed in changes_from_previous(batch).items())
+    )
+    fresh = {
+        "valid_from": build.column(AT),
+        "valid_to": neighbour("lead", build.column(AT)),
+        "is_current": is_last,
+        "changed_columns": build.case(
+            (build.is_true(neighbour("lead", build.column(IS_DELETE))), DELETED),
+            (follows_a_version(batch), build.call("nullif", listed, "") if batch.compared else None),
+        ),
+    }
+    is_touched = build.any_of([is_incoming, *(build.is_true(neighbour(side, is_incoming)) for side in ("lag", "lead"))])
+    outputs = build.columns(placed.named_selects)
+    outputs |= {
+        batch.table[name].name: build.case((is_touched, value), otherwise=build.column(name))
+        for name, value in fresh.items()
+    }
+    outputs[_IS_UPDATE] = follows_a_version(batch)
+    outputs[_EXPIRES] = build.all_of([build.is_true(build.column("is_current")), build.negate(is_last)])
+    return build.select(outputs, placed)

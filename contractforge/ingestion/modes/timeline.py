@@ -1,0 +1,193 @@
+"""The timeline of each key that a batch touches: its stored versions and deletions, with the batch's rows among them."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from contractforge.engines.base import Relation
+from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.modes.batch import Batch
+from contractforge.sql import build
+from contractforge.sql.dialect import parse_expression
+from contractforge.sql.types import BIGINT, INT, TIMESTAMP
+
+ORDER, PHASE, POSITION, AT, IS_DELETE, IS_LATE, MATTERS, _NEXT = (
+    f"{INTERNAL_PREFIX}{name}"
+    for name in ("order", "phase", "position", "at", "is_delete", "is_late", "matters", "next")
+)
+DELETED = "DELETE"
+# Among events with one sequence value, what is stored comes before what arrives.
+_STORED, _INCOMING, _STORED_AFTER_INCOMING = 0, 1, 2
+
+is_incoming = build.equals(build.column(PHASE), _INCOMING)
+
+
+def along(batch: Batch, function: exp.Expr, *, backwards: bool = False, within: tuple[str, ...] = ()) -> exp.Expr:
+    """A window function over each key's events, in their order."""
+    order = [
+        build.ordered(build.column(name), descending=backwards, nulls_first=not backwards)
+        for name in (ORDER, PHASE, POSITION)
+    ]
+    return build.over(function, build.columns([*batch.keys, *within]).values(), order)
+
+
+def changes_from_previous(batch: Batch) -> dict[str, exp.Expr]:
+    """For each compared column, whether it differs from the event before."""
+    values = {name: build.comparable(build.column(name), batch.table[name].type) for name in batch.compared}
+    return {
+        name: build.negate(build.operator(exp.NullSafeEQ, value, along(batch, build.call("lag", value))))
+        for name, value in values.items()
+    }
+
+
+def follows_a_version(batch: Batch) -> exp.Expr:
+    return build.is_true(build.negate(along(batch, build.call("lag", build.column(IS_DELETE)))))
+
+
+class Timeline:
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        ingestion = batch.ingestion
+        self._order = ingestion.scd2_sequence_by or ingestion.scd2_effective_from_column
+        self._incoming = batch.engine.define(self._incoming_events())
+        self._stored = self._stored_versions(batch.current) if batch.current else None
+
+    def _order_value(self) -> exp.Expr:
+        return build.column(self._order) if self._order else build.literal(0)
+
+    def _event(self, values: dict[str, exp.Expr], **parts: exp.Expr | build.Scalar) -> dict[str, exp.Expr]:
+        columns = {c.name: build.cast(values.get(c.name, exp.Null()), c.type) for c in self._batch.table}
+        return columns | {
+            ORDER: build.node(parts["order"]),
+            PHASE: build.cast(build.node(parts["phase"]), INT),
+            POSITION: build.cast(build.node(parts["position"]), BIGINT),
+            AT: build.cast(build.node(parts["at"]), TIMESTAMP),
+            IS_DELETE: build.node(parts["is_delete"]),
+        }
+
+    def _incoming_events(self) -> exp.Select:
+        batch, ingestion = self._batch, self._batch.ingestion
+        effective = ingestion.scd2_effective_from_column
+        event = self._event(
+            batch.fresh_values(),
+            order=self._order_value(),
+            phase=_INCOMING,
+            position=0,
+            at=build.column(effective) if effective else batch.run_time,
+            is_delete=build.is_true(parse_expression(ingestion.scd2_apply_as_deletes or "false")),
+        )
+        return build.select(event, batch.rows.name)
+
+    def _stored_versions(self, current: Relation) -> Relation:
+        batch = self._batch
+        keys = build.columns(batch.keys)
+        touched = build.select(keys, batch.rows.name, group_by=keys.values())
+        rows = build.join(
+            build.select(build.columns(batch.table.names, "t"), current.name, alias="t"),
+            touched,
+            "s",
+            batch.same_key("s", "t"),
+        )
+        order = [build.ordered(build.column(name)) for name in ("valid_from", "is_current", "valid_to")]
+        order += [build.ordered(build.column(self._order), nulls_first=True)] if self._order else []
+
+        def window(function: exp.Expr) -> exp.Expr:
+            return build.over(function, keys.values(), order)
+
+        # The position is even, which leaves the next number for the deletion that may close the version.
+        position = build.operator(exp.Mul, window(build.call("row_number")), 2)
+        next_from = window(build.call("lead", build.column("valid_from")))
+        leaves_a_gap = build.call("coalesce", build.operator(exp.GT, next_from, build.column("valid_to")), True)
+        was_deleted = build.any_of(
+            [leaves_a_gap, build.is_true(build.equals(build.column("changed_columns"), DELETED))]
+        )
+        is_closed = build.all_of(
+            [
+                build.negate(build.is_true(build.column("is_current"))),
+                build.negate(build.is_null(build.column("valid_to"))),
+            ]
+        )
+        added = {
+            # A version that arrived as the newest stays so, even if its sequence value is from before there was one.
+            ORDER: window(build.call("max", self._order_value())),
+            POSITION: position,
+            IS_DELETE: build.all_of([is_closed, was_deleted]),
+            _NEXT: window(build.call("lead", self._order_value())),
+        }
+        return batch.engine.materialize(build.select(build.columns(batch.table.names) | added, rows))
+
+    def _deletions(self, stored: Relation) -> exp.Select:
+        """A deletion has no row, and so no sequence value. Its time, where rows have one, tells what came before it."""
+        batch = self._batch
+        kept = build.columns([*batch.keys, "valid_to", ORDER, POSITION], "t")
+        earlier = build.all_of(
+            [
+                batch.same_key("s", "t"),
+                build.literal(batch.ingestion.scd2_effective_from_column is not None),
+                build.operator(exp.LT, build.column(AT, "s"), build.column("valid_to", "t")),
+                build.operator(exp.GT, build.column(ORDER, "s"), build.column(ORDER, "t")),
+                build.call(
+                    "coalesce", build.operator(exp.LT, build.column(ORDER, "s"), build.column(_NEXT, "t")), True
+                ),
+            ]
+        )
+        last = {_NEXT: build.call("max", build.column(ORDER, "s"))}
+        grouped = build.select(
+            kept | last, stored.name, alias="t", where=build.column(IS_DELETE, "t"), group_by=kept.values()
+        )
+        event = self._event(
+            build.columns(batch.keys),
+            order=build.call("coalesce", build.column(_NEXT), build.column(ORDER)),
+            phase=build.case((build.is_null(build.column(_NEXT)), _STORED), otherwise=_STORED_AFTER_INCOMING),
+            position=build.operator(exp.Add, build.column(POSITION), 1),
+            at=build.column("valid_to"),
+            is_delete=True,
+        )
+        return build.select(event, build.join(grouped, self._incoming.name, "s", earlier, side="LEFT"))
+
+    def _unseen(self, stored: Relation) -> exp.Select:
+        """The incoming events, less those that are a stored version already."""
+        batch, names = self._batch, self._incoming.schema.names
+        if self._order is None:
+            return build.select(build.columns(names), self._incoming.name)
+        same_place = build.equals(build.column(self._order, "s"), build.column(self._order, "t"))
+        same = [
+            batch.same_key("s", "t"),
+            same_place,
+            build.negate(batch.differs("s", "t")),
+            build.negate(build.column(IS_DELETE, "s")),
+        ]
+        unmatched = build.select(
+            build.columns(names, "s"), self._incoming.name, alias="s", where=build.is_null(build.column(POSITION, "t"))
+        )
+        return build.join(unmatched, stored.name, "t", build.all_of(same), side="LEFT")
+
+    def events(self) -> Relation:
+        """Every event, with whether it is late."""
+        batch, names = self._batch, self._incoming.schema.names
+        parts = [build.select(build.columns(names), self._incoming.name)]
+        if stored := self._stored:
+            version = self._event(
+                build.columns(batch.table.names),
+                order=build.column(ORDER),
+                phase=_STORED,
+                position=build.column(POSITION),
+                at=build.column("valid_from"),
+                is_delete=False,
+            )
+            parts = [self._unseen(stored), build.select(version, stored.name), self._deletions(stored)]
+        stored_after = along(batch, build.call("max", build.case((is_incoming, 0), otherwise=1)), backwards=True)
+        is_late = build.all_of([is_incoming, build.equals(stored_after, 1)])
+        return batch.engine.define(build.select(build.columns(names) | {IS_LATE: is_late}, build.union_all(*parts)))
+
+    def judged(self, events: Relation, where: exp.Expr | None = None) -> Relation:
+        """The events, each with whether it changes anything. What is stored always stays."""
+        batch = self._batch
+        after_version = follows_a_version(batch)
+        is_change = build.any_of([build.negate(after_version), *changes_from_previous(batch).values()])
+        matters = build.case(
+            (build.negate(is_incoming), True), (build.column(IS_DELETE), after_version), otherwise=is_change
+        )
+        return batch.engine.materialize(
+            build.select(build.columns(events.schema.names) | {MATTERS: matters}, events.name, where=where)
+        )

@@ -1,0 +1,203 @@
+"""Putting quarantined rows through today's rules, and loading those that now pass."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, Mode
+from contractforge.contracts.quality import OnQualityFail
+from contractforge.engines.base import Relation
+from contractforge.errors import ContractError, ContractForgeError
+from contractforge.evidence.rows import Counts, FingerprintRow, QuarantineRow, RunRow
+from contractforge.ingestion import repeats, staging
+from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, row_mentions
+from contractforge.ingestion.journal import Pinned
+from contractforge.ingestion.staging import OUTCOME, Outcome, has_outcome, set_outcome
+from contractforge.ingestion.transforms import Computed, Pipeline
+from contractforge.ingestion.writer import Writer
+from contractforge.sql import build
+from contractforge.sql.types import Schema, struct
+from contractforge.storage.base import Table
+
+_RUN, _PRINT, _AT, _VERSION, _MOVED = (
+    f"{INTERNAL_PREFIX}{name}" for name in ("run", "print", "at", "version", "moved")
+)
+_PATH = ["quality_rules"]
+
+
+def _for_replay(ingestion: Ingestion) -> Ingestion:
+    """Rules about a load as a whole don't apply, and rows that still fail stay where they are."""
+    changes = {
+        "quality_rules": ingestion.quality_rules.model_copy(update={"min_rows": None, "max_null_ratio": {}}),
+        "on_quality_fail": OnQualityFail.QUARANTINE
+        if ingestion.on_quality_fail is OnQualityFail.FAIL
+        else ingestion.on_quality_fail,
+        "mode": Mode.APPEND if ingestion.mode is Mode.OVERWRITE else ingestion.mode,
+        "scd2_late_arriving_policy": "apply" if ingestion.scd2_late_arriving_policy == "apply" else "ignore",
+    }
+    return ingestion.model_copy(update=changes)
+
+
+class Replay:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._engine, self._evidence, self._record = writer.engine, writer.evidence, writer.record
+        self._ingestion = _for_replay(writer.bundle.ingestion)
+        self._bundle = replace(writer.bundle, ingestion=self._ingestion)
+
+    def attempt(self, pinned: Pinned) -> RunRow:
+        record, table = self._record, pinned.table
+        record.run.is_replay = True
+        runs = sorted(
+            self._evidence.read(RunRow, repeats.of_this_bundle(record.run, status="SUCCESS")),
+            key=lambda run: run.run_ts_utc,
+        )
+        pipeline = self._waiting_rows(table, runs) if table else None
+        if table is None or pipeline is None:
+            record.run.skip_reason = "no quarantined row is waiting"
+            return record.close_without_commit("SKIPPED")
+        pipeline.compute({OUTCOME: Computed(_PATH, build.literal(Outcome.CHECKED.value))})
+        if self._ingestion.keys:
+            self._keep_the_newest(pipeline)
+        if self._ingestion.keys and not self._ingestion.sequence_column:
+            self._pass_over_moved_keys(pipeline, table)
+        staged = staging.stage(self._engine, pipeline, staging.judge(pipeline))
+        planned = self._writer.plan(self._ingestion, staged, table, is_whole_source=False)
+        superseded = planned.tally.by_outcome[Outcome.ALREADY_LOADED]
+        record.count(Counts(rows_already_loaded=-superseded, rows_late_ignored=superseded))
+        if planned.tally.rejected == record.run.rows_read:
+            return self._writer.write(pinned, planned)
+        settled = build.any_of([build.negate(has_outcome(Outcome.CHECKED)), staged.is_accepted])
+        origin = {"origin_run_id": build.column(_RUN), "row_fingerprint": build.column(_PRINT)}
+        counted = build.select(
+            origin | {"row_count": build.count_rows()}, staged.rows.name, where=settled, group_by=origin.values()
+        )
+        return self._writer.write(pinned, planned, fingerprints=self._engine.define(counted))
+
+    def _scan(self, suffix: str) -> str:
+        table = self._evidence.store.open(self._evidence.name(suffix))
+        assert table
+        return self._engine.scan(table).name
+
+    def _waiting_rows(self, table: Table, runs: list[RunRow]) -> Pipeline | None:
+        """Those that no replay has settled, and that no later load of the whole table has made obsolete."""
+        mode, loads = self._writer.bundle.ingestion.mode, [run for run in runs if not run.is_replay]
+        whole = [run for run in loads if run.full_refresh or mode in (Mode.OVERWRITE, Mode.SNAPSHOT)]
+        if whole:  # a load that was repeated under its run key left its rows under the first try
+            last = whole[-1]
+            loads = [
+                run
+                for run in loads
+                if run.run_ts_utc >= last.run_ts_utc or (last.run_key and run.run_key == last.run_key)
+            ]
+        if not (versions := {run.run_id: run.table_version_after for run in loads if run.rows_quarantined}):
+            return None
+        settling = [build.literal(run.intent_id) for run in runs if run.is_replay and run.intent_id]
+        done = build.select(
+            {_RUN: build.column("origin_run_id"), _PRINT: build.column("row_fingerprint")},
+            self._scan(FingerprintRow.table),
+            where=exp.In(this=build.column("intent_id"), expressions=settling or [build.literal("")]),
+        )
+        values = {
+            "payload": build.column("record_payload"),
+            _RUN: build.column("run_id"),
+            _PRINT: build.column("row_fingerprint"),
+            _AT: build.column("quarantined_at_utc"),
+            _VERSION: build.case(
+                *((build.equals(build.column("run_id"), run_id), version) for run_id, version in versions.items())
+            ),
+        }
+        mine = exp.In(this=build.column("run_id"), expressions=[build.literal(run_id) for run_id in versions])
+        held = build.select(values, self._scan(QuarantineRow.table), where=mine)
+        same = build.all_of(build.equals(build.column(name, "q"), build.column(name, "d")) for name in (_RUN, _PRINT))
+        unsettled = build.select(
+            build.columns(values, "q"), held, alias="q", where=build.is_null(build.column(_RUN, "d"))
+        )
+        return self._parsed(self._engine.materialize(build.join(unsettled, done, "d", same, side="LEFT")), table)
+
+    def _parsed(self, waiting: Relation, table: Table) -> Pipeline | None:
+        keys = build.call("json_object_keys", build.column("payload"))
+        layouts = self._engine.fetch(build.select({"names": keys}, waiting.name, group_by=[keys]))
+        if not (written := {name for layout in layouts for name in layout["names"]}):
+            return None
+        technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns)
+        schema = Schema.of(c for c in table.info.schema if c.name in written and c.name.lower() not in technical)
+        if errors := list(absent(row_mentions(self._ingestion), schema.names, "a quarantined row")):
+            raise ContractError(self._bundle.problems(errors))
+        carried = build.columns([_RUN, _PRINT, _AT, _VERSION])
+        records = build.select(
+            carried | {"record": build.call("from_json", build.column("payload"), str(struct(schema)))}, waiting.name
+        )
+        fields: dict[str, exp.Expr] = {
+            name: exp.Dot(this=build.column("record", "q"), expression=build.identifier(name)) for name in schema.names
+        }
+        return Pipeline(self._bundle, self._engine, self._engine.materialize(build.select(fields | carried, records)))
+
+    def _keep_the_newest(self, pipeline: Pipeline) -> None:
+        identity = [*self._ingestion.keys, *filter(None, [self._ingestion.sequence_column])]
+        order = [
+            build.ordered(build.column(name), descending=True)
+            for name in (*self._ingestion.watermark_columns, _AT, _PRINT)
+        ]
+        rank = build.over(build.call("row_number"), build.columns(identity).values(), order)
+        keyed = [build.negate(build.is_null(build.column(name))) for name in identity]
+        set_outcome(pipeline, _PATH[0], build.all_of([build.operator(exp.GT, rank, 1), *keyed]), Outcome.DEDUPLICATED)
+
+    def _pass_over_moved_keys(self, pipeline: Pipeline, table: Table) -> None:
+        """A key whose rows have changed since the run that rejected this one has a newer version."""
+        version = build.column(_VERSION)
+        versions = self._engine.fetch(
+            build.select({"v": version}, pipeline.rows.name, where=has_outcome(Outcome.CHECKED), group_by=[version])
+        )
+        now, keys = self._engine.scan(table), self._ingestion.keys
+        aliases = {f"{_MOVED}{index}": build.column(key) for index, key in enumerate(keys)}
+        parts = []
+        for then in (row["v"] for row in versions):
+            waiting = build.select(
+                aliases | {_MOVED: version}, pipeline.rows.name, where=build.operator(exp.NullSafeEQ, version, then)
+            )
+            parts.append(
+                build.select(build.columns([*aliases, _MOVED]), self._moved_since(table, now, then, waiting).name)
+            )
+        if parts:
+            same = [build.equals(build.column(alias), key) for alias, key in aliases.items()]
+            pipeline.join(
+                build.union_all(*parts),
+                build.all_of([*same, build.operator(exp.NullSafeEQ, build.column(_MOVED), version)]),
+            )
+            set_outcome(
+                pipeline, _PATH[0], build.negate(build.is_null(build.column(f"{_MOVED}0"))), Outcome.ALREADY_LOADED
+            )
+
+    def _moved_since(self, table: Table, now: Relation, version: int | None, waiting: exp.Select) -> Relation:
+        """Of the `waiting` keys, those with a row that the table did not have at that version."""
+        keys, names = self._ingestion.keys, waiting.named_selects
+        outputs = build.columns(names, "w")
+        on = build.all_of(
+            build.equals(build.column(alias, "w"), build.column(key, "n"))
+            for alias, key in zip(names, keys, strict=False)
+        )
+
+        def present(where: exp.Expr | None = None) -> exp.Select:
+            return build.join(
+                build.select(outputs, waiting, alias="w", where=where, group_by=outputs.values()), now.name, "n", on
+            )
+
+        try:
+            if version is not None:
+                then = self._engine.scan(table.as_of(version))
+                same = [build.equals(build.column(key, "n"), build.column(key, "t")) for key in keys]
+                for c in now.schema:
+                    old = build.cast(build.column(c.name, "t") if c.name in then.schema else exp.Null(), c.type)
+                    same.append(build.negate(build.differs(build.column(c.name, "n"), old, c.type)))
+                query = build.join(
+                    present(build.is_null(build.column(keys[0], "t"))), then.name, "t", build.all_of(same), side="LEFT"
+                )
+                return self._engine.materialize(query)
+        except ContractForgeError:
+            self._record.warnings.append(
+                f"version {version} of the table can't be read, so its rows load only under new keys"
+            )
+        return self._engine.materialize(present())

@@ -1,0 +1,173 @@
+"""From staged rows to the commit: quality, schema policy, write. Loads and replays both end here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from contractforge.context import new_id
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.ingestion import Ingestion, Mode
+from contractforge.engines.base import Append, Engine, Relation
+from contractforge.errors import ConflictError, DataError, SchemaError
+from contractforge.evidence.rows import RunRow, StateRow
+from contractforge.evidence.tables import Evidence
+from contractforge.ingestion import layout, quality
+from contractforge.ingestion.grain import grain_check
+from contractforge.ingestion.journal import Intent, Journal, Pinned, finished
+from contractforge.ingestion.modes import MODES
+from contractforge.ingestion.modes.batch import Batch, Change
+from contractforge.ingestion.modes.rewrite import as_rewrite
+from contractforge.ingestion.run_record import RunRecord
+from contractforge.ingestion.schema_policy import SchemaPlan, conformed, plan_schema, protection_refusals
+from contractforge.ingestion.staging import Outcome, Staged, has_outcome
+from contractforge.sql import build
+from contractforge.storage.base import INCARNATION_PROPERTY, Table
+
+
+@dataclass(frozen=True)
+class Planned:
+    tally: quality.Tally
+    schema: SchemaPlan
+    batch: Batch
+    change: Change
+
+
+@dataclass(frozen=True)
+class Writer:
+    bundle: Bundle
+    engine: Engine
+    evidence: Evidence
+    record: RunRecord
+    journal: Journal
+    protected: Mapping[str, str]
+    """The columns that a filter or mask depends on, each with what does."""
+
+    def plan(
+        self, ingestion: Ingestion, staged: Staged, table: Table | None, *, is_whole_source: bool = True
+    ) -> Planned:
+        """Check the rows and work out the write, changing nothing."""
+        record = self.record
+        with record.timed("check"):
+            tally = quality.tally(self.engine, staged, ingestion)
+            record.count(tally.counts)
+            record.check(tally.checks)
+            schema = self._check_schema(ingestion, staged, tally, table)
+            batch = self._batch(ingestion, staged, tally, schema, table, is_whole_source)
+            afresh = replace(batch, current=None) if record.run.full_refresh else batch
+            record.check(grain_check(afresh))
+        with record.timed("compare"):
+            change = MODES[ingestion.mode](afresh)
+            if record.run.full_refresh and batch.current:
+                if not batch.count and not ingestion.allow_empty:
+                    raise DataError("a full refresh found no rows to load; to empty the table, set allow_empty: true")
+                change.counts.rows_overwritten = batch.count_where(batch.current, [build.literal(True)])[0]
+            if table and (schema.widened or record.run.full_refresh):
+                change = as_rewrite(afresh, change, retype=bool(schema.widened))
+        record.count(change.counts)
+        record.warnings += change.warnings
+        return Planned(tally, schema, batch, change)
+
+    def _check_schema(
+        self, ingestion: Ingestion, staged: Staged, tally: quality.Tally, table: Table | None
+    ) -> SchemaPlan:
+        plan = plan_schema(ingestion, staged.data, tally.all_null, table.info.schema if table else None)
+        self.record.schema_changes = plan.changes
+        if refusals := [*plan.refusals, *protection_refusals(plan, self.protected)]:
+            lines = "\n".join(f"  {refusal}" for refusal in refusals)
+            raise SchemaError(f"the rows don't fit {self.bundle.target}, and nothing was written:\n{lines}")
+        return plan
+
+    def _batch(
+        self,
+        ingestion: Ingestion,
+        staged: Staged,
+        tally: quality.Tally,
+        schema: SchemaPlan,
+        table: Table | None,
+        is_whole_source: bool,
+    ) -> Batch:
+        engine, run, current, keys_read = self.engine, self.record.run, None, None
+        rows = engine.define(build.select(schema.supplied, staged.rows.name, where=staged.is_accepted))
+        if table:
+            current = engine.scan(table)
+            if schema.changes:
+                values = {
+                    c.name: conformed(build.column(c.name), c.type, schema.table[c.name].type) for c in current.schema
+                }
+                values |= {c.name: build.cast(exp.Null(), c.type) for c in schema.added}
+                current = engine.define(build.select(values, current.name))
+        if ingestion.mode is Mode.SNAPSHOT and is_whole_source:
+            keys = {name: schema.supplied[schema.table[name].name] for name in ingestion.keys}
+            keys_read = engine.define(build.select(keys, staged.rows.name, where=has_outcome(Outcome.CHECKED)))
+        return Batch(
+            engine, ingestion, rows, tally.accepted, schema.table, current, keys_read, run.run_id, run.run_ts_utc
+        )
+
+    def write(
+        self,
+        pinned: Pinned,
+        planned: Planned,
+        rejected: Relation | None = None,
+        fingerprints: Relation | None = None,
+        state: StateRow | None = None,
+    ) -> RunRow:
+        """`state` is the bundle's watermark after this run, if it moves; the `fingerprints` are then those at it."""
+        record, schema = self.record, planned.schema
+        if record.run.dry_run:
+            return record.close_dry_run(creates=pinned.table is None)
+        table = pinned.table or self._create(schema)
+        record.at_table(table)
+        record.store_schema(schema.table)
+        if not (planned.change.write or rejected or fingerprints or schema.changes):
+            return record.close_without_commit("SUCCESS")
+        record.store_contract()
+        intent = self._intent(pinned, table, state, has_rejected_rows=rejected is not None)
+        write = planned.change.write or Append(self.engine.define(planned.batch.no_rows()))
+        run = self.journal.commit(pinned, intent, rejected, fingerprints, lambda: self._altered(table, schema), write)
+        if planned.change.write:
+            record.warnings += layout.optimize_after_write(self.bundle, self.engine, self.evidence.store)
+        return run
+
+    def _intent(self, pinned: Pinned, table: Table, moved: StateRow | None, *, has_rejected_rows: bool) -> Intent:
+        record, sequence = self.record, pinned.sequence + 1
+        intent_id = new_id()
+        state = record.next_state("SUCCESS", moved and replace(moved, watermark_rows_id=intent_id))
+        # A run that died after adding columns and before its commit left them for this one to account for.
+        inherited = {
+            row.column_name: row
+            for other in pinned.undecided
+            for row in other.schema_changes
+            if row.change_type == "add_column"
+        }
+        changes = [
+            replace(row, run_id=record.run.run_id) for name, row in inherited.items() if name in table.info.schema
+        ]
+        return Intent(
+            id=intent_id,
+            sequence=sequence,
+            run=replace(finished(record.run, "SUCCESS"), intent_id=intent_id, watermark_current=state.watermark_value),
+            state=replace(state, sequence=sequence),
+            quality=record.quality_rows(),
+            schema_changes=changes + record.schema_change_rows(applied=True),
+            has_rejected_rows=has_rejected_rows,
+        )
+
+    def _create(self, schema: SchemaPlan) -> Table:
+        """Empty, and only once every check has passed. Two runs that each created it with their rows would both win."""
+        properties = layout.wanted_properties(self.bundle) | {INCARNATION_PROPERTY: new_id()}
+        partitions = [schema.table[name].name for name in self.bundle.ingestion.extensions.databricks.partition_columns]
+        table = self.evidence.store.create(self.bundle.target, schema.table, properties, partitions)
+        if table.info.version != 0 or table.info.schema != schema.table:
+            raise ConflictError(f"another run created {self.bundle.target} first")
+        return table
+
+    def _altered(self, table: Table, schema: SchemaPlan) -> Table:
+        if schema.added and not schema.widened:  # a rewrite brings its own columns
+            before = table.info.version
+            table.add_columns(schema.added)
+            if table.info.version != before + 1:
+                raise ConflictError(f"another writer changed {self.bundle.target} first")
+        return table

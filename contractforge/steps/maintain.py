@@ -1,0 +1,77 @@
+"""Compacting and vacuuming tables and control tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlglot import exp
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.evidence.rows import ROW_TYPES, FingerprintRow, QuarantineRow, StateRow, now
+from contractforge.evidence.tables import Evidence, matching
+from contractforge.ingestion import layout
+from contractforge.retries import on_conflict
+from contractforge.sql import build
+from contractforge.storage.base import Table
+from contractforge.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Maintained:
+    table: str
+    rows_deleted: int
+    files_removed: int | None
+
+
+def maintain(
+    bundles: Sequence[Bundle], workspace: Workspace, quarantine_days: int | None, vacuum_hours: int | None
+) -> Iterator[Maintained]:
+    """`quarantine_days` applies to these bundles' rows alone. Without `vacuum_hours`, each table's own retention holds."""
+
+    def tidy(table: Table, bundle: Bundle | None, expired: exp.Expr | None) -> Maintained:
+        def fresh() -> Table:
+            return workspace.store.open(table.info.name) or table
+
+        deleted = on_conflict(lambda: fresh().delete_rows(expired)) if expired else 0
+        on_conflict(
+            lambda: (
+                layout.optimize(bundle, workspace.engine, fresh())
+                if bundle
+                else workspace.quick_engine.optimize(fresh(), ())
+            )
+        )
+        return Maintained(str(table.info.name), deleted, fresh().vacuum(vacuum_hours))
+
+    for bundle in {bundle.target: bundle for bundle in bundles}.values():
+        if table := workspace.store.open(bundle.target):
+            yield tidy(table, bundle, None)
+    for home in dict.fromkeys(bundle.evidence_home for bundle in bundles):
+        evidence, own = workspace.evidence(home), [bundle for bundle in bundles if bundle.evidence_home == home]
+        expired = {FingerprintRow.table: build.any_of(_old_fingerprints(bundle, evidence) for bundle in own)}
+        if quarantine_days is not None:
+            is_old = build.operator(exp.LT, build.column("quarantined_at_utc"), now() - timedelta(days=quarantine_days))
+            expired[QuarantineRow.table] = build.all_of(
+                [is_old, build.any_of(matching(target_table=str(b.target)) for b in own)]
+            )
+        for kind in ROW_TYPES:
+            if table := workspace.store.open(evidence.name(kind.table)):
+                yield tidy(table, None, expired.get(kind.table))
+
+
+def _old_fingerprints(bundle: Bundle, evidence: Evidence) -> exp.Expr:
+    """Those of watermarks before the current one. Later ones may belong to a run that is at work."""
+    mine = matching(target_table=str(bundle.target), bundle=bundle.stem)
+    states = evidence.read(StateRow, mine)
+    latest = max(states, key=lambda state: state.updated_at_utc, default=None)
+    current = max(
+        (s for s in states if latest and s.table_incarnation == latest.table_incarnation),
+        key=lambda s: s.sequence,
+        default=None,
+    )
+    past = {
+        state.watermark_rows_id for state in states if current and state.table_incarnation == current.table_incarnation
+    }
+    ids = [build.literal(each) for each in past - {None, current and current.watermark_rows_id}]
+    return exp.In(this=build.column("intent_id"), expressions=ids) if ids else build.literal(False)
