@@ -72,7 +72,9 @@ def ingest(
     contract["source"] = {"type": "dataframe"} if frame is not None else source_table or source
     parts = {"catalog": target_catalog, "schema": target_schema, "table": target_table}
     if given := {key: part for key, part in parts.items() if part is not None}:
-        contract["target"] = {**contract.get("target", {}), **given}
+        contract["target"] = (
+            {**stated, **given} if isinstance(stated := contract.get("target", {}), Mapping) else stated
+        )
 
     project = Project(Path.cwd(), env)
     target = contract.get("target")

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from contractforge.errors import UsageError
 
-_QUOTED = re.compile(r"""['"`‘“].*""", re.S)  # noqa: RUF001
+_QUOTED = re.compile(r"""(?<![a-z])['"`‘“].*""", re.S)  # noqa: RUF001
 _NUMBER = re.compile(r"(?<![\w(,])[-+]?\d[\w.:+-]*")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from contractforge.contracts.connections import connection_block, contained_path, over_connection
 from contractforge.contracts.defaults import defaults_for, with_defaults
 from contractforge.contracts.documents import Block, Locator, Place, merged, without
-from contractforge.contracts.operations import lifted
+from contractforge.contracts.operations import disagreements, lifted
 from contractforge.contracts.project import SECTIONS, BundleFiles, Project
 from contractforge.errors import ContractError, Problem
 
@@ -78,6 +78,11 @@ def _completed(draft: Draft, project: Project, file: Path) -> Draft:
     for section in SECTIONS[1:]:
         if isinstance(block := draft.data.get(section), Mapping):
             draft.data[section] = _unwrapped(section, block)
+            if section == "operations":
+                draft.errors += [
+                    draft.locator.problem([section, key], "is given twice, with different values")
+                    for key in disagreements(block)
+                ]
     from_project = Path(project.root.name) / project.shown(file)
     draft.data = with_defaults(draft.data, defaults_for(from_project, project.document.get("defaults") or {}))
     return draft

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -191,12 +192,18 @@ class _Reader:
         return block
 
 
+def _as_yaml(json_text: bytes) -> bytes:
+    """JSON is YAML, but for writing a character past U+FFFF as two escapes."""
+    pair = rb"(?i)\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})"
+    return re.sub(pair, lambda match: json.loads(b'"%s"' % match[1]).encode() if match[1] else match[0], json_text)
+
+
 def read_document(path: Path, shown_as: str) -> Block:
     """The file's top-level map. A file with nothing but comments is an empty map."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ContractError([Problem(f"larger than the limit of {MAX_BYTES:,} bytes", shown_as)])
-        reader = _Reader(path.read_bytes(), shown_as)
+        reader = _Reader(_as_yaml(path.read_bytes()) if path.suffix == ".json" else path.read_bytes(), shown_as)
         value = reader.document()
     except OSError as error:
         raise ContractError([Problem(f"can't be read: {error.strerror}", shown_as)]) from None

@@ -10,10 +10,12 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
+from sqlglot import exp
 
 from contractforge.contracts.documents import KeyPath
 from contractforge.errors import SqlError, suggestion
 from contractforge.sql.dialect import parse_expression
+from contractforge.sql.tables import ROW_GENERATORS
 from contractforge.sql.types import parse_schema, parse_type
 
 Finding = tuple[KeyPath, str]
@@ -106,6 +108,15 @@ def parsed_by(parse: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(check)
 
 
+def row_expression(text: str) -> exp.Expr:
+    tree = parse_expression(text)
+    if generator := next(
+        (call.name for call in tree.find_all(exp.Anonymous) if call.name.lower() in ROW_GENERATORS), None
+    ):
+        raise SqlError(f"{generator} changes the number of rows, which an expression may not; use a sql source")
+    return tree
+
+
 def refused(what: str) -> BeforeValidator:
     def refuse(_: Any) -> Any:
         raise ValueError(f"{what} not supported yet")
@@ -126,7 +137,7 @@ Positive = Annotated[int, Field(gt=0)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 FreeMap = dict[str, Any]
 Tags = dict[Name, Annotated[Text, BeforeValidator(lambda value: "" if value is None else value)]]
-Expression = Annotated[Text, parsed_by(parse_expression)]
+Expression = Annotated[Text, parsed_by(row_expression)]
 TypeName = Annotated[Text, parsed_by(parse_type)]
 SchemaText = Annotated[Text, parsed_by(parse_schema)]
 

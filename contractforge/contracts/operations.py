@@ -20,6 +20,14 @@ def lifted(block: Mapping[str, Any]) -> Block:
     return result
 
 
+def disagreements(block: Mapping[str, Any]) -> list[str]:
+    """The owners that the block names differently in two of the places where they may stand."""
+    places = [block]
+    for place in places:
+        places += [inner for wrapper in ("operations", "ownership") if isinstance(inner := place.get(wrapper), Mapping)]
+    return [role for role in OWNER_ROLES if len({str(place[role]) for place in places if place.get(role)}) > 1]
+
+
 class Operations(Model):
     business_owner: Text | None = None
     technical_owner: Text | None = None

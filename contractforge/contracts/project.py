@@ -88,6 +88,7 @@ class Project:
             raise ContractError(errors)
         self.env_was_given = env is not None
         self.env_key, self.environment = self._choose_environment(env)
+        self._misspelt: list[Problem] = []
         self._own_files: list[BundleFiles] | None = None
 
     @property
@@ -120,7 +121,10 @@ class Project:
     def warnings(self) -> list[Problem]:
         known = ProjectFile.model_fields
         hints = {key: suggestion(key, known) for key in self.document if key not in known}
-        return [self.locator.problem([key], f"has no effect.{hint}") for key, hint in hints.items() if hint]
+        _ = self.bundle_files
+        return [
+            self.locator.problem([key], f"has no effect.{hint}") for key, hint in hints.items() if hint
+        ] + self._misspelt
 
     def _choose_environment(self, env: str | None) -> tuple[str | None, Environment | None]:
         known = self.settings.environments
@@ -166,6 +170,17 @@ class Project:
         for current, folders, names in os.walk(self.root):
             folder = Path(current)
             folders[:] = sorted(name for name in folders if name[0] != "." and not project_file_in(folder / name))
+            for name in sorted(names):
+                section = Path(Path(name).stem).suffix[1:].lower()
+                if (
+                    name.endswith(SUFFIXES)
+                    and section
+                    and section not in SECTIONS
+                    and (hint := suggestion(section, SECTIONS))
+                ):
+                    self._misspelt.append(
+                        Problem(f"is not read: '{section}' is no part of a bundle.{hint}", self.shown(folder / name))
+                    )
             for files in bundle_files_in(folder, names):
                 # `prod.environment.yaml` is a usual name for an environment of the project, and no stray sibling.
                 if set(files.sections) != {"environment"}:

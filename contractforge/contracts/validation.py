@@ -135,6 +135,8 @@ def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
         locator=draft.locator,
     )
     bundle = checks.with_tables_resolved(bundle, refs)
+    if bundle.target.parts[:2] == bundle.evidence_home and bundle.target.table.startswith("ctrl_ingestion_"):
+        checks.report([(["target", "table"], "names a control table, which no contract may write to")])
     if draft.errors:
         raise ContractError(draft.errors)
     return bundle

@@ -16,6 +16,7 @@ from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.sources import Family
 from contractforge.errors import suggestion
 from contractforge.sql.dialect import parse_expression
+from contractforge.sql.types import Column, Schema
 
 INTERNAL_PREFIX = "__cf_"
 _FORBIDDEN = re.compile(r"[ \t\r\n,;{}()=]+")
@@ -55,6 +56,20 @@ def volatile_columns(ingestion: Ingestion) -> set[str]:
             volatile.discard(name.lower())
     composites = ingestion.transform.composite_keys.items()
     return volatile | {name.lower() for name, parts in composites if volatile.intersection(map(str.lower, parts))}
+
+
+def altered_columns(ingestion: Ingestion) -> set[str]:
+    """In lower case, those whose values a transform makes or changes."""
+    transform = ingestion.transform
+    return set(map(str.lower, (*transform.cast, *transform.standardize, *transform.derive, *transform.composite_keys)))
+
+
+def as_the_source_names_them(ingestion: Ingestion, table: Schema) -> Schema:
+    """The table's columns that come from the source unaltered."""
+    old_names, altered = {new.lower(): old for old, new in ingestion.column_mapping.items()}, altered_columns(ingestion)
+    return Schema.of(
+        Column(old_names.get(c.name.lower(), c.name), c.type) for c in table if c.name.lower() not in altered
+    )
 
 
 def compared_columns(ingestion: Ingestion, supplied: Sequence[str]) -> list[str]:

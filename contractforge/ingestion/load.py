@@ -15,13 +15,14 @@ from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, DataError, SqlError
 from contractforge.evidence.rows import Counts, RunRow
 from contractforge.ingestion import layout, quality, quarantine, repeats, staging
-from contractforge.ingestion.columns import column_errors, name_columns
+from contractforge.ingestion.columns import as_the_source_names_them, column_errors, name_columns
 from contractforge.ingestion.journal import Pinned
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.transforms import Pipeline, apply_filter, transform
 from contractforge.ingestion.watermark import Watermark
 from contractforge.ingestion.writer import Planned, Writer
-from contractforge.sources.reading import SourceRows, read_source
+from contractforge.sources.files import SourceRows
+from contractforge.sources.reading import read_source
 from contractforge.sql import build
 from contractforge.storage.base import Table
 
@@ -44,7 +45,8 @@ class Load:
         record.warnings += layout.partition_warnings(self._bundle, table) if table else ()
         watermark = self._watermark()
         with record.timed("read"):
-            source = self._read()
+            source = self._read(table)
+            record.warnings += map(str, self._bundle.problems((["source"], each) for each in source.warnings))
             pipeline = self._transform(source.rows, table, watermark) if source.rows else self._no_rows(table)
             if pipeline is None:
                 return (
@@ -72,11 +74,12 @@ class Load:
         run.watermark_previous = run.watermark_current = state.watermark_value
         return Watermark(self._bundle, self._engine, self._evidence, state)
 
-    def _read(self) -> SourceRows:
+    def _read(self, table: Table | None) -> SourceRows:
         # Each attempt reads afresh, since a query may read the target. A frame may be a stream that can be read once.
         if self._source is None or self._ingestion.source.family is not Family.FRAME:
             try:
-                self._source = read_source(self._bundle, self._engine, self._evidence.store, self._context)
+                stored = as_the_source_names_them(self._ingestion, table.info.schema) if table else None
+                self._source = read_source(self._bundle, self._engine, self._evidence.store, self._context, stored)
             except SqlError as error:
                 raise ContractError(self._bundle.problems([(["source", "query"], str(error))])) from None
         return self._source

@@ -9,7 +9,8 @@ from sqlglot import exp
 
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, SchemaPolicy
 from contractforge.sql import build, types
-from contractforge.sql.types import INTEGER_DIGITS, Column, Kind, Schema, SqlType, parse_type
+from contractforge.sql.fitting import conformed, fits
+from contractforge.sql.types import Column, Schema, SqlType, parse_type
 
 TECHNICAL_TYPES = {
     "row_hash": types.STRING,
@@ -20,56 +21,10 @@ TECHNICAL_TYPES = {
     "is_active": types.BOOLEAN,
     "deleted_at": types.TIMESTAMP,
 }
-_EXACT_DIGITS = {Kind.FLOAT: 6, Kind.DOUBLE: 15}
-_TIMES = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
-
-
-def fits(source: SqlType, target: SqlType) -> bool:
-    """Whether every value of one type can be held by the other, unchanged."""
-    if source == target or source.kind is Kind.VOID:
-        return True
-    if source.kind is target.kind is Kind.STRUCT:
-        wanted = Schema(target.fields)
-        return all(field.name in wanted and fits(field.type, wanted[field.name].type) for field in source.fields)
-    if source.is_nested or target.is_nested:
-        return source.kind is target.kind and all(map(fits, source.items, target.items))
-    if source.kind in INTEGER_DIGITS or source.kind is Kind.DECIMAL:
-        digits = INTEGER_DIGITS.get(source.kind, source.precision - source.scale)
-        if target.kind is Kind.DECIMAL:
-            return digits <= target.precision - target.scale and source.scale <= target.scale
-        if target.kind in INTEGER_DIGITS:
-            return source.scale == 0 and digits < INTEGER_DIGITS[target.kind]
-        return source.kind is not Kind.DECIMAL and digits <= _EXACT_DIGITS.get(target.kind, 0)
-    if target.kind in _TIMES:
-        return source.kind in (Kind.DATE, *_TIMES)  # every session runs in UTC
-    return (source.kind, target.kind) == (Kind.FLOAT, Kind.DOUBLE)
 
 
 def _widens(stored: SqlType, wanted: SqlType) -> bool:
     return fits(stored, wanted) and not fits(wanted, stored)
-
-
-def conformed(value: exp.Expr, source: SqlType, target: SqlType, depth: int = 0) -> exp.Expr:
-    """The value as the target's type. A cast would match a struct's fields by position, so they go by name here."""
-    if source == target:
-        return value
-    if source.kind is target.kind is Kind.STRUCT:
-        given, fields = Schema(source.fields), []
-        for field in target.fields:
-            found = given.find(field.name)
-            inner = exp.Dot(this=value.copy(), expression=build.identifier(found.name)) if found else exp.Null()
-            fields += [
-                build.literal(field.name),
-                conformed(inner, found.type if found else types.VOID, field.type, depth),
-            ]
-        return build.cast(
-            build.case((build.is_null(value), None), otherwise=build.call("named_struct", *fields)), target
-        )
-    if source.kind is target.kind is Kind.ARRAY and target.contains(Kind.STRUCT):
-        item = f"item{depth}"
-        body = conformed(build.column(item), source.items[0], target.items[0], depth + 1)
-        return build.call("transform", value, exp.Lambda(this=body, expressions=[build.identifier(item)]))
-    return build.cast(value, target)
 
 
 @dataclass(frozen=True)
@@ -129,6 +84,11 @@ def plan_schema(ingestion: Ingestion, rows: Schema, all_null: Set[str], existing
                 refusals.append(f"{column.name} is not in the table, and schema_policy strict adds no column")
         supplied[stored.name] = conformed(exp.Null() if empty else build.column(column.name), given, stored.type)
 
+    refusals += [
+        f"the key {key} is {rows[key].type}; derive a plain column from it"
+        for key in ingestion.keys
+        if rows[key].type.is_nested
+    ]
     technical = (*ingestion.mode.added_columns, *RESERVED_COLUMNS)
     missing = [name for name in current.names if name not in rows and name.lower() not in technical]
     if missing and policy is not SchemaPolicy.PERMISSIVE:

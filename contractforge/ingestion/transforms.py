@@ -99,9 +99,7 @@ class Pipeline:
                     if list(computed.path[:2]) == ["transform", "cast"]
                     else str(error)
                 )
-                hint = (
-                    "To set such rows aside, derive the column with try_cast or another try_ function, and add a rule."
-                )
+                hint = "To set such rows aside, derive a new column with try_cast or the like, and give it a rule."
                 raise DataError(
                     str(self.bundle.locator.problem(computed.path, f"{cause.rstrip('.')}. {hint}"))
                 ) from None

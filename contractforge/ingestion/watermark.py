@@ -20,7 +20,7 @@ from contractforge.engines.base import Engine, Relation
 from contractforge.errors import ContractError
 from contractforge.evidence.rows import FingerprintRow, StateRow
 from contractforge.evidence.tables import Evidence, matching
-from contractforge.ingestion.columns import INTERNAL_PREFIX, Naming
+from contractforge.ingestion.columns import INTERNAL_PREFIX, Naming, altered_columns
 from contractforge.ingestion.quarantine import fingerprint, stable_columns
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome, set_outcome
 from contractforge.ingestion.transforms import Computed, Pipeline
@@ -71,10 +71,7 @@ class Watermark:
 
     def narrow(self, source: Relation, naming: Naming) -> Relation:
         """Have the source skip earlier rows, where the column reaches the mark as the source has it."""
-        transform, first = self._bundle.ingestion.transform, self._names[0].lower()
-        altered = map(
-            str.lower, (*transform.cast, *transform.standardize, *transform.derive, *transform.composite_keys)
-        )
+        first, altered = self._names[0].lower(), altered_columns(self._bundle.ingestion)
         origin = next((old for new, old in naming.renamed.items() if new.lower() == first), None)
         if origin is None or first in altered or source.schema[origin].type.is_nested:
             return source

@@ -21,9 +21,10 @@ from contractforge.ingestion.modes import MODES
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.modes.rewrite import as_rewrite
 from contractforge.ingestion.run_record import RunRecord
-from contractforge.ingestion.schema_policy import SchemaPlan, conformed, plan_schema, protection_refusals
+from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema, protection_refusals
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.sql import build
+from contractforge.sql.fitting import conformed
 from contractforge.storage.base import INCARNATION_PROPERTY, Table
 
 

@@ -66,6 +66,8 @@ def find_fault(files: Sequence[Path], options: FileOptions) -> None:
         for index, (line, record) in enumerate(_records(file, options)):
             width = width or len(record)
             if len(record) != width:
+                if width == 1 and "sep" not in options.model_fields_set:
+                    _check_separator(file, 1 + options.skipRows, options)
                 hint = "; if a title stands above the header, set options.skipRows" if index == 1 and width == 1 else ""
                 raise DataError(f"{file.name}:{line}: expected {width} fields, found {len(record)}{hint}")
 

@@ -24,7 +24,7 @@ def is_plain_utf8(file: Path, options: FileOptions) -> bool:
 
 
 @contextmanager
-def open_text(file: Path, options: FileOptions) -> Iterator[TextIO]:
+def open_text(file: Path, options: FileOptions, newline: str | None = "") -> Iterator[TextIO]:
     """The file's text, unpacked and decoded, from the line after `skipRows`."""
     encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
     try:
@@ -33,7 +33,7 @@ def open_text(file: Path, options: FileOptions) -> Iterator[TextIO]:
                 if len(members := [name for name in archive.namelist() if not name.startswith("__MACOSX")]) != 1:
                     raise DataError(f"{file.name} holds {len(members)} files; a zipped source must hold one")
         with fsspec.filesystem("file").open(
-            str(file), "rt", compression="infer", encoding=encoding, newline=""
+            str(file), "rt", compression="infer", encoding=encoding, newline=newline
         ) as text:
             for _ in range(options.skipRows):
                 text.readline()
@@ -44,3 +44,11 @@ def open_text(file: Path, options: FileOptions) -> Iterator[TextIO]:
         ) from None
     except (gzip.BadGzipFile, zipfile.BadZipFile, EOFError):
         raise DataError(f"{file.name} is not a complete {file.suffix} archive") from None
+
+
+def mixes_line_ends(file: Path, options: FileOptions) -> bool:
+    with open_text(file, options) as text:
+        while text.read(1 << 20):
+            if isinstance(text.newlines, tuple):
+                return True
+    return False

@@ -90,6 +90,33 @@ def _narrowest(seen: int) -> SqlType:
     return next((found for allowed, found in _NARROWEST_FIRST if seen and not seen & ~int(allowed)), types.STRING)
 
 
+def guided(inferred: Schema, stored: Schema | None) -> Schema:
+    """Where one file's values say less than the table knows, as with `12345` among postcodes, the table decides."""
+    if stored is None:
+        return inferred
+    return Schema.of(
+        Column(c.name, _guided(c.type, stored[c.name].type) if c.name in stored else c.type) for c in inferred
+    )
+
+
+def _guided(inferred: SqlType, stored: SqlType, *, nested: bool = False) -> SqlType:
+    if inferred.kind is stored.kind is Kind.STRUCT:
+        known = Schema(stored.fields)
+        return types.struct(
+            Column(f.name, _guided(f.type, known[f.name].type, nested=True) if f.name in known else f.type)
+            for f in inferred.fields
+        )
+    if inferred.kind is stored.kind is Kind.ARRAY:
+        return types.array(_guided(inferred.items[0], stored.items[0], nested=True))
+    may_be_all_null = nested and inferred == types.STRING
+    is_whole_number = inferred == types.BIGINT and stored == types.DOUBLE
+    return (
+        stored
+        if may_be_all_null or is_whole_number or (stored == types.STRING and not inferred.is_nested)
+        else inferred
+    )
+
+
 def converted(text: exp.Expr, to: SqlType, options: FileOptions) -> exp.Expr:
     time_format = {Kind.DATE: options.dateFormat, Kind.TIMESTAMP: options.timestampFormat}
     time_format[Kind.TIMESTAMP_NTZ] = options.timestampFormat
@@ -98,4 +125,11 @@ def converted(text: exp.Expr, to: SqlType, options: FileOptions) -> exp.Expr:
     elif to.kind in (Kind.DECIMAL, Kind.DOUBLE, Kind.FLOAT) and options.decimalSeparator != ".":
         # The two signs swap, so that a point, which here can only group thousands, fails the cast.
         text = build.call("translate", text, f"{options.decimalSeparator}.", f".{options.decimalSeparator}")
+    # A cast would round a number, or drop a date's time. Text that no cast takes stands in for such a value.
+    if to.kind is Kind.DECIMAL:
+        text = build.case((_matches(text, rf"[^.]*\.[0-9]{{{to.scale}}}0*[1-9][^eE]*"), "?"), otherwise=text)
+    elif to.kind is Kind.DATE and not options.dateFormat:
+        text = build.case(
+            (_matches(text, r" *[-0-9]+([T ]00:00(:00(\.0*)?)?Z?)? *"), text), (build.negate(build.is_null(text)), "?")
+        )
     return text if to == types.STRING else build.cast(text, to)

@@ -9,7 +9,17 @@ from sqlglot import exp
 from contractforge.errors import SqlError
 from contractforge.sql import build
 
-_ROW_GENERATORS = ("explode", "explode_outer", "posexplode", "posexplode_outer", "inline", "stack", "range")
+ROW_GENERATORS = (
+    "explode",
+    "explode_outer",
+    "posexplode",
+    "posexplode_outer",
+    "inline",
+    "inline_outer",
+    "json_tuple",
+    "stack",
+    "range",
+)
 
 
 def _is_cte(table: exp.Table) -> bool:
@@ -28,7 +38,7 @@ def _is_cte(table: exp.Table) -> bool:
 
 def table_references(query: exp.Expr) -> Iterator[tuple[exp.Table, tuple[str, ...]]]:
     for table in list(query.find_all(exp.Table)):
-        if isinstance(table.this, exp.Anonymous) and table.this.name.lower() in _ROW_GENERATORS:
+        if isinstance(table.this, exp.Anonymous) and table.this.name.lower() in ROW_GENERATORS:
             continue
         if not isinstance(table.this, exp.Identifier | exp.Dot):
             raise SqlError(f"a query reads tables by name, not through {table.this.name or table.this.key}()")

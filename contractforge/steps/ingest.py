@@ -22,6 +22,7 @@ from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.writer import Writer
 from contractforge.results import IngestResult
 from contractforge.retries import on_conflict
+from contractforge.steps.access_records import last_applied
 from contractforge.steps.recording import recorded, reportable, require_runnable
 from contractforge.steps.unsupported import unsupported
 from contractforge.workspace import Workspace
@@ -83,7 +84,12 @@ def _require_allowed(bundle: Bundle, context: RunContext) -> None:
 def _protected(bundle: Bundle, workspace: Workspace) -> dict[str, str]:
     """The columns that a filter or mask depends on, in the contract or in the catalog, each with what does."""
     is_ignored = bundle.access is not None and bundle.access.mode == "ignore"
-    states = [desired_access(bundle), {} if is_ignored else workspace.catalog.access(bundle.target).items]
+    states = [
+        desired_access(bundle),
+        last_applied(bundle, workspace.evidence(bundle.evidence_home))
+        if is_ignored
+        else workspace.catalog.access(bundle.target).items,
+    ]
     return {name: str(item) for items in states for name, item in protected_columns(items).items()}
 
 

@@ -28,7 +28,7 @@ class Maintained:
 def maintain(
     bundles: Sequence[Bundle], workspace: Workspace, quarantine_days: int | None, vacuum_hours: int | None
 ) -> Iterator[Maintained]:
-    """`quarantine_days` applies to these bundles' rows alone. Without `vacuum_hours`, each table's own retention holds."""
+    """`quarantine_days` is for these bundles' rows alone. Without `vacuum_hours`, a table's own retention holds."""
 
     def tidy(table: Table, bundle: Bundle | None, expired: exp.Expr | None) -> Maintained:
         def fresh() -> Table:

@@ -21,8 +21,9 @@ from contractforge.ingestion.columns import name_columns
 from contractforge.ingestion.schema_policy import TECHNICAL_TYPES
 from contractforge.ingestion.transforms import transform
 from contractforge.sources import csv_files
+from contractforge.sources.files import read_files
 from contractforge.sources.listing import list_files
-from contractforge.sources.reading import filled_source, read_files
+from contractforge.sources.reading import filled_source
 from contractforge.sql.dialect import parse_query
 from contractforge.sql.tables import bind_tables
 from contractforge.sql.types import STRING, Column, Schema, parse_schema, parse_type
@@ -78,6 +79,8 @@ class Predictor:
             found.source = self._source(bundle)
         except SqlError as error:
             found.errors += bundle.problems([(["source", "query"], str(error))])
+        except ContractError as error:
+            found.errors += error.problems
         except ContractForgeError as error:
             found.source = Shape(unknown_because=self._context.secrets.redact(str(error)))
         found.produced = _declared(bundle) if bundle.ingestion.columns else found.source
@@ -114,7 +117,7 @@ class Predictor:
 
     def _files(self, bundle: Bundle, source: Source) -> Shape:
         options, is_csv = file_options(source), source.file_format == "csv"
-        files = list_files(source, bundle.root) if source.file_format != "delta" else []
+        files = list_files(source, bundle.root, []) if source.file_format != "delta" else []
         is_cheap = source.file_format == "parquet" or sum(file.stat().st_size for file in files) <= _WORTH_READING_BYTES
         if is_cheap and not bundle.ingestion.columns and (options.inferSchema or not is_csv):
             return self._read(bundle, source)

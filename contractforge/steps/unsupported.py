@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.sources import Family
-from contractforge.sources.reading import READABLE_FORMATS
+from contractforge.sources.files import READABLE_FORMATS
 
 
 def unsupported(bundle: Bundle) -> Iterator[Finding]:

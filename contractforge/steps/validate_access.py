@@ -2,17 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from contractforge.context import RunContext
 from contractforge.contracts.access import Access
-from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.bundle import Bundle, digest_of
+from contractforge.contracts.functions import load_functions
 from contractforge.errors import GovernanceError
 from contractforge.governance.access_items import AccessState, desired_access
 from contractforge.governance.access_plan import AccessPlan, Action, Entry, Standing, plan_access
+from contractforge.governance.rehearsal import usable_function
 from contractforge.results import AccessResult
+from contractforge.sql.dialect import spark_sql
+from contractforge.sql.types import struct
 from contractforge.steps.access_records import access_row, last_applied
 from contractforge.steps.access_tests import run_tests
 from contractforge.steps.recording import opening, recorded, require_runnable
 from contractforge.workspace import Workspace
+
+
+def _digest_with_functions(bundle: Bundle) -> str:
+    """What a mask does is in its function, so editing that outdates a plan as editing the contract does."""
+    names = sorted({setting.function for setting in desired_access(bundle).values() if setting.function})
+    functions = load_functions(bundle.root, bundle.environment)
+    found = [function for name in names if (function := functions.find(name, bundle.target))]
+    return (
+        digest_of([bundle.digest, *((str(struct(f.parameters)), spark_sql(f.body)) for f in found)])
+        if found
+        else bundle.digest
+    )
+
+
+def _obstacles(bundle: Bundle, plan: AccessPlan, workspace: Workspace) -> Iterator[str]:
+    """They only warn, because the load that adds a column may come before the apply."""
+    table, functions = workspace.store.open(bundle.target), load_functions(bundle.root, bundle.environment)
+    for entry in plan.changes:
+        try:
+            if table and entry.action is Action.SET and entry.desired:
+                usable_function(entry.item, entry.desired, bundle.target, table.info.schema, functions)
+        except GovernanceError as error:
+            yield f"can't be applied as things stand: {error}"
 
 
 def current_plan(bundle: Bundle, workspace: Workspace) -> AccessPlan:
@@ -23,7 +52,7 @@ def current_plan(bundle: Bundle, workspace: Workspace) -> AccessPlan:
         return AccessPlan(bundle.target, bundle.digest, tuple(entries))
     actual: AccessState = workspace.catalog.access(bundle.target)
     applied = last_applied(bundle, workspace.evidence(bundle.evidence_home))
-    return plan_access(bundle.target, bundle.digest, desired, actual, applied, access.revoke_unmanaged)
+    return plan_access(bundle.target, _digest_with_functions(bundle), desired, actual, applied, access.revoke_unmanaged)
 
 
 def validate_access(bundle: Bundle, workspace: Workspace, context: RunContext) -> AccessResult:
@@ -46,6 +75,7 @@ def check_access(
     workspace.evidence(bundle.evidence_home).append(rows)
     if access.mode == "ignore":
         return
+    result.warnings += _obstacles(bundle, plan, workspace)
     standings = [entry.standing for entry in plan.entries]
     result.in_sync, result.unmanaged, result.unknown = map(
         standings.count, (Standing.IN_SYNC, Standing.UNMANAGED, Standing.UNKNOWN)

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -124,6 +125,8 @@ def test_a_table_ref_to_no_bundle_swaps_the_layer_in_the_schema(project):
 @pytest.mark.parametrize(
     ("source", "extra", "message"),
     [
+        (None, "transform: {derive: {x: explode(a)}}", "changes the number of rows"),
+        (None, "operations: {steward: a, ownership: {steward: b}}", "is given twice"),
         ("{type: kafka}", "", "kafka sources are not supported yet"),
         (None, "mode: custom:mine", "custom: modes are not supported yet"),
         (None, "transform: {custom: {name: x}}", "transform.custom: custom transforms are not supported yet"),
@@ -190,3 +193,25 @@ def test_cycles_equal_stems_and_stray_siblings_break_only_their_own_bundles(proj
     assert problems["twin"].startswith("x/twin.ingestion.yaml: y/twin.ingestion.yaml has the same name")
     assert "there is no stray.ingestion.yaml" in problems["stray"]
     assert problems["fine"] == ""
+
+
+def test_a_control_table_is_no_target(project):
+    [error] = errors(
+        project.write("a.ingestion.yaml", "source: s.x\ntarget: {schema: ops, table: ctrl_ingestion_runs}")
+    )
+    assert "names a control table" in error
+
+
+def test_a_misspelt_sibling_warns(project):
+    project.bundle("a")
+    project.write("a.acess.yaml", "grants: []")
+    assert (
+        "a.acess.yaml: is not read: 'acess' is no part of a bundle. Did you mean 'access'?"
+        in project.cli("validate", "a").stderr
+    )
+
+
+def test_a_json_contract_may_escape_any_character(project):
+    project.bundle("a")
+    project.write("a.annotations.json", json.dumps({"table": {"description": "\U0001f600 \\ud83d"}}, indent="\t"))
+    assert load_bundle("a").annotations.table.description == "\U0001f600 \\ud83d"

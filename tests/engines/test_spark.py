@@ -33,7 +33,7 @@ def every_type(first_amount):
         {
             "id": [1, 2, 3],
             "amount": pa.array([Decimal(first_amount), Decimal("-0.01"), None], pa.decimal128(20, 2)),
-            "ratio": [1.25e7, float("nan"), 2e23],
+            "ratio": [2e23, float("nan"), 1.25e7],
             "day": [date(2024, 2, 29), date(1500, 1, 1), None],
             "at": pa.array(moments, pa.timestamp("us", "UTC")),
             "local": [datetime(2024, 3, 10, 2, 30), None, None],  # noqa: DTZ001

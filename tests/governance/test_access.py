@@ -110,6 +110,7 @@ def test_only_what_we_applied_is_removed_unless_the_contract_says_otherwise(shop
 
 def test_no_grant_follows_a_failed_mask_and_a_rerun_finishes(shop):
     shop.edit("functions/sec.sql", "sec.hide", "sec.other")
+    assert "can't be applied as things stand" in shop.cli("validate-access", "a").stderr
     assert "main.sec.hide is not defined" in shop.cli("apply-access", "a", "--yes", status=1).stderr
     assert [item.kind for item in in_catalog(shop)] == ["row_filter"]
     current = shop.json(
@@ -125,11 +126,13 @@ def test_no_grant_follows_a_failed_mask_and_a_rerun_finishes(shop):
     assert grants(shop) == GRANTS
 
 
-@pytest.mark.parametrize("moved", ["contract", "catalog", "plan", None])
+@pytest.mark.parametrize("moved", ["contract", "function", "catalog", "plan", None])
 def test_a_saved_plan_is_applied_only_while_nothing_has_moved(shop, moved):
     shop.cli("validate-access", "a", "--out", "plan.json")
     if moved == "contract":
         shop.edit("a.access.yaml", "principal: support", "principal: everyone")
+    elif moved == "function":
+        shop.edit("functions/sec.sql", "'Data-Eng'", "'support'")
     elif moved == "catalog":
         by_hand(shop, Action.GRANT, "someone")
     elif moved == "plan":
@@ -218,7 +221,12 @@ def test_governance_check_finds_drifted_comments_and_unmasked_pii(shop):
 
 
 @pytest.mark.parametrize(
-    "change", ["column_mapping: {email: contact}", "select_columns: [id, email]", "transform: {derive: {email: 1}}"]
+    "change",
+    [
+        "column_mapping: {email: contact}",
+        "select_columns: [id, email]\naccess: {mode: ignore}",
+        "transform: {derive: {email: 1}}",
+    ],
 )
 def test_a_load_that_would_drop_rename_or_retype_a_protected_column_is_refused(shop, change):
     shop.cli("apply-access", "a", "--yes")

@@ -24,6 +24,7 @@ def migrated_database(tmp_path_factory):
 
 _RUN = """
 import json, sys
+from datetime import datetime
 from airflow.models.asset import AssetEvent
 from airflow.models.xcom import XComModel
 from airflow.utils.session import create_session
@@ -31,7 +32,8 @@ import project
 
 reports = []
 for conf in json.loads(sys.argv[1]):
-    run = project.dag.test(run_conf=conf)
+    day = {"logical_date": datetime.fromisoformat(conf.pop("day"))} if "day" in conf else {}
+    run = project.dag.test(run_conf=conf, **day)
     with create_session() as session:
         xcoms = session.query(XComModel).filter_by(run_id=run.run_id, key="return_value")
         events = session.query(AssetEvent).filter_by(source_run_id=run.run_id)

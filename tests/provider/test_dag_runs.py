@@ -103,6 +103,16 @@ def test_operators_alone_take_secrets_from_a_connection_and_a_retried_append_is_
     assert "s3cr3t" not in run["log"] + json.dumps(run["xcom"]) + project.all_evidence_but_quarantine()
 
 
+def test_each_interval_loads_its_own_file_and_the_form_can_ask_for_a_full_refresh(project, run_dag):
+    for day in (1, 2, 3):
+        project.write(f"2024-03-0{day}.json", f'{{"day": {day}}}')
+    project.bundle("a", "{type: json, path: '{{ parameter:ds }}.json'}")
+    confs = [{"day": f"2024-03-0{day}T00:00:00Z", "full_refresh": day == 3} for day in (1, 2, 3)]
+    loads = [run["xcom"]["a.ingest"] for run in run_dag(confs=confs)]
+    assert [(load["rows_inserted"], load["rows_overwritten"]) for load in loads] == [(1, 0), (1, 0), (1, 2)]
+    assert project.rows("day", table="main.s.a") == [(3,)]
+
+
 def test_airflow_run_loads_the_example_in_a_private_airflow(project):
     report = project.copy_example().json("airflow", "run")
     assert report["status"] == "SUCCESS"

@@ -8,6 +8,7 @@ import pyarrow as pa
 from deltalake import write_deltalake
 
 from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, Write
+from contractforge.sql.types import Kind
 from contractforge.storage.base import Transaction
 from contractforge.storage.folder import FolderTable, commit_properties, delta_schema
 
@@ -34,7 +35,11 @@ def commit_rows(table: FolderTable, write: Write, rows: pa.RecordBatchReader, tr
     else:
         on = [f"t.{_ticked(key)} = s.{_ticked(key)}" for key in write.keys]
         on += [] if isinstance(write, Merge) else [f"s.{REMOVES}"]
-        merger = table.delta.merge(rows, " AND ".join(on), "s", "t", streamed_exec=False, commit_properties=properties)
+        # Unstreamed, delta-rs skips files by the keys' least and greatest values, which a NaN makes meaningless.
+        streamed = any(write.rows.schema[key].type.kind in (Kind.FLOAT, Kind.DOUBLE) for key in write.keys)
+        merger = table.delta.merge(
+            rows, " AND ".join(on), "s", "t", streamed_exec=streamed, commit_properties=properties
+        )
         inserted = _from_source(write.rows.schema.names)
         if isinstance(write, Merge):
             merger.when_matched_update(_from_source(write.updated)).when_not_matched_insert(inserted).execute()

@@ -12,6 +12,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 from deltalake import DeltaTable
 from sqlglot import exp
 
@@ -24,9 +25,11 @@ from contractforge.engines.embedded.failures import duckdb_errors
 from contractforge.engines.embedded.json_inference import schema_of_records
 from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.engines.embedded.translation import SESSION_SETUP, duckdb_type, quote_name, quote_text, translate
-from contractforge.errors import SourceUnavailableError, UsageError
+from contractforge.engines.frames import arrow_table
+from contractforge.errors import DataError, SourceUnavailableError, UsageError
 from contractforge.sources.json_files import with_text_leaves
-from contractforge.sources.text_files import is_plain_utf8, open_text
+from contractforge.sources.text_files import is_plain_utf8, mixes_line_ends, open_text
+from contractforge.sql.fitting import fits
 from contractforge.sql.types import INTEGER_DIGITS, STRING, Column, Kind, Schema
 from contractforge.storage.base import Table, Transaction
 from contractforge.storage.folder import FolderTable, delta_errors, open_at
@@ -104,7 +107,10 @@ class EmbeddedEngine:
         names = translated.schema.names
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise UsageError(f"two of the query's columns are named '{repeated}'; give one an alias")
-        rows: list[dict[str, Any]] = found.rename_columns(names).to_pylist()
+        try:
+            rows: list[dict[str, Any]] = found.rename_columns(names).to_pylist()
+        except OverflowError:
+            raise DataError("the result holds a date outside the years 1 to 9999; cast it to string") from None
         return rows
 
     def _typed(self, origin: str, schema: Schema | None = None) -> Relation:
@@ -142,18 +148,32 @@ class EmbeddedEngine:
     def read_frame(self, frame: Any) -> Relation:
         if type(frame).__module__.startswith("pyspark"):
             raise UsageError("a Spark DataFrame as the source needs the spark engine")
-        return self._typed(self._registered(pa.table(frame)))
+        return self._typed(self._registered(arrow_table(frame)))
 
     def read_parquet(self, files: Sequence[Path]) -> Relation:
-        return self._typed(f"read_parquet({_paths(files)}, union_by_name = true, hive_partitioning = false)")
+        def origin(paths: Sequence[Path]) -> str:
+            return f"read_parquet({_paths(paths)}, union_by_name = true, hive_partitioning = false)"
+
+        # DuckDB gives files of different types a common one, even if that rounds.
+        layouts = {str(_parquet_schema(file)): file for file in files}
+        rows = self._typed(origin(files))
+        for file in layouts.values() if len(layouts) > 1 else ():
+            blank = {field.name for field in _parquet_schema(file) if pa.types.is_null(field.type)}
+            for column in self._typed(origin([file])).schema:
+                if column.name not in blank and not fits(column.type, common := rows.schema[column.name].type):
+                    raise DataError(
+                        f"{file.name} has {column.name} as {column.type}, which doesn't fit the other files' {common}"
+                    )
+        return rows
 
     def _as_utf8(self, files: Sequence[Path], options: FileOptions) -> str:
-        """DuckDB reads other encodings and archives only with extensions that it would download."""
+        """DuckDB reads other encodings and archives only with extensions, and refuses mixed line ends."""
         for file in files:
-            if file not in self._copies and not is_plain_utf8(file, options):
+            mixed = file not in self._copies and mixes_line_ends(file, options)
+            if file not in self._copies and (mixed or not is_plain_utf8(file, options)):
                 self._copies[file] = Path(self._scratch.name) / f"text-{len(self._copies)}"
                 with (
-                    open_text(file, options) as text,
+                    open_text(file, options, newline=None if mixed else "") as text,
                     self._copies[file].open("w", encoding="utf-8", newline="") as copy,
                 ):
                     shutil.copyfileobj(text, copy)
@@ -216,6 +236,13 @@ class EmbeddedEngine:
         with duckdb_errors(), delta_errors(table.info.name):
             if not (transaction and table.has_landed(transaction)):
                 commit_rows(table, write, self._arrow(f"SELECT * FROM {quote_name(rows.name)}"), transaction)
+
+
+def _parquet_schema(file: Path) -> pa.Schema:
+    try:
+        return pq.read_schema(file)
+    except pa.ArrowException:
+        raise DataError(f"{file.name} is not a complete Parquet file") from None
 
 
 def _paths(files: Sequence[Path]) -> str:

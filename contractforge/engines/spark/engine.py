@@ -9,12 +9,12 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from sqlglot import exp
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, Relation, Replace, Write
+from contractforge.engines.frames import arrow_table
 from contractforge.engines.spark.catalog_store import CatalogTable
 from contractforge.engines.spark.failures import spark_errors
 from contractforge.engines.spark.scratch import Scratch, literal_path
@@ -78,7 +78,7 @@ class SparkEngine:
     def read_frame(self, frame: Any) -> Relation:
         with spark_errors():
             return self._view(
-                frame if isinstance(frame, DataFrame) else self._spark.session.createDataFrame(pa.table(frame))
+                frame if isinstance(frame, DataFrame) else self._spark.session.createDataFrame(arrow_table(frame))
             )
 
     def read_parquet(self, files: Sequence[Path]) -> Relation:

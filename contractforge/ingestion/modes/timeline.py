@@ -1,4 +1,4 @@
-"""The timeline of each key that a batch touches: its stored versions and deletions, with the batch's rows among them."""
+"""The timeline of each key in a batch: its stored versions and deletions, with the batch's rows among them."""
 
 from __future__ import annotations
 

@@ -1,0 +1,74 @@
+"""Two waves of loads in each mode, run in real processes that can be killed. The soak benchmark uses this too."""
+
+import json
+import multiprocessing
+import os
+import signal
+from importlib import import_module
+
+from tests.projects import Lab
+
+MODES = ["append", "overwrite", "upsert", "hash_diff_upsert", "historical", "snapshot_reconcile_soft_delete"]
+_WAVES = {
+    1: [(1, 1, "a"), (2, 2, "b"), (3, 3, None)],
+    2: [(1, 4, "changed"), (4, 5, "new"), (5, 6, None), (6, 6, "at the mark")],
+}
+_COUNTS = ("rows_read", "rows_inserted", "rows_updated", "rows_quarantined", "rows_deactivated", "rows_expired")
+
+# Forked from a server that has imported everything, so that a process starts in milliseconds.
+processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload([__name__, "contractforge.api", "contractforge.engines.embedded.engine"])
+
+
+def load(folder, mode, wave, run_key=None, **overrides):
+    lab, name = Lab(folder), f"wave-{wave}-{os.getpid()}.json"
+    rows = [{"id": key, "at": at, "v": value} | ({"added": 1} if wave == 2 else {}) for key, at, value in _WAVES[wave]]
+    source = lab.file(name, json.dumps(rows), read={"source_complete": True}) | {"path": str(folder / name)}
+    contract = {"mode": mode, "merge_keys": "id", "quality_rules": {"not_null": "v"}, "on_quality_fail": "quarantine"}
+    contract |= {} if mode in (MODES[1], MODES[5]) else {"watermark_columns": "at"}
+    return lab.load(source, run_key=run_key or f"wave-{wave}", **contract | overrides)
+
+
+def load_until_killed(folder, mode, wave, method, before=None):
+    """Die on entering `method` or, with `before`, when it is about to write to that control table."""
+    module, owner, name = method.rsplit(".", 2)
+    owner = getattr(import_module(module), owner)
+    original = getattr(owner, name)
+
+    def die_or_go_on(self, *arguments):
+        if (
+            before is None
+            or getattr(arguments[0], "table", None) == before
+            or before == str(getattr(arguments[0], "location", ""))[-len(before) :]
+        ):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return original(self, *arguments)
+
+    setattr(owner, name, die_or_go_on)
+    load(folder, mode, wave)
+
+
+def start(target, *arguments, **keywords):
+    process = processes.Process(target=target, args=arguments, kwargs=keywords)
+    process.start()
+    return process
+
+
+def outcome(folder):
+    """All that an undisturbed run and a killed one must agree on."""
+    lab = Lab(folder)
+    timeless = [name for name in lab.types() if name not in ("valid_from", "valid_to", "deleted_at")]
+    first_commits = {}
+    for run in sorted(lab.evidence("runs"), key=lambda run: run["run_ts_utc"]):
+        if run["write_committed"]:
+            first_commits.setdefault(run["run_key"], [run[name] for name in _COUNTS])
+    return {
+        "rows": lab.rows(*timeless),
+        "watermark": max(lab.evidence("state"), key=lambda row: (row["sequence"], row["updated_at_utc"]))[
+            "watermark_value"
+        ],
+        "quarantine": lab.evidence("quarantine", "record_payload"),
+        "counts": first_commits,
+        "schema_changes": lab.evidence("schema_changes", "column_name", "applied"),
+        "left_behind": [path.name for path in lab.warehouse.glob("main/ops/*pending*")],
+    }

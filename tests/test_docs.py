@@ -1,0 +1,50 @@
+"""The examples in the README and the manual, run as they are printed."""
+
+import re
+import shutil
+
+import contractforge_provider
+from tests.projects import REPOSITORY
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / page).read_text(encoding="utf-8"), re.S)
+
+
+def test_the_readmes_contract_loads(project):
+    project.write("contracts/customers.ingestion.yaml", blocks("README.md", "yaml")[0])
+    project.write("contracts/data/customers.csv", "customer_id,email\n1,a@example.org\n2,\n")
+    project.cli("run", "contracts")
+    [run] = project.json("query", "SELECT * FROM main.ops.ctrl_ingestion_runs")
+    assert (run["rows_inserted"], run["rows_quarantined"]) == (1, 1)
+
+
+def test_the_python_example_and_the_recipe_for_adopting_a_table_run(project, monkeypatch):
+    monkeypatch.setenv("CONTRACTFORGE_ENGINE", "embedded")
+    exec(blocks("docs/commands.md", "python")[0], {})
+    project.write("rows.csv", "customer_id,email,updated_at\n1,new@example.org,2024-01-02\n")
+    source = "{type: csv, path: rows.csv, options: {header: true, inferSchema: true}}"
+    project.cli(
+        "run", project.write("more.ingestion.yaml", f"source: {source}\ntarget: {{schema: crm, table: customers}}")
+    )
+    project.cli("run", project.write("fix.ingestion.yaml", blocks("docs/loading.md", "yaml")[0]))
+    assert project.rows("email", table="main.crm.customers") == [("b@example.org",), ("new@example.org",)]
+
+
+def test_the_access_example_and_the_evidence_queries_run_on_the_example_project(project):
+    project.copy_example().write("silver/s_customers.access.yaml", blocks("docs/access.md", "yaml")[0])
+    project.cli("run")
+    for query in blocks("docs/evidence.md", "sql"):
+        assert project.json("query", query)
+
+
+def test_the_airflow_example_builds_both_dags(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path / "airflow"))
+    shutil.copytree(project.copy_example().root, tmp_path / "contracts")
+    (tmp_path / "dags").mkdir()
+    built, build = [], contractforge_provider.build_dags
+    monkeypatch.chdir(tmp_path / "dags")
+    monkeypatch.setattr(contractforge_provider, "build_dags", lambda *a, **k: built.extend(build(*a, **k)))
+    exec(blocks("docs/airflow.md", "python")[0], {})
+    assert [dag.dag_id for dag in built] == ["contractforge_crm", "contractforge_crm_access_apply"]
+    assert built[1].get_task("approve").assigned_users == [{"id": "security", "name": "security"}]
