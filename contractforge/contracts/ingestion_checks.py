@@ -37,6 +37,9 @@ def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
     yield from _mode_errors(ingestion)
     yield from _name_errors(ingestion)
     yield from _placeholder_errors(ingestion)
+    layout = ingestion.extensions.databricks
+    if set(map(str.lower, layout.zorder_columns)) & set(map(str.lower, layout.partition_columns)):
+        yield ["extensions", "databricks", "zorder_columns"], "a partition column can't also be z-ordered"
     if ingestion.shape and ingestion.transform.shape:
         yield ["shape"], "give shape here or under transform, not both"
     if ingestion.idempotency_policy is not IdempotencyPolicy.ALWAYS_RUN and not ingestion.idempotency_key:

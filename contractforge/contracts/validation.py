@@ -121,6 +121,11 @@ def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
     if sound is None:
         raise ContractError(draft.errors)
     checks.warn(ingestion_warnings(sound))
+    pii = {name.lower() for name in annotations.pii} if annotations else set()
+    if exposed := next((name for name in sound.watermark_columns if name.lower() in pii), None):
+        checks.report(
+            [(["watermark_columns"], f"{exposed} is PII, and the mark is a value of it kept in the control tables")]
+        )
     bundle = Bundle(
         draft.stem,
         draft.root,

@@ -201,9 +201,11 @@ class IntentRow(Row):
 
 @dataclass(kw_only=True)
 class FingerprintRow(Row):
-    """The rows at a watermark or, with `origin_run_id`, the quarantined rows that a replay settled.
+    """Hashes of three kinds, written before the commit and so harmless if it never lands.
 
-    They are written before the commit, and count only once a state or a run names their intent.
+    - The rows at a watermark, which count once a state names their intent.
+    - With `origin_run_id`, the quarantined rows that a replay settled, which count once a run names their intent.
+    - With `sequence_value`, a key and the time at which it was deleted, which count if history shows that deletion.
     """
 
     table = "fingerprints"
@@ -211,7 +213,8 @@ class FingerprintRow(Row):
     intent_id: str
     origin_run_id: str | None
     row_fingerprint: str
-    row_count: int
+    row_count: int | None
+    sequence_value: str | None
 
 
 @dataclass(kw_only=True)

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 from pydantic import TypeAdapter
 from sqlglot import exp
@@ -105,14 +105,14 @@ class Journal:
         pinned: Pinned,
         intent: Intent,
         rejected: Relation | None,
-        fingerprints: Relation | None,
+        fingerprints: Sequence[Relation],
         alter: Callable[[], Table],
         write: Write,
     ) -> RunRow:
         """`alter` makes the table ready for the write, and returns the snapshot to write through."""
         self._record(intent, rejected)
-        if fingerprints:
-            self._evidence.write(FingerprintRow, lambda table: self._copy(fingerprints, table, intent.run, None))
+        for rows in fingerprints:
+            self._evidence.write(FingerprintRow, partial(self._copy, rows, run=intent.run, once=None))
         mark = Mark(intent.sequence, intent.id)
         failure: ContractForgeError = ConflictError(f"another run loaded {self._target} first")
         try:

@@ -60,9 +60,10 @@ class Load:
                     watermark.mark_already_loaded(pipeline)
                 staging.deduplicate(pipeline)
                 staged = staging.stage(self._engine, pipeline, staging.judge(pipeline))
+        advance = watermark.advance(staged) if watermark else None
         planned = self._writer.plan(self._ingestion, staged, table)
         rejected = self._rejected(staged, planned, watermark, again=same_key is not None)
-        if advance := watermark and watermark.advance(staged):
+        if advance:
             return self._writer.write(pinned, planned, rejected, advance.fingerprints, advance.state)
         return self._writer.write(pinned, planned, rejected)
 

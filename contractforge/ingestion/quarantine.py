@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from sqlglot import exp
 
 from contractforge.contracts.ingestion import Ingestion
@@ -13,23 +11,32 @@ from contractforge.evidence.tables import Evidence
 from contractforge.ingestion.columns import volatile_columns
 from contractforge.ingestion.staging import Staged
 from contractforge.sql import build
+from contractforge.sql.fitting import conformed, fits
 from contractforge.sql.types import Schema
 
 _COLUMNS = ("rule_name", "error_reason", "record_payload", "row_fingerprint")
 
 
-def stable_columns(ingestion: Ingestion, data: Schema) -> list[str]:
+def stable_columns(ingestion: Ingestion, data: Schema) -> Schema:
     """Those that have the same values when a row is read again."""
     volatile = volatile_columns(ingestion)
-    return [name for name in data.names if name.lower() not in volatile]
+    return Schema.of(column for column in data if column.name.lower() not in volatile)
 
 
-def fingerprint(data: Schema, names: Sequence[str]) -> exp.Expr:
-    """Equal for the same row read again, even if the source has since gained an empty column or reordered them."""
-    parts = [
-        build.call("concat", f"{name}=", build.as_text(build.column(name), data[name].type))
-        for name in sorted(map(str.lower, names))
-    ]
+def fingerprint(data: Schema, covered: Schema) -> exp.Expr:
+    """Of the `covered` columns, in their types. Their order doesn't count, and neither does one that is null."""
+    parts = []
+    for column in sorted(covered, key=lambda column: column.name.lower()):
+        value, found = build.column(column.name), data[column.name].type
+        if found != column.type and fits(column.type, found) and not found.is_nested:
+            text = build.as_text(build.try_cast(value, column.type), column.type)
+        else:
+            text = (
+                build.as_text(conformed(value, found, column.type), column.type)
+                if fits(found, column.type)
+                else build.as_text(value, found)
+            )
+        parts.append(build.call("concat", f"{column.name.lower()}=", text))
     return build.call("sha2", build.call("concat_ws", "\x1f", "", *parts), 256)
 
 

@@ -17,14 +17,15 @@ def of_this_bundle(run: RunRow, **values: build.Scalar) -> exp.Expr:
 
 
 def finished_run(evidence: Evidence, run: RunRow, key: str) -> RunRow | None:
-    """An earlier successful run with the same value in that column."""
+    """The last successful run with the same value in that column."""
     if (value := getattr(run, key)) is None:
         return None
-    return next(iter(evidence.read(RunRow, of_this_bundle(run, status="SUCCESS", **{key: value}))), None)
+    found = evidence.read(RunRow, of_this_bundle(run, status="SUCCESS", **{key: value}), newest_by=["run_ts_utc"])
+    return next(iter(found), None)
 
 
 def reason_to_skip(ingestion: Ingestion, evidence: Evidence, run: RunRow, same_key: RunRow | None) -> str | None:
-    if same_key and ingestion.mode is Mode.APPEND:
+    if same_key and ingestion.mode is Mode.APPEND and (same_key.full_refresh or not run.full_refresh):
         return f"run {same_key.run_id} has already appended under this run key"
     policy = ingestion.idempotency_policy
     if policy is IdempotencyPolicy.ALWAYS_RUN or run.full_refresh:

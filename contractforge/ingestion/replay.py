@@ -18,12 +18,13 @@ from contractforge.ingestion.staging import OUTCOME, Outcome, has_outcome, set_o
 from contractforge.ingestion.transforms import Computed, Pipeline
 from contractforge.ingestion.writer import Writer
 from contractforge.sql import build
-from contractforge.sql.types import Schema, struct
+from contractforge.sql.types import BIGINT, Schema, struct
 from contractforge.storage.base import Table
 
 _RUN, _PRINT, _AT, _VERSION, _MOVED = (
     f"{INTERNAL_PREFIX}{name}" for name in ("run", "print", "at", "version", "moved")
 )
+_NAMES = f"{INTERNAL_PREFIX}names"
 _PATH = ["quality_rules"]
 
 
@@ -34,10 +35,34 @@ def _for_replay(ingestion: Ingestion) -> Ingestion:
         "on_quality_fail": OnQualityFail.QUARANTINE
         if ingestion.on_quality_fail is OnQualityFail.FAIL
         else ingestion.on_quality_fail,
+        "scd2_sequence_by": next(iter(ingestion.version_columns), None),
         "mode": Mode.APPEND if ingestion.mode is Mode.OVERWRITE else ingestion.mode,
         "scd2_late_arriving_policy": "apply" if ingestion.scd2_late_arriving_policy == "apply" else "ignore",
     }
     return ingestion.model_copy(update=changes)
+
+
+def _rejecting_runs(ingestion: Ingestion, runs: list[RunRow]) -> dict[str, int | None]:
+    """The runs whose rejected rows still count, each with the version of the table that tells if a key has moved since.
+
+    There is none if a later load found rows unchanged: it may have confirmed a key's old values, which leaves no trace.
+    """
+
+    def repeats_it(later: RunRow, run: RunRow) -> bool:  # its rejected rows then stand under the first try
+        facts = ("run_key", "contract_digest", "rows_read", "rows_quarantined")
+        return bool(run.run_key) and all(getattr(later, name) == getattr(run, name) for name in facts)
+
+    loads = [run for run in runs if not run.is_replay]
+    if whole := [run for run in loads if run.full_refresh or ingestion.mode in (Mode.OVERWRITE, Mode.SNAPSHOT)]:
+        loads = [run for run in loads if run.run_ts_utc >= whole[-1].run_ts_utc or repeats_it(whole[-1], run)]
+    confirming = [] if ingestion.watermark_columns else [run for run in loads if run.rows_unchanged]
+    return {
+        run.run_id: None
+        if any(later.run_ts_utc > run.run_ts_utc and not repeats_it(later, run) for later in confirming)
+        else run.table_version_after
+        for run in loads
+        if run.rows_quarantined
+    }
 
 
 class Replay:
@@ -45,6 +70,8 @@ class Replay:
         self._writer = writer
         self._engine, self._evidence, self._record = writer.engine, writer.evidence, writer.record
         self._ingestion = _for_replay(writer.bundle.ingestion)
+        self._lacking: list[str] = []
+        """The columns that some of the waiting rows have and others don't."""
         self._bundle = replace(writer.bundle, ingestion=self._ingestion)
 
     def attempt(self, pinned: Pinned) -> RunRow:
@@ -61,6 +88,7 @@ class Replay:
         pipeline.compute({OUTCOME: Computed(_PATH, build.literal(Outcome.CHECKED.value))})
         if self._ingestion.keys:
             self._keep_the_newest(pipeline)
+            self._against_stored_rows(pipeline, table)
         if self._ingestion.keys and not self._ingestion.sequence_column:
             self._pass_over_moved_keys(pipeline, table)
         staged = staging.stage(self._engine, pipeline, staging.judge(pipeline))
@@ -83,16 +111,7 @@ class Replay:
 
     def _waiting_rows(self, table: Table, runs: list[RunRow]) -> Pipeline | None:
         """Those that no replay has settled, and that no later load of the whole table has made obsolete."""
-        mode, loads = self._writer.bundle.ingestion.mode, [run for run in runs if not run.is_replay]
-        whole = [run for run in loads if run.full_refresh or mode in (Mode.OVERWRITE, Mode.SNAPSHOT)]
-        if whole:  # a load that was repeated under its run key left its rows under the first try
-            last = whole[-1]
-            loads = [
-                run
-                for run in loads
-                if run.run_ts_utc >= last.run_ts_utc or (last.run_key and run.run_key == last.run_key)
-            ]
-        if not (versions := {run.run_id: run.table_version_after for run in loads if run.rows_quarantined}):
+        if not (versions := _rejecting_runs(self._writer.bundle.ingestion, runs)):
             return None
         settling = [build.literal(run.intent_id) for run in runs if run.is_replay and run.intent_id]
         done = build.select(
@@ -105,8 +124,9 @@ class Replay:
             _RUN: build.column("run_id"),
             _PRINT: build.column("row_fingerprint"),
             _AT: build.column("quarantined_at_utc"),
-            _VERSION: build.case(
-                *((build.equals(build.column("run_id"), run_id), version) for run_id, version in versions.items())
+            _VERSION: build.cast(
+                build.case(*((build.equals(build.column("run_id"), key), value) for key, value in versions.items())),
+                BIGINT,
             ),
         }
         mine = exp.In(this=build.column("run_id"), expressions=[build.literal(run_id) for run_id in versions])
@@ -126,9 +146,11 @@ class Replay:
         schema = Schema.of(c for c in table.info.schema if c.name in written and c.name.lower() not in technical)
         if errors := list(absent(row_mentions(self._ingestion), schema.names, "a quarantined row")):
             raise ContractError(self._bundle.problems(errors))
-        carried = build.columns([_RUN, _PRINT, _AT, _VERSION])
+        carried = build.columns([_RUN, _PRINT, _AT, _VERSION, _NAMES])
+        self._lacking = [name for name in schema.names if any(name not in layout["names"] for layout in layouts)]
         records = build.select(
-            carried | {"record": build.call("from_json", build.column("payload"), str(struct(schema)))}, waiting.name
+            carried | {_NAMES: keys, "record": build.call("from_json", build.column("payload"), str(struct(schema)))},
+            waiting.name,
         )
         fields: dict[str, exp.Expr] = {
             name: exp.Dot(this=build.column("record", "q"), expression=build.identifier(name)) for name in schema.names
@@ -144,6 +166,37 @@ class Replay:
         rank = build.over(build.call("row_number"), build.columns(identity).values(), order)
         keyed = [build.negate(build.is_null(build.column(name))) for name in identity]
         set_outcome(pipeline, _PATH[0], build.all_of([build.operator(exp.GT, rank, 1), *keyed]), Outcome.DEDUPLICATED)
+
+    def _against_stored_rows(self, pipeline: Pipeline, table: Table) -> None:
+        """A row keeps the stored values of the columns that it lacks, and yields to one with a later watermark."""
+        ingestion = self._ingestion
+        marks = [] if ingestion.sequence_column else list(ingestion.watermark_columns)
+        if not (self._lacking or marks):
+            return
+        names = {
+            name.lower(): f"{INTERNAL_PREFIX}stored_{name.lower()}"
+            for name in (*ingestion.keys, *self._lacking, *marks)
+        }
+        stored = {name: build.column(alias) for name, alias in names.items()}
+        is_current = build.column("is_current") if ingestion.mode is Mode.HISTORICAL else None
+        rows = build.select(
+            {alias: build.column(name) for name, alias in names.items()},
+            self._engine.scan(table).name,
+            where=is_current,
+        )
+        pipeline.join(
+            rows, build.all_of(build.equals(build.column(key), stored[key.lower()]) for key in ingestion.keys)
+        )
+        pairs = [(stored[name.lower()], build.column(name)) for name in marks]
+        is_older = build.any_of(
+            build.all_of([*(build.equals(*pair) for pair in pairs[:at]), build.operator(exp.GT, *pairs[at])])
+            for at in range(len(pairs))
+        )
+        set_outcome(pipeline, _PATH[0], is_older, Outcome.ALREADY_LOADED)
+        has = {name: build.call("array_contains", build.column(_NAMES), name) for name in self._lacking}
+        pipeline.compute(
+            {n: Computed(_PATH, build.case((has[n], build.column(n)), otherwise=stored[n.lower()])) for n in has}
+        )
 
     def _pass_over_moved_keys(self, pipeline: Pipeline, table: Table) -> None:
         """A key whose rows have changed since the run that rejected this one has a newer version."""

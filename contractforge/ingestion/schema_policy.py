@@ -49,6 +49,17 @@ class SchemaPlan:
         return [change.column for change in self.changes if change.change_type == "type_widening"]
 
     @property
+    def gains_validity(self) -> bool:
+        """A plain table becomes a history or a snapshot, so its rows need to be marked as current."""
+        return any(
+            column.name in ("is_current", "is_active") and column.name not in self.supplied for column in self.added
+        )
+
+    @property
+    def rewrites(self) -> bool:
+        return bool(self.widened) or self.gains_validity
+
+    @property
     def added(self) -> list[Column]:
         return [self.table[change.column] for change in self.changes if change.change_type == "add_column"]
 
@@ -97,6 +108,8 @@ def plan_schema(ingestion: Ingestion, rows: Schema, all_null: Set[str], existing
         if name not in current:
             columns.append(Column(name, TECHNICAL_TYPES[name]))
             changes += [SchemaChange("add_column", name, TECHNICAL_TYPES[name], None)] if existing else []
+    if existing is None and len(ingestion.extensions.databricks.partition_columns) >= len(columns):
+        refusals.append("every column is a partition column, and Delta needs at least one that is not")
     return SchemaPlan(Schema.of(columns), supplied, changes, refusals)
 
 

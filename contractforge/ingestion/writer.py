@@ -12,19 +12,21 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import Ingestion, Mode
 from contractforge.engines.base import Append, Engine, Relation
 from contractforge.errors import ConflictError, DataError, SchemaError
-from contractforge.evidence.rows import RunRow, StateRow
-from contractforge.evidence.tables import Evidence
+from contractforge.evidence.rows import FingerprintRow, RunRow, StateRow
+from contractforge.evidence.tables import Evidence, matching
 from contractforge.ingestion import layout, quality
 from contractforge.ingestion.grain import grain_check
 from contractforge.ingestion.journal import Intent, Journal, Pinned, finished
 from contractforge.ingestion.modes import MODES
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.modes.rewrite import as_rewrite
+from contractforge.ingestion.modes.upsert import require_one_row_a_key
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema, protection_refusals
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed
+from contractforge.sql.types import TIMESTAMP
 from contractforge.storage.base import INCARNATION_PROPERTY, Table
 
 
@@ -60,13 +62,15 @@ class Writer:
             afresh = replace(batch, current=None) if record.run.full_refresh else batch
             record.check(grain_check(afresh))
         with record.timed("compare"):
+            if schema.gains_validity and afresh.current:
+                require_one_row_a_key(batch, afresh.current)
             change = MODES[ingestion.mode](afresh)
             if record.run.full_refresh and batch.current:
                 if not batch.count and not ingestion.allow_empty:
                     raise DataError("a full refresh found no rows to load; to empty the table, set allow_empty: true")
                 change.counts.rows_overwritten = batch.count_where(batch.current, [build.literal(True)])[0]
-            if table and (schema.widened or record.run.full_refresh):
-                change = as_rewrite(afresh, change, retype=bool(schema.widened))
+            if table and (schema.rewrites or record.run.full_refresh):
+                change = as_rewrite(afresh, change, retype=schema.rewrites)
         record.count(change.counts)
         record.warnings += change.warnings
         return Planned(tally, schema, batch, change)
@@ -98,13 +102,41 @@ class Writer:
                 values = {
                     c.name: conformed(build.column(c.name), c.type, schema.table[c.name].type) for c in current.schema
                 }
-                values |= {c.name: build.cast(exp.Null(), c.type) for c in schema.added}
+                since = ingestion.scd2_effective_from_column
+                began = build.call(
+                    "coalesce",
+                    build.cast(build.column(since), TIMESTAMP) if since and since in current.schema else None,
+                    run.run_ts_utc,
+                )
+                marks = {"is_current": build.literal(True), "is_active": build.literal(True), "valid_from": began}
+                marks = {name: marks[name] for name in ingestion.mode.added_columns if name in marks}
+                values |= {c.name: build.cast(marks.get(c.name, exp.Null()), c.type) for c in schema.added}
                 current = engine.define(build.select(values, current.name))
         if ingestion.mode is Mode.SNAPSHOT and is_whole_source:
             keys = {name: schema.supplied[schema.table[name].name] for name in ingestion.keys}
             keys_read = engine.define(build.select(keys, staged.rows.name, where=has_outcome(Outcome.CHECKED)))
         return Batch(
-            engine, ingestion, rows, tally.accepted, schema.table, current, keys_read, run.run_id, run.run_ts_utc
+            engine,
+            ingestion,
+            rows,
+            tally.accepted,
+            schema.table,
+            current,
+            keys_read,
+            self._deletions(ingestion),
+            run.run_id,
+            run.run_ts_utc,
+        )
+
+    def _deletions(self, ingestion: Ingestion) -> Relation | None:
+        needed = ingestion.sequence_column and not ingestion.scd2_effective_from_column
+        if not needed or (table := self.evidence.store.open(self.evidence.name(FingerprintRow.table))) is None:
+            return None
+        mine = build.all_of(
+            [matching(target_table=self.record.run.target_table), build.negate(matching(sequence_value=None))]
+        )
+        return self.engine.define(
+            build.select(build.columns(["row_fingerprint", "sequence_value"]), self.engine.scan(table).name, where=mine)
         )
 
     def write(
@@ -127,7 +159,14 @@ class Writer:
         record.store_contract()
         intent = self._intent(pinned, table, state, has_rejected_rows=rejected is not None)
         write = planned.change.write or Append(self.engine.define(planned.batch.no_rows()))
-        run = self.journal.commit(pinned, intent, rejected, fingerprints, lambda: self._altered(table, schema), write)
+        run = self.journal.commit(
+            pinned,
+            intent,
+            rejected,
+            list(filter(None, [fingerprints, planned.change.deletions])),
+            lambda: self._altered(table, schema),
+            write,
+        )
         if planned.change.write:
             record.warnings += layout.optimize_after_write(self.bundle, self.engine, self.evidence.store)
         return run
@@ -166,7 +205,7 @@ class Writer:
         return table
 
     def _altered(self, table: Table, schema: SchemaPlan) -> Table:
-        if schema.added and not schema.widened:  # a rewrite brings its own columns
+        if schema.added and not schema.rewrites:  # a rewrite brings its own columns
             before = table.info.version
             table.add_columns(schema.added)
             if table.info.version != before + 1:

@@ -74,4 +74,5 @@ def _old_fingerprints(bundle: Bundle, evidence: Evidence) -> exp.Expr:
         state.watermark_rows_id for state in states if current and state.table_incarnation == current.table_incarnation
     }
     ids = [build.literal(each) for each in past - {None, current and current.watermark_rows_id}]
-    return exp.In(this=build.column("intent_id"), expressions=ids) if ids else build.literal(False)
+    of_those = exp.In(this=build.column("intent_id"), expressions=ids) if ids else build.literal(False)
+    return build.all_of([of_those, matching(sequence_value=None)])

@@ -35,6 +35,8 @@ def delta_errors(name: object) -> Iterator[None]:
     try:
         yield
     except CommitFailedError as error:
+        if "append-only" in str(error).lower():
+            raise SchemaError(f"{name} has delta.appendOnly set, so its rows can't be changed") from None
         raise ConflictError(f"another writer changed {name} first: {str(error).splitlines()[0]}") from None
     except DeltaProtocolError as error:
         raise SchemaError(f"{name} uses a Delta feature that delta-rs lacks: {str(error).splitlines()[0]}") from None

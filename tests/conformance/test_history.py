@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 import pyarrow as pa
+import pytest
 
 from tests.projects import outcomes
 
@@ -112,3 +113,24 @@ def test_a_full_refresh_of_history_needs_a_second_flag(embedded):
 def test_grain_holds_among_current_versions(embedded):
     embedded.load(events((1, 1, "A"), (1, 2, "B"), (2, 3, "A")), **SEQUENCED, grain="v")
     embedded.refuses(events((3, 4, "B")), "grain: 1 duplicate", **SEQUENCED, grain="v")
+
+
+def test_a_deletion_keeps_its_place_in_the_sequence_without_an_effective_column(lab):
+    contract = HISTORY | {"scd2_sequence_by": "at"}
+    batch = events((1, 1, "A"), (1, 2, "A"), (1, 4, "gone"))
+    lab.load(batch, **contract)
+    assert outcomes(lab.load(batch + events((1, 3, "late")), **contract)) == {"unchanged": 3, "updated": 1}
+    assert lab.rows("v", "is_current", "changed_columns") == [("A", False, None), ("late", False, "DELETE")]
+
+
+@pytest.mark.parametrize(("contract", "flag", "rows"), [(HISTORY, "is_current", 3), (SNAPSHOT, "is_active", 2)])
+def test_a_plain_table_that_becomes_a_history_or_a_snapshot_has_its_rows_marked(embedded, contract, flag, rows):
+    embedded.load(complete(embedded, (1, "a"), (2, "a")))
+    embedded.load(complete(embedded, (1, "a"), (2, "b")), **contract)
+    assert [row[:2] for row in embedded.rows("id", "v", flag) if row[2]] == [(1, "a"), (2, "b")]
+    assert len(embedded.rows()) == rows
+
+
+def test_numbers_as_text_are_no_sequence(embedded):
+    rows = [{"id": 1, "v": "old", "n": "9"}, {"id": 1, "v": "new", "n": "10"}]
+    embedded.refuses(rows, "n holds numbers as text", **HISTORY, scd2_sequence_by="n")

@@ -58,6 +58,8 @@ class EmbeddedEngine:
         self._planner = SchemaPlanner()
         self._copies: dict[Path, Path] = {}
         self._scanned: dict[str, FolderTable] = {}
+        self._reads_delta: set[str] = set()
+        """The quoted names of the views that start a scan of a Delta table whenever they are read."""
 
     @cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
@@ -81,7 +83,7 @@ class EmbeddedEngine:
             connection.close()
         if scratch := self.__dict__.pop("_scratch", None):
             scratch.cleanup()
-        self._planner, self._copies, self._scanned = SchemaPlanner(), {}, {}
+        self._planner, self._copies, self._scanned, self._reads_delta = SchemaPlanner(), {}, {}, set()
 
     def _arrow(self, sql: str) -> Any:
         return self._connection.sql(sql).to_arrow_reader(122_880)
@@ -90,6 +92,8 @@ class EmbeddedEngine:
         relation = self._planner.declare(schema)
         with duckdb_errors():
             self._connection.execute(f"CREATE TEMP {kind} {quote_name(relation.name)} AS {sql}")
+        if kind == "VIEW" and any(name in sql for name in self._reads_delta):
+            self._reads_delta.add(quote_name(relation.name))
         return relation
 
     def define(self, query: exp.Query) -> Relation:
@@ -132,6 +136,8 @@ class EmbeddedEngine:
         name = f"{self._planner.declare(Schema(())).name}_arrow"
         with duckdb_errors():
             self._connection.register(name, rows)
+        if isinstance(rows, _Snapshot):
+            self._reads_delta.add(quote_name(name))
         return quote_name(name)
 
     def scan(self, table: Table) -> Relation:
@@ -233,6 +239,9 @@ class EmbeddedEngine:
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
         assert isinstance(table, FolderTable)
         rows = self.define(write.as_merge_source()) if isinstance(write, Replace) else write.rows
+        if quote_name(rows.name) in self._reads_delta:
+            # delta-rs pulls the rows on its own threads, and panics if one of those goes on to start a scan.
+            rows = self._create("TABLE", f"SELECT * FROM {quote_name(rows.name)}", rows.schema)
         with duckdb_errors(), delta_errors(table.info.name):
             if not (transaction and table.has_landed(transaction)):
                 commit_rows(table, write, self._arrow(f"SELECT * FROM {quote_name(rows.name)}"), transaction)

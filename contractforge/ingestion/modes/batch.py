@@ -21,6 +21,8 @@ class Change:
     write: Write | None
     counts: Counts
     warnings: list[str] = field(default_factory=list)
+    deletions: Relation | None = None
+    """Fingerprints to keep of the deletions in a history, which has no row for them."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Batch:
     """The table's rows, with null in the columns that this run adds. None for a table that doesn't exist yet."""
     keys_read: Relation | None
     """Of a whole snapshot, the keys of the accepted rows and of the quarantined ones."""
+    deletions: Relation | None
+    """Those that earlier changes of this history kept."""
     run_id: str
     run_time: datetime
 

@@ -15,14 +15,18 @@ from contractforge.ingestion.modes.timeline import (
     IS_DELETE,
     IS_LATE,
     MATTERS,
+    ORDER,
     POSITION,
     Timeline,
     along,
     changes_from_previous,
+    deletion_fingerprint,
     follows_a_version,
     is_incoming,
 )
+from contractforge.ingestion.text_order import require_sortable
 from contractforge.sql import build
+from contractforge.sql.types import STRING
 
 _BASE, _CHANGES, _IS_UPDATE, _EXPIRES = (
     f"{INTERNAL_PREFIX}{name}" for name in ("base", "changes", "is_update", "expires")
@@ -32,6 +36,7 @@ _BASE, _CHANGES, _IS_UPDATE, _EXPIRES = (
 def historical(batch: Batch) -> Change:
     if not batch.count:
         return Change(None, Counts())
+    _require_an_order(batch)
     timeline, counts = Timeline(batch), Counts()
     events = timeline.events()
     judged = timeline.judged(events)
@@ -60,7 +65,23 @@ def historical(batch: Batch) -> Change:
     if not written:
         return Change(None, counts)
     rows = batch.engine.define(batch.as_table(build.columns(batch.table.names), versions.name, build.negate(is_delete)))
-    return Change(Replace(rows, batch.keys) if batch.current else Append(rows), counts)
+    deletions = None
+    if counts.rows_deleted and batch.deletions:
+        kept = {
+            "row_fingerprint": deletion_fingerprint(batch, AT),
+            "sequence_value": build.cast(build.column(ORDER), STRING),
+        }
+        deletions = batch.engine.define(build.select(kept, versions.name, where=build.all_of([is_incoming, is_delete])))
+    return Change(Replace(rows, batch.keys) if batch.current else Append(rows), counts, deletions=deletions)
+
+
+def _require_an_order(batch: Batch) -> None:
+    name = next(iter(batch.ingestion.version_columns), None)
+    if name and batch.table[name].type == STRING:
+        texts = [
+            build.select({"text": build.column(name)}, rows.name) for rows in filter(None, [batch.rows, batch.current])
+        ]
+        require_sortable(batch.engine, name, *texts)
 
 
 def _placed(batch: Batch, judged: Relation) -> exp.Select:

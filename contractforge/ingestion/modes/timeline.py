@@ -44,6 +44,13 @@ def follows_a_version(batch: Batch) -> exp.Expr:
     return build.is_true(build.negate(along(batch, build.call("lag", build.column(IS_DELETE)))))
 
 
+def deletion_fingerprint(batch: Batch, moment: str, table: str | None = None) -> exp.Expr:
+    texts = [build.as_text(build.column(key, table), batch.table[key].type) for key in batch.keys]
+    return build.call(
+        "sha2", build.call("concat_ws", "\x1f", *texts, build.as_text(build.column(moment, table), TIMESTAMP)), 256
+    )
+
+
 class Timeline:
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
@@ -117,33 +124,38 @@ class Timeline:
         return batch.engine.materialize(build.select(build.columns(batch.table.names) | added, rows))
 
     def _deletions(self, stored: Relation) -> exp.Select:
-        """A deletion has no row, and so no sequence value. Its time, where rows have one, tells what came before it."""
+        """A deletion has no row. Its sequence value was kept apart or, where rows have a time, that tells its place."""
         batch = self._batch
-        kept = build.columns([*batch.keys, "valid_to", ORDER, POSITION], "t")
-        earlier = build.all_of(
-            [
+        if batch.deletions and self._order:
+            other, pick, phase = batch.deletions.name, "min", _STORED
+            value = build.try_cast(build.column("sequence_value", "s"), batch.table[self._order].type)
+            on = [build.equals(build.column("row_fingerprint", "s"), deletion_fingerprint(batch, "valid_to", "t"))]
+        else:
+            other, pick, phase, value = self._incoming.name, "max", _STORED_AFTER_INCOMING, build.column(ORDER, "s")
+            on = [
                 batch.same_key("s", "t"),
                 build.literal(batch.ingestion.scd2_effective_from_column is not None),
                 build.operator(exp.LT, build.column(AT, "s"), build.column("valid_to", "t")),
-                build.operator(exp.GT, build.column(ORDER, "s"), build.column(ORDER, "t")),
-                build.call(
-                    "coalesce", build.operator(exp.LT, build.column(ORDER, "s"), build.column(_NEXT, "t")), True
-                ),
+                build.call("coalesce", build.operator(exp.LT, value, build.column(_NEXT, "t")), True),
             ]
-        )
-        last = {_NEXT: build.call("max", build.column(ORDER, "s"))}
+        on.append(build.operator(exp.GT, value, build.column(ORDER, "t")))
+        kept = build.columns([*batch.keys, "valid_to", ORDER, POSITION], "t")
         grouped = build.select(
-            kept | last, stored.name, alias="t", where=build.column(IS_DELETE, "t"), group_by=kept.values()
+            kept | {_NEXT: build.call(pick, value)},
+            stored.name,
+            alias="t",
+            where=build.column(IS_DELETE, "t"),
+            group_by=kept.values(),
         )
         event = self._event(
             build.columns(batch.keys),
             order=build.call("coalesce", build.column(_NEXT), build.column(ORDER)),
-            phase=build.case((build.is_null(build.column(_NEXT)), _STORED), otherwise=_STORED_AFTER_INCOMING),
+            phase=build.case((build.is_null(build.column(_NEXT)), _STORED), otherwise=phase),
             position=build.operator(exp.Add, build.column(POSITION), 1),
             at=build.column("valid_to"),
             is_delete=True,
         )
-        return build.select(event, build.join(grouped, self._incoming.name, "s", earlier, side="LEFT"))
+        return build.select(event, build.join(grouped, other, "s", build.all_of(on), side="LEFT"))
 
     def _unseen(self, stored: Relation) -> exp.Select:
         """The incoming events, less those that are a stored version already."""
