@@ -19,7 +19,7 @@ demo: $(VENV)/.base  ## Run the example project's DAG in a private Airflow, and 
 	@printf '  %s\n' '$(BIN)/contractforge apply-access contracts/silver/s_customers' \
 		'$(BIN)/contractforge query --as sam@example.org "SELECT * FROM main.crm.s_customers"'
 
-test: $(VENV)/.dev  ## Every test. Those on Spark need Java 17 or later
+test: $(VENV)/.dev  ## Every test. Some need Java 17 or later, or PostgreSQL
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 test-quick: $(VENV)/.dev  ## Without Spark, Airflow's scheduler or killed processes
@@ -43,5 +43,5 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev,spark]'
+	$(INSTALL) --editable '.[dev,spark,s3]'
 	@touch $@ $(VENV)/.base

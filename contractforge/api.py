@@ -90,6 +90,7 @@ def ingest(
     )
     spark = spark or (frame.sparkSession if type(frame).__module__.startswith("pyspark") else None)  # type: ignore[union-attr]
     workspace = _workspace(project.root, Settings(engine, warehouse), spark)
+    workspace.expect([bundle.ingestion.source])
     result = IngestResult(**opening(bundle, context))
     try:
         warnings = validate(bundle, workspace, context).warnings

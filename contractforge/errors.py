@@ -102,6 +102,14 @@ class StalePlanError(GovernanceError):
     """The contract or the catalog has moved since a plan was shown."""
 
 
+class SourceRefusedError(TerminalError):
+    """The source rejected the login, the request or the query."""
+
+
+class LimitError(TerminalError):
+    """The source is larger than a limit allows. Nothing is loaded, since a part would pass for the whole."""
+
+
 class SourceUnavailableError(TransientError):
     """The source is missing or can't be reached."""
 

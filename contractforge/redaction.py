@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from contractforge.errors import UsageError
 
@@ -39,7 +39,11 @@ class Secrets:
                 f"the secret {reference} is not set: define {variable_for(scope, key)}, "
                 f"or in Airflow the connection contractforge_secret_{scope}"
             )
-        self._seen |= {value, quote(value, safe="")} - {""}
+        return self.hide(value)
+
+    def hide(self, value: str) -> str:
+        """Also for what a secret was exchanged for, such as a token."""
+        self._seen |= {value, value.strip(), quote(value), quote(value, safe=""), quote_plus(value)} - {""}
         return value
 
     def redact(self, text: str) -> str:

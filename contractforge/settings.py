@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,21 +21,31 @@ class Settings:
 
     engine: str | None = None
     warehouse: str | Path | None = None
+    storage_options: Mapping[str, Any] | str | None = field(default=None, repr=False)
     memory_limit: str | None = None
     spark_master: str | None = None
     spark_remote: str | None = None
     spark_jars: str | None = None
     spark_repository: str | None = None
-    spark_conf: Mapping[str, Any] | str | None = None
+    spark_conf: Mapping[str, Any] | str | None = field(default=None, repr=False)
+    spark_staging: str | None = None
 
     def with_environment(self) -> Settings:
-        unset = [field.name for field in fields(self) if not getattr(self, field.name)]
+        unset = [each.name for each in fields(self) if not getattr(self, each.name)]
         return replace(self, **{name: os.environ.get(f"CONTRACTFORGE_{name.upper()}") or None for name in unset})
 
     @property
     def spark_options(self) -> dict[str, str]:
-        try:
-            given = json.loads(self.spark_conf) if isinstance(self.spark_conf, str) else self.spark_conf or {}
-            return {key: value if isinstance(value, str) else json.dumps(value) for key, value in given.items()}
-        except (ValueError, AttributeError):
-            raise UsageError('spark_conf must be a JSON object, such as {"spark.executor.memory": "4g"}') from None
+        return _texts(self.spark_conf, 'spark_conf must be a JSON object, such as {"spark.executor.memory": "4g"}')
+
+    @property
+    def store_options(self) -> dict[str, str]:
+        return _texts(self.storage_options, 'storage_options must be a JSON object, such as {"region": "eu-west-1"}')
+
+
+def _texts(value: Mapping[str, Any] | str | None, refusal: str) -> dict[str, str]:
+    try:
+        given = json.loads(value) if isinstance(value, str) else value or {}
+        return {key: item if isinstance(item, str) else json.dumps(item) for key, item in given.items()}
+    except (ValueError, AttributeError):
+        raise UsageError(refusal) from None

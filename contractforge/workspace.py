@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterable
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,10 +12,12 @@ from contractforge.contracts.names import INTERNAL_CATALOG
 from contractforge.errors import UsageError, suggestion
 from contractforge.evidence.tables import Evidence
 from contractforge.settings import SPARK_CATALOG, Settings
+from contractforge.storage.locations import Location, Remote, is_url, locate
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+    from contractforge.contracts.sources import Source
     from contractforge.engines.base import Engine
     from contractforge.engines.spark.session import Spark
     from contractforge.governance.catalog import Catalog
@@ -32,6 +34,7 @@ class Workspace:
         self.engine_name = (self.settings.engine or "embedded").lower()
         self._given_session = spark
         self._evidence: dict[tuple[str, str], Evidence] = {}
+        self._sources: list[Source] = []
         if self.engine_name == "databricks":
             raise UsageError("the databricks engine is not supported yet")
         if self.engine_name not in ENGINES:
@@ -39,18 +42,31 @@ class Workspace:
         self.folder = self._folder()
         """The warehouse, unless tables go by name in Spark's catalogs."""
 
-    def _folder(self) -> Path | None:
+    def _folder(self) -> Location | None:
         given = str(self.settings.warehouse or "").removeprefix("file://")
         if given == SPARK_CATALOG:
             if self.engine_name != "spark":
                 raise UsageError(f"the warehouse '{SPARK_CATALOG}' needs the spark engine")
             return None
-        if re.match(r"[a-z][a-z0-9]+:/", given):
-            raise UsageError(f"a warehouse at {given.split(':')[0]}: is not supported yet; give a folder")
+        if is_url(given):
+            return locate(given, self.project_root, self.settings.store_options)
         path = Path(given).expanduser().absolute() if given else self.project_root / DEFAULT_WAREHOUSE
         if path.is_file():
             raise UsageError(f"the warehouse {path} is a file; give a folder")
         return path
+
+    @property
+    def cautions(self) -> list[str]:
+        if self.engine_name != "spark" or not (isinstance(self.folder, Remote) and self.folder.cloud == "s3"):
+            return []
+        return [
+            "Delta on Spark can write over another process's commit in S3. Run one load at a time on this warehouse, "
+            "as with an Airflow pool of one slot"
+        ]
+
+    def expect(self, sources: Iterable[Source]) -> None:
+        """Name the sources to be read. A Spark session gets the jars that they need only when it starts."""
+        self._sources += sources
 
     @cached_property
     def _spark(self) -> Spark:
@@ -58,7 +74,7 @@ class Workspace:
             raise UsageError("the spark engine needs the spark extra: install this package with [spark]")
         from contractforge.engines.spark.session import Spark
 
-        return Spark(self.settings, self._given_session)
+        return Spark(self.settings, self._given_session, self.folder, self._sources)
 
     @cached_property
     def store(self) -> Store:
@@ -78,7 +94,9 @@ class Workspace:
             spark = self._spark
             from contractforge.engines.spark.engine import SparkEngine
 
-            return SparkEngine(spark, self.folder and self.folder / INTERNAL_CATALOG / "scratch")
+            scratch, staging = self.folder and self.folder / INTERNAL_CATALOG / "scratch", self.settings.spark_staging
+            shared = locate(staging, Path.cwd(), self.settings.store_options) if staging else scratch
+            return SparkEngine(spark, scratch, shared)
         return self.quick_engine
 
     @cached_property

@@ -8,13 +8,15 @@ from contractforge.version import __version__
 
 _FIELDS = {
     "engine": ("Engine", "embedded (the default) or spark."),
-    "warehouse": ("Warehouse", "A folder, or 'catalog:' for Spark's catalogs. By default a folder in the project."),
+    "warehouse": ("Warehouse", "A folder, an object store's URL, or 'catalog:'. By default a folder in the project."),
+    "storage_options": ("Storage options", 'For a warehouse in an object store, such as {"region": "eu-west-1"}.'),
     "memory_limit": ("Memory limit", "For the embedded engine's queries, such as 4GB. Work beyond it spills to disk."),
     "spark_master": ("Spark master", "Such as spark://host:7077. By default a local session."),
     "spark_remote": ("Spark Connect URL", "Such as sc://host:15002, in place of a master."),
     "spark_repository": ("Maven mirror", "Where the Delta jars come from on a closed network."),
     "spark_jars": ("Delta jars", "Local jars, or folders of them, separated by commas. Nothing is downloaded then."),
     "spark_conf": ("Spark settings", 'A JSON object, such as {"spark.executor.memory": "4g"}.'),
+    "spark_staging": ("Staging folder", "Where downloads are put for Spark's executors. By default in the warehouse."),
 }
 
 

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../schemas/project.schema.json
 name: crm
 description: A small CRM, from its nightly exports to revenue by region. All people and orders are made up.
 

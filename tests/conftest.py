@@ -6,11 +6,13 @@ import pytest
 
 from tests.prerequisites import require
 from tests.projects import Lab, Project
+from tests.servers import http, postgres, s3
 
 
 def pytest_configure():
-    for name in [name for name in os.environ if name.startswith(("CONTRACTFORGE_", "AIRFLOW"))]:
+    for name in [name for name in os.environ if name.startswith(("CONTRACTFORGE_", "AIRFLOW", "AWS_", "PG"))]:
         del os.environ[name]
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -29,7 +31,8 @@ def java():
 
 @pytest.fixture(scope="session")
 def spark(java, tmp_path_factory):
-    from contractforge.engines.spark.launch import start_session
+    from contractforge.contracts.sources import Source
+    from contractforge.engines.spark.launch import packages_for, start_session
     from contractforge.settings import Settings
 
     options = {
@@ -44,7 +47,39 @@ def spark(java, tmp_path_factory):
         "spark.sql.codegen.wholeStage": "false",
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseSerialGC",
     }
-    return start_session(Settings(spark_master="local[1]", spark_conf=options))
+    sources = [Source(type="postgres"), Source(type="avro"), Source(type="csv", path="s3://any/file")]
+    return start_session(Settings(spark_master="local[1]", spark_conf=options), packages_for(None, sources))
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    require(postgres.programs() and shutil.which("openssl"), "needs PostgreSQL's server programs, and openssl")
+    with postgres.server() as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgres_server, monkeypatch):
+    monkeypatch.setenv("CONTRACTFORGE_SECRET_DB_PASSWORD", postgres.PASSWORD)
+    return postgres_server.new_database()
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with s3.server() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    monkeypatch.setenv("CONTRACTFORGE_SECRET_S3_KEY", s3.SECRET_KEY)
+    return s3.Bucket(s3_server)
+
+
+@pytest.fixture
+def api():
+    with http.server() as server:
+        yield server
 
 
 @pytest.fixture(params=["embedded", pytest.param("spark", marks=pytest.mark.spark)])

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from contractforge.cli import access, contracts, output, tables, upkeep
+from contractforge.cli import access, authoring, contracts, output, tables, upkeep
 from contractforge.errors import ContractError, ContractForgeError
 from contractforge.version import __version__
 
@@ -53,5 +53,11 @@ def main() -> None:
 
 for _command in (contracts.validate, contracts.resolve, tables.run, tables.query, upkeep.replay, upkeep.maintain):
     main.add_command(_command)
-for _command in (access.validate_access, access.governance_check, access.apply_access):
+for _command in (
+    access.validate_access,
+    access.governance_check,
+    access.apply_access,
+    authoring.init,
+    authoring.schema,
+):
     main.add_command(_command)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
@@ -10,7 +11,8 @@ from pydantic import AfterValidator, ValidationError
 
 from contractforge.contracts.fields import Count, Finding, Name, Text, TolerantModel, findings_of
 from contractforge.contracts.placeholders import PLACEHOLDER
-from contractforge.contracts.sources import Source
+from contractforge.contracts.sources import Family, Source
+from contractforge.contracts.store_options import OPTIONS as STORE_OPTIONS
 from contractforge.errors import suggestion
 
 _LISTING = ("recursiveFileLookup", "pathGlobFilter")
@@ -27,7 +29,9 @@ _CSV = (
     "skipRows",
     "decimalSeparator",
 )
-_BY_FORMAT = {"csv": _CSV, "json": _TEXT, "jsonl": _TEXT, "ndjson": _TEXT}
+_BY_FORMAT = {"csv": _CSV, "json": _TEXT, "jsonl": _TEXT, "ndjson": _TEXT, "text": (*_LISTING, "encoding", "skipRows")}
+_BY_FORMAT["xml"] = (*_LISTING, "dateFormat", "timestampFormat", "decimalSeparator")
+XML_OPTIONS = ("rowTag", "attributePrefix", "valueTag", "excludeAttribute", "ignoreNamespace", "nullValue", "encoding")
 _SPELLINGS = {name.lower(): name for name in _CSV} | {"delimiter": "sep"}
 
 
@@ -71,6 +75,8 @@ class FileOptions(TolerantModel):
 
 
 def _known(source: Source) -> tuple[str, ...]:
+    if source.file_format == "delta":
+        return ()
     return _BY_FORMAT.get(source.file_format or "", _LISTING)
 
 
@@ -87,6 +93,8 @@ def option_errors(source: Source) -> Iterator[Finding]:
         first = written.setdefault(_SPELLINGS.get(key.lower(), key), key)
         if source.options[first] != value:
             yield ["options", key], f"disagrees with {first}"
+    if source.file_format == "xml" and not source.option("rowtag"):
+        yield ["options", "rowTag"], "an xml source needs this option: the element that stands for a row"
     try:
         file_options(source)
     except ValidationError as error:
@@ -95,9 +103,10 @@ def option_errors(source: Source) -> Iterator[Finding]:
 
 
 def option_warnings(source: Source) -> Iterator[Finding]:
-    known = _known(source)
+    known = (*_known(source), *(XML_OPTIONS if source.file_format == "xml" else ()))
+    known += tuple(STORE_OPTIONS) if re.match(r"\w\w+://|\{\{", source.path or "") else ()
     for key in source.options:
-        if key.lower() not in map(str.lower, known):
+        if key.lower() not in (*map(str.lower, known), "url" if source.family is Family.HTTP_FILE else ""):
             yield ["options", key], f"not a {source.file_format} option here; it has no effect.{suggestion(key, known)}"
     if source.file_format == "csv" and "header" not in map(str.lower, source.options):
         yield ["options", "header"], "not set, so the first line is read as data; set it to true or false"

@@ -29,8 +29,9 @@ from contractforge.contracts.lookback import parse_lookback
 from contractforge.contracts.names import NamePart
 from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.quality import OnQualityFail, QualityRules
+from contractforge.contracts.shape import JsonType, Shape
 from contractforge.contracts.sources import Source
-from contractforge.contracts.transforms import Shape, Transform
+from contractforge.contracts.transforms import Transform
 from contractforge.sql.dialect import parse_expression
 
 
@@ -56,7 +57,7 @@ _ADDED_COLUMNS = {
     Mode.HISTORICAL: ("row_hash", "valid_from", "valid_to", "is_current", "changed_columns"),
     Mode.SNAPSHOT: ("row_hash", "is_active", "deleted_at"),
 }
-_MODE_ALIASES = {
+MODE_ALIASES = {
     "scd0_append": Mode.APPEND,
     "scd0_overwrite": Mode.OVERWRITE,
     "merge_current": Mode.UPSERT,
@@ -71,7 +72,7 @@ RESERVED_COLUMNS = ("ingestion_ts_utc", "__run_id")
 def _mode_named(name: Any) -> Any:
     if isinstance(name, str) and name.startswith("custom:"):
         raise ValueError("custom: modes are not supported yet")
-    return _MODE_ALIASES.get(name, name) if isinstance(name, str) else name
+    return MODE_ALIASES.get(name, name) if isinstance(name, str) else name
 
 
 class SchemaPolicy(StrEnum):
@@ -151,7 +152,7 @@ class Ingestion(Model):
     filter_expression: Annotated[Text, parsed_by(lambda text: parse_filled(text, parse_expression))] | None = None
     transform: Transform = Transform()
     shape: Shape | None = None
-    schemas: dict[str, Name] = {}
+    schemas: dict[str, JsonType] = {}
     quality_rules: QualityRules = QualityRules()
     on_quality_fail: Word[OnQualityFail] = OnQualityFail.FAIL
     columns: ByColumn[Annotated[DeclaredColumn, BeforeValidator(_type_alone)]] = {}
@@ -180,6 +181,25 @@ class Ingestion(Model):
     run_group_id: Text | None = None
     master_job_id: Text | None = None
     master_run_id: Text | None = None
+
+    @classmethod
+    def canonical(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A source's own `incremental.watermark_column` is the watermark, where the contract names no other."""
+        column: Any = data
+        for key in ("source", "incremental", "watermark_column"):
+            column = column.get(key) if isinstance(column, Mapping) else None
+        if not isinstance(column, str) or data.get("watermark_columns"):
+            return data
+        renamed = mapping if isinstance(mapping := data.get("column_mapping"), Mapping) else {}
+        names = (new for old, new in renamed.items() if str(old).lower() == column.lower())
+        return {**data, "watermark_columns": [next(names, column)]}
+
+    @property
+    def reshaping(self) -> tuple[list[str], Shape] | None:
+        """The shape, and which of its two places it stands in."""
+        if self.shape:
+            return ["shape"], self.shape
+        return (["transform", "shape"], self.transform.shape) if self.transform.shape else None
 
     @property
     def keys(self) -> tuple[str, ...]:

@@ -8,8 +8,10 @@ from contractforge.contracts.fields import Finding
 from contractforge.contracts.file_options import option_errors, option_warnings
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, IdempotencyPolicy, Ingestion, Mode
 from contractforge.contracts.placeholders import faults, strings_in
-from contractforge.contracts.source_checks import source_errors, source_warnings
-from contractforge.contracts.sources import FAMILIES, Source
+from contractforge.contracts.shape_checks import shape_errors
+from contractforge.contracts.source_checks import source_errors
+from contractforge.contracts.source_warnings import source_warnings
+from contractforge.contracts.sources import FAMILIES, Family, Source
 
 _HASHED = (Mode.HASH_DIFF_UPSERT, Mode.SNAPSHOT)
 _MODES_BY_KEY = {
@@ -27,7 +29,7 @@ def _under_source(findings: Iterable[Finding]) -> Iterator[Finding]:
 
 
 def _reads_files(source: Source) -> bool:
-    return source.kind in FAMILIES and source.file_format not in (None, "delta")
+    return source.kind in FAMILIES and source.file_format is not None
 
 
 def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
@@ -37,6 +39,7 @@ def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
     yield from _mode_errors(ingestion)
     yield from _name_errors(ingestion)
     yield from _placeholder_errors(ingestion)
+    yield from shape_errors(ingestion)
     layout = ingestion.extensions.databricks
     if set(map(str.lower, layout.zorder_columns)) & set(map(str.lower, layout.partition_columns)):
         yield ["extensions", "databricks", "zorder_columns"], "a partition column can't also be z-ordered"
@@ -57,6 +60,8 @@ def _mode_errors(ingestion: Ingestion) -> Iterator[Finding]:
         yield ["mode"], f"{mode} deactivates absent keys, so it needs source.read.source_complete: true"
     if mode in (Mode.SNAPSHOT, Mode.OVERWRITE) and ingestion.watermark_columns:
         yield ["watermark_columns"], f"not valid with {mode}, which needs all of the source's rows"
+    if mode in (Mode.SNAPSHOT, Mode.OVERWRITE) and FAMILIES.get(ingestion.source.kind) is Family.INCREMENTAL_FILES:
+        yield ["mode"], f"{mode} needs all of the source's rows, and incremental_files reads only the new ones"
     if ingestion.watermark_lookback and not ingestion.watermark_columns:
         yield ["watermark_lookback"], "needs watermark_columns"
     excluded = {name.lower() for name in ingestion.hash_exclude_columns}
@@ -79,7 +84,7 @@ def _name_errors(ingestion: Ingestion) -> Iterator[Finding]:
 
 def _placeholder_errors(ingestion: Ingestion) -> Iterator[Finding]:
     honoured = {"filter_expression", "idempotency_key"}
-    written = ingestion.model_dump(include={"transform", "quality_rules", *honoured}, exclude_defaults=True)
+    written = ingestion.model_dump(include={"transform", "shape", "quality_rules", *honoured}, exclude_defaults=True)
     for path, text in strings_in(written):
         yield from ((path, fault) for fault in faults(text, ("parameter",) if path[0] in honoured else ()))
 
@@ -91,6 +96,14 @@ def ingestion_warnings(ingestion: Ingestion) -> Iterator[Finding]:
     for key, modes in _MODES_BY_KEY.items():
         if ingestion.mode not in modes and getattr(ingestion, key) != Ingestion.model_fields[key].default:
             yield [key], f"has no effect in {ingestion.mode} mode"
+    if (incremental := ingestion.source.incremental) and not ingestion.watermark_columns:
+        yield ["source", "incremental"], "names no watermark_column, so every run starts from the same value"
+    elif (
+        incremental
+        and ingestion.source.family is Family.REST
+        and not (incremental.watermark_param or incremental.watermark_header or incremental.watermark_body_field)
+    ):
+        yield ["source", "incremental"], "has no watermark_param, header or body field, so every run reads all pages"
     if ingestion.hash_strategy == "all_columns_except" and ingestion.merge_keys and ingestion.hash_keys:
         yield ["hash_keys"], "has no effect: hash_strategy all_columns_except compares every column"
     yield from ((["extensions", "databricks", *path], message) for path, message in _extension_warnings(ingestion))

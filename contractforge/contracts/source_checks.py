@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.names import split_name
 from contractforge.contracts.placeholders import PLACEHOLDER, faults, strings_in
-from contractforge.contracts.sources import FAMILIES, FILE_FORMATS, Family, Read, Source
+from contractforge.contracts.sources import FAMILIES, FILE_FORMATS, Family, Source
 from contractforge.errors import suggestion
 
 _COMMON = {"type", "connector", "connection", "system", "name", "intent", "read", "options", "auth", "limits", "format"}
@@ -25,8 +25,20 @@ _OWN_KEYS = {
     Family.FRAME: "",
 }
 _PARTITIONING = ("partition_column", "lower_bound", "upper_bound", "num_partitions")
-_CREDENTIAL_KEY = re.compile(r"(.*[._-])?(password|pwd|secret|token|authorization|api[_-]?key)|client_secret", re.I)
-_CREDENTIAL_IN_URL = re.compile(r"://[^/@:]*:([^@]*)@|[?&;](?:password|pwd)=([^&;]*)", re.I)
+_CREDENTIAL_KEY = re.compile(
+    r"(.*[._-])?(password|pwd|secret|token|authorization|(api|secret|access|account)[._-]?key)", re.I
+)
+_CREDENTIAL_IN_URL = re.compile(r"://[^/@:]*:([^@/]*)@|[?&;](?:\w*password|pwd|api_?key|access_token)=([^&;]*)", re.I)
+_NO_CREDENTIAL = re.compile(r"fs\.s3a\.access\.key|.*(page|next|continuation|sync)[._-]?token", re.I)
+_AUTH_NEEDS = {
+    "none": (),
+    "basic": ("username", "password"),
+    "username_password": ("username", "password"),
+    "bearer_token": ("token",),
+    "api_key": ("value",),
+    "oauth_client_credentials": ("client_id", "client_secret"),
+}
+_HTTP = (Family.HTTP_FILE, Family.REST)
 
 
 def source_errors(source: Source) -> Iterator[Finding]:
@@ -39,11 +51,11 @@ def source_errors(source: Source) -> Iterator[Finding]:
         yield ["connector"], f"disagrees with type: {source.type}"
     yield from _missing_keys(source)
     yield from _wrong_values(source)
+    yield from _auth_errors(source)
     yield from _strings(source)
 
 
 def _missing_keys(source: Source) -> Iterator[Finding]:
-    request_url = source.request and source.request.url
     files: dict[str, object] = {"path": source.path, "format": source.file_format}
     needed: dict[Family, dict[str, object]] = {
         Family.SQL: {"query": source.query},
@@ -52,11 +64,11 @@ def _missing_keys(source: Source) -> Iterator[Finding]:
         Family.OBJECT_STORE: files,
         Family.INCREMENTAL_FILES: files,
         Family.DATABASE: {
-            "url": source.url or source.options.get("url"),
-            "table": source.table or source.query or source.options.get("dbtable") or source.options.get("query"),
+            "url": source.address,
+            "table": source.table or source.query or source.option("dbtable") or source.option("query"),
         },
-        Family.HTTP_FILE: {"url": source.url or request_url},
-        Family.REST: {"request.url": request_url},
+        Family.HTTP_FILE: {"url": source.address, "format": source.file_format},
+        Family.REST: {"request.url": source.address},
     }
     for key, given in needed.get(source.family, {}).items():
         if not given:
@@ -84,10 +96,32 @@ def _wrong_values(source: Source) -> Iterator[Finding]:
             split_name(PLACEHOLDER.sub("x", source.table))
         except ValueError as error:
             yield ["table"], str(error)
+    if source.family is Family.DATABASE and (source.table or source.query) and source.option("dbtable"):
+        yield ["options"], "dbtable and the source's own table or query both name what to read; keep one"
+    if source.file_format == "delta" and source.family in (Family.INCREMENTAL_FILES, Family.HTTP_FILE):
+        yield ["format"], "a Delta table is no file; read it with type: delta, and a watermark"
+    if source.family in _HTTP and source.address and not re.match(r"https?://|\{\{", source.address, re.I):
+        yield ["url"] if source.url else ["request", "url"], "expected a URL that starts with https:// or http://"
+    if source.request and source.request.json_body is not None and source.request.body is not None:
+        yield ["request", "body"], "give json or body, not both"
     try:
         re.compile(source.read.file_regex or "")
     except re.error as error:
         yield ["read", "file_regex"], f"not a regular expression: {error}"
+
+
+def _auth_errors(source: Source) -> Iterator[Finding]:
+    if not (auth := source.auth) or source.family not in (Family.DATABASE, *_HTTP):
+        return
+    if source.family is Family.DATABASE and auth.type not in ("none", "basic", "username_password"):
+        yield ["auth", "type"], "a database takes none, basic or username_password"
+    elif source.family in _HTTP and "type" not in auth.model_fields_set and auth.model_fields_set:
+        yield ["auth", "type"], f"this key is required: one of {', '.join(_AUTH_NEEDS)}"
+    yield from (
+        (["auth", key], f"{auth.type} needs this key") for key in _AUTH_NEEDS[auth.type] if getattr(auth, key) is None
+    )
+    if auth.type == "oauth_client_credentials" and not (auth.token_url or auth.tenant_id):
+        yield ["auth", "token_url"], f"{auth.type} needs token_url or tenant_id"
 
 
 def _strings(source: Source) -> Iterator[Finding]:
@@ -97,7 +131,8 @@ def _strings(source: Source) -> Iterator[Finding]:
         credentials = (
             [] if path[0] == "query" else ["".join(found) for found in _CREDENTIAL_IN_URL.findall(_masked(text))]
         )
-        if _CREDENTIAL_KEY.fullmatch(str(path[-1])) or tuple(path) == ("auth", "value"):
+        key = str(path[-1])
+        if (_CREDENTIAL_KEY.fullmatch(key) and not _NO_CREDENTIAL.fullmatch(key)) or tuple(path) == ("auth", "value"):
             credentials.append(_masked(text))
         if any(credential and "\0" not in credential for credential in credentials):
             yield path, 'holds a credential in the clear; write "{{ secret:scope/key }}" in its place'
@@ -108,22 +143,3 @@ def _strings(source: Source) -> Iterator[Finding]:
 
 def _masked(text: str) -> str:
     return PLACEHOLDER.sub(lambda match: "\0" if match[1] == "secret" else "x", text)
-
-
-def source_warnings(source: Source) -> Iterator[Finding]:
-    known = [field.alias or name for name, field in Read.model_fields.items()]
-    for key in source.read.model_extra or {}:
-        yield ["read", key], f"not a key that this product reads; it has no effect.{suggestion(key, known)}"
-    if source.family not in (Family.SQL, Family.TABLE, Family.FILES, Family.FRAME):
-        return
-    unused: list[list[str]] = [[key] for key in ("auth", "limits") if getattr(source, key)]
-    unused += [["read", key] for key in ("fetchsize", *_PARTITIONING) if getattr(source.read, key) is not None]
-    if source.family is not Family.FILES or source.kind == "delta":
-        unused += [["options", key] for key in source.options]
-        unused += [
-            ["read", key]
-            for key, value in (("schema", source.read.ddl), ("file_regex", source.read.file_regex))
-            if value
-        ]
-    for path in unused:
-        yield path, f"has no effect on a {source.kind} source"

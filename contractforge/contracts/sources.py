@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Annotated, Any, Literal
@@ -38,7 +39,9 @@ class Family(Enum):
     FRAME = auto()
 
 
+MAX_PARTITIONS = 256
 FILE_FORMATS = ("csv", "json", "jsonl", "ndjson", "parquet", "delta", "orc", "text", "avro", "xml")
+SPARK_FORMATS = ("avro", "xml")
 _KINDS = {
     Family.SQL: ("sql",),
     Family.TABLE: ("table", "delta_table", "view"),
@@ -94,7 +97,7 @@ class Read(Model):
     partition_column: Name | None = None
     lower_bound: Any = None
     upper_bound: Any = None
-    num_partitions: Positive | None = None
+    num_partitions: Annotated[Positive, Field(le=MAX_PARTITIONS)] | None = None
 
 
 class Auth(Model):
@@ -112,10 +115,16 @@ class Auth(Model):
     client_secret: Text | None = None
     scope: Text | None = None
     scopes: Listed[Name] = ()
+    access_key_id: Text | None = None
+    secret_access_key: Text | None = None
+    session_token: Text | None = None
+    account_key: Text | None = None
+    sas_token: Text | None = None
+    service_account_key: Text | None = None
 
 
 class Limits(Model):
-    timeout_seconds: Seconds = 60
+    timeout_seconds: Annotated[Seconds, Field(gt=0)] = 60
     retry_attempts: Count | None = None
     retry_backoff_seconds: Seconds | None = None
     rate_limit_per_minute: Positive | None = None
@@ -208,7 +217,37 @@ class Source(Model):
         return FAMILIES[self.kind]
 
     @property
+    def address(self) -> str:
+        """The URL of a database, an HTTP file or an API."""
+        return str(self.url or (self.request and self.request.url) or self.option("url") or "")
+
+    def option(self, name: str) -> Any:
+        return next((value for key, value in self.options.items() if key.lower() == name), None)
+
+    @property
+    def is_postgres(self) -> bool:
+        return self.kind == "postgres" or (self.kind == "jdbc" and self.address.startswith("jdbc:postgresql:"))
+
+    @property
     def file_format(self) -> str | None:
+        """That of the files read, an API's pages among them."""
         if self.family is Family.TABLE:
             return "delta" if self.path else None
-        return self.kind if self.family is Family.FILES else self.format
+        if self.family is Family.HTTP_FILE and self.format in (None, self.kind):
+            return (
+                format_of(self.address.split("?")[0]) if self.kind == "http_file" else self.kind.removeprefix("http_")
+            )
+        own = {
+            Family.FILES: self.kind,
+            Family.REST: "json",
+            Family.DATABASE: None,
+            Family.SQL: None,
+            Family.FRAME: None,
+        }
+        return own.get(self.family, self.format)
+
+
+def format_of(name: str) -> str | None:
+    """The format that a file's name ends in."""
+    suffix = re.sub(r"\.(gz|zip|bz2|xz)$", "", name.lower()).rpartition(".")[2]
+    return suffix if suffix in FILE_FORMATS else {"txt": "text"}.get(suffix)

@@ -1,8 +1,7 @@
-"""The `transform` and `shape` blocks of an ingestion contract."""
+"""The `transform` block of an ingestion contract."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -11,16 +10,14 @@ from sqlglot import exp
 from contractforge.contracts.fields import (
     ByColumn,
     Expression,
-    Listed,
     Model,
     Name,
     Names,
-    Positive,
-    Text,
     TypeName,
     Word,
     refused,
 )
+from contractforge.contracts.shape import Shape
 from contractforge.errors import SqlError
 from contractforge.sql import build
 from contractforge.sql.dialect import parse_query, spark_sql
@@ -93,54 +90,6 @@ def _as_orderings(value: Any) -> Any:
 class Deduplicate(Model):
     keys: Annotated[Names, Field(min_length=1)]
     order_by: Annotated[tuple[Ordering, ...], BeforeValidator(_as_orderings), Field(min_length=1)]
-
-
-class ParseJson(Model):
-    column: Name
-    ddl: Name | None = Field(None, alias="schema")
-    schema_ref: Name | None = None
-    alias: Name | None = None
-    drop_source: bool = False
-    cast_input: Text | None = None
-
-
-class ZipArrays(Model):
-    alias: Name
-    columns: dict[Name, Name]
-
-
-class ArrayStep(Model):
-    path: Name
-    mode: Word[Literal["keep", "to_json", "size", "first", "explode", "explode_outer"]] = "keep"
-    alias: Name | None = None
-    allow_cartesian: bool = False
-
-
-class ShapedColumn(Model):
-    alias: Name | None = None
-    cast: TypeName | None = None
-    expression: Expression | None = None
-
-
-class Flatten(Model):
-    enabled: bool = True
-    separator: Name = "_"
-    include: Names = ()
-    exclude: Names = ()
-    max_depth: Positive = 10
-
-
-def _short_for(key: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: value if isinstance(value, Mapping | Model) else {key: value})
-
-
-class Shape(Model):
-    parse_json: Listed[ParseJson] = ()
-    zip_arrays: Listed[ZipArrays] = ()
-    arrays: Listed[ArrayStep] = ()
-    columns: dict[Name, Annotated[ShapedColumn, _short_for("alias")]] = {}
-    flatten: Annotated[Flatten, _short_for("enabled")] | None = None
-    allow_cardinality_change_on_bronze: bool = False
 
 
 class Transform(Model):

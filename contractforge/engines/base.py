@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ from contractforge.contracts.file_options import FileOptions
 from contractforge.sql import build
 from contractforge.sql.types import Column, Schema
 from contractforge.storage.base import Table, Transaction
+from contractforge.storage.locations import Location
 
 REMOVES = "__cf_removes"
 
@@ -67,6 +68,59 @@ Write = Append | Overwrite | Merge | Replace
 """`rows` has the table's columns, in its order and of its types."""
 
 
+@dataclass(frozen=True)
+class Database:
+    url: str
+    """A JDBC URL."""
+    options: Mapping[str, str] = field(repr=False)
+    """As Spark's JDBC reader names them, `user` and `password` among them."""
+
+
+class Readers(Protocol):
+    """How an engine registers sources."""
+
+    speaks_jdbc: bool
+
+    def temporary_file(self, name: str) -> Path:
+        """A path on this machine for something downloaded or recoded. It is removed on release."""
+
+    def reachable(self, files: Sequence[Location]) -> list[Location]:
+        """The files, or copies of them under the same names, where the engine can read them."""
+
+    def csv(self, files: Sequence[Location], names: Sequence[str], options: FileOptions) -> Relation:
+        """Every column as text. An empty field is null."""
+
+    def json_schema(self, files: Sequence[Location], options: FileOptions) -> Schema: ...
+
+    def json(self, files: Sequence[Location], schema: Schema, options: FileOptions) -> Relation:
+        """In the schema's structure, with every value as text."""
+
+    def lines(self, files: Sequence[Location], options: FileOptions) -> Relation:
+        """In the column `value`."""
+
+    def typed(self, file_format: str, files: Sequence[Location]) -> Relation:
+        """Parquet, ORC or Avro."""
+
+    def xml(self, files: Sequence[Location], options: Mapping[str, str], schema: Schema | None) -> Relation:
+        """With every value as text."""
+
+    def delta(self, path: Location) -> Relation: ...
+
+    def frame(self, frame: Any) -> Relation: ...
+
+    def postgres_row(self, database: Database, query: str) -> list[Any]:
+        """The values of a query's one row."""
+
+    def postgres_numerics(self, database: Database, query: str) -> list[tuple[int, int] | None]:
+        """For a query of numeric columns, the precision and scale that each declares."""
+
+    def postgres(self, database: Database, queries: Sequence[str], schema: Schema) -> Relation:
+        """The rows of all the queries, which run side by side."""
+
+    def jdbc(self, database: Database, table: str) -> Relation:
+        """`table` is what may stand after FROM."""
+
+
 class Planner(Protocol):
     def define(self, query: exp.Query) -> Relation:
         """Name a query without running it."""
@@ -90,19 +144,8 @@ class Engine(Planner, Protocol):
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
         """Write in one Delta commit, unless the table already has this transaction or a later one."""
 
-    def read_csv(self, files: Sequence[Path], names: Sequence[str], options: FileOptions) -> Relation:
-        """Every column as text. An empty field is null."""
-
-    def json_schema(self, files: Sequence[Path], options: FileOptions) -> Schema: ...
-
-    def read_json(self, files: Sequence[Path], schema: Schema, options: FileOptions) -> Relation:
-        """In the schema's structure, with every value as text."""
-
-    def read_parquet(self, files: Sequence[Path]) -> Relation: ...
-
-    def read_delta(self, path: Path) -> Relation: ...
-
-    def read_frame(self, frame: Any) -> Relation: ...
+    @property
+    def readers(self) -> Readers: ...
 
     def release(self) -> None:
         """Forget all relations and free what they held."""

@@ -182,6 +182,7 @@ class StateRow(Row):
     watermark_value: str | None = None
     watermark_rows_id: str | None = None
     watermark_rows_columns: str | None = None
+    files_id: str | None = None
     last_run_id: str
     last_status: str
     last_success_at_utc: datetime | None = None
@@ -215,6 +216,20 @@ class FingerprintRow(Row):
     row_fingerprint: str
     row_count: int | None
     sequence_value: str | None
+
+
+@dataclass(kw_only=True)
+class FileRow(Row):
+    """A file that a load read, written before its commit. It counts once it is on the chain from a state's files_id."""
+
+    table = "files"
+
+    files_id: str
+    previous_files_id: str | None
+    path: str
+    size_bytes: int
+    modified_at_utc: datetime | None
+    content_hash: str | None
 
 
 @dataclass(kw_only=True)
@@ -319,6 +334,7 @@ ROW_TYPES: tuple[type[Row], ...] = (
     StateRow,
     IntentRow,
     FingerprintRow,
+    FileRow,
     ContractRow,
     SchemaRow,
     AnnotationRow,

@@ -13,6 +13,7 @@ from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion
 from contractforge.contracts.placeholders import parse_filled
+from contractforge.contracts.shape import default_alias
 from contractforge.contracts.sources import Family
 from contractforge.errors import suggestion
 from contractforge.sql.dialect import parse_expression
@@ -44,8 +45,10 @@ def columns_in(tree: exp.Expr) -> list[str]:
 def volatile_columns(ingestion: Ingestion) -> set[str]:
     """In lower case, the columns derived from the clock or chance, directly or through another such column."""
     volatile: set[str] = set()
-    for name, text in ingestion.transform.derive.items():
-        tree = parse_expression(text)
+    listed = ingestion.reshaping[1].columns if ingestion.reshaping else {}
+    shaped = [(column.alias or default_alias(path), column.expression) for path, column in listed.items()]
+    for name, text in (*shaped, *ingestion.transform.derive.items()):
+        tree = parse_expression(text or "NULL")
         calls = [(f.name if isinstance(f, exp.Anonymous) else f.key, f) for f in tree.find_all(exp.Func)]
         if volatile.intersection(map(str.lower, columns_in(tree))) or any(
             _VOLATILE.fullmatch(called.lower()) or (called.lower() == "unix_timestamp" and not call.expressions)
@@ -60,8 +63,9 @@ def volatile_columns(ingestion: Ingestion) -> set[str]:
 
 def altered_columns(ingestion: Ingestion) -> set[str]:
     """In lower case, those whose values a transform makes or changes."""
-    transform = ingestion.transform
-    return set(map(str.lower, (*transform.cast, *transform.standardize, *transform.derive, *transform.composite_keys)))
+    transform, shaped = ingestion.transform, ingestion.reshaping[1].made if ingestion.reshaping else []
+    changed = (*shaped, *transform.cast, *transform.standardize, *transform.derive, *transform.composite_keys)
+    return set(map(str.lower, changed))
 
 
 def as_the_source_names_them(ingestion: Ingestion, table: Schema) -> Schema:
@@ -105,7 +109,6 @@ def describe_comparison(ingestion: Ingestion) -> dict[str, object]:
 class Naming:
     renamed: dict[str, str]
     """For each column kept from the source: its name in the target, and its name in the source."""
-    produced: list[str]
     errors: list[Finding]
     warnings: list[Finding]
 
@@ -130,18 +133,22 @@ def _used(path: KeyPath, text: str | None) -> list[Mention]:
     return [(path, name) for name in columns_in(parse_filled(text, parse_expression))] if text else []
 
 
-def name_columns(ingestion: Ingestion, source: Sequence[str]) -> Naming:
-    """Follow the names through select, rename and the transforms."""
+def rename_columns(ingestion: Ingestion, source: Sequence[str]) -> Naming:
+    """Follow the names through select and rename."""
     errors = list(absent(_listed(["select_columns"], ingestion.select_columns), source, "the source"))
     spelled = {name.lower(): name for name in source}
     kept = [spelled.get(name.lower(), name) for name in ingestion.select_columns] or list(source)
     owner = "select_columns" if ingestion.select_columns else "the source"
     errors += absent(_keyed(["column_mapping"], ingestion.column_mapping), kept, owner)
     renamed, warnings = _rename(ingestion, kept, errors)
+    return Naming(renamed, errors, warnings)
 
-    transform, names = ingestion.transform, list(renamed)
+
+def follow_transforms(ingestion: Ingestion, shaped: Sequence[str]) -> tuple[list[str], list[Finding]]:
+    """The names that the transforms leave, given those after the shape, and the errors on the way."""
+    transform, names = ingestion.transform, list(shaped)
     stage = "at this point the row"
-    errors += absent(_keyed(["transform", "cast"], transform.cast), names, stage)
+    errors = list(absent(_keyed(["transform", "cast"], transform.cast), names, stage))
     errors += absent(_keyed(["transform", "standardize"], transform.standardize), names, stage)
     for name, text in transform.derive.items():
         errors += absent(_used(["transform", "derive", name], text), names, stage)
@@ -150,7 +157,13 @@ def name_columns(ingestion: Ingestion, source: Sequence[str]) -> Naming:
     for name, parts in transform.composite_keys.items():
         errors += absent(_listed(["transform", "composite_keys", name], parts), names, stage)
         _add(name, ["transform", "composite_keys", name], names, errors)
-    return Naming(renamed, names, errors, warnings)
+    return names, errors
+
+
+def is_reserved(ingestion: Ingestion, name: str) -> bool:
+    return name.lower() in (*RESERVED_COLUMNS, *ingestion.mode.added_columns, "") or name.lower().startswith(
+        INTERNAL_PREFIX
+    )
 
 
 def _add(name: str, path: KeyPath, names: list[str], errors: list[Finding]) -> None:
@@ -162,7 +175,6 @@ def _add(name: str, path: KeyPath, names: list[str], errors: list[Finding]) -> N
 
 def _rename(ingestion: Ingestion, kept: list[str], errors: list[Finding]) -> tuple[dict[str, str], list[Finding]]:
     mapping = {old.lower(): new for old, new in ingestion.column_mapping.items()}
-    reserved = (*RESERVED_COLUMNS, *ingestion.mode.added_columns)
     from_warehouse = ingestion.source.family in (Family.TABLE, Family.SQL)
     renamed: dict[str, str] = {}
     taken: dict[str, str] = {}
@@ -170,7 +182,7 @@ def _rename(ingestion: Ingestion, kept: list[str], errors: list[Finding]) -> tup
     for old in kept:
         wanted = mapping.get(old.lower(), old)
         new = storable(wanted)
-        if new.lower() in reserved or new.lower().startswith(INTERNAL_PREFIX) or not new:
+        if is_reserved(ingestion, new):
             # An upstream table's own bookkeeping is no data of this one.
             if not (from_warehouse and new.lower() in (*RESERVED_COLUMNS, "row_hash")):
                 errors.append((["source"], f"the column name '{new}' is reserved; rename it in column_mapping"))
@@ -192,6 +204,8 @@ def source_mentions(ingestion: Ingestion) -> list[Mention]:
         found += _used(["transform", "derive", name], text)
     made = {name.lower() for name in (*ingestion.column_mapping.values(), *transform.derive)}
     first = _listed(["select_columns"], ingestion.select_columns) + _keyed(["column_mapping"], ingestion.column_mapping)
+    if ingestion.reshaping:  # the transforms then name what the shape makes
+        return first
     return first + [(path, name) for path, name in found if name.lower() not in made]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from sqlglot import exp
 
@@ -15,14 +16,16 @@ from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, DataError, SqlError
 from contractforge.evidence.rows import Counts, RunRow
 from contractforge.ingestion import layout, quality, quarantine, repeats, staging
-from contractforge.ingestion.columns import as_the_source_names_them, column_errors, name_columns
+from contractforge.ingestion.columns import as_the_source_names_them, column_errors, follow_transforms, rename_columns
 from contractforge.ingestion.journal import Pinned
+from contractforge.ingestion.loaded_files import LoadedFiles
+from contractforge.ingestion.shape import Loaded, apply_shape
 from contractforge.ingestion.staging import Staged
-from contractforge.ingestion.transforms import Pipeline, apply_filter, transform
+from contractforge.ingestion.transforms import Pipeline, apply_filter, renamed, transform
 from contractforge.ingestion.watermark import Watermark
 from contractforge.ingestion.writer import Planned, Writer
-from contractforge.sources.files import SourceRows
 from contractforge.sources.reading import read_source
+from contractforge.sources.request import SourceRows, Wanted
 from contractforge.sql import build
 from contractforge.storage.base import Table
 
@@ -43,11 +46,12 @@ class Load:
         if record.run.skip_reason:
             return record.close_without_commit("SKIPPED")
         record.warnings += layout.partition_warnings(self._bundle, table) if table else ()
-        watermark = self._watermark()
+        watermark, files = self._watermark(), self._files()
         with record.timed("read"):
-            source = self._read(table)
+            source = self._read(table, watermark, files)
+            record.warnings += files.warnings if files else ()
             record.warnings += map(str, self._bundle.problems((["source"], each) for each in source.warnings))
-            pipeline = self._transform(source.rows, table, watermark) if source.rows else self._no_rows(table)
+            pipeline = self._transform(source, table) if source.rows else self._no_rows(table)
             if pipeline is None:
                 return (
                     record.close_dry_run(creates=False)
@@ -63,9 +67,15 @@ class Load:
         advance = watermark.advance(staged) if watermark else None
         planned = self._writer.plan(self._ingestion, staged, table)
         rejected = self._rejected(staged, planned, watermark, again=same_key is not None)
-        if advance:
-            return self._writer.write(pinned, planned, rejected, advance.fingerprints, advance.state)
-        return self._writer.write(pinned, planned, rejected)
+        state = advance.state if advance else None
+        state = (files.advance(state or record.starting_state()) if files else None) or state
+        return self._writer.write(pinned, planned, rejected, advance.fingerprints if advance else None, state)
+
+    def _files(self) -> LoadedFiles | None:
+        if self._ingestion.source.family is not Family.INCREMENTAL_FILES:
+            return None
+        state = self._record.starting_state()
+        return LoadedFiles(self._bundle.root, self._evidence, self._record.run, state, self._context.secrets)
 
     def _watermark(self) -> Watermark | None:
         if not self._ingestion.watermark_columns:
@@ -75,27 +85,44 @@ class Load:
         run.watermark_previous = run.watermark_current = state.watermark_value
         return Watermark(self._bundle, self._engine, self._evidence, state)
 
-    def _read(self, table: Table | None) -> SourceRows:
+    def _read(self, table: Table | None, watermark: Watermark | None, files: LoadedFiles | None) -> SourceRows:
+        ingestion = self._ingestion
         # Each attempt reads afresh, since a query may read the target. A frame may be a stream that can be read once.
-        if self._source is None or self._ingestion.source.family is not Family.FRAME:
+        if self._source is None or ingestion.source.family is not Family.FRAME:
+            wanted = Wanted(
+                stored=as_the_source_names_them(ingestion, table.info.schema) if table else None,
+                columns=ingestion.select_columns,
+                unloaded=files.unloaded if files else None,
+            )
+            if watermark:
+                mark = watermark.for_an_api() if ingestion.source.incremental else None
+                wanted = replace(wanted, least=watermark.least, mark=mark)
             try:
-                stored = as_the_source_names_them(self._ingestion, table.info.schema) if table else None
-                self._source = read_source(self._bundle, self._engine, self._evidence.store, self._context, stored)
+                self._source = read_source(self._bundle, self._engine, self._evidence.store, self._context, wanted)
             except SqlError as error:
                 raise ContractError(self._bundle.problems([(["source", "query"], str(error))])) from None
         return self._source
 
-    def _transform(self, source: Relation, table: Table | None, watermark: Watermark | None) -> Pipeline:
-        bundle, naming = self._bundle, name_columns(self._ingestion, source.schema.names)
+    def _transform(self, source: SourceRows, table: Table | None) -> Pipeline:
+        assert source.rows
+        bundle, naming = self._bundle, rename_columns(self._ingestion, source.rows.schema.names)
         self._record.warnings += map(str, bundle.problems(naming.warnings))
-        if not naming.errors:
-            self._record.check(quality.required_columns(self._ingestion, naming.produced))
-        if errors := naming.errors + column_errors(bundle, naming.produced, table.info.schema.names if table else ()):
+        if naming.errors:
+            raise ContractError(bundle.problems(naming.errors))
+        pipeline = renamed(bundle, self._engine, source.rows, naming)
+        with self._explained(source, pipeline):
+            warnings = apply_shape(pipeline, Loaded(table.info.schema, self._is_blank) if table else None)
+        self._record.warnings += map(str, bundle.problems(warnings))
+        produced, errors = follow_transforms(self._ingestion, pipeline.data.names)
+        if not errors:
+            self._record.check(quality.required_columns(self._ingestion, produced))
+        if errors := errors + column_errors(bundle, produced, table.info.schema.names if table else ()):
             raise ContractError(bundle.problems(errors))
-        # A text file is read whole anyway, and its earlier rows are then counted.
-        if watermark and self._ingestion.source.file_format in (None, "parquet", "delta"):
-            source = watermark.narrow(source, naming)
-        return transform(bundle, self._engine, source, naming, self._context.placeholder)
+        transform(pipeline, self._context.placeholder)
+        return pipeline
+
+    def _is_blank(self, rows: str, value: exp.Expr) -> bool:
+        return not self._engine.fetch(build.select({"n": build.call("count", value)}, rows))[0]["n"]
 
     def _no_rows(self, table: Table | None) -> Pipeline | None:
         """For a source so empty that it has no columns. None if the table has none either."""

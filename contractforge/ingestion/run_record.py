@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -64,7 +65,7 @@ def _opening_row(bundle: Bundle, context: RunContext, engine: str) -> RunRow:
         source_system=source.system,
         source_name=source.name,
         source_table=", ".join(map(str, bundle.reads)) or source.table,
-        source_path=source.path,
+        source_path=source.path or re.split(r"[?;]", source.address)[0] or None,
         source_options_json=json.dumps(source.options, default=str),
         source_read_json=source.read.model_dump_json(exclude_defaults=True),
     )
@@ -157,7 +158,12 @@ class RunRecord:
         state = self._last_state()
         if self.run.full_refresh:
             return replace(
-                state, watermark_column=None, watermark_value=None, watermark_rows_id=None, watermark_rows_columns=None
+                state,
+                watermark_column=None,
+                watermark_value=None,
+                watermark_rows_id=None,
+                watermark_rows_columns=None,
+                files_id=None,
             )
         return state
 

@@ -19,6 +19,7 @@ from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import BOOLEAN, STRING, VOID, Schema, parse_type
 
 KEPT = f"{INTERNAL_PREFIX}kept"
+SET_ASIDE = "To set such rows aside, derive a new column with try_cast or the like, and give it a rule."
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Computed:
 
     path: KeyPath
     value: exp.Expr
+    failure: str | None = None
+    """What to say if a row's value can't be computed."""
 
 
 class Pipeline:
@@ -70,6 +73,10 @@ class Pipeline:
             raise
         self._steps += [(before, computed) for computed in columns.values()]
 
+    def project(self, outputs: Mapping[str, exp.Expr]) -> None:
+        """Keep only these."""
+        self.rows = self._planner.define(build.select(outputs, self.rows.name))
+
     def join(self, other: exp.Query, on: exp.Expr) -> None:
         """Add the columns of the matching row of `other`, which has at most one for each of these."""
         query = build.select(build.columns([*self.rows.schema.names, *other.named_selects]), self.rows.name)
@@ -94,34 +101,33 @@ class Pipeline:
             try:
                 engine.fetch(build.select({"n": build.call("count", build.column("value"))}, values))
             except DataError as error:
-                cause = (
-                    f"a value is not a valid {parse_type(self.bundle.ingestion.transform.cast[str(computed.path[2])])}"
-                    if list(computed.path[:2]) == ["transform", "cast"]
-                    else str(error)
-                )
-                hint = "To set such rows aside, derive a new column with try_cast or the like, and give it a rule."
-                raise DataError(
-                    str(self.bundle.locator.problem(computed.path, f"{cause.rstrip('.')}. {hint}"))
-                ) from None
+                cause = f"{str(error).rstrip('.')}. {SET_ASIDE}"
+                raise DataError(str(self.bundle.locator.problem(computed.path, computed.failure or cause))) from None
 
 
-def transform(bundle: Bundle, planner: Planner, source: Relation, naming: Naming, resolve: Resolve) -> Pipeline:
+def renamed(bundle: Bundle, planner: Planner, source: Relation, naming: Naming) -> Pipeline:
+    outputs = {new: build.column(old) for new, old in naming.renamed.items()}
+    return Pipeline(bundle, planner, planner.define(build.select(outputs, source.name)))
+
+
+def transform(pipeline: Pipeline, resolve: Resolve) -> None:
     """Rows that the filter drops stay, with `KEPT` not true, so that one pass over the source counts them."""
-    renamed = {new: build.column(old) for new, old in naming.renamed.items()}
-    pipeline = Pipeline(bundle, planner, planner.define(build.select(renamed, source.name)))
     _cast(pipeline)
     _standardize(pipeline)
     _derive(pipeline)
     apply_filter(pipeline, resolve)
     _composite_keys(pipeline)
     _type_the_nulls(pipeline)
-    return pipeline
+
+
+def cast_step(path: KeyPath, value: exp.Expr, to: str) -> Computed:
+    return Computed(path, build.cast(value, parse_type(to)), f"a value is not a valid {parse_type(to)}. {SET_ASIDE}")
 
 
 def _cast(pipeline: Pipeline) -> None:
     pipeline.compute(
         {
-            name: Computed(["transform", "cast", name], build.cast(build.column(name), parse_type(to)))
+            name: cast_step(["transform", "cast", name], build.column(name), to)
             for name, to in pipeline.bundle.ingestion.transform.cast.items()
         }
     )

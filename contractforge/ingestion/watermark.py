@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from sqlglot import exp
@@ -17,10 +17,11 @@ from contractforge.errors import ContractError, SqlError
 from contractforge.evidence.rows import StateRow
 from contractforge.evidence.tables import Evidence
 from contractforge.ingestion.boundary import Boundary
-from contractforge.ingestion.columns import INTERNAL_PREFIX, Naming, altered_columns
+from contractforge.ingestion.columns import INTERNAL_PREFIX, altered_columns, rename_columns
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome, set_outcome
 from contractforge.ingestion.text_order import require_sortable
 from contractforge.ingestion.transforms import Computed, Pipeline
+from contractforge.sources.request import Least
 from contractforge.sql import build
 from contractforge.sql.fitting import fits
 from contractforge.sql.types import INTEGER_DIGITS, STRING, Kind, Schema, SqlType, parse_type
@@ -82,18 +83,31 @@ class Watermark:
         number = Decimal(self._mark[0]) - lookback
         return str(int(number)) if first.kind in INTEGER_DIGITS else format(number, "f")
 
-    def narrow(self, source: Relation, naming: Naming) -> Relation:
-        """Have the source skip earlier rows, where the column reaches the mark as the source has it."""
-        first = self._names[0].lower()
-        origin = next((old for new, old in naming.renamed.items() if new.lower() == first), None)
-        if origin is None or first in altered_columns(self._bundle.ingestion):
-            return source
-        column = source.schema[origin]
+    def least(self, source: Schema) -> Least | None:
+        """Where the source can skip earlier rows: if the column reaches the mark as the source has it."""
+        ingestion, first = self._bundle.ingestion, self._names[0].lower()
+        renamed = rename_columns(ingestion, source.names).renamed
+        origin = next((old for new, old in renamed.items() if new.lower() == first), None)
+        if origin is None or origin not in source or first in altered_columns(ingestion):
+            return None
+        column = source[origin]
         # Text is read whole, so that values which sort wrongly are noticed.
         if column.type == STRING or column.type.is_nested or self._type(first, column.type) != column.type:
-            return source
+            return None
         start = self._start(column.type)
-        return source if start is None else self._engine.narrow(source, column, start)
+        return None if start is None else (column, start)
+
+    def for_an_api(self) -> str | None:
+        """A time is in ISO 8601. Text goes back as the API gave it."""
+        if not self._mark:
+            return None
+        stored = self._stored_types[self._names[0].lower()]
+        start = str(self._start(stored))
+        if stored.kind not in (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
+            return start
+        moment = datetime.fromisoformat(start)
+        text = (moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment).isoformat()
+        return f"{text}Z" if stored.kind is Kind.TIMESTAMP else text
 
     def _value(self, data: Schema, name: str, text: str) -> exp.Expr:
         return build.cast(build.literal(text), self._type(name, data[name].type))

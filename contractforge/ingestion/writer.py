@@ -147,17 +147,19 @@ class Writer:
         fingerprints: Relation | None = None,
         state: StateRow | None = None,
     ) -> RunRow:
-        """`state` is the bundle's watermark after this run, if it moves; the `fingerprints` are then those at it."""
+        """`state` is the bundle's after this run, if it moves. `fingerprints` that go with it are of a new mark."""
         record, schema = self.record, planned.schema
         if record.run.dry_run:
             return record.close_dry_run(creates=pinned.table is None)
         table = pinned.table or self._create(schema)
         record.at_table(table)
         record.store_schema(schema.table)
-        if not (planned.change.write or rejected or fingerprints or schema.changes):
+        if not (planned.change.write or rejected or fingerprints or state or schema.changes):
             return record.close_without_commit("SUCCESS")
         record.store_contract()
-        intent = self._intent(pinned, table, state, has_rejected_rows=rejected is not None)
+        intent_id = new_id()
+        state = replace(state, watermark_rows_id=intent_id) if state and fingerprints else state
+        intent = self._intent(intent_id, pinned, table, state, has_rejected_rows=rejected is not None)
         write = planned.change.write or Append(self.engine.define(planned.batch.no_rows()))
         run = self.journal.commit(
             pinned,
@@ -171,10 +173,11 @@ class Writer:
             record.warnings += layout.optimize_after_write(self.bundle, self.engine, self.evidence.store)
         return run
 
-    def _intent(self, pinned: Pinned, table: Table, moved: StateRow | None, *, has_rejected_rows: bool) -> Intent:
+    def _intent(
+        self, intent_id: str, pinned: Pinned, table: Table, moved: StateRow | None, *, has_rejected_rows: bool
+    ) -> Intent:
         record, sequence = self.record, pinned.sequence + 1
-        intent_id = new_id()
-        state = record.next_state("SUCCESS", moved and replace(moved, watermark_rows_id=intent_id))
+        state = record.next_state("SUCCESS", moved)
         # A run that died after adding columns and before its commit left them for this one to account for.
         inherited = {
             row.column_name: row

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.engines.base import Engine, Relation
@@ -13,11 +12,12 @@ from contractforge.errors import DataError, suggestion
 from contractforge.sources.text_files import open_text
 from contractforge.sql import build
 from contractforge.sql.types import STRING, Schema
+from contractforge.storage.locations import Location
 
-_SEPARATORS = (",", ";", "\t", "|")
+SEPARATORS = (",", ";", "\t", "|")
 
 
-def _records(file: Path, options: FileOptions) -> Iterator[tuple[int, list[str]]]:
+def _records(file: Location, options: FileOptions) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line that it starts on."""
     escape = None if options.escape in (None, options.quote) else options.escape
     csv.field_size_limit(2**31 - 1)
@@ -34,10 +34,10 @@ def _records(file: Path, options: FileOptions) -> Iterator[tuple[int, list[str]]
             raise DataError(f"{file.name}:{line}: a quote is not closed, or text follows a closing quote") from None
 
 
-def _check_separator(file: Path, line: int, options: FileOptions) -> None:
+def _check_separator(file: Location, line: int, options: FileOptions) -> None:
     with open_text(file, options) as text:
         first = next((each for each in text if each.strip()), "")
-    other = max(_SEPARATORS, key=first.count)
+    other = max(SEPARATORS, key=first.count)
     if (
         options.sep not in first
         and other in first
@@ -46,11 +46,19 @@ def _check_separator(file: Path, line: int, options: FileOptions) -> None:
         raise DataError(f"{file.name}:{line}: fields are separated by {other!r}, not {options.sep!r}; set options.sep")
 
 
-def column_names(file: Path, options: FileOptions) -> list[str]:
+def column_names(file: Location, options: FileOptions) -> list[str]:
     """From the header, or `_c0`, `_c1`... without one. An empty file has none."""
     line, first = next(_records(file, options), (0, []))
     if len(first) == 1 and "sep" not in options.model_fields_set:
         _check_separator(file, line, options)
+    named = sum(bool(name.strip()) for name in first)
+    if (
+        options.header
+        and len(first) > 1
+        and named <= ("skipRows" not in options.model_fields_set)
+        and (not named or first[0].strip() or len(first) > 2)
+    ):
+        raise DataError(f"{file.name}:{line}: this is a title or an empty row, not a header; set options.skipRows")
     names = [name.strip() or f"_c{i}" if options.header else f"_c{i}" for i, name in enumerate(first)]
     folded = [name.lower() for name in names]
     if repeated := next((i for i, name in enumerate(folded) if name in folded[:i]), None):
@@ -59,7 +67,7 @@ def column_names(file: Path, options: FileOptions) -> list[str]:
     return names
 
 
-def find_fault(files: Sequence[Path], options: FileOptions) -> None:
+def find_fault(files: Sequence[Location], options: FileOptions) -> None:
     """Raise for the first malformed line. Engines report one without its place, or with its values."""
     for file in files:
         width = None
@@ -73,10 +81,10 @@ def find_fault(files: Sequence[Path], options: FileOptions) -> None:
 
 
 def read_text_columns(
-    engine: Engine, files: Sequence[Path], options: FileOptions, declared: Schema | None
+    engine: Engine, files: Sequence[Location], options: FileOptions, declared: Schema | None
 ) -> Relation | None:
     """None if the files hold nothing, not even a header."""
-    by_layout: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    by_layout: dict[tuple[str, ...], list[Location]] = defaultdict(list)
     for file in files:
         if names := column_names(file, options):
             by_layout[tuple(_named_as_declared(file, names, options, declared))].append(file)
@@ -89,17 +97,17 @@ def read_text_columns(
             find_fault(group, options)
         if not options.header and len(by_layout) > 1:
             raise DataError(f"{group[0].name} has {len(layout)} columns, others differ, and none has a header")
-        text = engine.read_csv(group, [f"c{index}" for index in range(len(layout))], options)
+        text = engine.readers.csv(group, [f"c{index}" for index in range(len(layout))], options)
         values = {name.lower(): build.column(f"c{index}") for index, name in enumerate(layout)}
         absent = build.cast(build.literal(None), STRING)
         outputs = {name: build.call("nullif", values.get(name.lower(), absent), options.nullValue) for name in wanted}
-        # In a file of one column, a blank line would otherwise be a row on one engine and none on the other.
-        is_row = build.negate(build.is_null(build.column("c0"))) if len(layout) == 1 else None
+        # A spreadsheet saves an empty row as separators alone, which is a blank line like any other.
+        is_row = build.any_of(build.negate(build.is_null(value)) for value in values.values())
         parts.append(build.select(outputs, text.name, where=is_row))
     return engine.define(build.union_all(*parts)) if parts else None
 
 
-def _named_as_declared(file: Path, names: list[str], options: FileOptions, declared: Schema | None) -> list[str]:
+def _named_as_declared(file: Location, names: list[str], options: FileOptions, declared: Schema | None) -> list[str]:
     if declared is None:
         return names
     if not options.header:

@@ -3,43 +3,70 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from contractforge.contracts.file_options import FileOptions, file_options
+from contractforge.contracts.fields import as_text
+from contractforge.contracts.file_options import XML_OPTIONS, FileOptions, file_options
 from contractforge.contracts.sources import Source
 from contractforge.engines.base import Engine, Relation
 from contractforge.errors import DataError
 from contractforge.sources import csv_files, json_files
-from contractforge.sources.listing import list_files, local_path
+from contractforge.sources.listing import list_files, location_of
+from contractforge.sources.request import SourceRows, Wanted
 from contractforge.sources.text_values import converted, guided, infer_schema
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed, fits
 from contractforge.sql.types import Schema, parse_schema
-
-READABLE_FORMATS = ("csv", "parquet", "delta", "json", "jsonl", "ndjson")
-
-
-@dataclass(frozen=True)
-class SourceRows:
-    rows: Relation | None
-    """None where the source is so empty that it has no columns."""
-    find_fault: Callable[[], None] = field(default=lambda: None)
-    """Called once reading has failed, to raise an error that says where."""
-    warnings: Sequence[str] = ()
+from contractforge.storage.locations import Location
 
 
-def read_files(source: Source, root: Path, engine: Engine, stored: Schema | None = None) -> SourceRows:
+def read_path(source: Source, root: Path, engine: Engine, wanted: Wanted) -> SourceRows:
     if source.file_format == "delta":
-        return SourceRows(engine.read_delta(local_path(source.path or "", root)))
+        return SourceRows(narrowed(engine, engine.readers.delta(location_of(source, root)), wanted))
     warnings: list[str] = []
-    files, options = list_files(source, root, warnings), file_options(source)
+    files = list_files(source, root, warnings)
+    found = read_files(source, wanted.unloaded(files) if wanted.unloaded else files, engine, wanted)
+    return replace(found, warnings=[*warnings, *found.warnings])
+
+
+def narrowed(engine: Engine, rows: Relation, wanted: Wanted) -> Relation:
+    return engine.narrow(rows, *least) if (least := wanted.least(rows.schema)) else rows
+
+
+def read_files(source: Source, files: Sequence[Location], engine: Engine, wanted: Wanted) -> SourceRows:
+    """A text file is read whole, so its rows from before the watermark are counted, and a typed file's are not."""
+    if not files:
+        return SourceRows(None)
+    files, options = engine.readers.reachable(files), file_options(source)
     declared = parse_schema(source.read.ddl) if source.read.ddl else None
-    if source.file_format == "parquet":
-        return SourceRows(_as_declared(engine, engine.read_parquet(files), declared), warnings=warnings)
-    is_csv = source.file_format == "csv"
+    if source.file_format in ("parquet", "orc", "avro"):
+        rows = _as_declared(engine, engine.readers.typed(source.file_format, files), declared)
+        return SourceRows(narrowed(engine, rows, wanted))
+    if source.file_format == "text":
+        return SourceRows(_as_declared(engine, engine.readers.lines(files, options), declared))
+    if source.file_format == "xml":
+        given = {
+            name: str(as_text(value)) for name in XML_OPTIONS if (value := source.option(name.lower())) is not None
+        }
+        rows = engine.readers.xml(files, given, declared)
+        if not rows.schema.columns:
+            raise DataError(f"no <{given['rowTag']}> element was found; check options.rowTag")
+        return as_types(engine, rows, declared, options) if declared else SourceRows(rows)
+    return _csv_or_json(source.file_format == "csv", files, engine, options, declared, wanted.stored)
+
+
+def _csv_or_json(
+    is_csv: bool,
+    files: Sequence[Location],
+    engine: Engine,
+    options: FileOptions,
+    declared: Schema | None,
+    stored: Schema | None,
+) -> SourceRows:
     find_fault = partial((csv_files if is_csv else json_files).find_fault, files, options)
+    warnings: list[str] = []
     try:
         if is_csv:
             text = csv_files.read_text_columns(engine, files, options, declared)
@@ -47,14 +74,14 @@ def read_files(source: Source, root: Path, engine: Engine, stored: Schema | None
                 guided(infer_schema(engine, text, options), stored) if text and options.inferSchema else None
             )
         else:
-            found = engine.json_schema(files, options)
+            found = engine.readers.json_schema(files, options)
             schema = declared or guided(found, stored)
             spelled = json_files.spelled_as_found(schema, found, warnings)
-            text = engine.read_json(files, spelled, options) if schema.columns else None
+            text = engine.readers.json(files, spelled, options) if schema.columns else None
     except DataError:
         find_fault()
         raise
-    rows = _converted(engine, text, schema, options, find_fault) if text and schema else SourceRows(text, find_fault)
+    rows = as_types(engine, text, schema, options, find_fault) if text and schema else SourceRows(text, find_fault)
     return replace(rows, warnings=warnings)
 
 
@@ -72,8 +99,8 @@ def _as_declared(engine: Engine, rows: Relation, declared: Schema | None) -> Rel
     return engine.define(build.select(outputs, rows.name))
 
 
-def _converted(
-    engine: Engine, text: Relation, schema: Schema, options: FileOptions, find_fault: Callable[[], None]
+def as_types(
+    engine: Engine, text: Relation, schema: Schema, options: FileOptions, find_fault: Callable[[], None] = lambda: None
 ) -> SourceRows:
     outputs = {column.name: converted(build.column(column.name), column.type, options) for column in schema}
     rows = engine.define(build.select(outputs, text.name))

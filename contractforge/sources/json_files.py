@@ -6,15 +6,15 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.errors import DataError, suggestion
 from contractforge.sources.text_files import open_text
 from contractforge.sql.types import STRING, Column, Kind, Schema, SqlType, array, struct
+from contractforge.storage.locations import Location
 
 
-def is_one_document(file: Path, options: FileOptions) -> bool:
+def is_one_document(file: Location, options: FileOptions) -> bool:
     """Whether a record spans lines. The file is asked, since a wrong `multiLine` makes Spark lose rows silently."""
     with open_text(file, options) as text:
         first = next((line.strip() for line in text if line.strip()), "{}")
@@ -27,7 +27,7 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     return found
 
 
-def find_fault(files: Sequence[Path], options: FileOptions) -> None:
+def find_fault(files: Sequence[Location], options: FileOptions) -> None:
     """Raise for the first malformed record. Engines report one without its place, or with its values."""
     for file in files:
         whole = is_one_document(file, options)
@@ -43,10 +43,10 @@ def find_fault(files: Sequence[Path], options: FileOptions) -> None:
                     raise DataError(f"{file.name}:{number + 1}: expected JSON objects, one to a line or in one array")
 
 
-def _text_leaves(sql_type: SqlType, path: str) -> SqlType:
+def text_leaves(sql_type: SqlType, path: str) -> SqlType:
     if sql_type.kind is Kind.STRUCT:
         _check_names(sql_type.names, f"{path}.")
-    items = tuple(_text_leaves(item, path) for item in sql_type.items)
+    items = tuple(text_leaves(item, path) for item in sql_type.items)
     return replace(sql_type, items=items) if sql_type.is_nested else STRING
 
 
@@ -60,7 +60,7 @@ def _check_names(names: Sequence[str], prefix: str = "") -> None:
 def with_text_leaves(schema: Schema) -> Schema:
     """Values are read as text and cast afterwards, because a JSON reader would round 1.5 into an integer column."""
     _check_names(schema.names)
-    return Schema.of(Column(column.name, _text_leaves(column.type, column.name)) for column in schema)
+    return Schema.of(Column(column.name, text_leaves(column.type, column.name)) for column in schema)
 
 
 def spelled_as_found(wanted: Schema, found: Schema, warnings: list[str], prefix: str = "") -> Schema:

@@ -16,20 +16,22 @@ from contractforge.contracts.placeholders import fill, parse_filled
 from contractforge.contracts.sources import Family, Source
 from contractforge.engines.base import Engine, Relation
 from contractforge.errors import ContractError, SourceUnavailableError, UsageError
-from contractforge.sources.files import SourceRows, read_files
+from contractforge.sources.databases.native_sql import native_query
+from contractforge.sources.databases.reading import read_database
+from contractforge.sources.files import narrowed, read_path
+from contractforge.sources.request import SourceRows, Wanted
 from contractforge.sql.dialect import parse_query
 from contractforge.sql.tables import bind_tables
-from contractforge.sql.types import Schema
 from contractforge.storage.base import Store
 
 
 def filled_source(bundle: Bundle, context: RunContext) -> Source:
     """The source with its secrets and parameters in place. A query's are bound when it is parsed."""
     written = bundle.ingestion.source.model_dump(exclude_defaults=True)
-    query = {"query": written.pop("query")} if "query" in written else {}
+    filled = fill({key: value for key, value in written.items() if key != "query"}, context.placeholder)
     try:
-        source = Source.model_validate(fill(written, context.placeholder) | query)
-        findings = list(option_errors(source)) if source.file_format not in (None, "delta") else []
+        source = Source.model_validate(written | filled)
+        findings = list(option_errors(source)) if source.file_format else []
     except ValidationError as error:
         findings = findings_of(error)
     if findings:
@@ -39,16 +41,22 @@ def filled_source(bundle: Bundle, context: RunContext) -> Source:
     return source
 
 
-def read_source(
-    bundle: Bundle, engine: Engine, store: Store, context: RunContext, stored: Schema | None = None
-) -> SourceRows:
-    """`stored` has the types that the table already gives to the source's columns, which guide inference."""
+def read_source(bundle: Bundle, engine: Engine, store: Store, context: RunContext, wanted: Wanted) -> SourceRows:
     source = filled_source(bundle, context)
     if source.family is Family.FRAME:
-        return SourceRows(engine.read_frame(context.frame))
-    if source.file_format:
-        return read_files(source, bundle.root, engine, stored)
+        return SourceRows(engine.readers.frame(context.frame))
+    if source.family is Family.DATABASE:
+        return read_database(source, native_query(bundle.ingestion.source, context.placeholder), engine, wanted)
+    if source.family in (Family.HTTP_FILE, Family.REST):
+        from contractforge.sources.http.reading import read_http
 
+        return read_http(source, engine, context.secrets, wanted)
+    if source.file_format:
+        return read_path(source, bundle.root, engine, wanted)
+    return SourceRows(narrowed(engine, _from_warehouse(bundle, source, engine, store, context), wanted))
+
+
+def _from_warehouse(bundle: Bundle, source: Source, engine: Engine, store: Store, context: RunContext) -> Relation:
     @cache
     def scan(name: TableName) -> Relation:
         if (table := store.open(name)) is None:
@@ -62,9 +70,9 @@ def read_source(
             raise UsageError(f"source: {error}") from None
 
     if source.query is None:
-        return SourceRows(named(source.table or ""))
+        return named(source.table or "")
     query = bind_tables(
         parse_filled(source.query, parse_query, context.placeholder), lambda parts: named(".".join(parts)).name
     )
     assert isinstance(query, exp.Query)
-    return SourceRows(engine.define(query))
+    return engine.define(query)

@@ -4,49 +4,66 @@ from __future__ import annotations
 
 import codecs
 import gzip
+import io
+import lzma
+import shutil
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-import fsspec
+from fsspec.compression import compr
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.errors import DataError
+from contractforge.storage.locations import Location, open_bytes
+
+_ARCHIVES = {".gz": "gzip", ".zip": "zip", ".bz2": "bz2", ".xz": "xz"}
 
 
-def is_plain_utf8(file: Path, options: FileOptions) -> bool:
-    if options.encoding != "utf-8" or options.skipRows or file.suffix.lower() in (".zip", ".bz2", ".xz", ".gz"):
+def is_plain_utf8(file: Location, options: FileOptions) -> bool:
+    if options.encoding != "utf-8" or options.skipRows or file.suffix.lower() in _ARCHIVES:
         return False
-    with file.open("rb") as start:
+    with open_bytes(file) as start:
         return start.read(3) != codecs.BOM_UTF8
 
 
 @contextmanager
-def open_text(file: Path, options: FileOptions, newline: str | None = "") -> Iterator[TextIO]:
+def open_text(file: Location, options: FileOptions, newline: str | None = "") -> Iterator[TextIO]:
     """The file's text, unpacked and decoded, from the line after `skipRows`."""
     encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
     try:
-        if file.suffix.lower() == ".zip":
-            with zipfile.ZipFile(file) as archive:
-                if len(members := [name for name in archive.namelist() if not name.startswith("__MACOSX")]) != 1:
+        with open_bytes(file) as content:
+            if (archive := _ARCHIVES.get(file.suffix.lower())) == "zip":
+                zipped = zipfile.ZipFile(content)
+                members = [m for m in zipped.infolist() if not m.is_dir() and not m.filename.startswith("__MACOSX")]
+                if len(members) != 1:
                     raise DataError(f"{file.name} holds {len(members)} files; a zipped source must hold one")
-        with fsspec.filesystem("file").open(
-            str(file), "rt", compression="infer", encoding=encoding, newline=newline
-        ) as text:
-            for _ in range(options.skipRows):
-                text.readline()
-            yield text
+                unpacked = zipped.open(members[0])
+            else:
+                unpacked = compr[archive](content, mode="rb")
+            with io.TextIOWrapper(unpacked, encoding, newline=newline) as text:
+                for _ in range(options.skipRows):
+                    text.readline()
+                yield text
     except UnicodeError:
         raise DataError(
             f"{file.name} is not {options.encoding} text; set options.encoding, as in windows-1252"
         ) from None
-    except (gzip.BadGzipFile, zipfile.BadZipFile, EOFError):
+    except (gzip.BadGzipFile, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError):
         raise DataError(f"{file.name} is not a complete {file.suffix} archive") from None
 
 
-def mixes_line_ends(file: Path, options: FileOptions) -> bool:
+def recode(file: Location, options: FileOptions, to: Path, newline: str | None = "") -> Path:
+    """Copy the file's text as plain UTF-8."""
+    with open_text(file, options, newline) as text, to.open("w", encoding="utf-8", newline="") as copy:
+        shutil.copyfileobj(text, copy)
+    return to
+
+
+def mixes_line_ends(file: Location, options: FileOptions) -> bool:
     with open_text(file, options) as text:
         while text.read(1 << 20):
             if isinstance(text.newlines, tuple):

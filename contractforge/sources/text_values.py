@@ -117,6 +117,10 @@ def _guided(inferred: SqlType, stored: SqlType, *, nested: bool = False) -> SqlT
     )
 
 
+def would_round(text: exp.Expr, to: SqlType) -> exp.Expr:
+    return _matches(text, rf"[^.]*\.[0-9]{{{to.scale}}}0*[1-9][^eE]*")
+
+
 def converted(text: exp.Expr, to: SqlType, options: FileOptions) -> exp.Expr:
     time_format = {Kind.DATE: options.dateFormat, Kind.TIMESTAMP: options.timestampFormat}
     time_format[Kind.TIMESTAMP_NTZ] = options.timestampFormat
@@ -127,7 +131,7 @@ def converted(text: exp.Expr, to: SqlType, options: FileOptions) -> exp.Expr:
         text = build.call("translate", text, f"{options.decimalSeparator}.", f".{options.decimalSeparator}")
     # A cast would round a number, or drop a date's time. Text that no cast takes stands in for such a value.
     if to.kind is Kind.DECIMAL:
-        text = build.case((_matches(text, rf"[^.]*\.[0-9]{{{to.scale}}}0*[1-9][^eE]*"), "?"), otherwise=text)
+        text = build.case((would_round(text, to), "?"), otherwise=text)
     elif to.kind is Kind.DATE and not options.dateFormat:
         text = build.case(
             (_matches(text, r" *[-0-9]+([T ]00:00(:00(\.0*)?)?Z?)? *"), text), (build.negate(build.is_null(text)), "?")

@@ -67,6 +67,14 @@ def call(function: str, *arguments: exp.Expr | Scalar) -> exp.Expr:
     return exp.Anonymous(this=function, expressions=[node(argument) for argument in arguments])
 
 
+def field(value: exp.Expr, name: str) -> exp.Expr:
+    return exp.Dot(this=value.copy(), expression=identifier(name))
+
+
+def function_of(parameters: Sequence[str], body: exp.Expr) -> exp.Expr:
+    return exp.Lambda(this=body.copy(), expressions=[identifier(name) for name in parameters])
+
+
 def operator(kind: type[exp.Binary], left: exp.Expr | Scalar, right: exp.Expr | Scalar) -> exp.Expr:
     return exp.Paren(this=kind(this=node(left), expression=node(right)))
 

@@ -40,7 +40,7 @@ def conformed(value: exp.Expr, source: SqlType, target: SqlType, depth: int = 0)
         given, fields = Schema(source.fields), []
         for field in target.fields:
             found = given.find(field.name)
-            inner = exp.Dot(this=value.copy(), expression=build.identifier(found.name)) if found else exp.Null()
+            inner = build.field(value, found.name) if found else exp.Null()
             fields += [
                 build.literal(field.name),
                 conformed(inner, found.type if found else types.VOID, field.type, depth),
@@ -51,5 +51,5 @@ def conformed(value: exp.Expr, source: SqlType, target: SqlType, depth: int = 0)
     if source.kind is target.kind is Kind.ARRAY and target.contains(Kind.STRUCT):
         item = f"item{depth}"
         body = conformed(build.column(item), source.items[0], target.items[0], depth + 1)
-        return build.call("transform", value, exp.Lambda(this=body, expressions=[build.identifier(item)]))
+        return build.call("transform", value, build.function_of([item], body))
     return build.cast(value, target)

@@ -41,6 +41,7 @@ def replay(bundle: Bundle, workspace: Workspace, context: RunContext) -> IngestR
 def _step(
     name: str, bundle: Bundle, workspace: Workspace, context: RunContext, work: Callable[[Writer], Attempt]
 ) -> IngestResult:
+    workspace.expect([bundle.ingestion.source])
     evidence = workspace.evidence(bundle.evidence_home)
     record = RunRecord(bundle, context, workspace.engine_name, evidence)
     result = IngestResult(**asdict(record.run), step=name)

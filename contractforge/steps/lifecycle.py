@@ -41,6 +41,7 @@ class BundleRun:
 
 def run_bundles(loader: Loader, graph: Graph, workspace: Workspace, context: RunContext) -> Iterator[BundleRun]:
     held_up: set[str] = set()
+    workspace.expect(entry.bundle.ingestion.source for entry in graph.entries.values() if entry.bundle)
     for stem, entry in graph.entries.items():
         run = BundleRun(entry, waits_for=sorted(graph.upstream[stem] & held_up))
         if not run.waits_for:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from sqlglot import exp
@@ -11,22 +12,27 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.file_options import file_options
+from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.placeholders import parse_filled
-from contractforge.contracts.sources import Family, Source
+from contractforge.contracts.sources import SPARK_FORMATS, Family, Source
 from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.errors import ContractError, ContractForgeError, Problem, SqlError, UnsupportedSqlError
 from contractforge.ingestion import staging
-from contractforge.ingestion.columns import name_columns
+from contractforge.ingestion.columns import follow_transforms, rename_columns, storable
 from contractforge.ingestion.schema_policy import TECHNICAL_TYPES
-from contractforge.ingestion.transforms import transform
+from contractforge.ingestion.shape import apply_shape
+from contractforge.ingestion.transforms import renamed, transform
 from contractforge.sources import csv_files
-from contractforge.sources.files import read_files
+from contractforge.sources.databases.native_sql import native_query
+from contractforge.sources.files import read_path
 from contractforge.sources.listing import list_files
 from contractforge.sources.reading import filled_source
+from contractforge.sources.request import Wanted
 from contractforge.sql.dialect import parse_query
 from contractforge.sql.tables import bind_tables
 from contractforge.sql.types import STRING, Column, Schema, parse_schema, parse_type
+from contractforge.storage.locations import is_url, size_of
 from contractforge.workspace import Workspace
 
 _WORTH_READING_BYTES = 16 * 1024 * 1024
@@ -59,6 +65,14 @@ def _declared(bundle: Bundle) -> Shape:
     return Shape.of(Schema.of(Column(name, parse_type(column.type)) for name, column in columns.items()))
 
 
+def _shaped_names(ingestion: Ingestion, names: list[str]) -> list[str] | None:
+    """As far as they can be told without types."""
+    if ingestion.reshaping is None:
+        return names
+    shape = ingestion.reshaping[1]
+    return list(map(storable, shape.listed.values())) if shape.columns and not shape.flattens else None
+
+
 class Predictor:
     def __init__(self, workspace: Workspace, context: RunContext, writers: Writers) -> None:
         self._workspace = workspace
@@ -83,42 +97,74 @@ class Predictor:
             found.errors += error.problems
         except ContractForgeError as error:
             found.source = Shape(unknown_because=self._context.secrets.redact(str(error)))
-        found.produced = _declared(bundle) if bundle.ingestion.columns else found.source
+        unshaped = Shape(unknown_because=found.source.unknown_because or "the shape's columns depend on the rows")
+        found.produced = (
+            _declared(bundle) if bundle.ingestion.columns else unshaped if bundle.ingestion.reshaping else found.source
+        )
         names = found.source.names or bundle.ingestion.select_columns
         if not names:
             return found
-        naming = name_columns(bundle.ingestion, names)
-        found.produced, found.warnings = Shape(naming.produced), naming.warnings
+        ingestion = bundle.ingestion
+        naming = rename_columns(ingestion, names)
+        found.warnings = naming.warnings
         found.errors += bundle.problems(naming.errors)
-        if found.source.typed and not naming.errors:
-            planner = SchemaPlanner()
-            try:
-                pipeline = transform(bundle, planner, planner.declare(found.source.typed), naming, lambda *_: "")
+        shaped, pipeline = _shaped_names(ingestion, list(naming.renamed)), None
+        # A shape's paths are checked against declared types alone: a sample of records may lack an optional field.
+        is_sampled = ingestion.reshaping and ingestion.source.file_format and not ingestion.source.read.ddl
+        with self._judged(found):
+            if (
+                found.source.typed
+                and not naming.errors
+                and not (is_sampled and self._workspace.store.open(bundle.target))
+            ):
+                planner = SchemaPlanner()
+                started = renamed(bundle, planner, planner.declare(found.source.typed), naming)
+                apply_shape(started)
+                shaped, pipeline = started.data.names, started
+            if shaped is None:
+                return found
+            produced, errors = follow_transforms(ingestion, shaped)
+            found.produced = Shape(produced)
+            found.errors += bundle.problems(errors)
+            if pipeline and not errors:
+                transform(pipeline, lambda *_: "")
                 found.produced = Shape.of(pipeline.data)
                 staging.plan_verdicts(pipeline)
-            except ContractError as error:
-                # Spark takes much that the embedded engine's rules refuse, and judges it itself before the write.
-                found.errors += error.problems if self._workspace.engine_name == "embedded" else ()
         return found
+
+    @contextmanager
+    def _judged(self, found: Prediction) -> Iterator[None]:
+        try:
+            yield
+        except ContractError as error:
+            # Spark takes much that the embedded engine's rules refuse, and judges it itself before the write.
+            found.errors += error.problems if self._workspace.engine_name == "embedded" else ()
 
     def _source(self, bundle: Bundle) -> Shape:
         source = bundle.ingestion.source
         if source.family is Family.FRAME:
             return Shape(unknown_because="the rows are passed in when the load starts")
-        if source.query:
+        if source.family is Family.SQL and source.query:
             return self._query(bundle, source.query)
-        if source.read.ddl and source.file_format not in (None, "delta"):
+        is_raw = source.response is not None and source.response.mode == "raw"
+        if source.read.ddl and not is_raw and (source.is_postgres or source.file_format not in (None, "delta")):
             return Shape.of(parse_schema(source.read.ddl))
         if bundle.reads:
             return self._table(bundle, bundle.reads[0])
-        if source.file_format:
-            return self._files(bundle, filled_source(bundle, self._context))
+        if source.family is Family.DATABASE:
+            native_query(source, lambda *_: "")
+        # Validating reaches no other machine, and of incremental files only the load knows which count.
+        elif source.path and source.family is not Family.INCREMENTAL_FILES:
+            filled = filled_source(bundle, self._context)
+            if not is_url(filled.path or ""):
+                return self._files(bundle, filled)
         return Shape(unknown_because="the source's columns are known only when it is read")
 
     def _files(self, bundle: Bundle, source: Source) -> Shape:
         options, is_csv = file_options(source), source.file_format == "csv"
         files = list_files(source, bundle.root, []) if source.file_format != "delta" else []
-        is_cheap = source.file_format == "parquet" or sum(file.stat().st_size for file in files) <= _WORTH_READING_BYTES
+        is_cheap = source.file_format == "parquet" or sum(map(size_of, files)) <= _WORTH_READING_BYTES
+        is_cheap = is_cheap and source.file_format not in SPARK_FORMATS
         if is_cheap and not bundle.ingestion.columns and (options.inferSchema or not is_csv):
             return self._read(bundle, source)
         if not is_csv:
@@ -134,7 +180,7 @@ class Predictor:
 
         engine = EmbeddedEngine()
         try:
-            rows = read_files(source, bundle.root, engine).rows
+            rows = read_path(source, bundle.root, engine, Wanted()).rows
         finally:
             engine.release()
         return Shape.of(rows.schema) if rows else Shape(unknown_because="the source is empty")

@@ -15,6 +15,7 @@ from contractforge.contracts.fields import Finding
 from contractforge.contracts.loading import Entry
 from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.project_file import Environment
+from contractforge.contracts.sources import SPARK_FORMATS, Family, Source
 from contractforge.engines.embedded.translation import refusals
 from contractforge.errors import ContractError, EvidenceError, QualityError, UsageError
 from contractforge.ingestion.columns import column_errors, row_mentions, source_mentions, table_mentions
@@ -97,6 +98,7 @@ def _predict(bundle: Bundle, workspace: Workspace, context: RunContext, writers:
 
 def _check(result: ValidationResult, bundle: Bundle, workspace: Workspace, prediction: Prediction) -> None:
     result.warnings = [str(problem) for problem in (*bundle.warnings, *bundle.problems(prediction.warnings))]
+    result.warnings += workspace.cautions
     produced, errors = prediction.produced.names, list(prediction.errors)
     if produced is not None:
         result.column_count = len(produced)
@@ -105,16 +107,19 @@ def _check(result: ValidationResult, bundle: Bundle, workspace: Workspace, predi
             errors += bundle.problems(column_errors(bundle, produced, table.info.schema.names if table else ()))
     if errors:
         raise ContractError(errors)
-    if prediction.source.names is None:
+    if prediction.source.names is None or produced is None:
         mentions = source_mentions(bundle.ingestion)
         mentions += [*row_mentions(bundle.ingestion), *table_mentions(bundle)] if produced is None else []
         names = ", ".join(dict.fromkeys(name for _, name in mentions))
         subject = f"that these columns exist: {names}" if names else "the source's columns"
-        result.unchecked = [f"{subject} ({prediction.source.unknown_because})"]
+        result.unchecked = [f"{subject} ({prediction.source.unknown_because or prediction.produced.unknown_because})"]
 
 
 def _beyond_the_embedded_engine(bundle: Bundle) -> Iterator[Finding]:
-    ingestion = bundle.ingestion
+    ingestion, source = bundle.ingestion, bundle.ingestion.source
+    if source.file_format in SPARK_FORMATS or (source.family is Family.DATABASE and not _may_be_postgres(source)):
+        key = "format" if source.format else "connector" if source.connector else "type"
+        yield ["source", key], f"{source.file_format or source.kind} sources need the spark engine"
     texts: list[tuple[KeyPath, str | None]] = [
         (["filter_expression"], ingestion.filter_expression),
         (["scd2_apply_as_deletes"], ingestion.scd2_apply_as_deletes),
@@ -122,16 +127,23 @@ def _beyond_the_embedded_engine(bundle: Bundle) -> Iterator[Finding]:
     ]
     for index, rule in enumerate(ingestion.quality_rules.expressions):
         texts.append((["quality_rules", "expressions", index, "expression"], rule.expression))
+    if ingestion.reshaping:
+        at, shape = ingestion.reshaping
+        texts += [([*at, "columns", path], column.expression) for path, column in shape.columns.items()]
     if deduplicate := ingestion.transform.deduplicate:
         texts += [(["transform", "deduplicate", "order_by"], ordering.expression) for ordering in deduplicate.order_by]
     trees: list[tuple[KeyPath, exp.Expr]] = [
         (path, parse_filled(text, parse_expression)) for path, text in texts if text
     ]
-    if ingestion.source.query:
+    if source.family is Family.SQL and source.query:
         trees.append(
             (
                 ["source", "query"],
-                bind_tables(parse_filled(ingestion.source.query, parse_query), lambda parts: parts[-1]),
+                bind_tables(parse_filled(source.query, parse_query), lambda parts: parts[-1]),
             )
         )
-    return ((path, refusal) for path, tree in trees for refusal in refusals(tree))
+    yield from ((path, refusal) for path, tree in trees for refusal in refusals(tree))
+
+
+def _may_be_postgres(source: Source) -> bool:
+    return source.is_postgres or (source.kind == "jdbc" and source.address.startswith("{{"))

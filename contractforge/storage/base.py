@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from contractforge.contracts.names import TableName
 from contractforge.sql.types import Column, Schema
+from contractforge.storage.locations import Location
 
 LOADS_APP_ID = "contractforge"
 INCARNATION_PROPERTY = "contractforge.incarnation"
@@ -74,7 +75,7 @@ class Table(Protocol):
     def info(self) -> TableInfo: ...
 
     @property
-    def location(self) -> str | None:
+    def location(self) -> Location | None:
         """Its path, unless a catalog knows it by name."""
 
     def mark(self, at_most: int | None = None) -> Mark: ...

@@ -1,10 +1,9 @@
-"""A warehouse folder of plain Delta tables at `<catalog>/<schema>/<table>`, kept by delta-rs."""
+"""A warehouse folder or object-store prefix of plain Delta tables at `<catalog>/<schema>/<table>`, kept by delta-rs."""
 
 from __future__ import annotations
 
 import json
 import logging
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +21,7 @@ from contractforge.errors import ConflictError, DataError, SchemaError, StorageE
 from contractforge.redaction import without_values
 from contractforge.sql.types import Column, Schema, struct, type_from_json, type_to_json
 from contractforge.storage.base import LOADS_APP_ID, Mark, TableInfo, Transaction, newest_mark
+from contractforge.storage.locations import Location, Remote, remove_tree
 
 log = logging.getLogger(__name__)
 
@@ -60,11 +60,19 @@ def delta_schema(columns: Sequence[Column]) -> deltalake.Schema:
     return deltalake.Schema.from_json(json.dumps(type_to_json(struct(columns))))
 
 
+def _storage_options(path: Location) -> dict[str, str] | None:
+    return dict(path.options) if isinstance(path, Remote) else None
+
+
+def _delta_table(path: Location, version: int | None = None) -> DeltaTable:
+    return DeltaTable(path if isinstance(path, Path) else str(path), version, _storage_options(path))
+
+
 class FolderTable:
-    def __init__(self, name: TableName, path: Path, version: int | None = None) -> None:
+    def __init__(self, name: TableName, path: Location, version: int | None = None) -> None:
         self._name = name
-        self.location: str = str(path)
-        self.delta = DeltaTable(path, version=version)
+        self.location = path
+        self.delta = _delta_table(path, version)
 
     @property
     def info(self) -> TableInfo:
@@ -88,7 +96,7 @@ class FolderTable:
 
     def _history(self) -> Iterator[dict[str, Any]]:
         # delta-rs lists the log as it is now but numbers it from the version that it holds, so the two must agree.
-        latest, limit, seen = DeltaTable(self.location), 16, set()
+        latest, limit, seen = _delta_table(self.location), 16, set()
         while True:
             version, commits = latest.version(), list(latest.history(limit))
             latest.update_incremental()
@@ -106,7 +114,7 @@ class FolderTable:
 
     def as_of(self, version: int) -> FolderTable:
         with delta_errors(self._name):
-            return FolderTable(self._name, Path(self.location), version)
+            return FolderTable(self._name, self.location, version)
 
     def delete_rows(self, where: exp.Expr) -> int:
         with delta_errors(self._name):
@@ -163,11 +171,11 @@ class FolderTable:
 
 
 class FolderStore:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Location) -> None:
         self.root = root
 
-    def path(self, name: TableName) -> Path:
-        return self.root.joinpath(*name.parts)
+    def path(self, name: TableName) -> Location:
+        return self.root / "/".join(name.parts)
 
     def open(self, name: TableName) -> FolderTable | None:
         return open_at(self.path(name), name)
@@ -177,13 +185,15 @@ class FolderStore:
     ) -> FolderTable:
         try:
             with delta_errors(name):
-                self.path(name).mkdir(parents=True, exist_ok=True)
+                if isinstance(path := self.path(name), Path):
+                    path.mkdir(parents=True, exist_ok=True)
                 DeltaTable.create(
-                    self.path(name),
+                    path if isinstance(path, Path) else str(path),
                     delta_schema(schema.columns),
                     mode="error",
                     partition_by=list(partition_columns),
                     configuration=properties,
+                    storage_options=_storage_options(path),
                     raise_if_key_not_exists=False,
                     # A retry would land on top of the winner's commit and replace its table.
                     commit_properties=CommitProperties(max_commit_retries=0),
@@ -194,10 +204,10 @@ class FolderStore:
         return FolderTable(name, self.path(name))
 
     def drop(self, name: TableName) -> None:
-        shutil.rmtree(self.path(name), ignore_errors=True)
+        remove_tree(self.path(name))
 
 
-def open_at(path: Path, name: TableName) -> FolderTable | None:
+def open_at(path: Location, name: TableName) -> FolderTable | None:
     with delta_errors(name):
         try:
             return FolderTable(name, path)

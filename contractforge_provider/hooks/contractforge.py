@@ -54,7 +54,11 @@ class ContractForgeHook(BaseHook):
             raise UsageError(
                 f"the connection {self.conn_id} has an unknown extra, '{unknown}'.{suggestion(unknown, known)}"
             )
-        return Settings(**given)
+        settings = Settings(**given)
+        for name, value in settings.store_options.items():
+            if any(word in name.lower() for word in ("key", "secret", "token")):
+                mask_secret(value)
+        return settings
 
     def workspace(self, project_root: str | Path) -> Workspace:
         return Workspace(Path(project_root), self.get_conn())

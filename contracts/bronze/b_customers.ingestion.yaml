@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/ingestion.schema.json
 description: The customer export as it arrives, every column as text.
 source:
   type: connection

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/ingestion.schema.json
 description: The shop's orders, one JSON object to a line.
 source: {type: jsonl, path: data/orders.jsonl, system: shop}
 target: {table: b_orders}

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/ingestion.schema.json
 description: Paid revenue for each region and month.
 source:
   type: sql

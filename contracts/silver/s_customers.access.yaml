@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/access.schema.json
 access_policy: {mode: apply, on_drift: warn, revoke_unmanaged: false}
 grants:
   - {principal: crm-analysts, privileges: [SELECT]}

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/annotations.schema.json
 policy: fail
 table:
   description: One row per customer.

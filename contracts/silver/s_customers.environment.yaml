@@ -1,2 +1,3 @@
+# yaml-language-server: $schema=../../schemas/environment.schema.json
 name: local
 evidence: {catalog: main, schema: ops}

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/ingestion.schema.json
 description: One clean row for each customer.
 source: {type: table, ref: bronze.b_customers}
 target: {table: s_customers}

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/operations.schema.json
 ownership:
   business_owner: sales-operations
   steward: crm-stewards

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/ingestion.schema.json
 description: Real orders, with typed amounts and times.
 source: {type: table, ref: bronze.b_orders}
 target: {table: s_orders}

@@ -1,10 +1,14 @@
 import gzip
+import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
+from pyarrow import orc
 
 from contractforge.errors import SourceUnavailableError
+from tests.servers.http import Answer
 
 HEADER = {"header": True}
 
@@ -124,3 +128,39 @@ def test_a_source_that_changes_during_a_run_is_checked_and_written_as_one_set_of
     monkeypatch.setattr(quality, "tally", tally_then_change)
     lab.load(source, quality_rules={"not_null": "v"})
     assert lab.rows("id", "v") == [("1", "a"), ("2", "b")]
+
+
+def test_a_title_empty_rows_and_an_archive_are_read_as_a_spreadsheet_saves_them(lab):
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr("a.csv", "Report,\n ID , Unit Price\n1,a\n,\n2,b\n".encode("utf-16"))
+    source = {"type": "csv", "path": "a.zip", "options": HEADER | {"encoding": "utf-16"}}
+    lab.refuses(source, r"a\.zip:1: this is a title or an empty row, not a header; set options.skipRows")
+    lab.load(source | {"options": source["options"] | {"skipRows": 1}})
+    assert lab.rows("ID", "Unit_Price") == [("1", "a"), ("2", "b")]
+
+
+def test_text_and_orc_files_are_read(lab):
+    lab.load(lab.file("a.txt", '\ufeffone, "1\r\n\ntwo', "text"))
+    orc.write_table(pa.table({"value": ["three"], "at": [datetime(2024, 1, 1, 12)]}), "a.orc")  # noqa: DTZ001
+    lab.load({"type": "orc", "path": "a.orc"})
+    assert lab.rows("value") == [("",), ('one, "1',), ("three",), ("two",)]
+    assert lab.rows("at")[-1] == (datetime(2024, 1, 1, 12, tzinfo=UTC),)
+
+
+def test_avro_and_xml_need_spark(lab):
+    xml = lab.file("a.xml", "<all><row><id>01</id></row></all>", options={"rowTag": "row"})
+    if lab.spark is None:
+        lab.refuses(xml, "xml sources need the spark engine")
+        return
+    lab.spark.sql("SELECT '02' AS id").write.format("avro").save(str(lab.folder / "avro"))
+    for source in (xml, {"type": "avro", "path": "avro"}):
+        lab.load(source)
+    assert lab.rows("id") == [("01",), ("02",)]
+
+
+def test_an_http_file_is_read_as_any_other_file(lab, api):
+    api.answers(
+        Answer(gzip.compress("id;v\n1;é\n".encode("cp1252")), headers={"Content-Type": "text/csv; charset=cp1252"})
+    )
+    lab.load({"type": "http_csv", "url": f"{api.url}/_export", "options": HEADER | {"sep": ";"}})
+    assert lab.rows("id", "v") == [("1", "é")]

@@ -4,11 +4,13 @@ import json
 import multiprocessing
 import os
 import signal
+from contextlib import chdir
 from importlib import import_module
 
 from tests.projects import Lab
 
 MODES = ["append", "overwrite", "upsert", "hash_diff_upsert", "historical", "snapshot_reconcile_soft_delete"]
+INCREMENTAL_FILES = "incremental_files"
 _WAVES = {
     1: [(1, 1, "a"), (2, 2, "b"), (3, 3, None)],
     2: [(1, 4, "changed"), (4, 5, "new"), (5, 6, None), (6, 6, "at the mark")],
@@ -23,8 +25,12 @@ processes.set_forkserver_preload([__name__, "contractforge.api", "contractforge.
 def load(folder, mode, wave, run_key=None, **overrides):
     lab, name = Lab(folder), f"wave-{wave}-{os.getpid()}.json"
     rows = [{"id": key, "at": at, "v": value} | ({"added": 1} if wave == 2 else {}) for key, at, value in _WAVES[wave]]
-    source = lab.file(name, json.dumps(rows), read={"source_complete": True}) | {"path": str(folder / name)}
     contract = {"mode": mode, "merge_keys": "id", "quality_rules": {"not_null": "v"}, "on_quality_fail": "quarantine"}
+    if mode == INCREMENTAL_FILES:  # with no run key, so that only the record of files can keep a rerun from doubling
+        lab.file(f"in/{9 - wave}.json", json.dumps(rows))
+        with chdir(folder):
+            return lab.load({"type": mode, "path": "in", "format": "json"}, **contract | {"mode": "append"})
+    source = lab.file(name, json.dumps(rows), read={"source_complete": True}) | {"path": str(folder / name)}
     contract |= {} if mode in (MODES[1], MODES[5]) else {"watermark_columns": "at"}
     return lab.load(source, run_key=run_key or f"wave-{wave}", **contract | overrides)
 
@@ -61,7 +67,7 @@ def outcome(folder):
     first_commits = {}
     for run in sorted(lab.evidence("runs"), key=lambda run: run["run_ts_utc"]):
         if run["write_committed"]:
-            first_commits.setdefault(run["run_key"], [run[name] for name in _COUNTS])
+            first_commits.setdefault(run["run_key"] or len(first_commits), [run[name] for name in _COUNTS])
     return {
         "rows": lab.rows(*timeless),
         "watermark": max(lab.evidence("state"), key=lambda row: (row["sequence"], row["updated_at_utc"]))[

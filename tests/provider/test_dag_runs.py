@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.servers.http import Answer
+
 pytestmark = pytest.mark.slow
 
 FLIGHTS = """
@@ -119,3 +121,18 @@ def test_airflow_run_loads_the_example_in_a_private_airflow(project):
     customers = next(bundle for bundle in report["bundles"] if bundle["bundle"] == "s_customers")
     assert (customers["ingest"]["dag_id"], customers["ingest"]["rows_quarantined"]) == ("contractforge_crm", 3)
     assert customers["validate_access"]["pending"] == 4
+
+
+def test_failed_logins_leave_no_secret_in_logs_xcom_or_evidence(project, airflow, run_dag, database, api):
+    wrong = json.dumps({"conn_type": "generic", "password": "wrong hunter2"})
+    airflow.environment |= {f"AIRFLOW_CONN_CONTRACTFORGE_SECRET_{scope}": wrong for scope in ("DB", "API")}
+    api.answer = lambda request: Answer(f"bad key {request.query}".encode(), 401)
+    project.bundle("db", json.dumps(database.source(table="t")))
+    project.bundle("api", json.dumps(api.source({"params": {"key": "{{ secret:api/password }}"}})))
+    [run] = run_dag(RETRYING)
+    assert "password authentication failed" in run["xcom"]["db.ingest"]["error_message"]
+    assert "answered 401" in run["xcom"]["api.ingest"]["error_message"]
+    assert run["tries"]["db.ingest"] == run["tries"]["api.ingest"] == 1
+    assert api.requests[0].query == {"key": "wrong hunter2"}
+    logs = [file.read_text() for file in airflow.home.rglob("*.log")]
+    assert "hunter2" not in f"{run}{logs}{project.all_evidence_but_quarantine()}"

@@ -31,7 +31,10 @@ def test_a_declared_schema_neither_rounds_nor_cuts(embedded, value, declared):
 def test_trailing_zeros_and_midnight_lose_nothing(embedded):
     embedded.load(
         embedded.file(
-            "a.csv", "n,d\n1.2300,2024-01-01 00:00:00\n,\n", options=HEADER, read={"schema": "n decimal(5,2), d date"}
+            "a.csv",
+            "n,d\n1.2300,2024-01-01 00:00:00\n,2024-01-02\n",
+            options=HEADER,
+            read={"schema": "n decimal(5,2), d date"},
         )
     )
     assert embedded.rows("n") == [(Decimal("1.23"),), (None,)]

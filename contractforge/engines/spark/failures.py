@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
 
+from contractforge.engines.base import Database
 from contractforge.errors import (
     ConflictError,
     ContractForgeError,
@@ -19,6 +20,7 @@ from contractforge.errors import (
     UsageError,
 )
 from contractforge.redaction import without_values
+from contractforge.sources.databases.failures import database_error
 
 _CONDITION = re.compile(r"\[([A-Z][A-Z0-9_]{5,}(?:\.[A-Z0-9_]+)?)\]")
 _CONFLICT = re.compile(r"DELTA_(CONCURRENT|METADATA_CHANGED|PROTOCOL_CHANGED)")
@@ -33,6 +35,12 @@ def _translated(error: Exception) -> ContractForgeError:
     named = " ".join(conditions)
     if _CONFLICT.search(named):
         return ConflictError(f"another writer changed the table first ({conditions[0]})")
+    if lacking := re.search(
+        r"data source: (avro)|Class org.apache.hadoop.fs.(\w+)|FileSystem for scheme \"(\w+)", text
+    ):
+        return UsageError(
+            f"this Spark session lacks the jars for {lacking[lacking.lastindex or 0]}: start it with them"
+        )
     if _NO_DELTA.search(named):
         return UsageError("this Spark session has no Delta: start it with Delta's jars, extension and catalog")
     if _MISSING.search(named):
@@ -45,9 +53,19 @@ def _translated(error: Exception) -> ContractForgeError:
     return StorageError(f"Spark failed: {without_values(cause)}")
 
 
+def _from_database(database: Database, error: Exception) -> ContractForgeError:
+    text = str(error)
+    if re.search(r"ClassNotFoundException|No suitable driver", text):
+        return UsageError("Spark lacks this database's JDBC driver: add it to spark.jars.packages, or to spark_jars")
+    # Spark doesn't pass on the driver's SQLSTATE, and keeps its words in the Java stack. Connect spells that otherwise.
+    stack = getattr(error, "_stackTrace", None) or getattr(error, "_stacktrace", "")
+    said = re.findall(r"SQL\w*Exception: (.*)", f"{text}\n{stack}")
+    return database_error(database, None, said[0]) if said else _translated(error)
+
+
 @contextmanager
-def spark_errors() -> Iterator[None]:
+def spark_errors(database: Database | None = None) -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JError) as error:
-        raise _translated(error) from None
+        raise (_from_database(database, error) if database else _translated(error)) from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -14,8 +14,10 @@ import pyspark
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from contractforge.contracts.sources import Source
 from contractforge.errors import UsageError
 from contractforge.settings import Settings
+from contractforge.storage.locations import Location, Remote, cloud_of
 
 
 def delta_package() -> str:
@@ -26,6 +28,22 @@ def delta_package() -> str:
     return f"io.delta:delta-spark_{'.'.join(pyspark.__version__.split('.')[:2])}_2.13:{delta}"
 
 
+def packages_for(warehouse: Location | None, sources: Iterable[Source]) -> set[str]:
+    """Those besides Delta that Maven has for these sources. Other JDBC drivers and GCS's are the user's to add."""
+    needs = {warehouse.cloud} if isinstance(warehouse, Remote) else set()
+    for source in sources:
+        needs |= {source.file_format or "", cloud_of(source.path or "") or "", "postgres" * source.is_postgres}
+    bundled = next(Path(pyspark.__file__).with_name("jars").glob("hadoop-client-api-*.jar"), Path())
+    hadoop = bundled.stem.rpartition("-")[2]
+    packages = {
+        "postgres": "org.postgresql:postgresql:42.7.15",
+        "avro": f"org.apache.spark:spark-avro_2.13:{pyspark.__version__}",
+        "s3": f"org.apache.hadoop:hadoop-aws:{hadoop}",
+        "adls": f"org.apache.hadoop:hadoop-azure:{hadoop}",
+    }
+    return {packages[need] for need in needs & packages.keys()}
+
+
 def _jars(listed: str) -> str:
     paths = [Path(each.strip()) for each in listed.split(",")]
     jars = [jar for path in paths for jar in (sorted(path.glob("*.jar")) if path.is_dir() else [path])]
@@ -34,7 +52,7 @@ def _jars(listed: str) -> str:
     return ",".join(map(str, jars))
 
 
-def session_options(settings: Settings) -> dict[str, str]:
+def session_options(settings: Settings, packages: Iterable[str] = ()) -> dict[str, str]:
     master, own = settings.spark_master or "local[*]", settings.spark_options
     options = {
         "spark.master": master,
@@ -51,7 +69,9 @@ def session_options(settings: Settings) -> dict[str, str]:
         options |= dict.fromkeys(("spark.sql.shuffle.partitions", "spark.databricks.delta.snapshotPartitions"), cores)
         options["spark.ui.enabled"] = "false"
     key, needed = (
-        ("spark.jars", _jars(settings.spark_jars)) if settings.spark_jars else ("spark.jars.packages", delta_package())
+        ("spark.jars", _jars(settings.spark_jars))
+        if settings.spark_jars
+        else ("spark.jars.packages", ",".join([delta_package(), *sorted(packages)]))
     )
     return options | own | {key: ",".join(filter(None, [needed, own.get(key)]))}
 
@@ -69,7 +89,7 @@ def _output_to_stderr() -> Iterator[None]:
         os.close(kept)
 
 
-def start_session(settings: Settings) -> SparkSession:
+def start_session(settings: Settings, packages: Iterable[str] = ()) -> SparkSession:
     if settings.spark_remote:
         return SparkSession.builder.remote(settings.spark_remote).config(map=dict(settings.spark_options)).getOrCreate()
     if not settings.spark_master and (active := SparkSession.getActiveSession()):
@@ -77,7 +97,7 @@ def start_session(settings: Settings) -> SparkSession:
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=str(Path(home, "bin")) if home else None):
         raise UsageError("the spark engine needs Java 17 or later: install it, or set JAVA_HOME")
-    options = session_options(settings)
+    options = session_options(settings, packages)
     if settings.spark_repository:
         # `spark.jars.repositories` is tried only after Maven Central, which a closed network may never answer.
         os.environ["DEFAULT_ARTIFACT_REPOSITORY"] = settings.spark_repository

@@ -3,53 +3,88 @@
 from __future__ import annotations
 
 import shutil
+import tempfile
 import time
+import uuid
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from pyspark.sql import DataFrame
 
 from contractforge.contracts.names import INTERNAL_CATALOG, TableName
 from contractforge.engines.spark.catalog_store import ensure_schema
+from contractforge.engines.spark.hadoop import hadoop_path, literal_path
 from contractforge.engines.spark.session import WRITE_LOCK, Spark
+from contractforge.storage.locations import Location, remove_tree
 
 _ABANDONED_AFTER_SECONDS = 3 * 24 * 3600
 
 
-class Scratch:
-    """Parquet under `folder`, which the executors share, or without one, tables in the session's catalog."""
+def new_name() -> str:
+    return f"cf_{uuid.uuid4().hex}"
 
-    def __init__(self, spark: Spark, folder: Path | None) -> None:
+
+class Scratch:
+    """Parquet under `folder`, which the executors share, or without one, tables in the session's catalog.
+
+    Files made on this machine reach the executors through `staging`. Without that, the session has to be local.
+    """
+
+    def __init__(self, spark: Spark, folder: Location | None, staging: Location | None) -> None:
         self._spark = spark
         self._folder = folder
-        self._names: list[str] = []
+        self._staging = staging
+        self._tables: list[TableName] = []
+        self._folders: list[Location] = []
 
-    def _table(self, name: str) -> TableName:
-        return self._spark.catalog_name(TableName(INTERNAL_CATALOG, "scratch", name))
+    def _new_folder(self, under: Location) -> Location:
+        self._folders.append(under / new_name())
+        return self._folders[-1]
 
-    def keep(self, name: str, frame: DataFrame) -> DataFrame:
-        self._names.append(name)
+    def keep(self, frame: DataFrame) -> DataFrame:
         if self._folder:
-            frame.write.parquet(str(self._folder / name))
-            return self._spark.session.read.schema(frame.schema).parquet(literal_path(self._folder / name))
-        ensure_schema(self._spark, self._table(name))
+            frame.write.parquet(hadoop_path(path := self._new_folder(self._folder)))
+            return self._spark.session.read.schema(frame.schema).parquet(literal_path(path))
+        self._tables.append(table := self._spark.catalog_name(TableName(INTERNAL_CATALOG, "scratch", new_name())))
+        ensure_schema(self._spark, table)
         with WRITE_LOCK:
-            frame.write.format("delta").saveAsTable(self._table(name).quoted)
-        return self._spark.session.table(self._table(name).quoted)
+            frame.write.format("delta").saveAsTable(table.quoted)
+        return self._spark.session.table(table.quoted)
+
+    def temporary_file(self, name: str) -> Path:
+        folder = self._new_folder(self._staging if isinstance(self._staging, Path) else Path(tempfile.gettempdir()))
+        assert isinstance(folder, Path)
+        folder.mkdir(parents=True, mode=0o777 if self._staging else 0o700)
+        return folder / name
+
+    def shared(self, file: Location) -> Location:
+        """A temporary file where the executors can read it. Any other is taken to be so already."""
+        if not isinstance(file, Path) or file.parent not in self._folders or isinstance(self._staging, Path | None):
+            return file
+        copy = self._new_folder(self._staging) / file.name
+        assert not isinstance(copy, Path)
+        copy.upload(file)
+        return replace(copy, size=file.stat().st_size)
 
     def clear(self) -> None:
-        while self._names:
-            name = self._names.pop()
-            if self._folder:
-                shutil.rmtree(self._folder / name, ignore_errors=True)
-            else:
-                self._spark.sql(f"DROP TABLE IF EXISTS {self._table(name).quoted}")
-        for left in self._folder.glob("*") if self._folder else ():  # by runs that were killed
+        while self._folders:
+            remove_tree(self._folders.pop())
+        while self._tables:
+            self._spark.sql(f"DROP TABLE IF EXISTS {self._tables.pop().quoted}")
+        for folder in {self._folder, self._staging}:
+            if folder:
+                _remove_abandoned(folder)
+
+
+def _remove_abandoned(folder: Location) -> None:
+    """What runs that were killed have left."""
+    cutoff = time.time() - _ABANDONED_AFTER_SECONDS
+    if isinstance(folder, Path):
+        for left in folder.glob(f"cf_{'[0-9a-f]' * 32}"):
             with suppress(OSError):
-                if time.time() - left.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                if left.stat().st_mtime < cutoff:
                     shutil.rmtree(left)
-
-
-def literal_path(path: Path) -> str:
-    """Spark's readers take a path as a pattern."""
-    return "".join(f"\\{char}" if char in "\\*?[]{}" else char for char in str(path))
+    else:
+        ours = [each for each in folder.objects() if each.key.startswith((folder / "cf_").key)]
+        folder.delete([each for each in ours if each.modified and each.modified.timestamp() < cutoff])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -15,12 +15,15 @@ from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 from pyspark.sql.types import StructType
 
 from contractforge.contracts.names import INTERNAL_CATALOG, TableName
+from contractforge.contracts.sources import Source
 from contractforge.engines.spark.failures import spark_errors
-from contractforge.engines.spark.launch import start_session
+from contractforge.engines.spark.hadoop import hadoop_options
+from contractforge.engines.spark.launch import packages_for, start_session
 from contractforge.errors import SchemaError, SqlError, UsageError
 from contractforge.settings import Settings
 from contractforge.sql.types import Schema, struct, type_from_json, type_to_json
 from contractforge.storage.base import Transaction
+from contractforge.storage.locations import Location
 
 _REQUIRED = {"spark.sql.session.timeZone": "UTC", "spark.sql.ansi.enabled": "true"}
 _WHERE_ALLOWED = {
@@ -55,20 +58,24 @@ def delta_writer(frame: DataFrame, transaction: Transaction | None) -> DataFrame
 
 
 class Spark:
-    def __init__(self, settings: Settings, given: SparkSession | None) -> None:
+    def __init__(
+        self, settings: Settings, given: SparkSession | None, warehouse: Location | None, sources: Sequence[Source]
+    ) -> None:
         self._settings = settings
         self._session = given
+        self._warehouse = warehouse
+        self._sources = sources
         self._previous: dict[str, str | None] = {}
 
     @property
     def session(self) -> SparkSession:
         if self._session is None:
-            self._session = start_session(self._settings)
+            self._session = start_session(self._settings, packages_for(self._warehouse, self._sources))
         if not self._previous:
             with spark_errors():
                 for key, value in _REQUIRED.items():
                     self._set(self._session, key, value)
-            for key, value in _WHERE_ALLOWED.items():
+            for key, value in (_WHERE_ALLOWED | hadoop_options(self._warehouse)).items():
                 with suppress(PySparkException, Py4JError):
                     self._set(self._session, key, value)
         return self._session

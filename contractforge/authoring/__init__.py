@@ -1,0 +1,1 @@
+"""Help with writing contracts: starter bundles, and JSON Schemas for editors."""

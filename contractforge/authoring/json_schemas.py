@@ -1,0 +1,140 @@
+"""JSON Schemas of the files as people write them, which allow more spellings than the models' fields show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema
+
+from contractforge.contracts.access import Access
+from contractforge.contracts.annotations import Annotations
+from contractforge.contracts.consumers import Consumers
+from contractforge.contracts.file_options import FileOptions
+from contractforge.contracts.ingestion import MODE_ALIASES, Ingestion, Mode
+from contractforge.contracts.operations import Operations
+from contractforge.contracts.project_file import Environment, ProjectFile
+from contractforge.contracts.sources import FAMILIES, Source
+
+Json = dict[str, Any]
+
+MODELS: dict[str, type[BaseModel]] = {
+    "ingestion": Ingestion,
+    "annotations": Annotations,
+    "operations": Operations,
+    "access": Access,
+    "consumers": Consumers,
+    "environment": Environment,
+    "connection": Source,
+    "project": ProjectFile,
+}
+_SIBLINGS = ("annotations", "operations", "access", "consumers", "environment")
+_OTHER_NAMES = {
+    "Source": {"table_ref": "ref"},
+    "Consumer": {"allowAdditionalFields": "allow_additional_fields"},
+    "DatabricksExtension": {"partition_column": "partition_columns"},
+    "Access": {"policy": "mode"},
+    "FileOptions": {"delimiter": "sep"},
+}
+
+
+def _words(choices: Iterable[str]) -> Json:
+    """Offered as they are, and accepted in any letter case and with hyphens."""
+    words = list(choices)
+    loose = ("".join("[-_]" if c == "_" else f"[{c.lower()}{c.upper()}]" for c in word) for word in words)
+    return {"anyOf": [{"enum": words}, {"type": "string", "pattern": f"^({'|'.join(loose)})$"}]}
+
+
+def _reference(model: type[BaseModel]) -> Json:
+    return {"$ref": f"#/definitions/{model.__name__}"}
+
+
+class _Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> Json:
+        has_plain_default = isinstance(schema.get("default"), str | int | float)
+        return super().default_schema(schema) if has_plain_default else self.generate_inner(schema["schema"])
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> Json:
+        return self.generate_inner(schema["schema"])
+
+    def literal_schema(self, schema: core_schema.LiteralSchema) -> Json:
+        return _words(schema["expected"])
+
+    def enum_schema(self, schema: core_schema.EnumSchema) -> Json:
+        return _words(
+            [*(member.value for member in schema["members"]), *(MODE_ALIASES if schema["cls"] is Mode else ())]
+        )
+
+    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> Json:
+        """Each of these validators lets one more spelling in."""
+        inner, name = self.generate_inner(schema["schema"]), schema["function"]["function"].__name__
+        if name in ("_prepare", "_as_word", "_mode_named"):
+            return inner
+        if name == "as_text":
+            return {"type": ["string", "number", "boolean", "null"]}
+        if name == "refuse":
+            return {"not": {}, "description": "Not supported yet."}
+        if name == "_as_list":
+            return {"anyOf": [inner, {"allOf": [inner["items"], {"not": {"type": "object"}}]}]}
+        is_list = inner.get("type") == "array"
+        return {"anyOf": [inner, {"type": ["string", "object"] if is_list else ["string", "boolean", "array", "null"]}]}
+
+
+def _definitions() -> dict[str, Json]:
+    generator = _Generator(ref_template="#/definitions/{model}")
+    models: list[type[BaseModel]] = [*MODELS.values(), FileOptions]
+    for model in models:
+        model.model_rebuild()
+    _, generated = generator.generate_definitions([(m, "validation", m.__pydantic_core_schema__) for m in models])
+    found = {str(name): {key: part for key, part in each.items() if key != "title"} for name, each in generated.items()}
+    keys = {name: each.get("properties", {}) for name, each in found.items()}
+
+    for model_name, names in _OTHER_NAMES.items():
+        keys[model_name] |= {other: keys[model_name][name] for other, name in names.items()}
+    for name, option in keys["FileOptions"].items():
+        keys["FileOptions"][name] = {"anyOf": [option, {"type": "string"}]}  # Spark's users quote them
+    keys["Source"] |= {
+        "type": _words([*FAMILIES, "connector", "connection"]),
+        "connector": _words(FAMILIES),
+        "connection_path": {"type": "string"},
+        "options": _reference(FileOptions),
+    }
+    del found["Source"]["required"]
+    policy = {name: keys["Access"][name] for name in ("mode", "policy", "on_drift", "revoke_unmanaged")}
+    keys["Access"]["access_policy"] = {"type": "object", "properties": policy, "additionalProperties": False}
+    keys["Operations"]["ownership"] = _reference(Operations)
+    for name in _SIBLINGS:
+        keys["Ingestion"][name] = _reference(MODELS[name])
+        own = keys[MODELS[name].__name__]
+        own |= {
+            "target": {},
+            name: {"anyOf": [own[name], _reference(Consumers)]} if name in own else _reference(MODELS[name]),
+        }
+    keys["Source"]["source"] = _reference(Source)
+    for model in MODELS.values():
+        keys[model.__name__]["_metadata"] = {"type": "object"}
+    return found
+
+
+def _used(node: Any, definitions: dict[str, Json], found: dict[str, Json]) -> dict[str, Json]:
+    if isinstance(node, dict) and (name := str(node.get("$ref", "")).rpartition("/")[2]) and name not in found:
+        found[name] = definitions[name]
+        _used(found[name], definitions, found)
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        _used(child, definitions, found)
+    return found
+
+
+def json_schema(part: str) -> Json:
+    root = _reference(MODELS[part])
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": f"ContractForge {part} file",
+        "allOf": [root],
+        "definitions": _used(root, _definitions(), {}),
+    }

@@ -1,0 +1,57 @@
+"""Columns that may hold personal data, for a person to confirm."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from contractforge.engines.base import Engine, Relation
+from contractforge.sql import build
+from contractforge.sql.types import STRING, SqlType
+
+_BY_NAME = {
+    "email": "e ?mail",
+    "ip_address": "ip",
+    "phone": "(tele)?phone|mobile|tel|telefone?|fax",
+    "birth_date": "birth(day|date)?|dob|born|nascimento",
+    "ssn": "ssn|social security",
+    "tax_id": "tax (id|number)|cpf|nif|tin",
+    "national_id": "national id",
+    "document": "passport|licen[cs]e number",
+    "credit_card": "(credit|debit) card|card (number|no)",
+    "bank_account": "iban|bank account|account number",
+    "financial": "salary|income",
+    "health": "diagnosis",
+    "device_id": "device id|imei|mac address",
+    "address": "address|street|post(al)? ?code|zip( ?code)?|endereco",
+    "name": "^name$|^nome$|(first|last|full|given|family|middle|customer|contact|employee|user|sur) ?name",
+}
+_EMAIL = r"^\s*[^@\s]+@[^@\s]+\.\w+\s*$"
+
+
+def _names(name: str, sql_type: SqlType) -> Iterator[str]:
+    """The column's own, and those of the fields inside it, as words."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    yield " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", plain)).lower()
+    for inner, item in zip(sql_type.names or [""] * len(sql_type.items), sql_type.items, strict=True):
+        yield from _names(inner, item)
+
+
+def likely_pii(engine: Engine, rows: Relation) -> dict[str, str]:
+    """By column, the type of PII that its name suggests, or `email` if a value is an address."""
+    counts = {
+        column.name: build.count_where(build.operator(exp.RegexpLike, build.column(column.name), _EMAIL))
+        for column in rows.schema
+        if column.type == STRING
+    }
+    [addresses] = engine.fetch(build.select(counts, rows.name)) if counts else [{}]
+    found = {}
+    for column in rows.schema:
+        names = list(_names(column.name, column.type))
+        kinds = (kind for kind, words in _BY_NAME.items() if any(re.search(rf"\b({words})\b", n) for n in names))
+        if kind := "email" if addresses.get(column.name) else next(kinds, None):
+            found[column.name] = kind
+    return found

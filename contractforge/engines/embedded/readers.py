@@ -1,0 +1,200 @@
+"""The embedded engine's sources. What DuckDB can't read by itself is first written to a local file that it can."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from contractforge.contracts.file_options import FileOptions
+from contractforge.contracts.names import TableName
+from contractforge.engines.base import Database, Relation
+from contractforge.engines.embedded import postgres
+from contractforge.engines.embedded.failures import duckdb_errors
+from contractforge.engines.embedded.json_inference import schema_of_records
+from contractforge.engines.embedded.session import Session
+from contractforge.engines.embedded.translation import duckdb_type, quote_name, quote_text
+from contractforge.engines.frames import arrow_table
+from contractforge.errors import DataError, SourceUnavailableError, UsageError
+from contractforge.sources.json_files import with_text_leaves
+from contractforge.sources.text_files import is_plain_utf8, mixes_line_ends, open_text, recode
+from contractforge.sql.fitting import fits
+from contractforge.sql.types import STRING, Column, Kind, Schema
+from contractforge.storage.folder import open_at
+from contractforge.storage.locations import Location, open_bytes
+
+_MAX_RECORD_BYTES = 64 * 1024 * 1024
+_STRING_OR_LONG_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?[0-9.]{16,}(?:[eE][-+]?[0-9]+)?)'
+
+
+class EmbeddedReaders:
+    speaks_jdbc = False
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._recoded: dict[Location, Location] = {}
+
+    def temporary_file(self, name: str) -> Path:
+        return self._session.temporary_file(name)
+
+    def reachable(self, files: Sequence[Location]) -> list[Location]:
+        def local(file: Location) -> Location:
+            if isinstance(file, Path):
+                return file
+            file.download(copy := self.temporary_file(file.name))
+            return copy
+
+        with ThreadPoolExecutor(8) as pool:
+            return list(pool.map(local, files))
+
+    def delta(self, path: Location) -> Relation:
+        if (table := open_at(path, TableName("source", "delta", path.name))) is None:
+            raise SourceUnavailableError(f"there is no Delta table at {path}")
+        return self._session.scan(table)
+
+    def frame(self, frame: Any) -> Relation:
+        if type(frame).__module__.startswith("pyspark"):
+            raise UsageError("a Spark DataFrame as the source needs the spark engine")
+        return self._session.typed(self._session.registered(arrow_table(frame)))
+
+    def typed(self, file_format: str, files: Sequence[Location]) -> Relation:
+        if file_format == "avro":
+            raise UsageError("avro files need the spark engine")
+        return self._parquet([self._from_orc(file) for file in files] if file_format == "orc" else files)
+
+    def xml(self, files: Sequence[Location], options: Mapping[str, str], schema: Schema | None) -> Relation:
+        raise UsageError("xml files need the spark engine")
+
+    def _parquet(self, files: Sequence[Location]) -> Relation:
+        def read(paths: Sequence[Location]) -> Relation:
+            return self._session.typed(
+                f"read_parquet({_paths(paths)}, union_by_name = true, hive_partitioning = false)"
+            )
+
+        # DuckDB gives files of different types a common one, even if that rounds.
+        layouts = {str(_parquet_schema(file)): file for file in files}
+        rows = read(files)
+        for file in layouts.values() if len(layouts) > 1 else ():
+            blank = {field.name for field in _parquet_schema(file) if pa.types.is_null(field.type)}
+            for column in read([file]).schema:
+                if column.name not in blank and not fits(column.type, common := rows.schema[column.name].type):
+                    raise DataError(
+                        f"{file.name} has {column.name} as {column.type}, which doesn't fit the other files' {common}"
+                    )
+        return rows
+
+    def _spooled(self, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Path:
+        with pq.ParquetWriter(path := self.temporary_file(name), schema, use_dictionary=False) as writer:
+            for batch in batches:
+                writer.write_batch(batch.cast(schema))
+        return path
+
+    def _from_orc(self, file: Location) -> Path:
+        from pyarrow.orc import ORCFile
+
+        try:
+            with open_bytes(file) as content:
+                orc = ORCFile(content)
+                schema = pa.schema(field.with_type(_as_spark_reads_orc(field.type)) for field in orc.schema)
+                return self._spooled(file.name, schema, map(orc.read_stripe, range(orc.nstripes)))
+        except (pa.ArrowException, OSError):
+            raise DataError(f"{file.name} is not a complete ORC file, or has times finer than microseconds") from None
+
+    def lines(self, files: Sequence[Location], options: FileOptions) -> Relation:
+        def batches() -> Iterable[pa.RecordBatch]:
+            for file in files:
+                with open_text(file, options, newline=None) as text:
+                    while lines := text.readlines(1 << 23):
+                        yield pa.record_batch({"value": [line.removesuffix("\n") for line in lines]})
+
+        return self._parquet([self._spooled("lines", pa.schema({"value": pa.string()}), batches())])
+
+    def _as_utf8(self, files: Sequence[Location], options: FileOptions) -> str:
+        """DuckDB reads other encodings and archives only with extensions, and refuses mixed line ends."""
+        for file in files:
+            if file not in self._recoded:
+                mixed = mixes_line_ends(file, options)
+                self._recoded[file] = (
+                    recode(file, options, self.temporary_file("text"), newline=None if mixed else "")
+                    if mixed or not is_plain_utf8(file, options)
+                    else file
+                )
+        return _paths([self._recoded[file] for file in files])
+
+    def csv(self, files: Sequence[Location], names: Sequence[str], options: FileOptions) -> Relation:
+        schema = Schema.of(Column(name, STRING) for name in names)
+        dialect = {"delim": options.sep, "quote": options.quote, "escape": options.escape or options.quote}
+        return self._session.typed(
+            f"read_csv({self._as_utf8(files, options)}, auto_detect = false, hive_partitioning = false,"
+            f" columns = {_columns(schema)}, header = {options.header}, allow_quoted_nulls = false,"
+            f" max_line_size = {_MAX_RECORD_BYTES // 8},"
+            f" {', '.join(f'{key} = {quote_text(sign)}' for key, sign in dialect.items())})",
+            schema,
+        )
+
+    def _json_arguments(self, files: Sequence[Location], options: FileOptions) -> str:
+        limit = f"maximum_object_size = {_MAX_RECORD_BYTES}"
+        return f"{self._as_utf8(files, options)}, format = 'auto', hive_partitioning = false, {limit}"
+
+    def json_schema(self, files: Sequence[Location], options: FileOptions) -> Schema:
+        # One record of each structure decides the schema, and so does each with a number that may pass 64 bits.
+        with duckdb_errors():
+            samples = self._session.connection.execute(
+                f"SELECT any_value(json) FROM read_json_objects({self._json_arguments(files, options)})"
+                r" GROUP BY json_structure(json), CASE WHEN regexp_matches(json, '[:,\[]\s*-?\d{19}') THEN json END"
+            ).fetchall()
+        return schema_of_records(record for (record,) in samples)
+
+    def json(self, files: Sequence[Location], schema: Schema, options: FileOptions) -> Relation:
+        arguments, text = self._json_arguments(files, options), with_text_leaves(schema)
+        if not any(column.type.contains(Kind.DECIMAL) for column in schema):
+            return self._session.typed(f"read_json({arguments}, records = true, columns = {_columns(text)})", text)
+        # DuckDB reads a fraction as a double, so a long one is put in quotes first to keep all of its digits.
+        marked = f"regexp_replace(json, {quote_text(_STRING_OR_LONG_NUMBER)}, '\\1' || chr(1) || '\\2' || chr(2), 'g')"
+        quoted = f"translate(replace({marked}, chr(1) || chr(2), ''), chr(1) || chr(2), '\"\"')"
+        structure = quote_text(json.dumps({column.name: duckdb_type(column.type) for column in text}))
+        records = f"SELECT json_transform({quoted}, {structure}) AS record FROM read_json_objects({arguments})"
+        return self._session.typed(f"(SELECT record.* FROM ({records}))", text)
+
+    def postgres_row(self, database: Database, query: str) -> list[Any]:
+        return postgres.one_row(database, query)
+
+    def postgres_numerics(self, database: Database, query: str) -> list[tuple[int, int] | None]:
+        return postgres.numerics(database, query)
+
+    def postgres(self, database: Database, queries: Sequence[str], schema: Schema) -> Relation:
+        files = postgres.in_one_snapshot(database, queries, lambda rows: self._spooled("rows", rows.schema, rows))
+        return self._session.typed(f"read_parquet({_paths(files)}, hive_partitioning = false)", schema)
+
+    def jdbc(self, database: Database, table: str) -> Relation:
+        raise UsageError("databases other than PostgreSQL need the spark engine")
+
+
+def _as_spark_reads_orc(arrow: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(arrow):
+        return pa.struct([field.with_type(_as_spark_reads_orc(field.type)) for field in arrow])
+    if pa.types.is_list(arrow):
+        return pa.list_(_as_spark_reads_orc(arrow.value_type))
+    return pa.timestamp("us", "UTC") if pa.types.is_timestamp(arrow) else arrow
+
+
+def _parquet_schema(file: Location) -> pa.Schema:
+    try:
+        return pq.read_schema(file)
+    except pa.ArrowException:
+        raise DataError(f"{file.name} is not a complete Parquet file") from None
+
+
+def _paths(files: Sequence[Location]) -> str:
+    # DuckDB takes each path as a pattern, so a name such as `sales[1].csv` has to be escaped.
+    literal = ("".join(f"[{char}]" if char in "*?[" else char for char in str(file)) for file in files)
+    return f"[{', '.join(map(quote_text, literal))}]"
+
+
+def _columns(schema: Schema) -> str:
+    return "{" + ", ".join(f"{quote_name(c.name)}: {quote_text(duckdb_type(c.type))}" for c in schema) + "}"

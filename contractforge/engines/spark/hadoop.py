@@ -1,0 +1,58 @@
+"""Locations and their credentials, as Hadoop's file systems name them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from contractforge.storage.locations import Location
+
+_S3A = {
+    "access_key_id": "access.key",
+    "secret_access_key": "secret.key",
+    "session_token": "session.token",
+    "endpoint": "endpoint",
+    "endpoint_url": "endpoint",
+    "region": "endpoint.region",
+}
+
+
+def hadoop_path(path: Location) -> str:
+    return str(path) if isinstance(path, Path) else str(path).replace("s3://", "s3a://", 1)
+
+
+def literal_path(path: Location) -> str:
+    """Spark's readers take a path as a pattern."""
+    return "".join(f"\\{char}" if char in "\\*?[]{}" else char for char in hadoop_path(path))
+
+
+def hadoop_options(path: Location | None) -> dict[str, str]:
+    """Each is for that bucket or account alone. GCS takes its credentials from the cluster."""
+    if path is None or isinstance(path, Path) or not path.options:
+        return {}
+    given = {name.removeprefix("aws_").removeprefix("azure_storage_"): value for name, value in path.options.items()}
+    scheme, bucket = hadoop_path(path).split("/")[0].rstrip(":"), path.bucket.split("/")[-1]
+    options: dict[str, str] = {}
+    if path.cloud == "s3":
+        options = {_S3A[name]: value for name, value in given.items() if name in _S3A}
+        options |= {"path.style.access": "true"} if "endpoint" in options else {}
+        options = {f"fs.s3a.bucket.{bucket}.{name}": value for name, value in options.items()}
+    elif path.cloud == "adls":
+        options = {f"fs.azure.{name}.{bucket.split('@')[-1]}": value for name, value in _azure(given).items()}
+    # Hadoop would otherwise keep the first client that it made for the bucket, with that one's credentials.
+    return options | {f"fs.{scheme}.impl.disable.cache": "true"}
+
+
+def _azure(given: dict[str, str]) -> dict[str, str]:
+    if "account_key" in given:
+        return {"account.key": given["account_key"]}
+    if "sas_token" in given:
+        return {"account.auth.type": "SAS", "sas.fixed.token": given["sas_token"]}
+    if not {"tenant_id", "client_id", "client_secret"} <= given.keys():
+        return {}
+    return {
+        "account.auth.type": "OAuth",
+        "account.oauth.provider.type": "org.apache.hadoop.fs.azurebfs.oauth2.ClientCredsTokenProvider",
+        "account.oauth2.client.id": given["client_id"],
+        "account.oauth2.client.secret": given["client_secret"],
+        "account.oauth2.client.endpoint": f"https://login.microsoftonline.com/{given['tenant_id']}/oauth2/token",
+    }

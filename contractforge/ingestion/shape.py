@@ -1,0 +1,223 @@
+"""Turning nested records into columns: parse JSON, zip arrays, handle arrays, choose columns, flatten."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from contractforge.contracts.documents import KeyPath
+from contractforge.contracts.fields import Finding
+from contractforge.contracts.ingestion import SchemaPolicy
+from contractforge.contracts.shape import ArrayStep, Flatten, ParseJson, Shape, ZipArrays, json_type, steps_of
+from contractforge.errors import suggestion
+from contractforge.ingestion import json_text
+from contractforge.ingestion.columns import INTERNAL_PREFIX, is_reserved, storable
+from contractforge.ingestion.transforms import Computed, Pipeline, cast_step
+from contractforge.sql import build, types
+from contractforge.sql.dialect import parse_expression
+from contractforge.sql.types import STRING, Kind, Schema, SqlType
+
+Typed = tuple[exp.Expr, SqlType]
+_NULL: Typed = (build.cast(exp.Null(), STRING), STRING)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What is known where the table exists. Inferred from one batch, a record may lack what others had."""
+
+    schema: Schema
+    is_blank: Callable[[str, exp.Expr], bool]
+    """Whether a value is null in every row of a relation."""
+
+
+def apply_shape(pipeline: Pipeline, loaded: Loaded | None = None) -> list[Finding]:
+    """Returns its warnings."""
+    if (reshaping := pipeline.bundle.ingestion.reshaping) is None:
+        return []
+    return _Shaper(pipeline, reshaping[0], loaded).apply(reshaping[1])
+
+
+class _Shaper:
+    def __init__(self, pipeline: Pipeline, at: KeyPath, loaded: Loaded | None) -> None:
+        self._pipeline = pipeline
+        self._ingestion = ingestion = pipeline.bundle.ingestion
+        self._at = at
+        is_inferred = ingestion.source.file_format and not ingestion.source.read.ddl
+        self._loaded = loaded if is_inferred and ingestion.schema_policy is SchemaPolicy.PERMISSIVE else None
+        self._warnings: list[Finding] = []
+
+    def apply(self, shape: Shape) -> list[Finding]:
+        for index, parse in enumerate(shape.parse_json):
+            self._parse_json([*self._at, "parse_json", index], parse)
+        for index, zipped in enumerate(shape.zip_arrays):
+            self._zip([*self._at, "zip_arrays", index], zipped)
+        for index, step in enumerate(shape.arrays):
+            self._array([*self._at, "arrays", index], step)
+        if shape.columns:
+            self._columns(shape)
+        if shape.flatten and shape.flattens:
+            self._flatten(shape.flatten)
+        for name in self._pipeline.rows.schema.names:
+            if is_reserved(self._ingestion, name) or storable(name) != name:
+                raise self._pipeline.refusal(
+                    self._at, f"'{name}' is reserved or can't be stored; give it another alias"
+                )
+        return self._warnings
+
+    def _is_blank(self, found: Typed) -> bool:
+        """Inference makes text of a value that is always null."""
+        return bool(self._loaded and found[1] == STRING and self._loaded.is_blank(self._pipeline.rows.name, found[0]))
+
+    def _find(self, key: KeyPath, path: str, *, may_lack: bool = True) -> Typed:
+        data = self._pipeline.data
+        steps = [path] if path in data else steps_of(path)
+        found: Typed | None = None
+        for index, step in enumerate(steps):
+            if found and self._is_blank(found):
+                return _NULL
+            fields = Schema(_element(found[1]).fields) if found else data
+            if (field := fields.find(step) or fields.find(storable(step))) is None:
+                if self._loaded and may_lack:
+                    self._warnings.append((key, f"no record of this run has {path}, so it is null"))
+                    return _NULL
+                owner = f"{'.'.join(steps[:index])} is {found[1]}, and" if found else "at this point the row"
+                hint = suggestion(step, fields.names) or " If records may lack it, declare it in source.read.schema."
+                raise self._pipeline.refusal(key, f"{owner} has no '{step}'.{hint}")
+            found = _inside(found, field.name) if found else (build.column(field.name), field.type)
+        assert found
+        return found
+
+    def _find_array(self, key: KeyPath, path: str, *, may_lack: bool = True) -> Typed:
+        found = self._find(key, path, may_lack=may_lack)
+        if found is _NULL or self._is_blank(found):
+            return build.cast(exp.Null(), types.array(STRING)), types.array(STRING)
+        if found[1].kind is not Kind.ARRAY:
+            raise self._pipeline.refusal(key, f"{path} is {found[1]}, not an array")
+        return found
+
+    def _set(self, name: str, computed: Computed, written: str | None) -> None:
+        """A result may take its own input's name, and no other column's."""
+        if name in self._pipeline.data and name.lower() != str(written).lower():
+            raise self._pipeline.refusal(computed.path, f"the row already has a column '{name}'; give another alias")
+        self._pipeline.compute({name: computed})
+
+    def _drop(self, *names: str) -> None:
+        kept = (name for name in self._pipeline.rows.schema.names if name.lower() not in map(str.lower, names))
+        self._pipeline.project(build.columns(kept))
+
+    def _parse_json(self, key: KeyPath, step: ParseJson) -> None:
+        to = json_type(step.ddl or self._ingestion.schemas[str(step.schema_ref)])
+        text, given = self._find([*key, "column"], step.column)
+        if given != STRING and not step.cast_input:
+            raise self._pipeline.refusal([*key, "column"], f"is {given}, not text; to read it as text, set cast_input")
+        text = build.as_json(text) if given.is_nested else build.cast(text, STRING)
+        typed, texts = f"{INTERNAL_PREFIX}typed", f"{INTERNAL_PREFIX}texts"
+        self._pipeline.compute(
+            {
+                typed: Computed(key, json_text.from_json(text, to)),
+                texts: Computed(key, json_text.with_text_values(text, to)),
+            }
+        )
+        failure = (
+            "a value is not valid JSON, or holds something that doesn't fit the schema. "
+            "To let it be null, derive the column with from_json."
+        )
+        value = json_text.checked(text, build.column(typed), build.column(texts), to)
+        self._set(step.name, Computed(key, value, failure), step.column)
+        self._drop(typed, texts, *[step.column] * (step.drop_source and step.name.lower() != step.column.lower()))
+
+    def _zip(self, key: KeyPath, step: ZipArrays) -> None:
+        """A shorter or null array is filled up with nulls."""
+        arrays = [self._find_array([*key, "columns", path], path) for path in step.columns]
+        filled = [build.call("coalesce", value, build.cast(build.call("array"), kind)) for value, kind in arrays]
+        fields = (
+            types.Column(name, kind.items[0]) for name, (_, kind) in zip(step.columns.values(), arrays, strict=True)
+        )
+        zipped = build.cast(build.call("arrays_zip", *filled), types.array(types.struct(fields)))
+        is_given = build.negate(build.all_of(build.is_null(value) for value, _ in arrays))
+        own = next((path for path in step.columns if path.lower() == step.alias.lower()), None)
+        self._set(step.alias, Computed(key, build.case((is_given, zipped))), own)
+
+    def _array(self, key: KeyPath, step: ArrayStep) -> None:
+        # Exploding a misspelt path would drop every row.
+        value, _ = self._find_array([*key, "path"], step.path, may_lack=step.mode != "explode")
+        is_null = build.is_null(value)
+        by_mode = {
+            "to_json": build.as_json(value),
+            "size": build.case((is_null, None), otherwise=build.call("size", value)),
+            "first": build.call("get", value, 0),
+        }
+        self._set(step.name, Computed(key, by_mode.get(step.mode, value)), step.path)
+        if step.explodes:
+            name = self._pipeline.rows.schema[step.name].name
+            outputs = build.columns(self._pipeline.rows.schema.names)
+            self._pipeline.project(outputs | {name: build.call(step.mode, build.column(name))})
+
+    def _columns(self, shape: Shape) -> None:
+        """Each is computed from the row as it was, so two columns can swap names."""
+        computed = {}
+        for index, (path, column) in enumerate(shape.columns.items()):
+            key = [*self._at, "columns", path]
+            is_stored = bool(self._loaded and shape.listed[path] in self._loaded.schema)
+            value = (
+                parse_expression(column.expression)
+                if column.expression
+                else self._find(key, path, may_lack=is_stored)[0]
+            )
+            computed[f"{INTERNAL_PREFIX}{index}"] = (
+                cast_step(key, value, column.cast) if column.cast else Computed(key, value)
+            )
+        self._pipeline.compute(computed)
+        self._pipeline.project(
+            {storable(name): build.column(held) for name, held in zip(shape.listed.values(), computed, strict=True)}
+        )
+
+    def _flatten(self, flatten: Flatten) -> None:
+        for key in ("include", "exclude"):
+            for index, path in enumerate(getattr(flatten, key)):
+                self._find([*self._at, "flatten", key, index], path)
+        outputs: dict[str, exp.Expr] = {}
+        origins: dict[str, str] = {}
+        for column in self._pipeline.data:
+            for steps, found in _leaves([column.name], (build.column(column.name), column.type), flatten):
+                name = storable(flatten.separator.join(steps))
+                if self._stands_for_stored_fields(name, flatten.separator) and self._is_blank(found):
+                    continue
+                if (other := origins.setdefault(name.lower(), ".".join(steps))) != ".".join(steps):
+                    message = f"{other} and {'.'.join(steps)} would both be named '{name}'; choose another separator"
+                    raise self._pipeline.refusal([*self._at, "flatten"], message)
+                outputs[name] = found[0]
+        self._pipeline.project(outputs)
+
+    def _stands_for_stored_fields(self, name: str, separator: str) -> bool:
+        stored = self._loaded.schema if self._loaded else Schema(())
+        return name not in stored and any(
+            each.lower().startswith(f"{name}{separator}".lower()) for each in stored.names
+        )
+
+
+def _element(nested: SqlType) -> SqlType:
+    return _element(nested.items[0]) if nested.kind is Kind.ARRAY else nested
+
+
+def _inside(parent: Typed, name: str, depth: int = 0) -> Typed:
+    """A struct's field, or that field of each element of an array."""
+    value, kind = parent
+    if kind.kind is not Kind.ARRAY:
+        return build.field(value, name), Schema(kind.fields)[name].type
+    each, found = _inside((build.column(f"item{depth}"), kind.items[0]), name, depth + 1)
+    return build.call("transform", value, build.function_of([f"item{depth}"], each)), types.array(found)
+
+
+def _leaves(steps: Sequence[str], found: Typed, flatten: Flatten) -> Iterator[tuple[Sequence[str], Typed]]:
+    """What `exclude` names, or `include` doesn't, stays whole."""
+    own = [step.lower() for step in steps]
+    included, excluded = ([steps_of(path.lower()) for path in paths] for paths in (flatten.include, flatten.exclude))
+    is_chosen = not included or any(path[: len(own)] == own[: len(path)] for path in included)
+    if found[1].kind is Kind.STRUCT and len(steps) <= flatten.max_depth and is_chosen and own not in excluded:
+        for field in found[1].fields:
+            yield from _leaves([*steps, field.name], _inside(found, field.name), flatten)
+    else:
+        yield steps, found

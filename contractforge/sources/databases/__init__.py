@@ -1,0 +1,1 @@
+"""Databases: PostgreSQL on either engine, and others through Spark's JDBC reader."""

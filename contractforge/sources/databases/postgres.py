@@ -1,0 +1,157 @@
+"""Reading a PostgreSQL table or query."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from contractforge.contracts.sources import Source
+from contractforge.engines.base import Database, Engine, Readers, Relation
+from contractforge.errors import DataError, SourceRefusedError, UsageError, suggestion
+from contractforge.sources.databases.native_sql import name_parts, quoted_name, text_literal
+from contractforge.sources.databases.partitions import split_points
+from contractforge.sources.databases.postgres_types import transport, type_for
+from contractforge.sources.request import Wanted
+from contractforge.sql import build, types
+from contractforge.sql.fitting import fits
+from contractforge.sql.types import Column, Kind, Schema, SqlType, parse_schema
+
+_NUMERIC = ("numeric", "numeric[]")
+
+
+@dataclass(frozen=True)
+class _Found:
+    """A column, as the query's alias `q` has it."""
+
+    value: str
+    postgres_type: str
+    type: SqlType
+
+    def literal(self, text: str) -> str:
+        """A time without a zone is in UTC, whatever the session's zone."""
+        literal = text_literal(text, "postgres")
+        has_zone = text.upper().endswith("Z") or any(sign in text[10:] for sign in "+-")
+        if self.type.kind is Kind.TIMESTAMP and not has_zone:
+            return f"({literal}::timestamp AT TIME ZONE 'UTC')"
+        return literal
+
+
+def read_postgres(
+    source: Source, database: Database, query: str | None, engine: Engine, wanted: Wanted, initial: str | None
+) -> Relation:
+    query = query or f"SELECT * FROM {_table(engine.readers, database, str(source.table or source.option('dbtable')))}"
+    origin = f"(\n{query}\n) AS q"
+    found = _describe(engine.readers, database, origin)
+    native = Schema.of(Column(name, column.type) for name, column in found.items())
+
+    def named(name: str, key: str) -> _Found:
+        if name not in native:
+            raise UsageError(f"source.{key}: the source has no column '{name}'.{suggestion(name, found)}")
+        return found[native[name].name]
+
+    conditions = []
+    if least := wanted.least(native):
+        conditions.append(_at_least(found[least[0].name], least[1]))
+    elif initial and source.incremental and source.incremental.watermark_column:
+        conditions.append(
+            _at_least(named(source.incremental.watermark_column, "incremental.watermark_column"), initial)
+        )
+    parts = ["true"]
+    if source.read.partition_column:
+        parts = _partitions(named(source.read.partition_column, "read.partition_column"), split_points(source.read))
+
+    declared = parse_schema(source.read.ddl) if source.read.ddl else native
+    if wanted.columns and all(name in declared for name in wanted.columns):
+        declared = Schema.of(declared[name] for name in wanted.columns)
+    travel = []
+    for column in declared:
+        actual = named(column.name, "read.schema")
+        travel.append(transport(actual.value, actual.postgres_type, _read_as(column, actual.type), column.name))
+    outputs = ", ".join(f"{each.sql} AS c{at}" for at, each in enumerate(travel))
+    queries = [f"SELECT {outputs} FROM {origin} WHERE {' AND '.join([*conditions, part])}" for part in parts]
+    sent = engine.readers.postgres(
+        database, queries, Schema.of(Column(f"c{at}", t.sent_as) for at, t in enumerate(travel))
+    )
+    values = {
+        column.name: build.cast(each.received(build.column(f"c{at}")), column.type)
+        for at, (column, each) in enumerate(zip(declared, travel, strict=True))
+    }
+    return engine.define(build.select(values, sent.name))
+
+
+def _read_as(declared: Column, actual: SqlType) -> SqlType:
+    """Any value can be text, and the query checks each number against a declared decimal."""
+    to, given = declared.type, actual
+    if to.kind is given.kind is Kind.ARRAY:
+        to, given = to.items[0], given.items[0]
+    if to == types.STRING or (to.kind is Kind.DECIMAL and given.kind in (Kind.DECIMAL, Kind.STRING)):
+        return declared.type
+    if not fits(given, to):
+        raise DataError(
+            f"{declared.name} is {actual}, which doesn't fit read.schema's {declared.type}; use transform.cast"
+        )
+    return actual
+
+
+def _table(readers: Readers, database: Database, written: str) -> str:
+    """A name is found in any letter case, unless it is in quotes or several tables differ in nothing else."""
+    parts = name_parts(written)
+    if len(parts) > 2:
+        raise UsageError("source.table: write schema.table; the database is the URL's")
+    tests = [
+        f"{column} = {text_literal(name, 'postgres')}"
+        if is_quoted
+        else f"lower({column}) = lower({text_literal(name, 'postgres')})"
+        for column, (name, is_quoted) in zip(("c.relname", "n.nspname"), reversed(parts), strict=False)
+    ] + ["pg_table_is_visible(c.oid)"] * (len(parts) == 1)
+    [listed] = readers.postgres_row(
+        database,
+        "SELECT json_agg(json_build_array(n.nspname, c.relname))::text AS names"
+        " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+        f" WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {' AND '.join(tests)}",
+    )
+    tables: list[list[str]] = json.loads(listed or "[]")
+    exact = [table for table in tables if table[-len(parts) :] == [name for name, _ in parts]]
+    if len(matches := exact or tables) != 1:
+        cause = "several tables match it; write it in double quotes" if tables else "the database has no such table"
+        raise SourceRefusedError(f"source.table: {written}: {cause}")
+    return ".".join(map(quoted_name, matches[0]))
+
+
+def _describe(readers: Readers, database: Database, origin: str) -> dict[str, _Found]:
+    # An outer join that never matches gives one row of nulls in the query's types, and doesn't run the query.
+    nulls = f"(SELECT 1) AS one LEFT JOIN {origin} ON false"
+    [row] = readers.postgres_row(
+        database, f"SELECT row_to_json(r.*)::text AS names FROM (SELECT q.* FROM {nulls}) AS r"
+    )
+    names = [name for name, _ in json.loads(row, object_pairs_hook=list)]
+    folded = [name.lower() for name in names]
+    if repeated := next((name for name in names if folded.count(name.lower()) > 1), None):
+        raise UsageError(
+            f"two of the source's columns are named '{repeated}', letter case aside; use a query with aliases"
+        )
+    values = {name: f"q.{quoted_name(name)}" for name in names}
+    # COALESCE with a null gives a domain's base type.
+    listed = ", ".join(f"pg_typeof(COALESCE({value}, NULL))::text" for value in values.values())
+    [row] = readers.postgres_row(database, f"SELECT to_json(ARRAY[{listed}]::text[])::text AS types FROM {nulls}")
+    kinds = dict(zip(names, json.loads(row), strict=True))
+    numbers = {name: values[name] + "[1]" * kind.endswith("[]") for name, kind in kinds.items() if kind in _NUMERIC}
+    listed = ", ".join(f"{value} AS c{at}" for at, value in enumerate(numbers.values()))
+    sizes = readers.postgres_numerics(database, f"SELECT {listed} FROM {origin}") if numbers else []
+    size = dict(zip(numbers, sizes, strict=True))
+    return {name: _Found(values[name], kind, type_for(kind, size.get(name))) for name, kind in kinds.items()}
+
+
+def _at_least(column: _Found, least: str) -> str:
+    return f"({column.value} >= {column.literal(least)} OR {column.value} IS NULL)"
+
+
+def _partitions(column: _Found, points: Sequence[str]) -> list[str]:
+    """Between them they hold every row: the first is open below and takes the nulls, and the last is open above."""
+    below = [f"{column.value} < {column.literal(point)}" for point in points]
+    from_on = [f"{column.value} >= {column.literal(point)}" for point in points]
+    if not points:
+        return ["true"]
+    middle = [f"{start} AND {end}" for start, end in zip(from_on, below[1:], strict=False)]
+    return [f"({below[0]} OR {column.value} IS NULL)", *middle, from_on[-1]]

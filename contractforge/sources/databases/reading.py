@@ -1,0 +1,83 @@
+"""From a database source's keys to its rows."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from urllib.parse import unquote, urlsplit
+
+from contractforge.contracts.fields import as_text
+from contractforge.contracts.sources import Source
+from contractforge.engines.base import Database, Engine, Relation
+from contractforge.errors import UsageError, suggestion
+from contractforge.sources.databases.libpq import unread_properties
+from contractforge.sources.databases.native_sql import dialect_of, name_parts, quoted_name
+from contractforge.sources.databases.postgres import read_postgres
+from contractforge.sources.request import SourceRows, Wanted
+
+_NOT_PASSED_ON = ("url", "dbtable", "query")
+_PARTITIONING = {
+    "partitioncolumn": "partition_column",
+    "lowerbound": "lower_bound",
+    "upperbound": "upper_bound",
+    "numpartitions": "num_partitions",
+}
+
+
+def read_database(source: Source, query: str | None, engine: Engine, wanted: Wanted) -> SourceRows:
+    database, incremental = _database(source), source.incremental
+    # The stated start holds until there is a mark.
+    initial = (incremental.initial_value or incremental.watermark_value) if incremental and not wanted.mark else None
+    if not source.is_postgres:
+        return SourceRows(_through_jdbc(source, database, query, engine, wanted, initial))
+    if misplaced := next((key for key in source.options if key.lower() in _PARTITIONING), None):
+        raise UsageError(f"source.options.{misplaced}: write it as read.{_PARTITIONING[misplaced.lower()]}")
+    rows = read_postgres(source, database, query, engine, wanted, initial)
+    unread = unread_properties(database) if not engine.readers.speaks_jdbc else []
+    return SourceRows(
+        rows, warnings=[f"the JDBC property {name} has no effect on the embedded engine" for name in unread]
+    )
+
+
+def _database(source: Source) -> Database:
+    url = source.address
+    options = {key: str(as_text(value)) for key, value in source.options.items() if key.lower() not in _NOT_PASSED_ON}
+    if source.read.fetchsize:
+        options = {key: value for key, value in options.items() if key.lower() != "fetchsize"}
+        options["fetchsize"] = str(source.read.fetchsize)
+    if source.is_postgres and re.match(r"postgres(ql)?://", url):  # libpq's own form
+        login = urlsplit(url)
+        options |= {
+            key: unquote(part) for key, part in (("user", login.username), ("password", login.password)) if part
+        }
+        url = re.sub(r"^\w+://([^/]*@)?", "jdbc:postgresql://", url)
+    if not url.startswith("jdbc:postgresql:" if source.is_postgres else "jdbc:"):
+        raise UsageError("source.url: expected a JDBC URL, such as jdbc:postgresql://host:5432/database")
+    if auth := source.auth:
+        options |= {key: part for key, part in (("user", auth.username), ("password", auth.password)) if part}
+    return Database(url, options)
+
+
+def _through_jdbc(
+    source: Source, database: Database, query: str | None, engine: Engine, wanted: Wanted, initial: str | None
+) -> Relation:
+    """Spark maps the types, splits the work and pushes the filter down, each by its dialect for the database."""
+    if query:
+        table = f"(\n{query}\n) q"
+    else:
+        parts = name_parts(str(source.table or source.option("dbtable")))
+        table = ".".join(
+            quoted_name(name, dialect_of(source)) if is_quoted or "-" in name else name for name, is_quoted in parts
+        )
+    split = {
+        name: str(value) for name, key in _PARTITIONING.items() if (value := getattr(source.read, key)) is not None
+    }
+    rows = engine.readers.jdbc(replace(database, options={**database.options, **split}), table)
+    if least := wanted.least(rows.schema):
+        return engine.narrow(rows, *least)
+    if initial and source.incremental and (name := source.incremental.watermark_column):
+        if name not in rows.schema:
+            hint = suggestion(name, rows.schema.names)
+            raise UsageError(f"source.incremental.watermark_column: the source has no column '{name}'.{hint}")
+        return engine.narrow(rows, rows.schema[name], initial)
+    return rows

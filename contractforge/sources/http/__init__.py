@@ -1,0 +1,1 @@
+"""Files and APIs over HTTP."""

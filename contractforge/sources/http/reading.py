@@ -1,0 +1,98 @@
+"""From an HTTP file or an API to rows. Everything is first written to disk, and then read as any file is."""
+
+from __future__ import annotations
+
+import re
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from contractforge.contracts.file_options import file_options
+from contractforge.contracts.sources import Family, Incremental, Read, Request, Response, Source
+from contractforge.engines.base import Engine
+from contractforge.errors import DataError, UsageError
+from contractforge.redaction import Secrets
+from contractforge.sources.files import read_files
+from contractforge.sources.http import documents
+from contractforge.sources.http.client import Call, Client, shown
+from contractforge.sources.http.limits import require_within
+from contractforge.sources.http.pages import Pages, with_params
+from contractforge.sources.request import SourceRows, Wanted
+from contractforge.sql import statements
+
+_MAGIC = {b"\x1f\x8b": ".gz", b"PK\x03\x04": ".zip"}
+
+
+def read_http(source: Source, engine: Engine, secrets: Secrets, wanted: Wanted) -> SourceRows:
+    with closing(Client(source, secrets, engine.readers.temporary_file("token"))) as client:
+        call = _first_call(source, client, wanted.mark)
+        has_records = source.response and source.response.records_path and "json" in str(source.file_format)
+        if source.family is Family.REST or has_records:
+            return _read_pages(source, client, call, engine, wanted)
+        return _read_file(source, client, call, engine, wanted)
+
+
+def _first_call(source: Source, client: Client, mark: str | None) -> Call:
+    request, incremental = source.request or Request(), source.incremental or Incremental()
+    headers, json_body = dict(request.headers), request.json_body
+    params = {key: value for key, value in request.params.items() if value is not None}
+    if any(isinstance(value, dict) for value in params.values()):
+        raise UsageError("source.request.params: a value is a text, a number or a list, and not a map")
+    if since := mark or incremental.watermark_value or incremental.initial_value:
+        params |= {incremental.watermark_param: since} if incremental.watermark_param else {}
+        headers |= {incremental.watermark_header: since} if incremental.watermark_header else {}
+        if incremental.watermark_body_field:
+            if request.body is not None:
+                raise UsageError("source.incremental.watermark_body_field: goes with request.json, not request.body")
+            json_body = _with_field(json_body, incremental.watermark_body_field.split("."), since)
+    body = {"json": json_body} if json_body is not None else {}
+    if request.body is not None:
+        body = {"data": request.body} if isinstance(request.body, dict) else {"content": str(request.body)}
+    return with_params(Call(request.method.upper(), client.home, headers, body), params)
+
+
+def _with_field(body: Any, path: list[str], value: str) -> Any:
+    given = body if isinstance(body, dict) else {}
+    return {**given, path[0]: _with_field(given.get(path[0]), path[1:], value)} if path else value
+
+
+def _read_file(source: Source, client: Client, call: Call, engine: Engine, wanted: Wanted) -> SourceRows:
+    def check_size(size: int) -> None:
+        for name in ("max_bytes", "max_total_bytes", *["max_page_bytes"] * bool(client.limits.max_page_bytes)):
+            require_within(client.limits, name, size)
+
+    # Spark passes over a name that starts with a dot or an underscore.
+    stem = re.sub(r"[^A-Za-z0-9.-]+", "-", call.url.path.rpartition("/")[2])[-80:].strip(".-") or "response"
+    file = engine.readers.temporary_file(re.sub(r"\.(gz|zip)$", "", stem, flags=re.I))
+    response = client.fetch(call, file, check_size)
+    with file.open("rb") as content:
+        start = content.read(512)
+    if source.file_format not in ("text", "xml") and re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype|html)", start, re.I):
+        raise DataError(
+            f"{shown(call.url)} answered with a web page, such as a login form, and no {source.file_format}"
+        )
+    # The name doesn't tell: a server may have the client unpack a .gz, or give an archive from any URL.
+    file = file.rename(f"{file}{next((suffix for magic, suffix in _MAGIC.items() if start.startswith(magic)), '')}")
+    if response.charset_encoding and source.option("encoding") is None and "json" not in str(source.file_format):
+        source = source.model_copy(update={"options": source.options | {"encoding": response.encoding}})
+    return read_files(source, [file], engine, wanted)
+
+
+def _read_pages(source: Source, client: Client, call: Call, engine: Engine, wanted: Wanted) -> SourceRows:
+    response, spool = source.response or Response(), engine.readers.temporary_file("records.json")
+    pages = Pages(source, client, call, engine.readers.temporary_file("response"), file_options(source))
+    is_raw = response.mode == "raw" and source.family is Family.REST
+    with spool.open("wb") as lines:
+        for page in pages:
+            raw = {response.raw_column: page.text, "response_page_number": page.number}
+            lines.write(documents.as_lines([raw] if is_raw else page.rows))
+    options = {key: value for key, value in source.options.items() if key.lower() != "encoding"}
+    read = source.read
+    if is_raw:
+        read = Read.model_validate(
+            {"schema": f"{statements.name(response.raw_column)} string, response_page_number int"}
+        )
+    files: list[Path] = [spool] if spool.stat().st_size else []
+    found = read_files(source.model_copy(update={"options": options, "read": read}), files, engine, wanted)
+    return replace(found, warnings=[*pages.warnings, *found.warnings])

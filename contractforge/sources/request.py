@@ -1,0 +1,36 @@
+"""What a load asks of its source, and what it gets back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from contractforge.engines.base import Relation
+from contractforge.sql.types import Column, Schema
+from contractforge.storage.locations import Location
+
+Least = tuple[Column, str]
+"""A column of the source, and the least value of it that is still to be read."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Hints that let a source read less, or better. It may give more rows and columns than are wanted."""
+
+    stored: Schema | None = None
+    """The types that the table already gives to the source's columns, which guide inference."""
+    columns: Sequence[str] = ()
+    least: Callable[[Schema], Least | None] = lambda schema: None
+    mark: str | None = None
+    """Where the watermark stands, less the lookback, as an API takes it."""
+    unloaded: Callable[[list[Location]], list[Location]] | None = None
+    """For incremental files: of these, the ones to read."""
+
+
+@dataclass(frozen=True)
+class SourceRows:
+    rows: Relation | None
+    """None where the source is so empty that it has no columns."""
+    find_fault: Callable[[], None] = lambda: None
+    """Called once reading has failed, to raise an error that says where."""
+    warnings: Sequence[str] = ()
