@@ -94,6 +94,18 @@ class SchemaError(TerminalError):
     """The rows' columns or types don't fit the target."""
 
 
+class ConsumerBreakError(TerminalError):
+    """The run would newly break a declared consumer."""
+
+
+class ReconciliationError(TerminalError):
+    """Two tables differ."""
+
+
+class RestoreError(TerminalError):
+    """A table can't be taken back to that run."""
+
+
 class GovernanceError(TerminalError):
     """Annotations or access are not as the contract requires."""
 

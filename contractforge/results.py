@@ -9,6 +9,7 @@ from typing import Any
 
 from contractforge.evidence.rows import DRY_RUN, RunRow
 from contractforge.governance.access_plan import AccessPlan
+from contractforge.impact.findings import Details, Findings
 
 RESULT_VERSION = 1
 
@@ -41,7 +42,9 @@ class StepResult(Mapping[str, Any]):
 
     def as_json(self) -> dict[str, Any]:
         return {
-            key: value.isoformat() if isinstance(value, date) else value for key, value in self.items() if key != "plan"
+            key: value.isoformat() if isinstance(value, date) else value
+            for key, value in self.items()
+            if key not in ("plan", "details")
         }
 
     def summary(self) -> str:
@@ -125,3 +128,39 @@ class AccessResult(StepResult):
         counts = [f"{self[name]} {name.replace('_', ' ')}" for name in names.split() if self[name]]
         notes: dict[str | None, list[str]] = {None: ["no access contract"], "ignore": ["access ignored"]}
         return ", ".join(notes.get(self.mode, []) + counts) or "nothing to check"
+
+
+@dataclass(kw_only=True)
+class ReconcileResult(StepResult, Findings):
+    """`contract_digest` is that of the contract which loaded B."""
+
+    step: str = "reconcile"
+    a: str
+    b: str
+    mapped: dict[str, str] = field(default_factory=dict)
+    ignored: list[str] = field(default_factory=list)
+    details: Details = field(default_factory=Details, repr=False)
+
+    def summary(self) -> str:
+        return f"{self.a} and {self.b} agree on {self.rows_a or 0:,} rows"
+
+
+@dataclass(kw_only=True)
+class RestoreResult(StepResult):
+    step: str = "restore"
+    restored_run_id: str
+    restored_version: int | None = None
+    table_version_after: int | None = None
+    runs_undone: list[dict[str, Any]] = field(default_factory=list)
+    rows_now: int = 0
+    rows_restored: int = 0
+    rows_lost: int = 0
+    """Those that the table has now and did not have then. A row that has changed is lost, and its old form returns."""
+    rows_returning: int = 0
+    alterations: list[str] = field(default_factory=list)
+    requested_by: str | None = None
+
+    def summary(self) -> str:
+        if self.status == "SKIPPED":
+            return "nothing was changed"
+        return f"back at run {self.restored_run_id}: {self.rows_restored:,} rows; runs undone: {len(self.runs_undone)}"

@@ -56,6 +56,11 @@ class Workspace:
         return path
 
     @property
+    def may_have_tables(self) -> bool:
+        """Told without loading an engine."""
+        return not isinstance(self.folder, Path) or self.folder.is_dir()
+
+    @property
     def cautions(self) -> list[str]:
         if self.engine_name != "spark" or not (isinstance(self.folder, Remote) and self.folder.cloud == "s3"):
             return []

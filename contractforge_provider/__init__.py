@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         ContractIngestOperator,
         ContractValidateOperator,
     )
+    from contractforge_provider.operators.reconcile import ReconcileOperator
 
 _LAZY = {
     "AccessApplyOperator": "operators.access",
@@ -31,6 +32,7 @@ _LAZY = {
     "ContractIngestOperator": "operators.lifecycle",
     "ContractTaskGroup": "factory.task_group",
     "ContractValidateOperator": "operators.lifecycle",
+    "ReconcileOperator": "operators.reconcile",
     "build_dags": "factory.dags",
 }
 __all__ = [
@@ -42,6 +44,7 @@ __all__ = [
     "ContractIngestOperator",
     "ContractTaskGroup",
     "ContractValidateOperator",
+    "ReconcileOperator",
     "__version__",
     "build_dags",
     "table_asset",

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from contractforge.cli import options, output
-from contractforge.errors import ContractError
+from contractforge.errors import ConsumerBreakError, ContractError
 
 
 @click.command()
@@ -28,13 +28,14 @@ def validate(
     loader, context = Loader(path, env), RunContext(parameters=parameters)
     graph, workspace = build_graph(loader), Workspace(loader.project.root, Settings(engine, warehouse))
     output.warn(graph.warnings)
-    reports = []
+    reports, status = [], 0
     for entry in graph.entries.values():
         problems: list[dict[str, object]] = []
         try:
             result = check(entry.require(), workspace, context, loader.writers_of)
-        except ContractError as error:
-            result, problems = invalid_result(entry, context), [vars(problem) for problem in error.problems]
+        except (ContractError, ConsumerBreakError) as error:
+            result, status = invalid_result(entry, context), max(status, output.exit_status(error))
+            problems = [vars(problem) for problem in error.problems] if isinstance(error, ContractError) else []
             result.error_type, result.error_message = type(error).__name__, str(error)
             result.warnings = [str(warning) for warning in entry.bundle.warnings] if entry.bundle else []
         reports.append(
@@ -43,10 +44,9 @@ def validate(
         if not as_json:
             click.echo(f"{entry.stem} -> {entry.target or '?'}")
         output.print_step(result, quiet=as_json)
-    valid = not any(report["errors"] for report in reports)
     if as_json:
-        output.print_json({"status": "SUCCESS" if valid else "FAILED", "bundles": reports})
-    raise SystemExit(0 if valid else 2)
+        output.print_json({"status": "FAILED" if status else "SUCCESS", "bundles": reports})
+    raise SystemExit(status)
 
 
 @click.command()

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from contractforge.cli import access, authoring, contracts, output, tables, upkeep
+from contractforge.cli import access, authoring, changes, contracts, output, tables, upkeep
 from contractforge.errors import ContractError, ContractForgeError
 from contractforge.version import __version__
 
@@ -51,12 +51,19 @@ def main() -> None:
     """
 
 
-for _command in (contracts.validate, contracts.resolve, tables.run, tables.query, upkeep.replay, upkeep.maintain):
-    main.add_command(_command)
 for _command in (
+    contracts.validate,
+    contracts.resolve,
+    tables.run,
+    tables.query,
     access.validate_access,
     access.governance_check,
     access.apply_access,
+    changes.impact,
+    changes.reconcile,
+    changes.restore,
+    upkeep.replay,
+    upkeep.maintain,
     authoring.init,
     authoring.schema,
 ):

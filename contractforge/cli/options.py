@@ -11,10 +11,14 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _parameters(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if bad := next((pair for pair in pairs if "=" not in pair), None):
+def pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if bad := next((pair for pair in given if "=" not in pair), None):
         raise click.BadParameter(f"expected NAME=VALUE, not '{bad}'")
-    return dict(pair.split("=", 1) for pair in pairs)
+    return {name.strip(): value for name, value in (pair.split("=", 1) for pair in given)}
+
+
+def names(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return [name.strip() for listed in given for name in listed.split(",")]
 
 
 path = click.argument("path", type=click.Path(path_type=Path), default=".")
@@ -25,7 +29,7 @@ parameters = click.option(
     "parameters",
     multiple=True,
     metavar="NAME=VALUE",
-    callback=_parameters,
+    callback=pairs,
     help="A value for {{ parameter:NAME }}.",
 )
 dry_run = click.option("--dry-run", is_flag=True, help="Report what would change, and write no data.")

@@ -15,6 +15,7 @@ from contractforge.cli import options, output
 @options.dry_run
 @click.option("--full-refresh", is_flag=True, help="Reload from the start, replacing the rows and keeping governance.")
 @click.option("--discard-history", is_flag=True, help="Let a full refresh erase a historical table's history.")
+@click.option("--shadow", metavar="SCHEMA", help="Rehearse: load into this schema, and leave production alone.")
 @options.parameters
 @options.on_tables
 def run(
@@ -23,6 +24,7 @@ def run(
     dry_run: bool,
     full_refresh: bool,
     discard_history: bool,
+    shadow: str | None,
     parameters: dict[str, str],
     env: str | None,
     engine: str | None,
@@ -35,10 +37,14 @@ def run(
     from contractforge.contracts.loading import Loader
     from contractforge.settings import Settings
     from contractforge.steps.lifecycle import run_bundles
+    from contractforge.steps.shadow import rehearse_in
     from contractforge.workspace import Workspace
 
     loader = Loader(path, env)
-    graph, workspace = build_graph(loader), Workspace(loader.project.root, Settings(engine, warehouse))
+    workspace = Workspace(loader.project.root, Settings(engine, warehouse))
+    if shadow is not None:
+        rehearse_in(shadow, loader, workspace)
+    graph = build_graph(loader)
     output.warn(graph.warnings)
     output.warn(
         f"{stem} does not wait for '{name}', a task in Airflow"

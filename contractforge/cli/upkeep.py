@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from contractforge.cli import options, output
-from contractforge.cli.opening import open_bundles
-from contractforge.errors import ContractForgeError, UsageError
+from contractforge.cli.opening import open_bundle, open_bundles
+from contractforge.errors import ContractForgeError
 
 
 @click.command()
@@ -23,11 +23,9 @@ def replay(path: Path, dry_run: bool, as_json: bool, **place: Any) -> None:
     from contractforge.results import StepResult
     from contractforge.steps.ingest import replay as step
 
-    bundles, workspace = open_bundles(path, **place)
-    if len(bundles) > 1:
-        raise UsageError(f"{path} holds {len(bundles)} bundles; name one")
+    bundle, workspace = open_bundle(path, **place)
     try:
-        result: StepResult = step(bundles[0], workspace, RunContext(dry_run=dry_run))
+        result: StepResult = step(bundle, workspace, RunContext(dry_run=dry_run))
         status = 0
     except ContractForgeError as error:
         if error.result is None:

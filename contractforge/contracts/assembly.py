@@ -28,6 +28,7 @@ class Draft:
     warnings: list[Problem] = field(default_factory=list)
     unreadable: set[str] = field(default_factory=set)
     """Parts that failed to load. What follows from their absence is not reported as well."""
+    is_from_files: bool = True
 
     @property
     def locator(self) -> Locator:
@@ -57,7 +58,8 @@ def draft_from_files(files: BundleFiles, project: Project) -> Draft:
 
 
 def draft_from_values(stem: str, values: Mapping[str, Any], project: Project) -> Draft:
-    return _completed(Draft(stem, project.root, project.root, data=without(values)), project, project.root / stem)
+    draft = Draft(stem, project.root, project.root, data=without(values), is_from_files=False)
+    return _completed(draft, project, project.root / stem)
 
 
 def _add_file(draft: Draft, section: str, document: Block, shown: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +35,16 @@ def _written(model: Model) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
+class Shadow:
+    """A rehearsal, in which `tables` are loaded into, and read from, another schema of their catalog."""
+
+    schema: str
+    tables: frozenset[TableName]
+    digest: str
+    """That of the contract which is rehearsed."""
+
+
+@dataclass(frozen=True)
 class Bundle:
     stem: str
     root: Path
@@ -49,6 +59,13 @@ class Bundle:
     unchosen_environments: tuple[str, ...] = ()
     """The project's environments, where it has several and none was chosen. Such a bundle can't run."""
     locator: Locator = field(default=Locator({}), compare=False, repr=False)
+    project: str | None = None
+    """The name of the project whose files it comes from."""
+    shadow: Shadow | None = None
+
+    @property
+    def owner(self) -> str | None:
+        return (self.operations.owner if self.operations else None) or self.ingestion.owner
 
     @property
     def written_target(self) -> TableName:
@@ -58,16 +75,21 @@ class Bundle:
 
     @property
     def target(self) -> TableName:
-        return self.real_name(self.written_target.parts)
+        name = self.real_name(self.written_target.parts)
+        return replace(name, schema=self.shadow.schema) if self.shadow else name
 
     def real_name(self, parts: Sequence[str]) -> TableName:
         """The table or function that a name written in this bundle means."""
-        name = self.written_target.sibling(parts)
-        return replace(name, catalog=self.environment.real_catalog(name.catalog))
+        written = self.written_target.sibling(parts)
+        name = replace(written, catalog=self.environment.real_catalog(written.catalog))
+        if self.shadow and name in self.shadow.tables and written != self.written_target:
+            return replace(name, schema=self.shadow.schema)
+        return name
 
     @property
     def evidence_home(self) -> tuple[str, str]:
-        return self.environment.evidence_home
+        catalog, schema = self.environment.evidence_home
+        return catalog, self.shadow.schema if self.shadow else schema
 
     @cached_property
     def reads(self) -> tuple[TableName, ...]:
@@ -96,7 +118,26 @@ class Bundle:
 
     @cached_property
     def digest(self) -> str:
-        return digest_of(self.resolved)
+        return self.shadow.digest if self.shadow else digest_of(self.resolved)
 
     def problems(self, findings: Iterable[Finding]) -> list[Problem]:
         return [self.locator.problem(path, message) for path, message in findings]
+
+
+def bundle_from_resolved(stem: str, root: Path, resolved: Mapping[str, Any]) -> Bundle:
+    """The inverse of `Bundle.resolved`."""
+    models: dict[str, type[Model]] = {
+        "annotations": Annotations,
+        "operations": Operations,
+        "access": Access,
+        "consumers": Consumers,
+        "environment": Environment,
+    }
+    sections: dict[str, Any] = {
+        name: models[name].model_validate(resolved[name]) for name in models if name in resolved
+    }
+    ingestion = {key: value for key, value in resolved.items() if key not in models}
+    written = {real: name for name, real in sections.get("environment", Environment()).catalogs.items()}
+    catalog = ingestion["target"]["catalog"]
+    ingestion["target"] = {**ingestion["target"], "catalog": written.get(catalog, catalog)}
+    return Bundle(stem, root, Ingestion.model_validate(ingestion), **sections)

@@ -70,6 +70,12 @@ class Loader:
     def names_one_bundle(self) -> bool:
         return self._single is not None
 
+    def chooses(self, bundle: Path) -> bool:
+        return bundle == self._single.path if self._single else bundle.parent.is_relative_to(self.path)
+
+    def substitute(self, entry: Entry) -> None:
+        self._entries[entry.files.path] = entry
+
     def entry(self, files: BundleFiles) -> Entry:
         if files.path not in self._entries:
             self._entries[files.path] = self._load(files)
@@ -92,7 +98,7 @@ class Loader:
             return [self.entry(self._single)]
         by_stem: dict[str, list[BundleFiles]] = defaultdict(list)
         for files in self.project.bundle_files:
-            if files.folder.is_relative_to(self.path):
+            if self.chooses(files.path):
                 by_stem[files.stem].append(files)
         if not by_stem:
             raise UsageError(f"no bundle (a <name>.ingestion.yaml file) in {self.path}")

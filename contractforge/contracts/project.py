@@ -86,7 +86,7 @@ class Project:
         self.settings = _validated(ProjectFile, self.document, self.locator.file)
         if errors := [self.locator.problem(*found) for found in self._errors()]:
             raise ContractError(errors)
-        self.env_was_given = env is not None
+        self.chosen_env = env
         self.env_key, self.environment = self._choose_environment(env)
         self._misspelt: list[Problem] = []
         self._own_files: list[BundleFiles] | None = None

@@ -12,7 +12,7 @@ from contractforge.contracts.access import Access, access_errors, access_warning
 from contractforge.contracts.annotations import Annotations
 from contractforge.contracts.assembly import Draft
 from contractforge.contracts.bundle import Bundle
-from contractforge.contracts.consumers import Consumers
+from contractforge.contracts.consumers import Consumers, consumer_errors
 from contractforge.contracts.documents import without
 from contractforge.contracts.fields import Finding, Model, findings_of
 from contractforge.contracts.ingestion import Ingestion
@@ -95,7 +95,7 @@ class _Validation:
 
     def environment(self, project: Project) -> Environment | None:
         own = self.section("environment", Environment)
-        if own and project.env_was_given:
+        if own and project.chosen_env is not None:
             self.warn([([], "not used: another environment was chosen for this run")], "environment")
             return project.environment
         return own or project.environment
@@ -117,6 +117,7 @@ def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
     sound = ingestion if len(draft.errors) == known_errors else None
     annotations, operations = checks.section("annotations", Annotations), checks.section("operations", Operations)
     access, consumers = checks.access(), checks.section("consumers", Consumers)
+    checks.report(consumer_errors(consumers) if consumers else (), "consumers")
     environment = checks.environment(project)
     if sound is None:
         raise ContractError(draft.errors)
@@ -138,6 +139,7 @@ def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
         warnings=tuple(draft.warnings),
         unchosen_environments=() if environment else tuple(project.settings.environments),
         locator=draft.locator,
+        project=project.name if draft.is_from_files else None,
     )
     bundle = checks.with_tables_resolved(bundle, refs)
     if bundle.target.parts[:2] == bundle.evidence_home and bundle.target.table.startswith("ctrl_ingestion_"):

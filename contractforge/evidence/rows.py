@@ -72,6 +72,7 @@ class RunRow(Counts, TaskRow):
     run_ts_utc: datetime = field(default_factory=now)
     run_date: date = field(default_factory=lambda: now().date())
     run_key: str | None = None
+    project: str | None = None
     layer: str | None = None
     mode: str | None = None
     source_type: str | None = None
@@ -98,6 +99,7 @@ class RunRow(Counts, TaskRow):
     dry_run: bool = False
     full_refresh: bool = False
     is_replay: bool = False
+    restored_run_id: str | None = None
     idempotency_key: str | None = None
     skip_reason: str | None = None
     error_message: str | None = None
@@ -324,6 +326,21 @@ class AppliedAccessRow(Row):
     applied_at_utc: datetime = field(default_factory=now)
 
 
+@dataclass(kw_only=True)
+class ImpactRow(Row):
+    table = "impact"
+
+    step: str
+    consumer: str
+    owner: str | None
+    transition: str
+    issues_json: str
+    blocked: bool
+    contract_digest_before: str | None
+    contract_digest_after: str
+    checked_at_utc: datetime = field(default_factory=now)
+
+
 # `steps` comes last: once it exists, so do the others.
 ROW_TYPES: tuple[type[Row], ...] = (
     RunRow,
@@ -341,5 +358,6 @@ ROW_TYPES: tuple[type[Row], ...] = (
     OperationsRow,
     AccessRow,
     AppliedAccessRow,
+    ImpactRow,
     StepRow,
 )

@@ -46,6 +46,8 @@ class Intent:
     quality: list[QualityRow] = field(default_factory=list)
     schema_changes: list[SchemaChangeRow] = field(default_factory=list)
     has_rejected_rows: bool = False
+    other_states: list[StateRow] = field(default_factory=list)
+    """In a restore, those of the other bundles that load the table."""
     format: int = INTENT_FORMAT
 
 
@@ -186,7 +188,7 @@ class Journal:
         except EvidenceError:
             if not self._is_published(intent):  # else another run finished the work, and dropped the pending rows
                 raise
-        for rows in (intent.quality, intent.schema_changes, [intent.state], [run]):
+        for rows in (intent.quality, intent.schema_changes, [intent.state, *intent.other_states], [run]):
             self._evidence.append(rows, once)
         return run
 

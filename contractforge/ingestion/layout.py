@@ -10,11 +10,13 @@ from contractforge.errors import ContractForgeError
 from contractforge.storage.base import Store, Table
 
 TYPE_WIDENING_PROPERTY = "delta.enableTypeWidening"
+SHADOW_PROPERTY = "contractforge.shadow"
 
 
 def wanted_properties(bundle: Bundle) -> dict[str, str]:
     """delta-rs can't write to a table with Delta's own type widening, which would shut out the embedded engine."""
     listed = bundle.ingestion.extensions.databricks.delta_properties
+    listed = listed | {SHADOW_PROPERTY: "true"} if bundle.shadow else listed
     return {key: value for key, value in listed.items() if key != TYPE_WIDENING_PROPERTY}
 
 

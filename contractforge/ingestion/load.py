@@ -174,6 +174,7 @@ class Load:
             reread, earlier = build.literal(True), repeats.of_this_bundle(run, run_key=run.run_key)
         else:
             return engine.define(rows(build.literal(True)))
+        earlier = build.all_of([earlier, repeats.not_undone(self._evidence, run)])
         unseen = quarantine.not_yet_quarantined(engine, self._evidence, rows(reread), earlier)
         new = engine.materialize(build.union_all(unseen, rows(build.negate(reread))))
         [count] = planned.batch.count_where(new, [build.literal(True)])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from sqlglot import exp
 
 from contractforge.contracts.ingestion import IdempotencyPolicy, Ingestion, Mode
@@ -16,11 +18,38 @@ def of_this_bundle(run: RunRow, **values: build.Scalar) -> exp.Expr:
     return matching(target_table=run.target_table, bundle=run.bundle, table_incarnation=run.table_incarnation, **values)
 
 
+def standing_runs(runs: Iterable[RunRow]) -> list[RunRow]:
+    """Of a table's successful runs, those whose work it still holds, oldest first. A restore can itself be undone."""
+    ordered = sorted(runs, key=lambda run: (run.table_version_after or 0, run.run_ts_utc), reverse=True)
+    standing, wanted = [], None
+    for run in ordered:
+        if wanted in (None, run.run_id):
+            standing.append(run)
+            wanted = run.restored_run_id
+    return standing[::-1]
+
+
+def successes(run: RunRow) -> exp.Expr:
+    return matching(target_table=run.target_table, table_incarnation=run.table_incarnation, status="SUCCESS")
+
+
+def not_undone(evidence: Evidence, run: RunRow) -> exp.Expr:
+    """Evidence of the runs that no restore has undone. The work of the others is there to be done again."""
+    if not evidence.read(RunRow, build.all_of([successes(run), build.negate(matching(restored_run_id=None))])):
+        return build.literal(True)
+    runs = evidence.read(RunRow, successes(run))
+    undone = {each.run_id for each in runs} - {each.run_id for each in standing_runs(runs)}
+    return build.negate(build.any_of(matching(run_id=run_id) for run_id in sorted(undone)))
+
+
 def finished_run(evidence: Evidence, run: RunRow, key: str) -> RunRow | None:
     """The last successful run with the same value in that column."""
     if (value := getattr(run, key)) is None:
         return None
-    found = evidence.read(RunRow, of_this_bundle(run, status="SUCCESS", **{key: value}), newest_by=["run_ts_utc"])
+    same = of_this_bundle(run, status="SUCCESS", **{key: value})
+    if not evidence.read(RunRow, same):
+        return None
+    found = evidence.read(RunRow, build.all_of([same, not_undone(evidence, run)]), newest_by=["run_ts_utc"])
     return next(iter(found), None)
 
 

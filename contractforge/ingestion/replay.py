@@ -77,10 +77,8 @@ class Replay:
     def attempt(self, pinned: Pinned) -> RunRow:
         record, table = self._record, pinned.table
         record.run.is_replay = True
-        runs = sorted(
-            self._evidence.read(RunRow, repeats.of_this_bundle(record.run, status="SUCCESS")),
-            key=lambda run: run.run_ts_utc,
-        )
+        standing = repeats.standing_runs(self._evidence.read(RunRow, repeats.successes(record.run)))
+        runs = [run for run in standing if run.bundle == record.run.bundle and not run.restored_run_id]
         pipeline = self._waiting_rows(table, runs) if table else None
         if table is None or pipeline is None:
             record.run.skip_reason = "no quarantined row is waiting"

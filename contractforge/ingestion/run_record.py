@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import TypedDict
@@ -28,7 +28,7 @@ from contractforge.ingestion.journal import finished
 from contractforge.ingestion.quality import Check, enforce, quality_status
 from contractforge.ingestion.repeats import of_this_bundle
 from contractforge.ingestion.schema_policy import SchemaChange
-from contractforge.sql.types import Schema, struct, type_to_json
+from contractforge.sql.types import Schema, struct, type_from_json, type_to_json
 from contractforge.storage.base import INCARNATION_PROPERTY, Table
 from contractforge.version import __version__
 
@@ -58,6 +58,7 @@ def _opening_row(bundle: Bundle, context: RunContext, engine: str) -> RunRow:
         contract_digest=bundle.digest,
         engine=engine,
         framework_version=__version__,
+        project=bundle.project,
         layer=ingestion.layer,
         mode=ingestion.mode.value,
         source_type=source.type,
@@ -69,6 +70,12 @@ def _opening_row(bundle: Bundle, context: RunContext, engine: str) -> RunRow:
         source_options_json=json.dumps(source.options, default=str),
         source_read_json=source.read.model_dump_json(exclude_defaults=True),
     )
+
+
+def supplied_columns(row: SchemaRow) -> Schema:
+    """Those of a stored schema that its run filled from the source."""
+    fields = [field for field in json.loads(row.schema_json)["fields"] if field["metadata"].get("supplied", True)]
+    return Schema(type_from_json({"type": "struct", "fields": fields}).fields)
 
 
 class RunRecord:
@@ -186,8 +193,10 @@ class RunRecord:
             content = json.dumps(self._bundle.resolved, ensure_ascii=False, default=str)
             self._evidence.append([ContractRow(**self._identity, contract_digest=digest, contract_json=content)])
 
-    def store_schema(self, schema: Schema) -> None:
+    def store_schema(self, schema: Schema, supplied: Container[str]) -> None:
         content = type_to_json(struct(schema))
+        for field in content["fields"]:
+            field["metadata"] = {} if field["name"] in supplied else {"supplied": False}
         digest = self.run.schema_digest = digest_of(content)
         if not self._evidence.read(SchemaRow, matching(target_table=self.run.target_table, schema_digest=digest)):
             self._evidence.append([SchemaRow(**self._identity, schema_digest=digest, schema_json=json.dumps(content))])
@@ -210,7 +219,8 @@ class RunRecord:
         """The result has the counts that a real run would have. The recorded row claims no effect."""
         self.alterations = ["would create the table"] * creates
         for change in self.schema_changes:
-            verb = f"widen {change.column} to" if change.target_type else f"add {change.column}"
+            verb = f"change {change.column} to" if change.target_type else f"add {change.column}"
+            verb = f"widen {change.column} to" if change.change_type == "type_widening" else verb
             self.alterations.append(f"would {verb} {change.source_type}")
         would = {f"rows_{name}": getattr(self.run, f"rows_{name}") for name in _EFFECTS}
         self.run.skip_reason = DRY_RUN

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, SchemaPolicy
+from contractforge.ingestion.columns import altered_columns
 from contractforge.sql import build, types
 from contractforge.sql.fitting import conformed, fits
 from contractforge.sql.types import Column, Schema, SqlType, parse_type
@@ -45,8 +46,10 @@ class SchemaPlan:
     refusals: list[str]
 
     @property
-    def widened(self) -> list[str]:
-        return [change.column for change in self.changes if change.change_type == "type_widening"]
+    def published(self) -> dict[str, SqlType]:
+        """The supplied columns, each in the type that it has or asks for."""
+        asked = {change.column: change.source_type for change in self.changes}
+        return {name: asked.get(name, self.table[name].type) for name in self.supplied}
 
     @property
     def gains_validity(self) -> bool:
@@ -57,15 +60,21 @@ class SchemaPlan:
 
     @property
     def rewrites(self) -> bool:
-        return bool(self.widened) or self.gains_validity
+        return any(change.target_type for change in self.changes) or self.gains_validity
 
     @property
     def added(self) -> list[Column]:
         return [self.table[change.column] for change in self.changes if change.change_type == "add_column"]
 
 
-def plan_schema(ingestion: Ingestion, rows: Schema, all_null: Set[str], existing: Schema | None) -> SchemaPlan:
-    """A column in `all_null` has no value to lose, so it fits any type."""
+def plan_schema(
+    ingestion: Ingestion, rows: Schema, all_null: Set[str], existing: Schema | None, *, afresh: bool = False
+) -> SchemaPlan:
+    """A column in `all_null` has no value to lose, so it fits any type.
+
+    A run that loads the table `afresh` keeps no stored value, so a column takes the type that the contract gives it.
+    """
+    stated = altered_columns(ingestion) if afresh else set()
     declared = {name.lower(): parse_type(column.type) for name, column in ingestion.columns.items()}
     policy, current = ingestion.schema_policy, existing or Schema(())
     may_widen = ingestion.extensions.databricks.allow_type_widening and policy is not SchemaPolicy.STRICT
@@ -76,15 +85,21 @@ def plan_schema(ingestion: Ingestion, rows: Schema, all_null: Set[str], existing
         published = declared.get(column.name.lower(), column.type)
         stored = current.find(column.name) or Column(column.name, published)
         wanted = published if column.name.lower() in declared else given
+        if column.name.lower() in declared:
+            retyped = afresh and wanted != stored.type
+        else:
+            retyped = column.name.lower() in stated and not fits(wanted, stored.type)
         if not fits(given, published):
             refusals.append(f"{column.name} is {given}, which doesn't fit its declared type {published}; add a cast")
-        elif may_widen and column.name in current and _widens(stored.type, wanted):
-            changes.append(SchemaChange("type_widening", stored.name, wanted, stored.type))
+        elif column.name in current and (retyped or (may_widen and _widens(stored.type, wanted))):
+            kind = "type_widening" if _widens(stored.type, wanted) else "type_change"
+            changes.append(SchemaChange(kind, stored.name, wanted, stored.type))
             position, stored = columns.index(stored), Column(stored.name, wanted)
             columns[position] = stored
         elif not fits(wanted, stored.type):
             changes.append(SchemaChange("type_change", stored.name, published, stored.type))
-            refusals.append(f"{column.name} is {published}, which doesn't fit the table's {stored.type}; add a cast")
+            remedy = "add a cast, or declare the type and run a full refresh"
+            refusals.append(f"{column.name} is {published}, which doesn't fit the table's {stored.type}; {remedy}")
         elif policy is SchemaPolicy.STRICT and not empty and published != stored.type:
             changes.append(SchemaChange("type_change", stored.name, published, stored.type))
             refusals.append(f"{column.name} is {published} and the table has {stored.type}, which strict refuses")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
@@ -26,7 +26,7 @@ from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema, prote
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed
-from contractforge.sql.types import TIMESTAMP
+from contractforge.sql.types import TIMESTAMP, SqlType
 from contractforge.storage.base import INCARNATION_PROPERTY, Table
 
 
@@ -47,6 +47,8 @@ class Writer:
     journal: Journal
     protected: Mapping[str, str]
     """The columns that a filter or mask depends on, each with what does."""
+    gate: Callable[[Mapping[str, SqlType]], list[str]]
+    """Given the columns that a load would fill, stops it for the consumers' sake, or returns warnings."""
 
     def plan(
         self, ingestion: Ingestion, staged: Staged, table: Table | None, *, is_whole_source: bool = True
@@ -78,8 +80,11 @@ class Writer:
     def _check_schema(
         self, ingestion: Ingestion, staged: Staged, tally: quality.Tally, table: Table | None
     ) -> SchemaPlan:
-        plan = plan_schema(ingestion, staged.data, tally.all_null, table.info.schema if table else None)
+        run, existing = self.record.run, table.info.schema if table else None
+        plan = plan_schema(ingestion, staged.data, tally.all_null, existing, afresh=run.full_refresh)
         self.record.schema_changes = plan.changes
+        if not run.is_replay and (run.rows_read or plan.changes or not table):
+            self.record.warnings += self.gate(plan.published)
         if refusals := [*plan.refusals, *protection_refusals(plan, self.protected)]:
             lines = "\n".join(f"  {refusal}" for refusal in refusals)
             raise SchemaError(f"the rows don't fit {self.bundle.target}, and nothing was written:\n{lines}")
@@ -98,7 +103,7 @@ class Writer:
         rows = engine.define(build.select(schema.supplied, staged.rows.name, where=staged.is_accepted))
         if table:
             current = engine.scan(table)
-            if schema.changes:
+            if schema.changes and not run.full_refresh:
                 values = {
                     c.name: conformed(build.column(c.name), c.type, schema.table[c.name].type) for c in current.schema
                 }
@@ -153,7 +158,7 @@ class Writer:
             return record.close_dry_run(creates=pinned.table is None)
         table = pinned.table or self._create(schema)
         record.at_table(table)
-        record.store_schema(schema.table)
+        record.store_schema(schema.table, schema.supplied)
         if not (planned.change.write or rejected or fingerprints or state or schema.changes):
             return record.close_without_commit("SUCCESS")
         record.store_contract()

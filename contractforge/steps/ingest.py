@@ -11,9 +11,10 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import Mode
-from contractforge.errors import ContractError, EvidenceError, TransientError, UsageError
+from contractforge.errors import EvidenceError, TransientError, UsageError
 from contractforge.evidence.rows import RunRow
 from contractforge.governance.access_items import desired_access, protected_columns
+from contractforge.impact.gate import Gate
 from contractforge.ingestion import layout, repeats
 from contractforge.ingestion.journal import Journal, Pinned
 from contractforge.ingestion.load import Load
@@ -24,7 +25,6 @@ from contractforge.results import IngestResult
 from contractforge.retries import on_conflict
 from contractforge.steps.access_records import last_applied
 from contractforge.steps.recording import recorded, reportable, require_runnable
-from contractforge.steps.unsupported import unsupported
 from contractforge.workspace import Workspace
 
 Attempt = Callable[[Pinned], RunRow]
@@ -54,7 +54,8 @@ def _step(
         try:
             _require_allowed(bundle, context)
             journal = Journal(bundle.target, workspace.engine, evidence)
-            writer = Writer(bundle, workspace.engine, evidence, record, journal, _protected(bundle, workspace))
+            gate = Gate(bundle, evidence, context).before_the_write
+            writer = Writer(bundle, workspace.engine, evidence, record, journal, protected(bundle, workspace), gate)
             report(_retrying(bundle)(on_conflict, _once, writer, work(writer)))
         except Exception as error:
             cause = reportable(error, context)
@@ -74,15 +75,13 @@ def _step(
 
 def _require_allowed(bundle: Bundle, context: RunContext) -> None:
     require_runnable(bundle, context)
-    if refused := list(unsupported(bundle)):
-        raise ContractError(bundle.problems(refused))
     if context.full_refresh and bundle.ingestion.mode is Mode.HISTORICAL and not context.discard_history:
         raise UsageError(
             f"a full refresh would erase the history in {bundle.target}; to allow that, add --discard-history"
         )
 
 
-def _protected(bundle: Bundle, workspace: Workspace) -> dict[str, str]:
+def protected(bundle: Bundle, workspace: Workspace) -> dict[str, str]:
     """The columns that a filter or mask depends on, in the contract or in the catalog, each with what does."""
     is_ignored = bundle.access is not None and bundle.access.mode == "ignore"
     states = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlglot import exp
 
@@ -16,6 +16,8 @@ from contractforge.retries import on_conflict
 from contractforge.sql import build
 from contractforge.storage.base import Table
 from contractforge.workspace import Workspace
+
+_RETENTION_HOURS = 168
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,10 @@ def maintain(
     for bundle in {bundle.target: bundle for bundle in bundles}.values():
         if table := workspace.store.open(bundle.target):
             yield tidy(table, bundle, None)
+    cutoff = now() - timedelta(hours=_RETENTION_HOURS if vacuum_hours is None else vacuum_hours)
     for home in dict.fromkeys(bundle.evidence_home for bundle in bundles):
         evidence, own = workspace.evidence(home), [bundle for bundle in bundles if bundle.evidence_home == home]
-        expired = {FingerprintRow.table: build.any_of(_old_fingerprints(bundle, evidence) for bundle in own)}
+        expired = {FingerprintRow.table: build.any_of(_old_fingerprints(bundle, evidence, cutoff) for bundle in own)}
         if quarantine_days is not None:
             is_old = build.operator(exp.LT, build.column("quarantined_at_utc"), now() - timedelta(days=quarantine_days))
             expired[QuarantineRow.table] = build.all_of(
@@ -60,19 +63,13 @@ def maintain(
                 yield tidy(table, None, expired.get(kind.table))
 
 
-def _old_fingerprints(bundle: Bundle, evidence: Evidence) -> exp.Expr:
-    """Those of watermarks before the current one. Later ones may belong to a run that is at work."""
-    mine = matching(target_table=str(bundle.target), bundle=bundle.stem)
-    states = evidence.read(StateRow, mine)
+def _old_fingerprints(bundle: Bundle, evidence: Evidence, cutoff: datetime) -> exp.Expr:
+    """Those of watermarks that had been passed by the cutoff. A restore, or a run at work, may need later ones."""
+    states = evidence.read(StateRow, matching(target_table=str(bundle.target), bundle=bundle.stem))
     latest = max(states, key=lambda state: state.updated_at_utc, default=None)
-    current = max(
-        (s for s in states if latest and s.table_incarnation == latest.table_incarnation),
-        key=lambda s: s.sequence,
-        default=None,
-    )
-    past = {
-        state.watermark_rows_id for state in states if current and state.table_incarnation == current.table_incarnation
-    }
-    ids = [build.literal(each) for each in past - {None, current and current.watermark_rows_id}]
+    states = [state for state in states if latest and state.table_incarnation == latest.table_incarnation]
+    then = max((state.sequence for state in states if state.updated_at_utc <= cutoff), default=0)
+    needed = {state.watermark_rows_id for state in states if state.sequence >= then}
+    ids = [build.literal(each) for each in {state.watermark_rows_id for state in states} - {None, *needed}]
     of_those = exp.In(this=build.column("intent_id"), expressions=ids) if ids else build.literal(False)
     return build.all_of([of_those, matching(sequence_value=None)])

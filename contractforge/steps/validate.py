@@ -17,7 +17,8 @@ from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.project_file import Environment
 from contractforge.contracts.sources import SPARK_FORMATS, Family, Source
 from contractforge.engines.embedded.translation import refusals
-from contractforge.errors import ContractError, EvidenceError, QualityError, UsageError
+from contractforge.errors import ConsumerBreakError, ContractError, EvidenceError, QualityError, UsageError
+from contractforge.impact.gate import Gate
 from contractforge.ingestion.columns import column_errors, row_mentions, source_mentions, table_mentions
 from contractforge.ingestion.quality import required_columns
 from contractforge.ingestion.run_record import RunRecord
@@ -26,7 +27,6 @@ from contractforge.sql.dialect import parse_expression, parse_query
 from contractforge.sql.tables import bind_tables
 from contractforge.steps.prediction import Prediction, Predictor, Writers
 from contractforge.steps.recording import opening, recorded, reportable, require_runnable
-from contractforge.steps.unsupported import unsupported
 from contractforge.workspace import Workspace
 
 
@@ -39,7 +39,11 @@ def check(
 ) -> ValidationResult:
     """The step without its evidence: it writes nothing. `writers` finds the project's bundles that load a table."""
     result = ValidationResult(**opening(bundle, context))
-    _check(result, bundle, workspace, _predict(bundle, workspace, context, writers))
+    prediction = _predict(bundle, workspace, context, writers)
+    _check(result, bundle, workspace, prediction)
+    if bundle.consumers and workspace.may_have_tables and not bundle.unchosen_environments:
+        gate = Gate(bundle, workspace.evidence(bundle.evidence_home), context)
+        result.warnings += gate.enforce(gate.verdicts(_certain_columns(bundle, prediction)))
     return result
 
 
@@ -61,7 +65,12 @@ def validate(
             if prediction.source.names and prediction.produced.names and not prediction.errors:
                 record.check(required_columns(bundle.ingestion, prediction.produced.names))
             _check(result, bundle, workspace, prediction)
-        except (ContractError, QualityError) as error:
+            gate = Gate(bundle, evidence, context)
+            verdicts = gate.verdicts(_certain_columns(bundle, prediction))
+            if gate.stops(verdicts):  # otherwise the load has the last word, on the real schema
+                gate.record(verdicts, "validate")
+                gate.enforce(verdicts)
+        except (ContractError, QualityError, ConsumerBreakError) as error:
             # The load won't start, and whoever watches the runs must see that it didn't.
             record.run.error_message = str(reportable(error, context))
             with suppress(EvidenceError):
@@ -88,12 +97,17 @@ def invalid_result(entry: Entry, context: RunContext) -> ValidationResult:
 
 
 def _predict(bundle: Bundle, workspace: Workspace, context: RunContext, writers: Writers) -> Prediction:
-    if refused := list(unsupported(bundle)):
-        return Prediction(errors=bundle.problems(refused))
     prediction = Predictor(workspace, context, writers).predict(bundle)
     if workspace.engine_name == "embedded":
         prediction.errors += bundle.problems(_beyond_the_embedded_engine(bundle))
     return prediction
+
+
+def _certain_columns(bundle: Bundle, prediction: Prediction) -> dict[str, None] | None:
+    """By name alone: types that aren't declared, and the fields of JSON records, depend on the rows that are read."""
+    source = bundle.ingestion.source
+    is_sampled = source.file_format in ("json", "jsonl", "ndjson", "xml") and not source.read.ddl
+    return None if is_sampled or prediction.produced.names is None else dict.fromkeys(prediction.produced.names)
 
 
 def _check(result: ValidationResult, bundle: Bundle, workspace: Workspace, prediction: Prediction) -> None:

@@ -18,6 +18,7 @@ from contractforge.contracts.graph import Graph, build_graph
 from contractforge.contracts.loading import Loader
 from contractforge.contracts.project import Project, find_root, project_file_in
 from contractforge.errors import ContractForgeError, UsageError
+from contractforge.markdown import code_block
 from contractforge_provider.approval import ApprovalPolicy
 from contractforge_provider.assets import table_asset
 from contractforge_provider.factory.access_dag import access_dag
@@ -33,7 +34,6 @@ from contractforge_provider.factory.groups import (
 from contractforge_provider.factory.selection import Selectors, selected
 from contractforge_provider.factory.trigger_form import bundles_param, refresh_params
 from contractforge_provider.hooks.contractforge import ACCESS_CONN_ID, DEFAULT_CONN_ID
-from contractforge_provider.markdown import code_block
 from contractforge_provider.naming import as_id, lifecycle_dag_id
 from contractforge_provider.operators.invalid_project import InvalidProjectOperator
 from contractforge_provider.operators.lifecycle import BUNDLES_PARAM

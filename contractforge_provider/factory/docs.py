@@ -8,15 +8,14 @@ from urllib.parse import quote
 import yaml
 
 from contractforge.contracts.loading import Entry
-from contractforge_provider.markdown import code_block, escaped
+from contractforge.markdown import code_block, escaped
 
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _MOST_CONTRACTS_IN_FULL = 50
 
 
 def owner_of(entry: Entry) -> str | None:
-    bundle = entry.bundle
-    return (bundle.operations.owner if bundle.operations else None) or bundle.ingestion.owner if bundle else None
+    return entry.bundle.owner if entry.bundle else None
 
 
 def _facts(entry: Entry) -> dict[str, str]:

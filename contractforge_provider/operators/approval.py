@@ -10,8 +10,8 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from contractforge.context import RunContext
 from contractforge.errors import TerminalError
+from contractforge.markdown import code_block, escaped
 from contractforge_provider.approval import ApprovalPolicy
-from contractforge_provider.markdown import code_block, escaped
 from contractforge_provider.operators.access import REASON_PARAM, AccessTask, plan_from, requester, skip_a_dry_run
 from contractforge_provider.operators.base import task_of
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.impact import ledger
 from tests.servers.http import Answer
 
 pytestmark = pytest.mark.slow
@@ -136,3 +137,21 @@ def test_failed_logins_leave_no_secret_in_logs_xcom_or_evidence(project, airflow
     assert api.requests[0].query == {"key": "wrong hunter2"}
     logs = [file.read_text() for file in airflow.home.rglob("*.log")]
     assert "hunter2" not in f"{run}{logs}{project.all_evidence_but_quarantine()}"
+
+
+@pytest.mark.slow
+def test_the_dag_blocks_a_breaking_change_and_its_shadow_reconciles(project, run_dag):
+    ledger.load(ledger.in_cents(project))
+    project.write(ledger.INGESTION, ledger.EUROS)
+    project.cli("run", "--shadow", "rehearsal")
+    code = """
+        dag = build_dags(ROOT)[0]
+        tables = {"a": "main.finance.movements", "b": "main.rehearsal.movements", "project": ROOT, "dag": dag}
+        ReconcileOperator(task_id="mapped", mapped={"amount": "amount * 100"}, **tables)
+        ReconcileOperator(task_id="plain", **tables)
+    """
+    [run] = run_dag(code)
+    states = [run["tasks"][name] for name in ("movements.validate", "movements.ingest", "mapped", "plain")]
+    assert (states, run["events"]) == (["failed", "upstream_failed", "success", "failed"], {})
+    assert "month-end (owner: finance)" in run["xcom"]["movements.validate"]["error_message"]
+    assert run["xcom"]["plain"]["inexact"] == {"amount": 2}

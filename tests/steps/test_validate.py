@@ -46,13 +46,6 @@ def test_sql_beyond_the_embedded_engine_is_refused_there_and_left_to_spark(proje
     project.cli("validate", "a", "--engine", "spark")
 
 
-def test_a_key_that_this_release_cannot_run_is_refused_by_name(project):
-    project.bundle("a", "{type: rest_api, request: {url: 'http://127.0.0.1:1/x'}}", "shape: {flatten: true}")
-    found = project.cli("run", "a", status=2).stderr
-    assert "source.type: rest_api sources are not supported yet" in found
-    assert "shape: not supported yet" in found
-
-
 def test_declared_columns_are_validated_without_loading_an_engine(project):
     project.bundle("a", "{type: parquet, path: rows.csv}", "columns: {id: int}\nquality_rules: {not_null: id}")
     code = (

@@ -1,0 +1,109 @@
+"""The project's own bundles as consumers: the columns of a table that their sources and SQL use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Set
+from dataclasses import replace
+
+from sqlglot import exp
+from sqlglot.optimizer.scope import Scope, traverse_scope
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.ingestion import SchemaPolicy
+from contractforge.contracts.names import TableName, split_name
+from contractforge.contracts.placeholders import parse_filled
+from contractforge.impact.compatibility import Field, Needs, Published, Verdict, judge
+from contractforge.ingestion.columns import columns_in, row_mentions, source_mentions, table_mentions
+from contractforge.sql.dialect import parse_expression, parse_query
+
+
+class _Query:
+    def __init__(self, reader: Bundle, table: TableName, text: str) -> None:
+        self._reader, self._table = reader, table
+        query = parse_filled(text, parse_query)
+        for identifier in query.find_all(exp.Identifier):
+            identifier.set("this", identifier.name.lower())
+        self._scopes = traverse_scope(query)
+
+    def _offers(self, source: object, name: str | None, seen: frozenset[int] = frozenset()) -> bool:
+        """Whether a source is the table, or hands that column of it on through a star. Without a name, any column."""
+        if isinstance(source, exp.Table):
+            parts = ".".join(part.name for part in source.parts)
+            return isinstance(source.this, exp.Identifier) and self._reader.real_name(split_name(parts)) == self._table
+        if not isinstance(source, Scope) or id(source) in seen:
+            return False
+        seen |= {id(source)}
+        if isinstance(source.expression, exp.SetOperation):
+            sides = (source.expression.left.unnest(), source.expression.right.unnest())
+            return any(self._offers(s, name, seen) for s in self._scopes if any(s.expression is each for each in sides))
+        for output in source.expression.selects if isinstance(source.expression, exp.Query) else ():
+            star = output.this if isinstance(output, exp.Column) else output
+            if isinstance(star, exp.Star) and name not in (each.name for each in star.args.get("except_") or ()):
+                qualifier = output.table if isinstance(output, exp.Column) else ""
+                if any(self._offers(each, name, seen) for each in self._sources(source, qualifier)):
+                    return True
+        return False
+
+    @staticmethod
+    def _sources(scope: Scope, qualifier: str = "") -> list[object]:
+        return [source for alias, (_, source) in scope.selected_sources.items() if qualifier in ("", alias)]
+
+    def named(self) -> Iterator[str]:
+        for scope in self._scopes:
+            # sqlglot leaves out of `scope.columns` those in HAVING, QUALIFY and ORDER BY.
+            for column in [*scope.columns, *scope.find_all(exp.Column)]:
+                parts = [part.name for part in column.parts]
+                at = next((i for i, part in enumerate(parts[:-1]) if part in scope.selected_sources), None)
+                name, sources = (
+                    (parts[0], self._sources(scope)) if at is None else (parts[at + 1], self._sources(scope, parts[at]))
+                )
+                if any(self._offers(source, name) for source in sources):
+                    yield name
+            for join in scope.expression.args.get("joins") or ():
+                shared = (each.name for each in join.args.get("using") or ())
+                yield from (name for name in shared if any(self._offers(s, name) for s in self._sources(scope)))
+
+    def hands_on(self, name: str | None) -> bool:
+        return bool(self._scopes) and self._offers(self._scopes[-1], name)
+
+
+def _mentioned(reader: Bundle) -> set[str]:
+    """The source's columns that the contract names."""
+    ingestion = reader.ingestion
+    names = {name.lower() for _, name in source_mentions(ingestion)}
+    if ingestion.reshaping:
+        shape = ingestion.reshaping[1]
+        paths = [*shape.columns, *(each.column for each in shape.parse_json), *(each.path for each in shape.arrays)]
+        paths += [path for each in shape.zip_arrays for path in each.columns]
+        paths += [
+            name for c in shape.columns.values() if c.expression for name in columns_in(parse_expression(c.expression))
+        ]
+        names |= {path.split(".")[0].lower() for path in paths}
+    made = (*ingestion.column_mapping.values(), *ingestion.transform.derive, *ingestion.transform.composite_keys)
+    later = [name for _, name in (*row_mentions(ingestion), *table_mentions(reader))]
+    later += [part for parts in ingestion.transform.composite_keys.values() for part in parts]
+    return names | set(map(str.lower, later)) - set(map(str.lower, made))
+
+
+def judge_reader(reader: Bundle, table: TableName, before: Published, after: Published, *, edited: bool) -> Verdict:
+    """It is taken to need each column that it uses as that column was: of the same kind of type, in the same unit."""
+    ingestion, was = reader.ingestion, before.fields or {}
+    query = _Query(reader, table, ingestion.source.query) if ingestion.source.query else None
+    known: Set[str] = {*was, *(after.fields or {})}
+    handed_on = {name for name in known if query is None or query.hands_on(name)}
+    is_narrowed = bool(ingestion.select_columns or (ingestion.reshaping and ingestion.reshaping[1].columns))
+    used = (set(query.named()) & known if query else set()) | (_mentioned(reader) & handed_on)
+    if not is_narrowed and not edited:
+        used |= {name for name in handed_on if name in was and not was[name].is_technical}
+    fields = {
+        key: Field(was[key].name, was[key].family, unit=was[key].unit) if key in was else Field(key, None)
+        for key in used
+    }
+    refuses_more = bool(ingestion.columns) or (ingestion.schema_policy is SchemaPolicy.STRICT and not edited)
+    takes_all = bool(handed_on) and handed_on == known and not is_narrowed
+    needs = Needs(reader.stem, fields, not (takes_all and refuses_more), owner=reader.owner, is_bundle=True)
+    verdict = judge(before, after, needs)
+    if edited and verdict.new and all(issue.reason in ("type", "unit", "grain") for issue in verdict.new):
+        note = "it is edited in this change too, perhaps to match; declare it as a consumer to say what it needs"
+        return replace(verdict, needs=replace(needs, confirmed=False, note=note))
+    return verdict

@@ -1,0 +1,159 @@
+"""Taking a table and its bundles' state back to a run.
+
+The old rows are written again as a new load. Delta's own RESTORE would also revert comments and properties.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from contractforge.context import new_id
+from contractforge.engines.base import Engine, Overwrite, Relation
+from contractforge.errors import RestoreError, UsageError
+from contractforge.evidence.rows import FingerprintRow, RunRow, SchemaChangeRow, StateRow, now
+from contractforge.evidence.tables import Evidence, matching
+from contractforge.impact.versions import rows_at
+from contractforge.ingestion import repeats
+from contractforge.ingestion.journal import Intent, Journal, Pinned, finished
+from contractforge.ingestion.quarantine import fingerprint
+from contractforge.sql import build
+from contractforge.sql.types import Schema
+from contractforge.storage.base import Table
+
+RESTORE_MODE = "restore"
+
+
+@dataclass(frozen=True)
+class RestorePlan:
+    to: RunRow
+    undone: Sequence[RunRow]
+    rows: Relation
+    states: Sequence[StateRow]
+    changes: Sequence[SchemaChangeRow]
+    rows_now: int
+    rows_restored: int
+    rows_lost: int
+    rows_returning: int
+
+
+@dataclass(frozen=True)
+class Restore:
+    run: RunRow
+    """The restore's own row."""
+    engine: Engine
+    evidence: Evidence
+    protected: Mapping[str, str]
+    """The columns that a filter or mask depends on, each with what does."""
+
+    def plan(self, table: Table, run_id: str) -> RestorePlan:
+        runs = self.evidence.read(RunRow, repeats.successes(self.run))
+        to = next((run for run in runs if run.run_id == run_id), None) or self._refuse(run_id)
+        if to.table_version_after is None:
+            raise RestoreError(f"the log of {to.target_table} no longer shows which version run {run_id} left")
+        then = repeats.standing_runs([*runs, replace(self.run, restored_run_id=run_id, table_version_after=2**62)])[:-1]
+        kept = {run.run_id for run in then}
+        rows = self._with_protected(rows_at(self.engine, table, to.table_version_after), table.info.schema)
+        return RestorePlan(
+            to,
+            [run for run in repeats.standing_runs(runs) if run.run_id not in kept],
+            rows,
+            list(self._states(runs, then)),
+            list(self._changes(table.info.schema, rows.schema)),
+            *self._counts(self.engine.scan(table), rows),
+        )
+
+    def _refuse(self, run_id: str) -> RunRow:
+        found = self.evidence.read(RunRow, matching(target_table=self.run.target_table, run_id=run_id))
+        if not found:
+            raise UsageError(f"{self.run.target_table} has no run '{run_id}'; ctrl_ingestion_runs lists its run_id")
+        if not any(run.status == "SUCCESS" for run in found):
+            raise UsageError(f"run {run_id} is {found[0].status}; name one that succeeded")
+        raise RestoreError(f"run {run_id} left no version of today's {self.run.target_table}, which was created later")
+
+    def _with_protected(self, rows: Relation, current: Schema) -> Relation:
+        """A column that a filter or mask depends on stays, as null if the table didn't have it then."""
+        guarded = [column for column in current if column.name.lower() in self.protected]
+        for column in guarded:
+            if column.name in rows.schema and rows.schema[column.name].type != column.type:
+                guard = self.protected[column.name.lower()]
+                raise RestoreError(f"{column.name} can't change its type back while the {guard} depends on it")
+        nulls = {c.name: build.cast(exp.Null(), c.type) for c in guarded if c.name not in rows.schema}
+        return self.engine.define(build.select(build.columns(rows.schema.names) | nulls, rows.name))
+
+    def _states(self, runs: Sequence[RunRow], then: Sequence[RunRow]) -> Iterator[StateRow]:
+        """This bundle's first, and then that of each other one which has loaded the table."""
+        run = self.run
+        for bundle in dict.fromkeys([run.bundle, *(each.bundle for each in runs)]):
+            last = next((each for each in reversed(then) if each.bundle == bundle and not each.restored_run_id), None)
+            found = self.evidence.read(StateRow, matching(run_id=last.run_id, last_status="SUCCESS")) if last else []
+            blank = StateRow(target_table=run.target_table, run_id="", bundle=bundle, last_run_id="", last_status="")
+            state = found[0] if found else blank
+            at_mark = matching(intent_id=state.watermark_rows_id, sequence_value=None)
+            if state.watermark_rows_id and not self.evidence.read(FingerprintRow, at_mark, newest_by=["row_count"]):
+                raise RestoreError(
+                    "maintain has vacuumed the record of the rows at that run's watermark, so the next load would take "
+                    "them again. Restore to a later run, or run a full refresh"
+                )
+            yield replace(
+                state,
+                run_id=run.run_id,
+                table_incarnation=run.table_incarnation,
+                last_run_id=run.run_id,
+                last_status="SUCCESS",
+            )
+
+    def _changes(self, current: Schema, restored: Schema) -> Iterator[SchemaChangeRow]:
+        for name in dict.fromkeys([*current.names, *restored.names]):
+            was, back = current.find(name), restored.find(name)
+            if was != back:
+                yield SchemaChangeRow(
+                    target_table=self.run.target_table,
+                    run_id=self.run.run_id,
+                    bundle=self.run.bundle,
+                    change_type="type_change" if was and back else "add_column" if back else "drop_column",
+                    column_name=name,
+                    source_type=str(back.type) if back else None,
+                    target_type=str(was.type) if was else None,
+                    applied=True,
+                )
+
+    def _counts(self, current: Relation, restored: Relation) -> list[int]:
+        """The rows now and then, those that only now has, and those that only then had."""
+        sides = [
+            build.select(
+                {"print": fingerprint(rows.schema, rows.schema), "now": build.literal(n), "then": build.literal(1 - n)},
+                rows.name,
+            )
+            for rows, n in ((current, 1), (restored, 0))
+        ]
+        present, past = build.column("now"), build.column("then")
+        sums = {"now": build.call("sum", present), "then": build.call("sum", past)}
+        counted = build.select(sums, build.union_all(*sides), group_by=[build.column("print")])
+        for name, pair in {"lost": (present, past), "returning": (past, present)}.items():
+            sums[name] = build.call("sum", build.call("greatest", build.operator(exp.Sub, *pair), 0))
+        return [int(count or 0) for count in self.engine.fetch(build.select(sums, counted))[0].values()]
+
+    def carry_out(self, plan: RestorePlan, journal: Journal, pinned: Pinned, table: Table) -> RunRow:
+        """Its row names the restored run's contract and schema, since the table holds what those made."""
+        intent_id, sequence = new_id(), pinned.sequence + 1
+        own, *others = (replace(state, sequence=sequence, updated_at_utc=now()) for state in plan.states)
+        run = replace(
+            finished(self.run, "SUCCESS"),
+            mode=RESTORE_MODE,
+            intent_id=intent_id,
+            restored_run_id=plan.to.run_id,
+            contract_digest=plan.to.contract_digest,
+            schema_digest=plan.to.schema_digest,
+            watermark_column=own.watermark_column,
+            watermark_current=own.watermark_value,
+            rows_read=plan.rows_restored,
+            rows_inserted=plan.rows_restored,
+            rows_written=plan.rows_restored,
+            rows_overwritten=plan.rows_now,
+        )
+        intent = Intent(intent_id, sequence, run, own, schema_changes=list(plan.changes), other_states=others)
+        write = Overwrite(plan.rows, retype=plan.rows.schema != table.info.schema)
+        return journal.commit(pinned, intent, None, [], lambda: table, write)

@@ -1,0 +1,20 @@
+"""Reading a table as it was."""
+
+from __future__ import annotations
+
+from contractforge.engines.base import Engine, Relation
+from contractforge.errors import ContractForgeError, RestoreError
+from contractforge.sql import build
+from contractforge.storage.base import Table
+
+
+def rows_at(engine: Engine, table: Table, version: int) -> Relation:
+    """Every row is read now, since a count alone can come from the log of files that are gone."""
+    try:
+        rows = engine.scan(table.as_of(version))
+        return engine.materialize(build.select(build.columns(rows.schema.names), rows.name))
+    except ContractForgeError as error:
+        raise RestoreError(
+            f"version {version} of {table.info.name} can't be read: its files have been vacuumed, or its log has "
+            f"expired. Nothing was changed. (The engine said: {str(error)[:200]})"
+        ) from None

@@ -1,0 +1,96 @@
+"""Reconciling two tables, or versions of them: the evidence that a check of schemas can't give."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.loading import Loader
+from contractforge.contracts.names import TableName
+from contractforge.contracts.project_file import Environment
+from contractforge.errors import ReconciliationError, UsageError
+from contractforge.evidence.rows import RunRow
+from contractforge.governance.access_items import COLUMN_MASK
+from contractforge.impact.findings import Request
+from contractforge.impact.last_load import load_of, loads
+from contractforge.impact.reconciliation import Reconciler
+from contractforge.impact.versions import rows_at
+from contractforge.ingestion.layout import SHADOW_PROPERTY
+from contractforge.results import ReconcileResult
+from contractforge.steps.recording import recorded
+from contractforge.storage.base import Table
+from contractforge.workspace import Workspace
+
+
+def _parsed(written: str) -> tuple[TableName, int | None]:
+    name, at, version = written.partition("@")
+    if at and not (version.isascii() and version.isdigit() and len(version) < 19):
+        raise UsageError(f"'{written}': a version is a number, as in main.crm.customers@12")
+    try:
+        return TableName.parse(name), int(version) if at else None
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+class _Side:
+    def __init__(self, written: str, workspace: Workspace, loader: Loader, home: tuple[str, str]) -> None:
+        self.name, version = _parsed(written)
+        if (table := workspace.store.open(self.name)) is None:
+            raise UsageError(f"there is no table {self.name} in {workspace.describe()}")
+        self.table: Table = table
+        self.version = table.info.version if version is None else version
+        if self.version > table.info.version:
+            raise UsageError(f"{self.name} has no version {version}; its latest is {table.info.version}")
+        self.rows = workspace.engine.scan(table) if version is None else rows_at(workspace.engine, table, version)
+        evidence = workspace.evidence((home[0], self.name.schema) if SHADOW_PROPERTY in table.info.properties else home)
+        runs = evidence.read(RunRow, loads(target_table=str(self.name), table_incarnation=table.info.incarnation))
+        run = max(
+            (r for r in runs if (r.table_version_after or 0) <= self.version), key=lambda r: r.run_ts_utc, default=None
+        )
+        self.loaded = load_of(run, evidence, workspace.project_root) if run else None
+        self.contracts: list[Bundle] = [*([self.loaded.bundle] if self.loaded else []), *loader.writers_of(self.name)]
+
+    def pii(self, workspace: Workspace) -> Iterator[str]:
+        """By today's contract, by the one that loaded it, and by the catalog's tags and masks."""
+        yield from (name for bundle in self.contracts if bundle.annotations for name in bundle.annotations.pii)
+        yield from (mask.column for bundle in self.contracts if bundle.access for mask in bundle.access.column_masks)
+        labels = workspace.catalog.labels(self.name)
+        for label, value in labels.values.items() if labels else ():
+            if label.column and label.key == "pii" and value.lower() != "false":
+                yield label.column
+        yield from (item.column for item in workspace.catalog.access(self.name).items if item.kind == COLUMN_MASK)
+
+
+def reconcile(
+    a: str, b: str, request: Request, loader: Loader, workspace: Workspace, context: RunContext
+) -> ReconcileResult:
+    """`a` and `b` are three-part names, each with an optional `@version`. A difference raises, with the result."""
+    home = (loader.project.environment or Environment()).evidence_home
+    target, _ = _parsed(a)
+    result = ReconcileResult(
+        status="SUCCESS",
+        bundle=None,
+        target_table=str(target),
+        run_id=context.run_id,
+        contract_digest=None,
+        a=a,
+        b=b,
+        mapped=dict(request.mapped),
+        ignored=list(request.ignored),
+    )
+    with recorded(result, workspace.evidence(home), workspace, context):
+        first, second = (_Side(written, workspace, loader, home) for written in (a, b))
+        result.a, result.b = (f"{side.name}@{side.version}" for side in (first, second))
+        result.contract_digest = second.loaded.digest if second.loaded else None
+        if first.contracts and not request.keys:
+            ingestion = first.contracts[0].ingestion
+            request = replace(request, keys=ingestion.keys or ingestion.grain)
+        pii = {name.lower() for side in (first, second) for name in side.pii(workspace)}
+        reconciler = Reconciler(workspace.engine, first.rows, second.rows, request, pii)
+        reconciler.run()
+        vars(result).update(asdict(reconciler.findings), details=reconciler.details)
+        if differences := result.differences:
+            raise ReconciliationError(f"{result.a} and {result.b} differ: {'; '.join(differences)}")
+    return result

@@ -1,0 +1,66 @@
+"""Taking a bundle's table back to an earlier run, once someone has seen what that loses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle
+from contractforge.errors import ConflictError, UsageError
+from contractforge.evidence.rows import SchemaChangeRow
+from contractforge.impact.restoring import Restore, RestorePlan
+from contractforge.ingestion.journal import Journal
+from contractforge.ingestion.run_record import RunRecord
+from contractforge.results import RestoreResult
+from contractforge.steps.ingest import protected
+from contractforge.steps.recording import opening, recorded, require_runnable
+from contractforge.workspace import Workspace
+
+Confirm = Callable[[RestoreResult], str | None]
+"""Shown what would happen, returns who agrees to it, or None."""
+
+
+def restore(bundle: Bundle, workspace: Workspace, context: RunContext, run_id: str, confirm: Confirm) -> RestoreResult:
+    result = RestoreResult(**opening(bundle, context), restored_run_id=run_id)
+    evidence = workspace.evidence(bundle.evidence_home)
+    with recorded(result, evidence, workspace, context):
+        require_runnable(bundle, context)
+        journal = Journal(bundle.target, workspace.engine, evidence)
+        pinned = journal.pin()
+        if (table := pinned.table) is None:
+            raise UsageError(f"there is no table {bundle.target} in {workspace.describe()}")
+        record = RunRecord(bundle, context, workspace.engine_name, evidence)
+        record.at_table(table)
+        work = Restore(record.run, workspace.engine, evidence, protected(bundle, workspace))
+        plan = work.plan(table, run_id)
+        _describe(result, plan)
+        if (who := confirm(result)) is None:
+            result.status = "SKIPPED"
+            return result
+        result.requested_by = who
+        try:
+            if (latest := workspace.store.open(bundle.target)) is None or latest.info.version != table.info.version:
+                raise ConflictError
+            result.table_version_after = work.carry_out(plan, journal, pinned, table).table_version_after
+        except ConflictError:
+            raise ConflictError(f"{bundle.target} changed after this was shown, so it was not restored") from None
+        if plan.to.contract_digest != bundle.digest:
+            result.warnings.append("the contract has changed since that run; undo that too, or the next run applies it")
+    return result
+
+
+def _alteration(change: SchemaChangeRow) -> str:
+    if change.source_type is None:
+        return f"{change.column_name} is dropped"
+    return f"{change.column_name} is {change.source_type} again"
+
+
+def _describe(result: RestoreResult, plan: RestorePlan) -> None:
+    result.restored_version = plan.to.table_version_after
+    result.runs_undone = [
+        {"run_id": run.run_id, "bundle": run.bundle, "at": run.run_ts_utc.isoformat(), "rows_written": run.rows_written}
+        for run in plan.undone
+    ]
+    result.rows_now, result.rows_restored = plan.rows_now, plan.rows_restored
+    result.rows_lost, result.rows_returning = plan.rows_lost, plan.rows_returning
+    result.alterations = list(map(_alteration, plan.changes))
