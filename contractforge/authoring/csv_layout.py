@@ -45,6 +45,11 @@ def propose_layout(file: Path, encoding: str, header: bool | None) -> Layout:
     if (start := next(starts, None)) is None:
         raise UsageError(f"{file.name} holds no rows to learn its columns from")
     (skipped, first), *rest = readings[sep][start:]
+    above = readings[sep][start - 1] if start else (0, [])
+    if len(above[1]) == width - 1 > 1 and all(above[1]) and not any(cells[-1] for _, cells in readings[sep][start:]):
+        raise UsageError(
+            f"{file.name}:{above[0] + 1}: the rows end in a separator and the header doesn't; add one to it"
+        )
     if header is None and any(_VALUE.fullmatch(cell) for cell in first):
         raise UsageError(f"{file.name}:{skipped + 1}: this may be a header or a row; pass --header or --no-header")
 

@@ -104,6 +104,8 @@ def ingestion_warnings(ingestion: Ingestion) -> Iterator[Finding]:
         and not (incremental.watermark_param or incremental.watermark_header or incremental.watermark_body_field)
     ):
         yield ["source", "incremental"], "has no watermark_param, header or body field, so every run reads all pages"
+    if ingestion.watermark_columns and ingestion.source.kind == "incremental_files":
+        yield ["watermark_columns"], "a late file's rows from before the mark are not loaded; files need no watermark"
     if ingestion.hash_strategy == "all_columns_except" and ingestion.merge_keys and ingestion.hash_keys:
         yield ["hash_keys"], "has no effect: hash_strategy all_columns_except compares every column"
     yield from ((["extensions", "databricks", *path], message) for path, message in _extension_warnings(ingestion))

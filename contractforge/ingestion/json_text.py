@@ -55,7 +55,16 @@ def _loses(typed: exp.Expr, texts: exp.Expr, to: SqlType, depth: int = 0) -> exp
 
 
 def _misfits(text: exp.Expr, typed: exp.Expr, to: SqlType, path: str) -> Iterator[exp.Expr]:
-    """A plain value where an object or an array is declared, which is null with text values too."""
+    """A plain value where an object or an array is declared, which is null with text values too.
+
+    So is a key in another letter case than its field's.
+    """
+    if to.fields:
+        key, names = build.column("key"), [field.name for field in to.fields]
+        is_field = exp.In(this=build.call("lower", key), expressions=[build.literal(name.lower()) for name in names])
+        is_exact = exp.In(this=key.copy(), expressions=[build.literal(name) for name in names])
+        keys = build.call("json_object_keys", build.call("get_json_object", text, path))
+        yield build.call("exists", keys, build.function_of(["key"], build.all_of([is_field, build.negate(is_exact)])))
     for field in to.fields:
         if field.type.is_nested and field.name.isidentifier():
             inner, value = f"{path}.{field.name}", build.field(typed, field.name)

@@ -70,6 +70,12 @@ class _Shaper:
         """Inference makes text of a value that is always null."""
         return bool(self._loaded and found[1] == STRING and self._loaded.is_blank(self._pipeline.rows.name, found[0]))
 
+    def _require_no_objects(self, key: KeyPath, path: str, found: Typed) -> None:
+        """Inference also makes text of a value that is an object in some records and something else in others."""
+        opens = build.case((build.operator(exp.RegexpLike, found[0], r"^[\[]*[{]"), 1))
+        if self._loaded and found[1] == STRING and not self._loaded.is_blank(self._pipeline.rows.name, opens):
+            raise self._pipeline.refusal(key, f"{path} is an object in some records and not in others, so it is text")
+
     def _find(self, key: KeyPath, path: str, *, may_lack: bool = True) -> Typed:
         data = self._pipeline.data
         steps = [path] if path in data else steps_of(path)
@@ -77,6 +83,8 @@ class _Shaper:
         for index, step in enumerate(steps):
             if found and self._is_blank(found):
                 return _NULL
+            if found:
+                self._require_no_objects(key, ".".join(steps[:index]), found)
             fields = Schema(_element(found[1]).fields) if found else data
             if (field := fields.find(step) or fields.find(storable(step))) is None:
                 if self._loaded and may_lack:
@@ -121,7 +129,7 @@ class _Shaper:
             }
         )
         failure = (
-            "a value is not valid JSON, or holds something that doesn't fit the schema. "
+            "a value is not valid JSON, or holds something that doesn't fit the schema, letter case included. "
             "To let it be null, derive the column with from_json."
         )
         value = json_text.checked(text, build.column(typed), build.column(texts), to)
@@ -183,8 +191,10 @@ class _Shaper:
         for column in self._pipeline.data:
             for steps, found in _leaves([column.name], (build.column(column.name), column.type), flatten):
                 name = storable(flatten.separator.join(steps))
-                if self._stands_for_stored_fields(name, flatten.separator) and self._is_blank(found):
-                    continue
+                if self._stands_for_stored_fields(name, flatten.separator):
+                    if self._is_blank(found):
+                        continue
+                    self._require_no_objects([*self._at, "flatten"], ".".join(steps), found)
                 if (other := origins.setdefault(name.lower(), ".".join(steps))) != ".".join(steps):
                     message = f"{other} and {'.'.join(steps)} would both be named '{name}'; choose another separator"
                     raise self._pipeline.refusal([*self._at, "flatten"], message)

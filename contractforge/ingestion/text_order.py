@@ -9,6 +9,7 @@ from contractforge.errors import DataError
 from contractforge.sql import build
 
 _DAY_OR_MONTH_FIRST = "^[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{4}"
+_ISO_TIME = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+)(.*)$"
 
 
 def require_sortable(engine: Engine, name: str, *texts: exp.Select) -> None:
@@ -16,14 +17,18 @@ def require_sortable(engine: Engine, name: str, *texts: exp.Select) -> None:
     text = build.column("text")
     digits = build.call("length", build.call("regexp_extract", text, "^(-?[0-9]+)([.][0-9]+)?$", 1))
     width = build.call("nullif", digits, 0)
+    # Times sort as text only with the same number of digits and the same offset.
+    clock, zone = (build.call("regexp_extract", text, _ISO_TIME, group) for group in (1, 2))
+    form = build.call("nullif", build.call("concat", build.call("regexp_replace", clock, "[0-9]", "0"), zone), "")
     totals = {
+        "forms": build.call("count", exp.Distinct(expressions=[form])),
         "narrowest": build.call("min", width),
         "widest": build.call("max", width),
         "dates": build.count_where(build.operator(exp.RegexpLike, text, _DAY_OR_MONTH_FIRST)),
     }
     [found] = engine.fetch(build.select(totals, build.union_all(*texts)))
-    if found["narrowest"] != found["widest"] or found["dates"]:
-        kind = "dates" if found["dates"] else "numbers"
+    if found["narrowest"] != found["widest"] or found["dates"] or found["forms"] > 1:
+        kind = "dates" if found["dates"] else "times of several forms" if found["forms"] > 1 else "numbers"
         raise DataError(
             f"{name} holds {kind} as text, which sort in the wrong order; give it a type with transform.cast"
         )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import csv
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.engines.base import Engine, Relation
@@ -76,18 +77,25 @@ def find_fault(files: Sequence[Location], options: FileOptions) -> None:
             if len(record) != width:
                 if width == 1 and "sep" not in options.model_fields_set:
                     _check_separator(file, 1 + options.skipRows, options)
-                hint = "; if a title stands above the header, set options.skipRows" if index == 1 and width == 1 else ""
+                hint = (
+                    "; if a title stands above the header, set options.skipRows"
+                    if index <= 5 and width < len(record)
+                    else ""
+                )
+                hint = hint if "".join(record).strip() or len(record) > 1 else "; the line holds only spaces"
                 raise DataError(f"{file.name}:{line}: expected {width} fields, found {len(record)}{hint}")
 
 
 def read_text_columns(
-    engine: Engine, files: Sequence[Location], options: FileOptions, declared: Schema | None
+    engine: Engine, files: Sequence[Location], options: FileOptions, declared: Schema | None, stored: Schema | None
 ) -> Relation | None:
     """None if the files hold nothing, not even a header."""
     by_layout: dict[tuple[str, ...], list[Location]] = defaultdict(list)
     for file in files:
         if names := column_names(file, options):
             by_layout[tuple(_named_as_declared(file, names, options, declared))].append(file)
+    if options.header and declared is None:
+        _require_headers(by_layout, stored)
     spelled = {name.lower(): name for layout in reversed(by_layout) for name in layout}
     order = dict.fromkeys(name.lower() for layout in by_layout for name in layout)
     wanted = declared.names if declared else [spelled[name] for name in order]
@@ -105,6 +113,17 @@ def read_text_columns(
         is_row = build.any_of(build.negate(build.is_null(value)) for value in values.values())
         parts.append(build.select(outputs, text.name, where=is_row))
     return engine.define(build.union_all(*parts)) if parts else None
+
+
+def _require_headers(by_layout: Mapping[tuple[str, ...], Sequence[Location]], stored: Schema | None) -> None:
+    """In a file that lacks its header, the first row would become new columns."""
+    for layout, group in by_layout.items():
+        others = [name for other in by_layout if other != layout for name in other]
+        has_values = any(re.fullmatch(r"-?[\d.,/: -]*\d|\S+@\S+", name) for name in layout)
+        known = {name.lower() for name in (*others, *(stored.names if stored else ()))}
+        is_suspect = has_values or (others and layout != next(iter(by_layout)))
+        if known and is_suspect and known.isdisjoint(map(str.lower, layout)):
+            raise DataError(f"{group[0].name}: its first line names none of the known columns; it may lack its header")
 
 
 def _named_as_declared(file: Location, names: list[str], options: FileOptions, declared: Schema | None) -> list[str]:

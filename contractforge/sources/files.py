@@ -69,7 +69,7 @@ def _csv_or_json(
     warnings: list[str] = []
     try:
         if is_csv:
-            text = csv_files.read_text_columns(engine, files, options, declared)
+            text = csv_files.read_text_columns(engine, files, options, declared, stored)
             schema = declared or (
                 guided(infer_schema(engine, text, options), stored) if text and options.inferSchema else None
             )

@@ -77,3 +77,8 @@ def test_a_file_that_cannot_be_read_writes_nothing(project, name, content, statu
 def test_a_bundle_is_never_overwritten(project):
     project.write("t.ingestion.yml", "# mine")
     assert "exists already" in init(project, "a.csv", CLEAN, status=2).stderr
+
+
+def test_a_header_above_rows_that_end_in_a_separator_is_not_taken_for_a_title(project):
+    project.write("p.csv", "name,city\nAnn,Lisbon,\nBob,Porto,\nCy,Faro,\n")
+    assert "p.csv:1: the rows end in a separator" in project.cli("init", "p.csv", "--target", "a.b.c", status=2).stderr

@@ -103,3 +103,14 @@ def test_a_cartesian_product_can_be_asked_for(embedded):
     arrays = [EXPLODE_BOTH[0], EXPLODE_BOTH[1] | {"allow_cartesian": True}]
     embedded.load(records(embedded, [{"a": [1, 2], "b": [3, 4]}]), layer="silver", shape={"arrays": arrays})
     assert embedded.rows("a", "b") == [(1, 3), (1, 4), (2, 3), (2, 4)]
+
+
+def test_a_json_key_in_another_case_is_not_read_as_null(lab):
+    shape = {"parse_json": [{"column": "j", "schema": "a struct<userid:int>"}]}
+    lab.refuses([{"j": '{"a": {"UserId": 7}}'}], "letter case", shape=shape)
+
+
+@pytest.mark.parametrize("shape", [{"flatten": True}, {"columns": {"c.n": "c_n"}}])
+def test_one_odd_record_does_not_null_the_others(embedded, shape):
+    embedded.load(embedded.file("a.jsonl", '{"c": {"n": "a"}}'), shape=shape)
+    embedded.refuses(embedded.file("a.jsonl", '{"c": []}\n{"c": {"n": "z"}}'), "object in some records", shape=shape)

@@ -54,3 +54,10 @@ def test_an_append_only_table_says_so(embedded):
     }
     embedded.load([FIRST], **contract)
     embedded.refuses([FIRST | {"amount": 6}], "has delta.appendOnly set", **contract)
+
+
+@pytest.mark.parametrize("later", ["2026-10-25T02:30:00.5+02:00", "2026-10-25T02:10:00+01:00"])
+def test_times_as_text_that_would_sort_wrongly_are_refused(embedded, later):
+    for at in ("2026-10-25T02:20:00+02:00", "2026-10-25T02:30:00+02:00"):
+        assert embedded.load([{"at": at}], watermark_columns="at").rows_inserted == 1
+    embedded.refuses([{"at": later}], "times of several forms", watermark_columns="at")

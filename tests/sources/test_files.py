@@ -109,3 +109,12 @@ def test_a_nan_key_matches_itself_and_no_other(embedded):
     for value in (1, 2):
         embedded.load([{"id": float("nan"), "v": value}, {"id": 1.0, "v": value}], mode="upsert", merge_keys="id")
     assert embedded.rows("v") == [(2,), (2,)]
+
+
+@pytest.mark.parametrize("kind", ["csv", "incremental_files"])
+def test_a_file_that_lacks_its_header_makes_no_columns_of_its_first_row(embedded, kind):
+    source = {"type": kind, "format": "csv", "path": "in", "options": {"header": True}}
+    embedded.file("in/a.csv", "id,amt\n1,10\n")
+    embedded.load(source)
+    embedded.file("in/d.csv", "4,40\n5,50\n")
+    embedded.refuses(source, "d.csv: .* may lack its header")

@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import logging
+import threading
 from decimal import Decimal
 from urllib.parse import parse_qs
 
@@ -36,7 +37,15 @@ def secret(monkeypatch):
 @pytest.fixture
 def waits(monkeypatch):
     waited = []
-    monkeypatch.setattr(client.time, "sleep", lambda seconds: waited.append(seconds) if seconds else None)
+    real_sleep = client.time.sleep
+
+    def sleep(seconds):
+        if threading.current_thread() is not threading.main_thread():  # such as a Spark session's
+            real_sleep(seconds)
+        elif seconds:
+            waited.append(seconds)
+
+    monkeypatch.setattr(client.time, "sleep", sleep)
     return waited
 
 
@@ -225,3 +234,25 @@ def test_the_watermark_goes_to_the_api(embedded, api):
     for request, since in zip(api.requests, ("2020-01-01T00:00:00Z", "2024-01-01T00:00:00Z"), strict=True):
         assert request.query["since"] == request.headers["X-Since"] == since
         assert json.loads(request.body) == {"filter": {"kind": "a", "since": since}}
+
+
+@pytest.mark.parametrize("broken", [{"data": None, "errors": [{"message": "quota"}]}, Answer(b"")])
+def test_a_broken_page_is_not_taken_for_the_last(embedded, api, broken):
+    api.answers({"data": ITEMS, "next": "c"}, broken)
+    paging = {"type": "cursor", "next_cursor_path": "next"}
+    embedded.refuses(api.source(response={"records_path": "data"}, pagination=paging), "nothing was loaded")
+
+
+def test_a_link_keeps_its_semicolons_and_a_cursor_goes_into_a_nested_body(embedded, api):
+    api.answers(Answer(ITEMS[:2], headers={"Link": '<?p=0>; rel=prev, <?f=a;b&p=2>; rel="next"'}), ITEMS[2:])
+    embedded.load(api.source(pagination={"type": "link_header"}))
+    assert api.requests[-1].query == {"f": "a;b", "p": "2"}
+    api.answers({"id": 1, "next": "c"}, {"id": 2, "next": None})
+    paging = {"type": "cursor", "next_cursor_path": "next", "cursor_param": "variables.after"}
+    embedded.load(api.source({"method": "POST", "json": {"variables": {"n": 2}}}, pagination=paging))
+    assert json.loads(api.requests[-1].body) == {"variables": {"n": 2, "after": "c"}}
+
+
+def test_a_json_error_is_not_read_as_a_csv_header(embedded, api):
+    api.answers(Answer({"error": "quota"}, headers={"Content-Type": "application/json"}))
+    embedded.refuses({"type": "http_csv", "url": api.url, "options": {"header": True}}, "answered with JSON")

@@ -45,6 +45,11 @@ def value_at(document: Any, path: str | None) -> Any:
     return document
 
 
+def with_field(document: Any, path: list[str], value: Any) -> Any:
+    given = document if isinstance(document, dict) else {}
+    return {**given, path[0]: with_field(given.get(path[0]), path[1:], value)} if path else value
+
+
 def records_at(document: Any, path: str | None, origin: str) -> Any:
     if (found := value_at(document, path)) is ABSENT:
         hint = (

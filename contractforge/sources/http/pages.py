@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import count
@@ -13,11 +14,13 @@ import httpx
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.contracts.sources import Pagination, Response, Source
-from contractforge.errors import DataError
+from contractforge.errors import DataError, SourceUnavailableError
 from contractforge.sources.http import documents
 from contractforge.sources.http.client import Call, Client, is_same_host, parse_url, shown
 from contractforge.sources.http.limits import require_within
 from contractforge.sources.text_files import open_text
+
+UNREAD_PAGE = "the answer links to a next page, which is not read; use rest_api with pagination.type: link_header"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,15 @@ class Page:
 
 def with_params(call: Call, params: Mapping[str, Any]) -> Call:
     return replace(call, url=call.url.copy_merge_params(params)) if params else call
+
+
+def next_link(response: httpx.Response) -> str | None:
+    """httpx's own `links` cuts a URL at its first semicolon."""
+    for url, parameters in re.findall(r"<([^>]*)>([^<]*)", response.headers.get("link", "")):
+        relation = re.search(r"""\brel\s*=\s*["']?([^"';,]*)""", parameters, re.I)
+        if relation and "next" in relation[1].lower().split():
+            return str(url)
+    return None
 
 
 class Pages:
@@ -62,6 +74,8 @@ class Pages:
             with open_text(self._scratch, self._options) as file:
                 text = file.read()
             document, rows = self._content(text, shown(call.url))
+            if number > 1 and not was_short and response.status_code != 204 and not text.strip():
+                raise SourceUnavailableError(f"page {number} of {shown(call.url)} came back blank; nothing was loaded")
             if self._is_counted and not rows:
                 return
             self._records, self._widest = self._records + len(rows), max(self._widest, len(rows))
@@ -92,6 +106,8 @@ class Pages:
         if self._is_counted and not isinstance(records, list | None):
             raise DataError(f"source.response.records_path: must name a list, whose being empty ends {origin}'s pages")
         rows = documents.as_rows(records)
+        if not rows and isinstance(document, dict) and (document.get("errors") or document.get("error")):
+            raise SourceUnavailableError(f"{origin} answered with an error and no records; nothing was loaded")
         if self._is_counted and rows:
             self._require_new(
                 documents.as_lines(rows), f"{origin} gave the same page twice; check the parameter's name"
@@ -101,10 +117,14 @@ class Pages:
     @staticmethod
     def _with_values(call: Call, values: Mapping[str, Any]) -> Call:
         """They go in the query string, but for those that the request's JSON has a key for."""
-        body = call.body.get("json")
-        in_body = {key: value for key, value in values.items() if isinstance(body, dict) and key in body}
-        call = replace(call, body={"json": {**call.body["json"], **in_body}}) if in_body else call
-        return with_params(call, {key: value for key, value in values.items() if key not in in_body})
+        body, params = call.body.get("json"), {}
+        for key, value in values.items():
+            path = [key] if isinstance(body, dict) and key in body else key.split(".")
+            if isinstance(body, dict) and path[0] in body:
+                call = replace(call, body={"json": (body := documents.with_field(body, path, value))})
+            else:
+                params[key] = value
+        return with_params(call, params)
 
     def _counted(self, pages_read: int) -> Call:
         """An offset moves by what arrived, since a server may send fewer records than were asked for."""
@@ -118,13 +138,10 @@ class Pages:
         paging = self._paging
         if self._is_counted:
             return self._counted(number)
-        links = (link for link in response.links.values() if "next" in link.get("rel", "").lower().split())
-        link = next(links, {}).get("url")
+        link = next_link(response)
         if paging.type != "cursor":
             if link and paging.type == "none":
-                self.warnings.append(
-                    "the answer links to a next page, which is not read; set pagination.type: link_header"
-                )
+                self.warnings.append(UNREAD_PAGE)
             return self._linked(link, response) if link and paging.type == "link_header" else None
         cursor = documents.value_at(document, paging.next_cursor_path)
         if cursor is documents.ABSENT and number == 1:
@@ -133,7 +150,7 @@ class Pages:
             return None
         if isinstance(cursor, dict | list | bool):
             raise DataError("source.pagination.next_cursor_path: must name a text or a number")
-        if not paging.cursor_param and str(cursor).startswith(("http://", "https://", "/")):
+        if not paging.cursor_param and str(cursor).startswith(("http://", "https://", "/", "?")):
             return self._linked(str(cursor), response)
         return self._with_values(
             self._first, {paging.cursor_param or "cursor": cursor if isinstance(cursor, int) else str(cursor)}

@@ -6,7 +6,6 @@ import re
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from contractforge.contracts.file_options import file_options
 from contractforge.contracts.sources import Family, Incremental, Read, Request, Response, Source
@@ -17,7 +16,7 @@ from contractforge.sources.files import read_files
 from contractforge.sources.http import documents
 from contractforge.sources.http.client import Call, Client, shown
 from contractforge.sources.http.limits import require_within
-from contractforge.sources.http.pages import Pages, with_params
+from contractforge.sources.http.pages import UNREAD_PAGE, Pages, next_link, with_params
 from contractforge.sources.request import SourceRows, Wanted
 from contractforge.sql import statements
 
@@ -45,16 +44,11 @@ def _first_call(source: Source, client: Client, mark: str | None) -> Call:
         if incremental.watermark_body_field:
             if request.body is not None:
                 raise UsageError("source.incremental.watermark_body_field: goes with request.json, not request.body")
-            json_body = _with_field(json_body, incremental.watermark_body_field.split("."), since)
+            json_body = documents.with_field(json_body, incremental.watermark_body_field.split("."), since)
     body = {"json": json_body} if json_body is not None else {}
     if request.body is not None:
         body = {"data": request.body} if isinstance(request.body, dict) else {"content": str(request.body)}
     return with_params(Call(request.method.upper(), client.home, headers, body), params)
-
-
-def _with_field(body: Any, path: list[str], value: str) -> Any:
-    given = body if isinstance(body, dict) else {}
-    return {**given, path[0]: _with_field(given.get(path[0]), path[1:], value)} if path else value
 
 
 def _read_file(source: Source, client: Client, call: Call, engine: Engine, wanted: Wanted) -> SourceRows:
@@ -72,11 +66,18 @@ def _read_file(source: Source, client: Client, call: Call, engine: Engine, wante
         raise DataError(
             f"{shown(call.url)} answered with a web page, such as a login form, and no {source.file_format}"
         )
+    if (
+        source.file_format == "csv"
+        and "json" in response.headers.get("content-type", "")
+        and start.lstrip()[:1] in (b"{", b"[")
+    ):
+        raise DataError(f"{shown(call.url)} answered with JSON, such as an error, and no csv")
     # The name doesn't tell: a server may have the client unpack a .gz, or give an archive from any URL.
     file = file.rename(f"{file}{next((suffix for magic, suffix in _MAGIC.items() if start.startswith(magic)), '')}")
     if response.charset_encoding and source.option("encoding") is None and "json" not in str(source.file_format):
         source = source.model_copy(update={"options": source.options | {"encoding": response.encoding}})
-    return read_files(source, [file], engine, wanted)
+    found = read_files(source, [file], engine, wanted)
+    return replace(found, warnings=[*found.warnings, UNREAD_PAGE]) if next_link(response) else found
 
 
 def _read_pages(source: Source, client: Client, call: Call, engine: Engine, wanted: Wanted) -> SourceRows:
