@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-quick lint clean
+.PHONY: demo test test-quick test-databricks lint clean
 
 demo: $(VENV)/.base  ## Run the example project's DAG in a private Airflow, and show the evidence
 	@$(BIN)/contractforge airflow run contracts
@@ -25,6 +25,9 @@ test: $(VENV)/.dev  ## Every test. Some need Java 17 or later, or PostgreSQL
 test-quick: $(VENV)/.dev  ## Without Spark, Airflow's scheduler or killed processes
 	$(BIN)/python -m pytest --numprocesses 2 -m "not spark and not slow"
 
+test-databricks: $(VENV)/.dev  ## On your own workspace, in a scratch schema of CATALOG. See docs/databricks.md
+	CATALOG=$(or $(CATALOG),main) $(BIN)/python -m pytest tests/databricks/live_workspace.py
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -43,5 +46,5 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev,spark,s3]'
+	$(INSTALL) --editable '.[dev,spark,databricks,s3]'
 	@touch $@ $(VENV)/.base

@@ -114,6 +114,10 @@ class StalePlanError(GovernanceError):
     """The contract or the catalog has moved since a plan was shown."""
 
 
+class PrivilegeError(GovernanceError):
+    """The catalog refused the caller."""
+
+
 class SourceRefusedError(TerminalError):
     """The source rejected the login, the request or the query."""
 
@@ -136,3 +140,7 @@ class StorageError(TransientError):
 
 class EvidenceError(TransientError):
     """A control table could not be written."""
+
+
+class JobError(TransientError):
+    """Databricks could not be reached, or a job there ended without a result."""

@@ -36,6 +36,8 @@ def run_query(
         raise UsageError(f"there is no table {name} in {workspace.describe()}")
 
     if principal is not None:
+        if workspace.catalog.enforces:
+            raise UsageError("Unity Catalog enforces access itself, so there is no --as; sign in as that principal")
         functions = load_functions(project.root, project.environment or Environment())
         rehearsal = Rehearsal(engine, scan, functions, Viewer.named(principal, project.settings.principals))
         query = rehearsal.viewer.answering(query)

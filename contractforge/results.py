@@ -28,6 +28,8 @@ class StepResult(Mapping[str, Any]):
     warnings: list[str] = field(default_factory=list)
     error_type: str | None = None
     error_message: str | None = None
+    records: dict[str, list[dict[str, Any]]] = field(default_factory=dict, repr=False)
+    """By control table, the rows that explain this result."""
 
     def __getitem__(self, key: str) -> Any:
         if key not in self.__dataclass_fields__ or key == "table":
@@ -44,7 +46,7 @@ class StepResult(Mapping[str, Any]):
         return {
             key: value.isoformat() if isinstance(value, date) else value
             for key, value in self.items()
-            if key not in ("plan", "details")
+            if key not in ("plan", "details", "records")
         }
 
     def summary(self) -> str:

@@ -29,6 +29,12 @@ class Settings:
     spark_repository: str | None = None
     spark_conf: Mapping[str, Any] | str | None = field(default=None, repr=False)
     spark_staging: str | None = None
+    databricks_conn_id: str | None = None
+    databricks_warehouse_id: str | None = None
+    databricks_volume: str | None = None
+    databricks_cluster_id: str | None = None
+    databricks_job_cluster: Mapping[str, Any] | str | None = field(default=None, repr=False)
+    databricks_environment_version: str | None = None
 
     def with_environment(self) -> Settings:
         unset = [each.name for each in fields(self) if not getattr(self, each.name)]
@@ -36,16 +42,23 @@ class Settings:
 
     @property
     def spark_options(self) -> dict[str, str]:
-        return _texts(self.spark_conf, 'spark_conf must be a JSON object, such as {"spark.executor.memory": "4g"}')
+        return _texts(_object("spark_conf", self.spark_conf, '{"spark.executor.memory": "4g"}'))
 
     @property
     def store_options(self) -> dict[str, str]:
-        return _texts(self.storage_options, 'storage_options must be a JSON object, such as {"region": "eu-west-1"}')
+        return _texts(_object("storage_options", self.storage_options, '{"region": "eu-west-1"}'))
+
+    @property
+    def job_cluster(self) -> dict[str, Any]:
+        return _object("databricks_job_cluster", self.databricks_job_cluster, '{"num_workers": 2, ...}')
 
 
-def _texts(value: Mapping[str, Any] | str | None, refusal: str) -> dict[str, str]:
+def _object(name: str, value: Mapping[str, Any] | str | None, example: str) -> dict[str, Any]:
     try:
-        given = json.loads(value) if isinstance(value, str) else value or {}
-        return {key: item if isinstance(item, str) else json.dumps(item) for key, item in given.items()}
+        return dict((json.loads(value) if isinstance(value, str) else value or {}).items())
     except (ValueError, AttributeError):
-        raise UsageError(refusal) from None
+        raise UsageError(f"{name} must be a JSON object, such as {example}") from None
+
+
+def _texts(given: Mapping[str, Any]) -> dict[str, str]:
+    return {key: item if isinstance(item, str) else json.dumps(item) for key, item in given.items()}

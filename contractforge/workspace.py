@@ -18,32 +18,50 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
     from contractforge.contracts.sources import Source
+    from contractforge.databricks.api import Connect
+    from contractforge.databricks.jobs import Jobs
+    from contractforge.databricks.sql_warehouse import SqlWarehouse
     from contractforge.engines.base import Engine
     from contractforge.engines.spark.session import Spark
     from contractforge.governance.catalog import Catalog
     from contractforge.storage.base import Store
 
-ENGINES = ("embedded", "spark")
+ENGINES = ("embedded", "spark", "databricks")
+NO_DATABRICKS = "the databricks engine needs the databricks extra: install this package with [databricks]"
 DEFAULT_WAREHOUSE = Path(".contractforge/warehouse")
 
 
 class Workspace:
-    def __init__(self, project_root: Path, settings: Settings | None = None, spark: SparkSession | None = None) -> None:
+    def __init__(
+        self,
+        project_root: Path,
+        settings: Settings | None = None,
+        spark: SparkSession | None = None,
+        connect: Connect | None = None,
+    ) -> None:
+        """`connect` signs in to Databricks. Without it, the SDK's usual authentication does."""
         self.project_root = project_root
         self.settings = (settings or Settings()).with_environment()
         self.engine_name = (self.settings.engine or "embedded").lower()
         self._given_session = spark
         self._evidence: dict[tuple[str, str], Evidence] = {}
         self._sources: list[Source] = []
-        if self.engine_name == "databricks":
-            raise UsageError("the databricks engine is not supported yet")
+        self._connect = connect
+        self.submits_jobs = self.engine_name == "databricks"
         if self.engine_name not in ENGINES:
             raise UsageError(f"'{self.engine_name}' is not an engine.{suggestion(self.engine_name, ENGINES)}")
         self.folder = self._folder()
-        """The warehouse, unless tables go by name in Spark's catalogs."""
+        """The warehouse, unless tables go by name in a catalog."""
 
     def _folder(self) -> Location | None:
         given = str(self.settings.warehouse or "").removeprefix("file://")
+        if self.engine_name == "databricks":
+            if given not in ("", SPARK_CATALOG):
+                raise UsageError(
+                    "on Databricks tables go by name in Unity Catalog, so there is no warehouse folder; "
+                    "a SQL warehouse is named by databricks_warehouse_id"
+                )
+            return None
         if given == SPARK_CATALOG:
             if self.engine_name != "spark":
                 raise UsageError(f"the warehouse '{SPARK_CATALOG}' needs the spark engine")
@@ -82,8 +100,29 @@ class Workspace:
         return Spark(self.settings, self._given_session, self.folder, self._sources)
 
     @cached_property
+    def _sql_warehouse(self) -> SqlWarehouse:
+        if find_spec("databricks") is None or find_spec("databricks.sdk") is None:
+            raise UsageError(NO_DATABRICKS)
+        from contractforge.databricks.api import Api, connect
+        from contractforge.databricks.sql_warehouse import SqlWarehouse
+
+        return SqlWarehouse(Api(self._connect or connect), self.settings.databricks_warehouse_id)
+
+    @cached_property
+    def jobs(self) -> Jobs:
+        api = self._sql_warehouse.api
+        from contractforge.databricks.jobs import Jobs
+
+        return Jobs(api, self.settings)
+
+    @cached_property
     def store(self) -> Store:
         """A folder is kept by delta-rs under either engine, so that only the load itself needs a JVM."""
+        if self.submits_jobs:
+            warehouse = self._sql_warehouse
+            from contractforge.databricks.store import UnityStore
+
+            return UnityStore(warehouse)
         if self.folder is None:
             spark = self._spark
             from contractforge.engines.spark.catalog_store import CatalogStore
@@ -95,13 +134,18 @@ class Workspace:
 
     @cached_property
     def engine(self) -> Engine:
-        if self.engine_name == "spark":
+        if self.submits_jobs:
+            warehouse = self._sql_warehouse
+            from contractforge.databricks.engine import WarehouseEngine
+
+            return WarehouseEngine(warehouse)
+        if self.engine_name != "embedded":
             spark = self._spark
             from contractforge.engines.spark.engine import SparkEngine
 
             scratch, staging = self.folder and self.folder / INTERNAL_CATALOG / "scratch", self.settings.spark_staging
             shared = locate(staging, Path.cwd(), self.settings.store_options) if staging else scratch
-            return SparkEngine(spark, scratch, shared)
+            return SparkEngine(spark, shared if spark.on_databricks else scratch, shared)
         return self.quick_engine
 
     @cached_property
@@ -115,12 +159,18 @@ class Workspace:
 
     @cached_property
     def catalog(self) -> Catalog:
+        if self.submits_jobs:
+            warehouse = self._sql_warehouse
+            from contractforge.databricks.catalog import UnityCatalog
+
+            return UnityCatalog(warehouse)
         from contractforge.governance.local_catalog import LocalCatalog
 
         return LocalCatalog(self.store)
 
     def describe(self) -> str:
-        return f"{self.folder or 'the Spark catalog'} ({self.engine_name} engine)"
+        catalog = "Unity Catalog" if self.engine_name == "databricks" else "the Spark catalog"
+        return f"{self.folder or catalog} ({self.engine_name} engine)"
 
     def evidence(self, home: tuple[str, str]) -> Evidence:
         return self._evidence.setdefault(home, Evidence(self.store, home))

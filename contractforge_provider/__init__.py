@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from contractforge_provider.factory.task_group import ContractTaskGroup
     from contractforge_provider.hooks.contractforge import ContractForgeHook
     from contractforge_provider.operators.access import AccessApplyOperator
+    from contractforge_provider.operators.ingest import ContractIngestOperator
     from contractforge_provider.operators.lifecycle import (
         AccessValidateOperator,
         AnnotationsOperator,
-        ContractIngestOperator,
         ContractValidateOperator,
     )
     from contractforge_provider.operators.reconcile import ReconcileOperator
@@ -29,7 +29,7 @@ _LAZY = {
     "AccessValidateOperator": "operators.lifecycle",
     "AnnotationsOperator": "operators.lifecycle",
     "ContractForgeHook": "hooks.contractforge",
-    "ContractIngestOperator": "operators.lifecycle",
+    "ContractIngestOperator": "operators.ingest",
     "ContractTaskGroup": "factory.task_group",
     "ContractValidateOperator": "operators.lifecycle",
     "ReconcileOperator": "operators.reconcile",

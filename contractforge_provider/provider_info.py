@@ -7,7 +7,7 @@ from typing import Any
 from contractforge.version import __version__
 
 _FIELDS = {
-    "engine": ("Engine", "embedded (the default) or spark."),
+    "engine": ("Engine", "embedded (the default), spark or databricks."),
     "warehouse": ("Warehouse", "A folder, an object store's URL, or 'catalog:'. By default a folder in the project."),
     "storage_options": ("Storage options", 'For a warehouse in an object store, such as {"region": "eu-west-1"}.'),
     "memory_limit": ("Memory limit", "For the embedded engine's queries, such as 4GB. Work beyond it spills to disk."),
@@ -17,6 +17,12 @@ _FIELDS = {
     "spark_jars": ("Delta jars", "Local jars, or folders of them, separated by commas. Nothing is downloaded then."),
     "spark_conf": ("Spark settings", 'A JSON object, such as {"spark.executor.memory": "4g"}.'),
     "spark_staging": ("Staging folder", "Where downloads are put for Spark's executors. By default in the warehouse."),
+    "databricks_conn_id": ("Databricks connection", "The id of a connection of type Databricks, which signs in."),
+    "databricks_warehouse_id": ("SQL warehouse id", "For governance and evidence on Databricks."),
+    "databricks_volume": ("Staging Volume", "Where loads are staged, such as /Volumes/main/ops/contractforge."),
+    "databricks_cluster_id": ("Cluster id", "An existing cluster to load on. By default loads are serverless."),
+    "databricks_job_cluster": ("Job cluster", "A new_cluster object of the Jobs API, as JSON."),
+    "databricks_environment_version": ("Serverless environment", "Its version. By default 4."),
 }
 
 
@@ -30,6 +36,7 @@ def get_provider_info() -> dict[str, Any]:
         "name": "ContractForge",
         "description": "YAML data contracts as DAGs that load governed Delta tables and leave evidence.",
         "versions": [__version__],
+        "extra-links": ["contractforge_provider.links.DatabricksRunLink"],
         "connection-types": [
             {
                 "connection-type": "contractforge",

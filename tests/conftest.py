@@ -4,23 +4,29 @@ from importlib.util import find_spec
 
 import pytest
 
+from tests.databricks import live
 from tests.prerequisites import require
 from tests.projects import Lab, Project
+from tests.provider.running_airflow import free_port
 from tests.servers import http, postgres, s3
 
 
 def pytest_configure():
-    for name in [name for name in os.environ if name.startswith(("CONTRACTFORGE_", "AIRFLOW", "AWS_", "PG"))]:
+    live.SIGN_IN.update({name: value for name, value in os.environ.items() if "DATABRICKS_" in name})
+    for name in [
+        name for name in os.environ if name.startswith(("CONTRACTFORGE_", "AIRFLOW", "AWS_", "PG", "DATABRICKS_"))
+    ]:
         del os.environ[name]
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share the Spark session go to one worker, first, so that one JVM serves them all."""
+    """Tests that share a Spark session go first, in two groups of like length, so that each worker starts one JVM."""
     for item in items:
         if item.get_closest_marker("spark") and not item.get_closest_marker("slow"):
-            item.add_marker(pytest.mark.xdist_group("spark"))
+            is_shared = item.path.parent.name in ("conformance", "translation")
+            item.add_marker(pytest.mark.xdist_group("conformance" if is_shared else "spark"))
     items.sort(key=lambda item: item.get_closest_marker("xdist_group") is None)
 
 
@@ -42,6 +48,9 @@ def spark(java, tmp_path_factory):
         "spark.databricks.delta.snapshotPartitions": "1",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("spark-catalog")),
         "spark.driver.memory": "3g",
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(free_port()),
         # On a few rows, planning and compiling take all the time.
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.codegen.wholeStage": "false",
@@ -101,3 +110,26 @@ def project(tmp_path, monkeypatch):
     root.mkdir()
     monkeypatch.chdir(root)
     return Project(root)
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    """A Databricks workspace, which the command line reaches as its loader."""
+    require(find_spec("databricks") and find_spec("databricks.sdk"), "needs the databricks extra")
+    from tests.servers.databricks.metastore import LOADER
+    from tests.servers.databricks.server import server
+
+    with server(tmp_path / "databricks") as workspace:
+        for name, value in workspace.environment(LOADER).items():
+            monkeypatch.setenv(name, value)
+        yield workspace
+
+
+@pytest.fixture
+def cluster(stand_in, spark, tmp_path_factory):
+    """Makes the stand-in's jobs run on Spark."""
+    from tests.servers.databricks.compute import Cluster
+
+    stand_in.jobs.runner = Cluster(stand_in, spark, tmp_path_factory.getbasetemp() / "cluster")
+    yield stand_in.jobs.runner
+    stand_in.jobs.runner.forget()

@@ -132,7 +132,7 @@ class Project(Warehouse):
 
     def cli(self, *arguments, status=0, stdin=None):
         result = CliRunner().invoke(main, [str(each) for each in arguments], input=stdin, catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        assert result.exit_code in (status if isinstance(status, tuple) else [status]), result.output
         return result
 
     def json(self, *arguments, status=0):

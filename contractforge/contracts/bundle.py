@@ -13,7 +13,7 @@ from typing import Any
 from contractforge.contracts.access import Access
 from contractforge.contracts.annotations import Annotations
 from contractforge.contracts.consumers import Consumers
-from contractforge.contracts.documents import Locator
+from contractforge.contracts.documents import Locator, from_outline, outline
 from contractforge.contracts.fields import Finding, Model
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.names import TableName, split_name
@@ -141,3 +141,26 @@ def bundle_from_resolved(stem: str, root: Path, resolved: Mapping[str, Any]) -> 
     catalog = ingestion["target"]["catalog"]
     ingestion["target"] = {**ingestion["target"], "catalog": written.get(catalog, catalog)}
     return Bundle(stem, root, Ingestion.model_validate(ingestion), **sections)
+
+
+def packed(bundle: Bundle) -> dict[str, Any]:
+    """All that another machine needs to run the bundle and to report its faults by file and line."""
+    shadow = bundle.shadow
+    return {
+        "stem": bundle.stem,
+        "project": bundle.project,
+        "resolved": replace(bundle, shadow=None).resolved,
+        "file": bundle.locator.file,
+        "outline": outline(bundle.locator.data),
+        "shadow": shadow and [shadow.schema, sorted(map(str, shadow.tables)), shadow.digest],
+    }
+
+
+def unpacked(content: Mapping[str, Any], root: Path) -> Bundle:
+    shadow = content["shadow"]
+    return replace(
+        bundle_from_resolved(content["stem"], root, content["resolved"]),
+        project=content["project"],
+        locator=Locator(from_outline(content["outline"]), content["file"]),
+        shadow=shadow and Shadow(shadow[0], frozenset(map(TableName.parse, shadow[1])), shadow[2]),
+    )

@@ -223,3 +223,22 @@ def _syntax_problem(error: yaml.MarkedYAMLError, path: Path, shown_as: str) -> P
     tabbed = any(b"\t" in text[: len(text) - len(text.lstrip())] for text in path.read_bytes().splitlines()[line:][:1])
     cause = "indented with a tab; YAML needs spaces" if tabbed else f"{error.problem} {error.context or ''}".strip()
     return Problem(f"not valid YAML: {cause}", shown_as, line + 1)
+
+
+def outline(node: Any) -> Any:
+    """Where each key was written, without the values, as JSON that `from_outline` reads."""
+    places = getattr(node, "places", {})
+    if isinstance(node, Mapping):
+        return {key: [places.get(key), outline(child)] for key, child in node.items()}
+    return [[places.get(at), outline(child)] for at, child in enumerate(node)] if isinstance(node, list) else None
+
+
+def from_outline(node: Any) -> Any:
+    if node is None:
+        return None
+    rebuilt: Any = Block() if isinstance(node, dict) else Items()
+    for key, (place, child) in node.items() if isinstance(node, dict) else enumerate(node):
+        rebuilt.update({key: from_outline(child)}) if isinstance(node, dict) else rebuilt.append(from_outline(child))
+        if place:
+            rebuilt.places[key] = Place(*place)
+    return rebuilt

@@ -113,8 +113,6 @@ def ingestion_warnings(ingestion: Ingestion) -> Iterator[Finding]:
 
 def _extension_warnings(ingestion: Ingestion) -> Iterator[Finding]:
     extension = ingestion.extensions.databricks
-    if extension.cluster_columns:
-        yield ["cluster_columns"], "has no effect on the embedded and spark engines"
     if "delta.enableTypeWidening" in extension.delta_properties:
         yield ["delta_properties", "delta.enableTypeWidening"], "not set; allow_type_widening widens a type without it"
     for key in extension.model_extra or {}:

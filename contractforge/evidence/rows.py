@@ -203,6 +203,19 @@ class IntentRow(Row):
 
 
 @dataclass(kw_only=True)
+class CommitRow(Row):
+    """On Databricks, the intent that has a load's number. A second row, marked void, takes it back."""
+
+    table = "commits"
+
+    table_incarnation: str
+    sequence: int
+    intent_id: str
+    write_json: str
+    is_void: bool = False
+
+
+@dataclass(kw_only=True)
 class FingerprintRow(Row):
     """Hashes of three kinds, written before the commit and so harmless if it never lands.
 
@@ -350,6 +363,7 @@ ROW_TYPES: tuple[type[Row], ...] = (
     SchemaChangeRow,
     StateRow,
     IntentRow,
+    CommitRow,
     FingerprintRow,
     FileRow,
     ContractRow,

@@ -41,7 +41,7 @@ class Evidence:
         """The table, created if it is missing, and given the columns that it lacks."""
         name, schema = self.name(kind.table), schema_of(kind)
         table = self.store.open(name) or self.store.create(name, schema, _PROPERTIES)
-        existing = table.info.schema
+        existing = table.schema
         if missing := [column for column in schema if column.name not in existing]:
             table.add_columns(missing)
         return table
@@ -65,7 +65,7 @@ class Evidence:
         table = self.store.open(self.name(kind.table))
         if table is None:
             return []
-        existing, names = table.info.schema, schema_of(kind).names
+        existing, names = table.schema, schema_of(kind).names
         if any(name not in existing for name in [*newest_by, *(column.name for column in where.find_all(exp.Column))]):
             return []  # an adopted table that this product has not yet written to
         return [kind(**{name: row.get(name) for name in names}) for row in table.read_rows(where, newest_by)]  # type: ignore[arg-type]

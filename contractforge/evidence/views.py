@@ -20,6 +20,7 @@ def view_for(name: TableName, relation: Callable[[TableName], str]) -> exp.Query
     item = [
         build.case((build.equals(kind, "revoke"), "grant"), otherwise=kind),
         build.case((build.equals(kind, "column_mask"), build.column("column_name"))),
+        build.case((build.equals(kind, "function"), build.column("function_name"))),
         *build.columns(["target_table", "principal", "privilege"]).values(),
     ]
     age = build.over(build.call("row_number"), item, [build.ordered(build.column("access_ts_utc"), descending=True)])

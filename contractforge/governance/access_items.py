@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.names import TableName, split_name
 
-GRANT, ROW_FILTER, COLUMN_MASK = "grant", "row_filter", "column_mask"
+GRANT, ROW_FILTER, COLUMN_MASK, FUNCTION = "grant", "row_filter", "column_mask", "function"
 
 
 class Item(NamedTuple):
@@ -21,7 +21,7 @@ class Item(NamedTuple):
     def __str__(self) -> str:
         if self.kind == GRANT:
             return f"{self.privilege} to {self.principal}"
-        return f"mask on {self.column}" if self.kind == COLUMN_MASK else "row filter"
+        return f"mask on {self.column}" if self.kind == COLUMN_MASK else self.kind.replace("_", " ")
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class AccessState:
     items: Settings = field(default_factory=dict)
     unseen: frozenset[str] = frozenset()
     """The kinds of item that the caller may not see. They are unknown, not absent."""
+    inherited: Settings = field(default_factory=dict)
+    """Grants on the schema or catalog. They are never changed, and they let a principal read all the same."""
 
 
 def desired_access(bundle: Bundle) -> dict[Item, Setting]:

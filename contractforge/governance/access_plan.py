@@ -13,7 +13,7 @@ from contractforge.contracts.access import ALL_PRIVILEGES
 from contractforge.contracts.bundle import digest_of
 from contractforge.contracts.names import TableName
 from contractforge.errors import StalePlanError, UsageError
-from contractforge.governance.access_items import GRANT, AccessState, Item, Setting, Settings
+from contractforge.governance.access_items import FUNCTION, GRANT, AccessState, Item, Setting, Settings
 from contractforge.sql import statements
 
 PLAN_FORMAT = 1
@@ -46,6 +46,8 @@ class Entry:
     desired: Setting | None
     is_drift: bool = False
     """The catalog has moved from what was last applied. Without this, a change is merely pending."""
+    definition: str | None = None
+    """For a function, the statement that makes it what the project says."""
 
     @property
     def is_destructive(self) -> bool:
@@ -59,6 +61,8 @@ class Entry:
 
     def sql(self, table: TableName) -> str | None:
         item = self.item
+        if item.kind == FUNCTION:
+            return self.definition
         if self.action in (Action.GRANT, Action.REVOKE):
             statement = statements.grant if self.action is Action.GRANT else statements.revoke
             return statement(table, item.principal, item.privilege)
@@ -79,11 +83,10 @@ class AccessPlan:
 
     @property
     def planned(self) -> Settings:
-        return {entry.item: entry.outcome for entry in self.entries if entry.outcome}
+        return {entry.item: entry.outcome for entry in self.entries if entry.outcome and entry.item.kind != FUNCTION}
 
-    @cached_property
-    def _content(self) -> dict[str, Any]:
-        entries = [
+    def _listed(self, *, functions: bool) -> list[dict[str, Any]]:
+        return [
             {
                 **entry.item._asdict(),
                 "drift_status": entry.standing.value,
@@ -95,9 +98,14 @@ class AccessPlan:
                 "sql": entry.sql(self.table),
             }
             for entry in self.entries
+            if (entry.item.kind == FUNCTION) == functions
         ]
+
+    @cached_property
+    def _content(self) -> dict[str, Any]:
+        """Tables share functions, so applying one plan would outdate the next. `contract_digest` covers their text."""
         head = {"plan_format": PLAN_FORMAT, "target_table": str(self.table), "contract_digest": self.contract_digest}
-        return head | {"entries": entries}
+        return head | {"entries": self._listed(functions=False)}
 
     @property
     def digest(self) -> str:
@@ -105,7 +113,7 @@ class AccessPlan:
         return _digest(self._content)
 
     def as_json(self) -> dict[str, Any]:
-        return {"plan_digest": self.digest, **self._content}
+        return {"plan_digest": self.digest, **self._content, "functions": self._listed(functions=True)}
 
 
 @dataclass(frozen=True)
@@ -135,7 +143,9 @@ def read_saved_plans(file: Path) -> dict[str, ShownPlan]:
         plans = [report["plan"] for report in json.loads(file.read_bytes())["bundles"] if report["plan"]]
         if any(plan["plan_format"] > PLAN_FORMAT for plan in plans):
             raise UsageError(f"{file} was saved by a newer release")
-        contents = [{key: value for key, value in plan.items() if key != "plan_digest"} for plan in plans]
+        contents = [
+            {key: value for key, value in plan.items() if key not in ("plan_digest", "functions")} for plan in plans
+        ]
         return {each["target_table"]: ShownPlan(_digest(each), each["contract_digest"]) for each in contents}
     except OSError as error:
         raise UsageError(f"{file} can't be read: {error.strerror}") from None

@@ -39,8 +39,8 @@ class AnnotationEntry:
 
     def sql(self, table: TableName) -> str:
         if self.label.key is None:
-            return statements.comment(table, self.label.column, self.value or "")
-        return statements.tag(table, self.label.column, self.label.key, self.value)
+            return statements.comments(table, {self.label.column: self.value or ""})[0]
+        return statements.tags(table, self.label.column, {self.label.key: self.value})[0]
 
     def __str__(self) -> str:
         what = "description" if self.label.key is None else f"tag {self.label.key}"

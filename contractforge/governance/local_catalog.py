@@ -7,18 +7,27 @@ kept apart, in a table that loading never writes to.
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from contractforge.contracts.access import ALL_PRIVILEGES
 from contractforge.contracts.functions import Functions
 from contractforge.contracts.names import INTERNAL_CATALOG, TableName
-from contractforge.errors import GovernanceError
+from contractforge.errors import ContractForgeError, GovernanceError
 from contractforge.evidence.rows import now
 from contractforge.evidence.tables import matching
-from contractforge.governance.access_items import AccessState, Item, Setting, settings_from_json, settings_to_json
+from contractforge.governance.access_items import (
+    GRANT,
+    AccessState,
+    Item,
+    Setting,
+    Settings,
+    settings_from_json,
+    settings_to_json,
+)
 from contractforge.governance.access_plan import Action, Entry
 from contractforge.governance.annotation_plan import AnnotationEntry, Label, Labels
+from contractforge.governance.catalog import Failures
 from contractforge.governance.rehearsal import usable_function
 from contractforge.retries import on_conflict
 from contractforge.sql.types import parse_schema
@@ -59,6 +68,8 @@ def _tags_property(tags: Mapping[Label, str | None]) -> str:
 
 
 class LocalCatalog:
+    enforces = False
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -70,8 +81,15 @@ class LocalCatalog:
         descriptions = {Label(column, None): text for column, text in comments if text is not None}
         return Labels(tuple(info.schema.names), descriptions | _tags(opened))
 
-    def annotate(self, table: TableName, changes: Sequence[AnnotationEntry]) -> None:
-        on_conflict(self._annotate, table, changes)
+    def annotate(self, table: TableName, changes: Sequence[AnnotationEntry]) -> Failures:
+        descriptions = [[entry] for entry in changes if entry.label.key is None]
+        failures: Failures = {}
+        for group in filter(None, [*descriptions, [entry for entry in changes if entry.label.key is not None]]):
+            try:
+                on_conflict(self._annotate, table, group)
+            except ContractForgeError as error:
+                failures |= dict.fromkeys(group, error)
+        return failures
 
     def _annotate(self, table: TableName, changes: Sequence[AnnotationEntry]) -> None:
         if (opened := self._store.open(table)) is None:
@@ -84,12 +102,23 @@ class LocalCatalog:
     def access(self, table: TableName) -> AccessState:
         return AccessState(_latest_access(self._store.open(ACCESS_TABLE), table)[1])
 
-    def apply(self, table: TableName, change: Entry, functions: Functions) -> None:
+    def protections(self, table: TableName) -> Settings:
+        return {item: setting for item, setting in self.access(table).items.items() if item.kind != GRANT}
+
+    def has_function(self, name: TableName) -> bool:
+        return False
+
+    def function_entries(self, table: TableName, names: Sequence[TableName], functions: Functions) -> Iterator[Entry]:
+        """It keeps no copies: a function is read from the project when it is used."""
+        return iter(())
+
+    def apply(self, table: TableName, changes: Sequence[Entry], functions: Functions) -> None:
         if (opened := self._store.open(table)) is None:
             raise GovernanceError(f"{table} does not exist; load it first")
-        if change.action is Action.SET and change.desired:
-            usable_function(change.item, change.desired, table, opened.info.schema, functions)
-        on_conflict(self._apply, table, change)
+        for change in changes:
+            if change.action is Action.SET and change.desired:
+                usable_function(change.item, change.desired, table, opened.schema, functions)
+            on_conflict(self._apply, table, change)
 
     def _apply(self, table: TableName, change: Entry) -> None:
         states = self._store.open(ACCESS_TABLE) or self._store.create(ACCESS_TABLE, _ACCESS_COLUMNS, {})

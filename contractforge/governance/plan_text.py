@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contractforge.governance.access_items import FUNCTION
 from contractforge.governance.access_plan import AccessPlan, Action, Entry, Standing
 
 
@@ -30,6 +31,7 @@ def plan_text(plan: AccessPlan) -> str:
         settings = dict.fromkeys(
             str(setting) for setting in (entry.actual, entry.desired) if setting and setting.function
         )
+        settings = {str(entry.desired.function): None} if entry.item.kind == FUNCTION and entry.desired else settings
         lines.append(f"{_sign(entry)} {entry.item}{': ' * bool(settings)}{' -> '.join(settings)}  [{_notes(entry)}]")
         if statement := entry.sql(plan.table):
             lines.append(f"      {statement}")

@@ -46,7 +46,7 @@ class Gate:
         if last:
             before = published_by(last.bundle.ingestion, last.columns)
         elif table := self._evidence.store.open(bundle.target):
-            before = published_by(bundle.ingestion, columns_of(table.info.schema), adopted=True)
+            before = published_by(bundle.ingestion, columns_of(table.schema), adopted=True)
         return [judge(before, after, needs) for needs in consumers]
 
     def stops(self, verdicts: Sequence[Verdict]) -> bool:

@@ -55,13 +55,13 @@ class Restore:
             raise RestoreError(f"the log of {to.target_table} no longer shows which version run {run_id} left")
         then = repeats.standing_runs([*runs, replace(self.run, restored_run_id=run_id, table_version_after=2**62)])[:-1]
         kept = {run.run_id for run in then}
-        rows = self._with_protected(rows_at(self.engine, table, to.table_version_after), table.info.schema)
+        rows = self._with_protected(rows_at(self.engine, table, to.table_version_after), table.schema)
         return RestorePlan(
             to,
             [run for run in repeats.standing_runs(runs) if run.run_id not in kept],
             rows,
             list(self._states(runs, then)),
-            list(self._changes(table.info.schema, rows.schema)),
+            list(self._changes(table.schema, rows.schema)),
             *self._counts(self.engine.scan(table), rows),
         )
 
@@ -155,5 +155,5 @@ class Restore:
             rows_overwritten=plan.rows_now,
         )
         intent = Intent(intent_id, sequence, run, own, schema_changes=list(plan.changes), other_states=others)
-        write = Overwrite(plan.rows, retype=plan.rows.schema != table.info.schema)
+        write = Overwrite(plan.rows, retype=plan.rows.schema != table.schema)
         return journal.commit(pinned, intent, None, [], lambda: table, write)

@@ -238,7 +238,7 @@ def row_mentions(ingestion: Ingestion) -> list[Mention]:
 def table_mentions(bundle: Bundle) -> list[Mention]:
     """The columns that annotations and access need in the table."""
     found = _keyed(["annotations", "columns"], bundle.annotations.columns) if bundle.annotations else []
-    for key in ("partition_columns", "zorder_columns"):
+    for key in ("partition_columns", "cluster_columns", "zorder_columns"):
         found += _listed(["extensions", "databricks", key], getattr(bundle.ingestion.extensions.databricks, key))
     if access := bundle.access:
         for index, row_filter in enumerate(access.row_filters):

@@ -3,7 +3,7 @@
 Loads of a table are numbered. A run records its intent under the next number, commits with that number as a Delta
 transaction, and then publishes the evidence from the intent. Delta lets one commit have each number, so the commit
 that lands also ensures that no rival intent ever can. Every run first publishes the last commit's intent, in case
-the run that made it died.
+the run that made it died. Where Delta can't keep the numbers, a redo log does.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ from contractforge.evidence.rows import (
     now,
 )
 from contractforge.evidence.tables import Evidence, matching
+from contractforge.ingestion.commit_logs import DeltaLog, RedoLog
 from contractforge.sql import build
 from contractforge.storage.base import Mark, Table, Transaction
 
@@ -78,6 +79,7 @@ class Journal:
         self._engine = engine
         self._evidence = evidence
         self._store = evidence.store
+        self._log = (RedoLog if self._store.on_databricks else DeltaLog)(engine, evidence)
         self.landed: RunRow | None = None
         """The run, from the moment that its commit is known to be in the table."""
 
@@ -86,7 +88,8 @@ class Journal:
         table = self._store.open(self._target)
         if table is None:
             return Pinned(None)
-        mark = table.mark()
+        table = self._log.settled(table)
+        mark = self._log.mark(table)
         recent = build.operator(exp.GTE, build.column("sequence"), mark.sequence)
         mine = matching(target_table=str(self._target), table_incarnation=table.info.incarnation)
         rows = self._evidence.read(IntentRow, build.all_of([mine, recent]))
@@ -118,12 +121,12 @@ class Journal:
         mark = Mark(intent.sequence, intent.id)
         failure: ContractForgeError = ConflictError(f"another run loaded {self._target} first")
         try:
-            self._engine.commit(alter(), write, mark.transaction(intent.run.run_id))
+            self._log.commit(alter(), write, mark, intent.run)
         except ContractForgeError as error:
             failure = error
         # The log decides. Spark passes over a taken number in silence, and an error may follow a commit that landed.
         table = self._store.open(self._target)
-        found = table.mark(at_most=intent.sequence) if table else Mark(0)
+        found = self._log.mark(table, at_most=intent.sequence) if table else Mark(0)
         if found.intent_id != intent.id:
             if isinstance(failure, ConflictError) or found.sequence == intent.sequence:
                 self._discard([intent])
@@ -156,12 +159,15 @@ class Journal:
             except ContractForgeError:
                 self._discard([intent])
                 table = self._store.open(self._target)
-                if table and table.mark().sequence >= intent.sequence:  # the winner discarded these rows under us
+                if (
+                    table and self._log.mark(table).sequence >= intent.sequence
+                ):  # the winner discarded these rows under us
                     raise ConflictError(f"another run loaded {self._target} first") from None
                 raise
 
     def _discard(self, intents: Sequence[Intent]) -> None:
         for intent in intents:
+            self._log.discard(intent.id)
             if intent.has_rejected_rows:
                 self._store.drop(self._pending(intent))
 
@@ -200,8 +206,8 @@ class Journal:
     def _copy(self, rows: Relation, table: Table, run: RunRow, once: Transaction | None) -> None:
         """Append rows to a control table through the engine, taking the columns that they lack from the run."""
         constants = asdict(run) | {"quarantined_at_utc": run.run_ts_utc}
-        values = {name: build.literal(constants.get(name)) for name in table.info.schema.names} | build.columns(
+        values = {name: build.literal(constants.get(name)) for name in table.schema.names} | build.columns(
             rows.schema.names
         )
-        outputs = {column.name: build.cast(values[column.name], column.type) for column in table.info.schema}
+        outputs = {column.name: build.cast(values[column.name], column.type) for column in table.schema}
         self._engine.commit(table, Append(self._engine.define(build.select(outputs, rows.name))), once)

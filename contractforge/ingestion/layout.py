@@ -1,15 +1,15 @@
-"""How a table's files are laid out: its Delta properties, its partitions, and compaction after a write."""
+"""How a table's files are laid out: Delta properties, partitions or clustering, and compaction after a write."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.engines.base import Engine
 from contractforge.errors import ContractForgeError
-from contractforge.storage.base import Store, Table
+from contractforge.storage.base import TYPE_WIDENING_PROPERTY, Store, Table
+from contractforge.storage.named import NamedTable
 
-TYPE_WIDENING_PROPERTY = "delta.enableTypeWidening"
 SHADOW_PROPERTY = "contractforge.shadow"
 
 
@@ -28,18 +28,48 @@ def set_properties(bundle: Bundle, table: Table) -> bool:
     return bool(changed)
 
 
-def partition_warnings(bundle: Bundle, table: Table) -> Iterator[str]:
-    wanted, actual = bundle.ingestion.extensions.databricks.partition_columns, table.info.partition_columns
-    if wanted and [name.lower() for name in wanted] != [name.lower() for name in actual]:
-        message = f"applies only to a new table; this one stays partitioned by {', '.join(actual) or 'nothing'}"
-        yield str(bundle.locator.problem(["extensions", "databricks", "partition_columns"], message))
+def _wanted_clustering(bundle: Bundle, store: Store) -> tuple[str, ...]:
+    return bundle.ingestion.extensions.databricks.cluster_columns if store.on_databricks else ()
+
+
+def wanted_partitions(bundle: Bundle, store: Store) -> tuple[str, ...]:
+    return () if _wanted_clustering(bundle, store) else bundle.ingestion.extensions.databricks.partition_columns
+
+
+def _same(left: Sequence[str], right: Sequence[str]) -> bool:
+    return [name.lower() for name in left] == [name.lower() for name in right]
+
+
+def set_clustering(bundle: Bundle, store: Store, table: Table) -> None:
+    """A column that this load is about to add is clustered by from the next."""
+    if (wanted := _wanted_clustering(bundle, store)) and isinstance(table, NamedTable):
+        is_possible = not table.info.partition_columns and all(name in table.schema for name in wanted)
+        if is_possible and not _same(wanted, table.info.cluster_columns):
+            table.cluster_by(wanted)
+
+
+def warnings(bundle: Bundle, store: Store, table: Table | None) -> Iterator[str]:
+    def at(key: str, message: str) -> str:
+        return str(bundle.locator.problem(["extensions", "databricks", key], message))
+
+    extension, clustering = bundle.ingestion.extensions.databricks, _wanted_clustering(bundle, store)
+    if extension.cluster_columns and not clustering:
+        yield at("cluster_columns", "has no effect outside Unity Catalog")
+    for key in ("partition_columns", "zorder_columns") if clustering else ():
+        if getattr(extension, key):
+            yield at(key, "has no effect beside cluster_columns")
+    actual = table.info.partition_columns if table else ()
+    stays = f"this one stays partitioned by {', '.join(actual) or 'nothing'}"
+    if clustering and actual:
+        yield at("cluster_columns", f"applies only to a table without partitions; {stays}")
+    elif table and (wanted := wanted_partitions(bundle, store)) and not _same(wanted, actual):
+        yield at("partition_columns", f"applies only to a new table; {stays}")
 
 
 def optimize(bundle: Bundle, engine: Engine, table: Table) -> None:
-    schema = table.info.schema
-    engine.optimize(
-        table, [schema[name].name for name in bundle.ingestion.extensions.databricks.zorder_columns if name in schema]
-    )
+    schema = table.schema
+    zorder = () if table.info.cluster_columns else bundle.ingestion.extensions.databricks.zorder_columns
+    engine.optimize(table, [schema[name].name for name in zorder if name in schema])
 
 
 def optimize_after_write(bundle: Bundle, engine: Engine, store: Store) -> list[str]:

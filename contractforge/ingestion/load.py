@@ -45,7 +45,7 @@ class Load:
         record.run.skip_reason = repeats.reason_to_skip(self._ingestion, self._evidence, record.run, same_key)
         if record.run.skip_reason:
             return record.close_without_commit("SKIPPED")
-        record.warnings += layout.partition_warnings(self._bundle, table) if table else ()
+        record.warnings += layout.warnings(self._bundle, self._evidence.store, table)
         watermark, files = self._watermark(), self._files()
         with record.timed("read"):
             source = self._read(table, watermark, files)
@@ -90,7 +90,7 @@ class Load:
         # Each attempt reads afresh, since a query may read the target. A frame may be a stream that can be read once.
         if self._source is None or ingestion.source.family is not Family.FRAME:
             wanted = Wanted(
-                stored=as_the_source_names_them(ingestion, table.info.schema) if table else None,
+                stored=as_the_source_names_them(ingestion, table.schema) if table else None,
                 columns=ingestion.select_columns,
                 unloaded=files.unloaded if files else None,
             )
@@ -111,12 +111,12 @@ class Load:
             raise ContractError(bundle.problems(naming.errors))
         pipeline = renamed(bundle, self._engine, source.rows, naming)
         with self._explained(source, pipeline):
-            warnings = apply_shape(pipeline, Loaded(table.info.schema, self._is_blank) if table else None)
+            warnings = apply_shape(pipeline, Loaded(table.schema, self._is_blank) if table else None)
         self._record.warnings += map(str, bundle.problems(warnings))
         produced, errors = follow_transforms(self._ingestion, pipeline.data.names)
         if not errors:
             self._record.check(quality.required_columns(self._ingestion, produced))
-        if errors := errors + column_errors(bundle, produced, table.info.schema.names if table else ()):
+        if errors := errors + column_errors(bundle, produced, table.schema.names if table else ()):
             raise ContractError(bundle.problems(errors))
         transform(pipeline, self._context.placeholder)
         return pipeline
@@ -133,7 +133,7 @@ class Load:
             self._record.warnings.append("the source is empty and names no columns, so no table was created")
             return None
         technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns)
-        nulls = {c.name: build.cast(exp.Null(), c.type) for c in table.info.schema if c.name.lower() not in technical}
+        nulls = {c.name: build.cast(exp.Null(), c.type) for c in table.schema if c.name.lower() not in technical}
         pipeline = Pipeline(self._bundle, self._engine, self._engine.define(build.no_rows(nulls)))
         apply_filter(pipeline, self._context.placeholder)
         return pipeline

@@ -58,7 +58,7 @@ def rejected_rows(staged: Staged, ingestion: Ingestion, table: Schema, where: ex
 def not_yet_quarantined(engine: Engine, evidence: Evidence, rejected: exp.Select, earlier: exp.Expr) -> exp.Select:
     """The rejected rows less those among the quarantine's `earlier` rows. Equal rows are matched one for one."""
     table = evidence.store.open(evidence.name(QuarantineRow.table))
-    if table is None or "row_fingerprint" not in table.info.schema:
+    if table is None or "row_fingerprint" not in table.schema:
         return rejected
     key = build.column("row_fingerprint")
     held = build.select({"held": key, "n": build.count_rows()}, engine.scan(table).name, where=earlier, group_by=[key])

@@ -141,7 +141,7 @@ class Replay:
         if not (written := {name for layout in layouts for name in layout["names"]}):
             return None
         technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns)
-        schema = Schema.of(c for c in table.info.schema if c.name in written and c.name.lower() not in technical)
+        schema = Schema.of(c for c in table.schema if c.name in written and c.name.lower() not in technical)
         if errors := list(absent(row_mentions(self._ingestion), schema.names, "a quarantined row")):
             raise ContractError(self._bundle.problems(errors))
         carried = build.columns([_RUN, _PRINT, _AT, _VERSION, _NAMES])

@@ -105,7 +105,7 @@ class RunRecord:
         if table:
             info = table.info
             self._is_adopted = INCARNATION_PROPERTY not in info.properties
-            self.run.table_incarnation, self.run.table_version_before = info.incarnation, info.version
+            self.run.table_incarnation, self.run.table_version_before = info.incarnation, table.version
 
     def start_attempt(self) -> None:
         self.attempts += 1

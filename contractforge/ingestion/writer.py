@@ -80,7 +80,7 @@ class Writer:
     def _check_schema(
         self, ingestion: Ingestion, staged: Staged, tally: quality.Tally, table: Table | None
     ) -> SchemaPlan:
-        run, existing = self.record.run, table.info.schema if table else None
+        run, existing = self.record.run, table.schema if table else None
         plan = plan_schema(ingestion, staged.data, tally.all_null, existing, afresh=run.full_refresh)
         self.record.schema_changes = plan.changes
         if not run.is_replay and (run.rows_read or plan.changes or not table):
@@ -190,9 +190,7 @@ class Writer:
             for row in other.schema_changes
             if row.change_type == "add_column"
         }
-        changes = [
-            replace(row, run_id=record.run.run_id) for name, row in inherited.items() if name in table.info.schema
-        ]
+        changes = [replace(row, run_id=record.run.run_id) for name, row in inherited.items() if name in table.schema]
         return Intent(
             id=intent_id,
             sequence=sequence,
@@ -206,16 +204,18 @@ class Writer:
     def _create(self, schema: SchemaPlan) -> Table:
         """Empty, and only once every check has passed. Two runs that each created it with their rows would both win."""
         properties = layout.wanted_properties(self.bundle) | {INCARNATION_PROPERTY: new_id()}
-        partitions = [schema.table[name].name for name in self.bundle.ingestion.extensions.databricks.partition_columns]
-        table = self.evidence.store.create(self.bundle.target, schema.table, properties, partitions)
-        if table.info.version != 0 or table.info.schema != schema.table:
+        store = self.evidence.store
+        partitions = [schema.table[name].name for name in layout.wanted_partitions(self.bundle, store)]
+        table = store.create(self.bundle.target, schema.table, properties, partitions)
+        if table.version or table.schema != schema.table:
             raise ConflictError(f"another run created {self.bundle.target} first")
+        layout.set_clustering(self.bundle, store, table)
         return table
 
     def _altered(self, table: Table, schema: SchemaPlan) -> Table:
         if schema.added and not schema.rewrites:  # a rewrite brings its own columns
-            before = table.info.version
+            before = table.version
             table.add_columns(schema.added)
-            if table.info.version != before + 1:
+            if before is not None and table.version != before + 1:
                 raise ConflictError(f"another writer changed {self.bundle.target} first")
         return table

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 
@@ -19,34 +20,51 @@ def text(value: str) -> str:
     return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
+def names(listed: Iterable[str]) -> str:
+    return ", ".join(map(name, listed))
+
+
+def pairs(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{text(key)} = {text(value)}" for key, value in values.items())
+
+
 def _alter(table: Named, column: str | None = None) -> str:
     return f"ALTER TABLE {table.quoted}" + (f" ALTER COLUMN {name(column)}" if column else "")
 
 
-def comment(table: Named, column: str | None, value: str) -> str:
-    return (
-        f"{_alter(table, column)} COMMENT {text(value)}"
-        if column
-        else f"COMMENT ON TABLE {table.quoted} IS {text(value)}"
-    )
+def comments(table: Named, by_column: Mapping[str | None, str]) -> list[str]:
+    """One statement for the table's own, which is under None, and one for all the columns'."""
+    own = [f"COMMENT ON TABLE {table.quoted} IS {text(by_column[None])}"] if None in by_column else []
+    listed = ", ".join(f"{name(column)} COMMENT {text(value)}" for column, value in by_column.items() if column)
+    return own + ([f"{_alter(table)} ALTER COLUMN {listed}"] if listed else [])
 
 
-def tag(table: Named, column: str | None, key: str, value: str | None) -> str:
-    change = f"UNSET TAGS ({text(key)})" if value is None else f"SET TAGS ({text(key)} = {text(value)})"
-    return f"{_alter(table, column)} {change}"
+def tags(table: Named, column: str | None, values: Mapping[str, str | None]) -> list[str]:
+    """One statement for those to remove, whose value is None, and one for those to set."""
+    removed = ", ".join(text(key) for key, value in values.items() if value is None)
+    kept = pairs({key: value for key, value in values.items() if value is not None})
+    return [
+        f"{_alter(table, column)} {verb} TAGS ({listed})"
+        for verb, listed in (("UNSET", removed), ("SET", kept))
+        if listed
+    ]
 
 
-def grant(table: Named, principal: str, privilege: str) -> str:
-    return f"GRANT {privilege} ON TABLE {table.quoted} TO {name(principal)}"
+def grant(table: Named, principal: str, *privileges: str) -> str:
+    return f"GRANT {', '.join(privileges)} ON TABLE {table.quoted} TO {name(principal)}"
 
 
-def revoke(table: Named, principal: str, privilege: str) -> str:
-    return f"REVOKE {privilege} ON TABLE {table.quoted} FROM {name(principal)}"
+def revoke(table: Named, principal: str, *privileges: str) -> str:
+    return f"REVOKE {', '.join(privileges)} ON TABLE {table.quoted} FROM {name(principal)}"
+
+
+def optimize(table: str, zorder: Sequence[str]) -> str:
+    return f"OPTIMIZE {table}" + (f" ZORDER BY ({names(zorder)})" if zorder else "")
 
 
 def protect(table: Named, column: str | None, function: Named, arguments: tuple[str, ...]) -> str:
     """Set the mask of `column` or, without one, the row filter."""
-    listed = ", ".join(map(name, arguments))
+    listed = names(arguments)
     if column is None:
         return f"{_alter(table)} SET ROW FILTER {function.quoted} ON ({listed})"
     return f"{_alter(table, column)} SET MASK {function.quoted}" + (f" USING COLUMNS ({listed})" if listed else "")

@@ -13,14 +13,12 @@ from contractforge.errors import ContractForgeError, GovernanceError, TransientE
 from contractforge.evidence.rows import AnnotationRow, OperationsRow
 from contractforge.evidence.tables import Evidence, matching
 from contractforge.governance.annotation_plan import AnnotationEntry, Label, Labels, plan_annotations
-from contractforge.governance.catalog import Catalog
+from contractforge.governance.catalog import Catalog, Failures
 from contractforge.ingestion.run_record import identity
 from contractforge.results import AnnotationResult
 from contractforge.sql import build
 from contractforge.steps.recording import opening, recorded, require_runnable
 from contractforge.workspace import Workspace
-
-Failures = dict[AnnotationEntry, ContractForgeError]
 
 
 def annotate(bundle: Bundle, workspace: Workspace, context: RunContext) -> AnnotationResult:
@@ -69,13 +67,7 @@ def _apply(
         if entry.label.column not in (None, *actual.columns) and entry.value is not None
     }
     changes = [entry for entry in entries if entry.action != "none" and entry not in failures]
-    descriptions = [[entry] for entry in changes if entry.label.key is None]
-    for group in filter(None, [*descriptions, [entry for entry in changes if entry.label.key is not None]]):
-        try:
-            catalog.annotate(bundle.target, group)
-        except ContractForgeError as error:
-            failures |= dict.fromkeys(group, error)
-    return entries, failures
+    return entries, failures | catalog.annotate(bundle.target, changes)
 
 
 def _conclude(result: AnnotationResult, policy: str, entries: Sequence[AnnotationEntry], failures: Failures) -> None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
+from itertools import groupby
 
 from contractforge.context import RunContext
+from contractforge.contracts.access import ALL_PRIVILEGES
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.functions import load_functions
 from contractforge.errors import ContractForgeError, GovernanceError
-from contractforge.governance.access_items import AccessState, desired_access
+from contractforge.governance.access_items import FUNCTION, GRANT, AccessState, desired_access
 from contractforge.governance.access_plan import AccessPlan, Action, Entry, Standing
 from contractforge.results import AccessResult
 from contractforge.steps.access_records import access_row, last_applied, record_applied
@@ -52,20 +54,32 @@ def _make_changes(bundle: Bundle, plan: AccessPlan, workspace: Workspace) -> dic
     """Each change that was tried, with its error. After a failure, nothing that widens access is tried."""
     functions = load_functions(bundle.root, bundle.environment)
     tried: dict[Entry, str | None] = {}
-    for entry in plan.changes:
-        if entry.action in (Action.DROP, Action.GRANT) and any(tried.values()):
+    for _, grouped in groupby(plan.changes, _statement_of):
+        entries = list(grouped)
+        first = entries[0]
+        if first.action in (Action.DROP, Action.GRANT) and any(tried.values()):
             continue
         try:
-            workspace.catalog.apply(plan.table, entry, functions)
+            workspace.catalog.apply(plan.table, entries, functions)
             # A protection counts only once the catalog shows it, since grants are about to rely on it.
-            holds = entry.action is not Action.SET or _holds(entry, workspace.catalog.access(plan.table))
-            tried[entry] = None if holds else "the catalog accepted the change but does not show it"
-        except ContractForgeError as error:
-            tried[entry] = str(error)
+            is_protection = first.action is Action.SET and first.item.kind != FUNCTION
+            holds = not is_protection or workspace.catalog.protections(plan.table).get(first.item) == first.outcome
+            error = None if holds else "the catalog accepted the change but does not show it"
+        except ContractForgeError as refusal:
+            error = str(refusal)
+        tried |= dict.fromkeys(entries, error)
     return tried
 
 
-def _holds(entry: Entry, state: AccessState) -> bool:
+def _statement_of(entry: Entry) -> object:
+    """One statement can hold a principal's privileges, but for ALL PRIVILEGES, which stands alone."""
+    item = entry.item
+    return (entry.action, item.principal) if item.kind == GRANT and item.privilege != ALL_PRIVILEGES else entry
+
+
+def _holds(entry: Entry, state: AccessState, tried: Mapping[Entry, str | None]) -> bool:
+    if entry.item.kind == FUNCTION:
+        return entry.standing is Standing.IN_SYNC or tried.get(entry, "untried") is None
     return entry.item.kind not in state.unseen and state.items.get(entry.item) == entry.outcome
 
 
@@ -79,7 +93,7 @@ def _carry_out(
         error = None
         if entry.standing is Standing.UNMANAGED and entry.action is Action.NONE:
             status = "IGNORED"
-        elif _holds(entry, state):
+        elif _holds(entry, state, tried):
             status = "APPLIED"
         elif entry in plan.changes and entry not in tried:
             status, error = "DEFERRED", "not tried, because an earlier change failed"

@@ -60,8 +60,9 @@ def _annotation_drift(result: AccessResult, bundle: Bundle, workspace: Workspace
 def _exposed_pii(bundle: Bundle, workspace: Workspace) -> Iterator[str]:
     if bundle.annotations is None or (bundle.access and bundle.access.mode == "ignore"):
         return
-    now = workspace.catalog.access(bundle.target).items
-    states = {"is": now, "would be": current_plan(bundle, workspace).planned if bundle.access else now}
+    state = workspace.catalog.access(bundle.target)
+    planned = current_plan(bundle, workspace).planned if bundle.access else state.items
+    states = {"is": {**state.inherited, **state.items}, "would be": {**state.inherited, **planned}}
     for name, pii in bundle.annotations.pii.items():
         open_to = {
             tense: readers(items)

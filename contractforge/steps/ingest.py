@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -10,10 +10,8 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
-from contractforge.contracts.ingestion import Mode
-from contractforge.errors import EvidenceError, TransientError, UsageError
+from contractforge.errors import EvidenceError, TransientError
 from contractforge.evidence.rows import RunRow
-from contractforge.governance.access_items import desired_access, protected_columns
 from contractforge.impact.gate import Gate
 from contractforge.ingestion import layout, repeats
 from contractforge.ingestion.journal import Journal, Pinned
@@ -23,24 +21,32 @@ from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.writer import Writer
 from contractforge.results import IngestResult
 from contractforge.retries import on_conflict
-from contractforge.steps.access_records import last_applied
-from contractforge.steps.recording import recorded, reportable, require_runnable
+from contractforge.steps.load_guards import protected, require_allowed
+from contractforge.steps.load_job import LoadJob
+from contractforge.steps.recording import recorded, reportable
 from contractforge.workspace import Workspace
 
 Attempt = Callable[[Pinned], RunRow]
 
 
 def ingest(bundle: Bundle, workspace: Workspace, context: RunContext) -> IngestResult:
-    return _step("ingest", bundle, workspace, context, lambda writer: Load(writer, context).attempt)
+    return _here_or_as_a_job("ingest", bundle, workspace, context)
 
 
 def replay(bundle: Bundle, workspace: Workspace, context: RunContext) -> IngestResult:
-    return _step("replay", bundle, workspace, context, lambda writer: Replay(writer).attempt)
+    return _here_or_as_a_job("replay", bundle, workspace, context)
 
 
-def _step(
-    name: str, bundle: Bundle, workspace: Workspace, context: RunContext, work: Callable[[Writer], Attempt]
+def _here_or_as_a_job(name: str, bundle: Bundle, workspace: Workspace, context: RunContext) -> IngestResult:
+    if workspace.submits_jobs:
+        return LoadJob(bundle, workspace, context, name).run()
+    return load_here(name, bundle, workspace, context)
+
+
+def load_here(
+    name: str, bundle: Bundle, workspace: Workspace, context: RunContext, guarded: Mapping[str, str] | None = None
 ) -> IngestResult:
+    """`guarded` are the protected columns, for a cluster, which is told them and does not ask the catalog."""
     workspace.expect([bundle.ingestion.source])
     evidence = workspace.evidence(bundle.evidence_home)
     record = RunRecord(bundle, context, workspace.engine_name, evidence)
@@ -52,11 +58,13 @@ def _step(
     with recorded(result, evidence, workspace, context):
         journal = None
         try:
-            _require_allowed(bundle, context)
+            require_allowed(bundle, context)
+            guarded = protected(bundle, workspace) if guarded is None else guarded
             journal = Journal(bundle.target, workspace.engine, evidence)
             gate = Gate(bundle, evidence, context).before_the_write
-            writer = Writer(bundle, workspace.engine, evidence, record, journal, protected(bundle, workspace), gate)
-            report(_retrying(bundle)(on_conflict, _once, writer, work(writer)))
+            writer = Writer(bundle, workspace.engine, evidence, record, journal, guarded, gate)
+            work = Replay(writer) if name == "replay" else Load(writer, context)
+            report(_retrying(bundle)(on_conflict, _once, writer, work.attempt))
         except Exception as error:
             cause = reportable(error, context)
             if journal and journal.landed:
@@ -73,26 +81,6 @@ def _step(
     return result
 
 
-def _require_allowed(bundle: Bundle, context: RunContext) -> None:
-    require_runnable(bundle, context)
-    if context.full_refresh and bundle.ingestion.mode is Mode.HISTORICAL and not context.discard_history:
-        raise UsageError(
-            f"a full refresh would erase the history in {bundle.target}; to allow that, add --discard-history"
-        )
-
-
-def protected(bundle: Bundle, workspace: Workspace) -> dict[str, str]:
-    """The columns that a filter or mask depends on, in the contract or in the catalog, each with what does."""
-    is_ignored = bundle.access is not None and bundle.access.mode == "ignore"
-    states = [
-        desired_access(bundle),
-        last_applied(bundle, workspace.evidence(bundle.evidence_home))
-        if is_ignored
-        else workspace.catalog.access(bundle.target).items,
-    ]
-    return {name: str(item) for items in states for name, item in protected_columns(items).items()}
-
-
 def _retrying(bundle: Bundle) -> Retrying:
     backoff = bundle.ingestion.retry_backoff_seconds
     return Retrying(
@@ -107,6 +95,8 @@ def _once(writer: Writer, attempt: Attempt) -> RunRow:
     record, pinned = writer.record, writer.journal.pin()
     if pinned.table and not record.run.dry_run and layout.set_properties(writer.bundle, pinned.table):
         pinned = writer.journal.pin()
+    if pinned.table and not record.run.dry_run:
+        layout.set_clustering(writer.bundle, writer.evidence.store, pinned.table)
     record.at_table(pinned.table)
     # An earlier attempt may have failed after its commit landed.
     if record.attempts and (done := repeats.finished_run(writer.evidence, record.run, "run_id")):

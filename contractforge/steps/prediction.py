@@ -195,7 +195,7 @@ class Predictor:
             return Shape(unknown_because=f"the columns of {name} aren't known yet: {unknown.unknown_because}")
         if not (writers and all(writer.ingestion.columns for writer in writers)):
             if table := self._workspace.store.open(name):
-                shapes.insert(0, Shape.of(table.info.schema))
+                shapes.insert(0, Shape.of(table.schema))
             elif not writers:
                 return Shape(unknown_because=f"{name} does not exist yet, and no bundle here writes it")
         names = {column.lower(): column for shape in shapes for column in shape.names or ()}

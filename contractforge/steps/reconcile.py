@@ -40,15 +40,15 @@ class _Side:
         if (table := workspace.store.open(self.name)) is None:
             raise UsageError(f"there is no table {self.name} in {workspace.describe()}")
         self.table: Table = table
-        self.version = table.info.version if version is None else version
-        if self.version > table.info.version:
-            raise UsageError(f"{self.name} has no version {version}; its latest is {table.info.version}")
+        latest = table.version
+        self.version = latest if version is None else version
+        if version is not None and latest is not None and version > latest:
+            raise UsageError(f"{self.name} has no version {version}; its latest is {latest}")
         self.rows = workspace.engine.scan(table) if version is None else rows_at(workspace.engine, table, version)
         evidence = workspace.evidence((home[0], self.name.schema) if SHADOW_PROPERTY in table.info.properties else home)
         runs = evidence.read(RunRow, loads(target_table=str(self.name), table_incarnation=table.info.incarnation))
-        run = max(
-            (r for r in runs if (r.table_version_after or 0) <= self.version), key=lambda r: r.run_ts_utc, default=None
-        )
+        earlier = (r for r in runs if self.version is None or (r.table_version_after or 0) <= self.version)
+        run = max(earlier, key=lambda r: r.run_ts_utc, default=None)
         self.loaded = load_of(run, evidence, workspace.project_root) if run else None
         self.contracts: list[Bundle] = [*([self.loaded.bundle] if self.loaded else []), *loader.writers_of(self.name)]
 
@@ -82,7 +82,7 @@ def reconcile(
     )
     with recorded(result, workspace.evidence(home), workspace, context):
         first, second = (_Side(written, workspace, loader, home) for written in (a, b))
-        result.a, result.b = (f"{side.name}@{side.version}" for side in (first, second))
+        result.a, result.b = (f"{side.name}@{side.version}".removesuffix("@None") for side in (first, second))
         result.contract_digest = second.loaded.digest if second.loaded else None
         if first.contracts and not request.keys:
             ingestion = first.contracts[0].ingestion

@@ -12,7 +12,7 @@ from contractforge.impact.restoring import Restore, RestorePlan
 from contractforge.ingestion.journal import Journal
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.results import RestoreResult
-from contractforge.steps.ingest import protected
+from contractforge.steps.load_guards import protected
 from contractforge.steps.recording import opening, recorded, require_runnable
 from contractforge.workspace import Workspace
 
@@ -25,6 +25,8 @@ def restore(bundle: Bundle, workspace: Workspace, context: RunContext, run_id: s
     evidence = workspace.evidence(bundle.evidence_home)
     with recorded(result, evidence, workspace, context):
         require_runnable(bundle, context)
+        if workspace.submits_jobs:
+            raise UsageError("restore is not supported on Databricks; run a full refresh")
         journal = Journal(bundle.target, workspace.engine, evidence)
         pinned = journal.pin()
         if (table := pinned.table) is None:
@@ -39,7 +41,7 @@ def restore(bundle: Bundle, workspace: Workspace, context: RunContext, run_id: s
             return result
         result.requested_by = who
         try:
-            if (latest := workspace.store.open(bundle.target)) is None or latest.info.version != table.info.version:
+            if (latest := workspace.store.open(bundle.target)) is None or latest.version != table.version:
                 raise ConflictError
             result.table_version_after = work.carry_out(plan, journal, pinned, table).table_version_after
         except ConflictError:

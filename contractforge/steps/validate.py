@@ -65,6 +65,7 @@ def validate(
             if prediction.source.names and prediction.produced.names and not prediction.errors:
                 record.check(required_columns(bundle.ingestion, prediction.produced.names))
             _check(result, bundle, workspace, prediction)
+            result.warnings += _protected_inputs(bundle, workspace, writers)
             gate = Gate(bundle, evidence, context)
             verdicts = gate.verdicts(_certain_columns(bundle, prediction))
             if gate.stops(verdicts):  # otherwise the load has the last word, on the real schema
@@ -103,6 +104,13 @@ def _predict(bundle: Bundle, workspace: Workspace, context: RunContext, writers:
     return prediction
 
 
+def _protected_inputs(bundle: Bundle, workspace: Workspace, writers: Writers) -> Iterator[str]:
+    for name in bundle.reads if workspace.submits_jobs else ():
+        is_exempt = any(writer.access and writer.access.writer_exempt for writer in writers(name))
+        if not is_exempt and workspace.catalog.protections(name):
+            yield f"{name} has a filter or mask, so this load reads only what the loading principal may see of it"
+
+
 def _certain_columns(bundle: Bundle, prediction: Prediction) -> dict[str, None] | None:
     """By name alone: types that aren't declared, and the fields of JSON records, depend on the rows that are read."""
     source = bundle.ingestion.source
@@ -118,7 +126,7 @@ def _check(result: ValidationResult, bundle: Bundle, workspace: Workspace, predi
         result.column_count = len(produced)
         if column_errors(bundle, produced):
             table = workspace.store.open(bundle.target)
-            errors += bundle.problems(column_errors(bundle, produced, table.info.schema.names if table else ()))
+            errors += bundle.problems(column_errors(bundle, produced, table.schema.names if table else ()))
     if errors:
         raise ContractError(errors)
     if prediction.source.names is None or produced is None:

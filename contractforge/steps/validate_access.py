@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from contractforge.context import RunContext
 from contractforge.contracts.access import Access
 from contractforge.contracts.bundle import Bundle, digest_of
-from contractforge.contracts.functions import load_functions
+from contractforge.contracts.functions import Functions, load_functions
+from contractforge.contracts.names import TableName
 from contractforge.errors import GovernanceError
-from contractforge.governance.access_items import AccessState, desired_access
+from contractforge.governance.access_items import FUNCTION, AccessState, desired_access
 from contractforge.governance.access_plan import AccessPlan, Action, Entry, Standing, plan_access
 from contractforge.governance.rehearsal import usable_function
 from contractforge.results import AccessResult
@@ -21,10 +23,13 @@ from contractforge.steps.recording import opening, recorded, require_runnable
 from contractforge.workspace import Workspace
 
 
-def _digest_with_functions(bundle: Bundle) -> str:
+def _function_names(bundle: Bundle) -> list[TableName]:
+    return sorted({setting.function for setting in desired_access(bundle).values() if setting.function})
+
+
+def _digest_with_functions(bundle: Bundle, functions: Functions) -> str:
     """What a mask does is in its function, so editing that outdates a plan as editing the contract does."""
-    names = sorted({setting.function for setting in desired_access(bundle).values() if setting.function})
-    functions = load_functions(bundle.root, bundle.environment)
+    names = _function_names(bundle)
     found = [function for name in names if (function := functions.find(name, bundle.target))]
     return (
         digest_of([bundle.digest, *((str(struct(f.parameters)), spark_sql(f.body)) for f in found)])
@@ -33,13 +38,19 @@ def _digest_with_functions(bundle: Bundle) -> str:
     )
 
 
+def _needs_the_projects_function(entry: Entry, bundle: Bundle, functions: Functions, workspace: Workspace) -> bool:
+    if entry.item.kind == FUNCTION or not (entry.desired and (name := entry.desired.function)):
+        return False
+    return functions.find(name, bundle.target) is not None or not workspace.catalog.has_function(name)
+
+
 def _obstacles(bundle: Bundle, plan: AccessPlan, workspace: Workspace) -> Iterator[str]:
     """They only warn, because the load that adds a column may come before the apply."""
     table, functions = workspace.store.open(bundle.target), load_functions(bundle.root, bundle.environment)
     for entry in plan.changes:
         try:
-            if table and entry.action is Action.SET and entry.desired:
-                usable_function(entry.item, entry.desired, bundle.target, table.info.schema, functions)
+            if table and entry.desired and _needs_the_projects_function(entry, bundle, functions, workspace):
+                usable_function(entry.item, entry.desired, bundle.target, table.schema, functions)
         except GovernanceError as error:
             yield f"can't be applied as things stand: {error}"
 
@@ -52,7 +63,11 @@ def current_plan(bundle: Bundle, workspace: Workspace) -> AccessPlan:
         return AccessPlan(bundle.target, bundle.digest, tuple(entries))
     actual: AccessState = workspace.catalog.access(bundle.target)
     applied = last_applied(bundle, workspace.evidence(bundle.evidence_home))
-    return plan_access(bundle.target, _digest_with_functions(bundle), desired, actual, applied, access.revoke_unmanaged)
+    functions = load_functions(bundle.root, bundle.environment)
+    digest = _digest_with_functions(bundle, functions)
+    plan = plan_access(bundle.target, digest, desired, actual, applied, access.revoke_unmanaged)
+    first = workspace.catalog.function_entries(bundle.target, _function_names(bundle), functions)
+    return replace(plan, entries=(*first, *plan.entries))
 
 
 def validate_access(bundle: Bundle, workspace: Workspace, context: RunContext) -> AccessResult:
@@ -85,6 +100,10 @@ def check_access(
         not entry.is_drift and entry.standing in (Standing.MISSING, Standing.CHANGED) for entry in plan.entries
     )
     found = [f"{entry.item} is {entry.standing.lower()}" for entry in plan.entries if _is_off(entry)]
+    if result.unknown:
+        found.append(
+            f"to see all of it, this principal must own {bundle.target} and its functions, or be able to manage them"
+        )
     if found and access.on_drift == "fail":
         raise GovernanceError(f"access to {bundle.target} has drifted from what was last applied: {'; '.join(found)}")
     if found:

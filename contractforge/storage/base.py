@@ -15,6 +15,7 @@ from contractforge.storage.locations import Location
 
 LOADS_APP_ID = "contractforge"
 INCARNATION_PROPERTY = "contractforge.incarnation"
+TYPE_WIDENING_PROPERTY = "delta.enableTypeWidening"
 _MARK_FORMAT = 1
 
 
@@ -54,13 +55,13 @@ def newest_mark(history: Iterable[Mapping[str, Any]], at_most: int | None = None
 @dataclass(frozen=True)
 class TableInfo:
     name: TableName
-    version: int
     delta_id: str
     schema: Schema
     description: str | None
     comments: Mapping[str, str]
     properties: Mapping[str, str]
     partition_columns: tuple[str, ...]
+    cluster_columns: tuple[str, ...] = ()
 
     @property
     def incarnation(self) -> str:
@@ -73,6 +74,14 @@ class Table(Protocol):
 
     @property
     def info(self) -> TableInfo: ...
+
+    @property
+    def schema(self) -> Schema:
+        """Cheaper than `info`, and a view has one too."""
+
+    @property
+    def version(self) -> int | None:
+        """None where the history can't be read, as under a filter or mask in Unity Catalog."""
 
     @property
     def location(self) -> Location | None:
@@ -100,6 +109,9 @@ class Table(Protocol):
 
 
 class Store(Protocol):
+    @property
+    def on_databricks(self) -> bool: ...
+
     def open(self, name: TableName) -> Table | None: ...
 
     def create(

@@ -79,14 +79,21 @@ class FolderTable:
         metadata, schema = self.delta.metadata(), json.loads(self.delta.schema().to_json())
         return TableInfo(
             name=self._name,
-            version=self.delta.version(),
             delta_id=str(metadata.id),
-            schema=Schema(type_from_json(schema).fields),
+            schema=self.schema,
             description=metadata.description,
             comments={f["name"]: f["metadata"]["comment"] for f in schema["fields"] if "comment" in f["metadata"]},
             properties=metadata.configuration,
             partition_columns=tuple(metadata.partition_columns),
         )
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(type_from_json(json.loads(self.delta.schema().to_json())).fields)
+
+    @property
+    def version(self) -> int:
+        return self.delta.version()
 
     def mark(self, at_most: int | None = None) -> Mark:
         with delta_errors(self._name):
@@ -171,6 +178,8 @@ class FolderTable:
 
 
 class FolderStore:
+    on_databricks = False
+
     def __init__(self, root: Location) -> None:
         self.root = root
 

@@ -17,10 +17,10 @@ from contractforge_provider.factory.docs import bundle_doc, owner_of
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID
 from contractforge_provider.naming import as_id
 from contractforge_provider.operators.base import ContractStepOperator
+from contractforge_provider.operators.ingest import ContractIngestOperator
 from contractforge_provider.operators.lifecycle import (
     AccessValidateOperator,
     AnnotationsOperator,
-    ContractIngestOperator,
     ContractValidateOperator,
 )
 

@@ -1,16 +1,17 @@
 from __future__ import annotations
 
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 
 from airflow.sdk import BaseHook, Connection
 from airflow.sdk.exceptions import AirflowNotFoundException
 from airflow.sdk.log import mask_secret
 
-from contractforge.errors import UsageError, suggestion
+from contractforge.errors import ContractForgeError, UsageError, suggestion
 from contractforge.redaction import Secrets
 from contractforge.settings import Settings
-from contractforge.workspace import Workspace
+from contractforge.workspace import NO_DATABRICKS, Workspace
 
 DEFAULT_CONN_ID = "contractforge_default"
 ACCESS_CONN_ID = "contractforge_access"
@@ -61,7 +62,18 @@ class ContractForgeHook(BaseHook):
         return settings
 
     def workspace(self, project_root: str | Path) -> Workspace:
-        return Workspace(Path(project_root), self.get_conn())
+        settings = self.get_conn().with_environment()
+        if (settings.engine or "").lower() != "databricks":
+            return Workspace(Path(project_root), settings)
+        if not (conn_id := settings.databricks_conn_id):
+            if self.conn_id == ACCESS_CONN_ID:
+                raise UsageError(f"give {ACCESS_CONN_ID} a databricks_conn_id: access has a principal of its own")
+            return Workspace(Path(project_root), settings)
+        try:
+            from contractforge_provider.hooks.databricks import client_for
+        except ModuleNotFoundError:
+            raise UsageError(NO_DATABRICKS) from None
+        return Workspace(Path(project_root), settings, connect=partial(client_for, conn_id))
 
     def secrets(self) -> Secrets:
         """A scope is the connection `contractforge_secret_<scope>`, so a contract can reach no other connection."""
@@ -80,6 +92,9 @@ class ContractForgeHook(BaseHook):
 
     def test_connection(self) -> tuple[bool, str]:
         try:
-            return True, self.workspace(Path.cwd()).describe()
-        except UsageError as error:
+            workspace = self.workspace(Path.cwd())
+            return True, workspace.describe() + (
+                f", as {workspace.jobs.api.principal}" if workspace.submits_jobs else ""
+            )
+        except ContractForgeError as error:
             return False, str(error)

@@ -38,7 +38,10 @@ def run(project: Path, env: str | None, engine: str | None, warehouse: str | Non
     loader = Loader(project, env)
     graph, root = build_graph(loader), loader.project.root
     workspace = Workspace(root, Settings(engine, warehouse))
-    connection = {"engine": workspace.engine_name, "warehouse": str(workspace.folder or workspace.settings.warehouse)}
+    connection = {
+        "engine": workspace.engine_name,
+        "warehouse": str(workspace.folder or workspace.settings.warehouse or ""),
+    }
     private = PrivateAirflow(root / ".contractforge" / "airflow", connection)
     private.add_project(loader.path, env)
     if not private.is_ready:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
-from airflow.sdk import DAG, BaseOperator, Context
+from airflow.sdk import DAG, Asset, BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from contractforge.context import RunContext, Task
@@ -19,6 +19,7 @@ from contractforge.workspace import Workspace
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID, ContractForgeHook
 
 FULL_REFRESH_PARAM, DISCARD_HISTORY_PARAM = "full_refresh", "discard_history"
+_ON_EVENT = ("run_id", "status", "target_table", "contract_digest", "table_version_after", "quality_status")
 
 
 def from_dag_folder(path: str | Path, dag: DAG | None) -> Path:
@@ -100,6 +101,12 @@ class ContractStepOperator(BaseOperator):
             self.log.warning("%s", warning)
         self.log.info("%s %s: %s. %s", self.step, result.target_table, result.status, result.summary())
         return result.as_json()
+
+    def describe_events(self, context: Context, load: Mapping[str, Any]) -> None:
+        extra = {key: value for key, value in load.items() if key in _ON_EVENT or key.startswith("rows_")}
+        for outlet in self.outlets:
+            if isinstance(outlet, Asset):
+                context["outlet_events"][outlet].extra = extra
 
     def earlier_result(self, context: Context, step: str) -> Mapping[str, Any]:
         """What an upstream step of the same bundle returned in this run, if there is one."""

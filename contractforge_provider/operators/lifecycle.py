@@ -1,12 +1,12 @@
-"""The four steps as operators. A step's module is imported when it runs, so that parsing a DAG stays light."""
+"""The steps around the load. A step's module is imported when it runs, so that parsing a DAG stays light."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from airflow.sdk import Asset, Context
+from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from contractforge.context import RunContext
@@ -18,7 +18,6 @@ from contractforge.workspace import Workspace
 from contractforge_provider.operators.base import ContractStepOperator
 
 BUNDLES_PARAM = "bundles"
-_ON_EVENT = ("run_id", "status", "target_table", "contract_digest", "table_version_after", "quality_status")
 
 
 class ContractValidateOperator(ContractStepOperator):
@@ -61,29 +60,6 @@ class ContractValidateOperator(ContractStepOperator):
         return result
 
 
-def _describe_events(operator: ContractStepOperator, context: Context, load: Mapping[str, Any]) -> None:
-    extra = {key: value for key, value in load.items() if key in _ON_EVENT or key.startswith("rows_")}
-    for outlet in operator.outlets:
-        if isinstance(outlet, Asset):
-            context["outlet_events"][outlet].extra = extra
-
-
-class ContractIngestOperator(ContractStepOperator):
-    """Reads, checks and writes the rows, exactly once for this task instance. Its outlets' events carry the counts."""
-
-    step = "ingest"
-    ui_color = "#bbf7d0"
-
-    def run_step(
-        self, bundle: Bundle, workspace: Workspace, run: RunContext, loader: Loader, context: Context
-    ) -> StepResult:
-        from contractforge.steps.ingest import ingest
-
-        result = ingest(bundle, workspace, run)
-        _describe_events(self, context, result.as_json())
-        return result
-
-
 class AnnotationsOperator(ContractStepOperator):
     """Applies descriptions, tags and PII classification, and records the operations contract."""
 
@@ -97,7 +73,7 @@ class AnnotationsOperator(ContractStepOperator):
 
         load = self.earlier_result(context, "ingest")
         result = annotate(bundle, workspace, replace(run, run_id=load.get("run_id", run.run_id)))
-        _describe_events(self, context, load)
+        self.describe_events(context, load)
         return result
 
 

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../../schemas/access.schema.json
 access_policy: {mode: apply, on_drift: warn, revoke_unmanaged: false}
+writer_exempt: true
 grants:
   - {principal: crm-analysts, privileges: [SELECT]}
   - {principal: support-emea, privileges: [SELECT]}

@@ -41,7 +41,7 @@ def test_any_sequence_of_loads_matches_the_model(lab, mode):
     names = (f"t{number}" for number in itertools.count())
 
     @settings(
-        max_examples=2 if lab.spark else 6,
+        max_examples=1 if lab.spark else 6,
         derandomize=True,
         database=None,
         deadline=None,

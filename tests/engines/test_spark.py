@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from importlib.util import find_spec
@@ -15,7 +14,6 @@ import pytest
 from contractforge import ingest
 from tests.prerequisites import require
 from tests.projects import Lab, Warehouse, outcomes
-from tests.provider.running_airflow import free_port
 
 EXAMPLE_TABLES = [
     "crm_bronze.b_customers",
@@ -151,18 +149,9 @@ def test_without_the_extra_the_message_is_one_line(project, monkeypatch):
     )
 
 
-def assert_example_matches(project, warehouse, **environment):
-    project.copy_example().cli("run")
-    done = command("run", "--engine", "spark", "--warehouse", warehouse, "--json", **environment)
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert json.loads(done.stdout)["status"] == "SUCCESS"
-    for name in EXAMPLE_TABLES:
-        assert Warehouse(warehouse).rows(table=f"main.{name}") == project.rows(table=f"main.{name}")
-
-
 @pytest.mark.slow
 @pytest.mark.spark
-def test_the_example_runs_on_two_executor_processes(java, project, tmp_path):
+def test_a_load_runs_on_two_executor_processes(java, project, tmp_path):
     import pyspark
 
     (tmp_path / "events").mkdir()
@@ -184,7 +173,12 @@ def test_the_example_runs_on_two_executor_processes(java, project, tmp_path):
         "SPARK_SCALA_VERSION": "2.13",
         "CONTRACTFORGE_SPARK_CONF": json.dumps(options),
     }
-    assert_example_matches(project, tmp_path / "w", CONTRACTFORGE_SPARK_MASTER="local-cluster[2,1,1024]", **environment)
+    project.bundle("a", extra="mode: upsert\nmerge_keys: id")
+    project.cli("run")
+    project.edit("rows.csv", "b@example.org,us", "new@example.org,us\n3,c@example.org,eu")
+    done = command("run", "--engine", "spark", CONTRACTFORGE_SPARK_MASTER="local-cluster[2,1,1024]", **environment)
+    assert "1 inserted, 1 updated, 1 unchanged" in done.stdout, done.stderr[-3000:]
+    assert project.rows("email", table="main.s.a") == [("a@example.org",), ("c@example.org",), ("new@example.org",)]
     [log] = (tmp_path / "events").glob("app-*")
     ends = [
         json.loads(line)
@@ -194,42 +188,15 @@ def test_the_example_runs_on_two_executor_processes(java, project, tmp_path):
     assert {end["Task Info"]["Executor ID"] for end in ends} == {"0", "1"}
 
 
-_SERVER = """
-import json, sys
-from contractforge.engines.spark.launch import start_session
-from contractforge.settings import Settings
-session = start_session(Settings(spark_master="local[1]", spark_conf=sys.argv[1]))
-print("ready", flush=True)
-sys.stdin.read()
-"""
-
-
-@contextmanager
-def connect_server():
-    port = free_port()
-    options = QUICK_JVM | {
-        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": str(port),
-    }
-    arguments = [sys.executable, "-c", _SERVER, json.dumps(options)]
-    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-        assert server.stdout.readline() == "ready\n"
-        yield f"sc://127.0.0.1:{port}"
-
-
-@pytest.mark.slow
 @pytest.mark.spark
-def test_the_example_runs_through_spark_connect_with_no_java_on_the_client(java, project, tmp_path):
-    with connect_server() as address:
-        client = {"CONTRACTFORGE_SPARK_REMOTE": address, "PATH": "", "JAVA_HOME": ""}
-        assert_example_matches(project, tmp_path / "w", **client)
-        project.edit("data/customers.csv", "Hana Vzorek", "Hana Nová")
-        project.edit("data/orders.jsonl", '"45.00"', '"ana@example.org"')
-        done = command("run", "--engine", "spark", "--warehouse", tmp_path / "w", **client)
-    assert "1 updated" in done.stdout
-    assert "transform.cast.amount: a value is not a valid decimal(12,2)" in done.stderr
-    assert "ana@example.org" not in done.stdout + done.stderr
+def test_a_load_runs_through_spark_connect_with_no_java_on_the_client(spark, project):
+    address = f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}"
+    project.bundle("good")
+    project.bundle("bad", extra="transform: {cast: {email: int}}")
+    done = command("run", "--engine", "spark", CONTRACTFORGE_SPARK_REMOTE=address, PATH="", JAVA_HOME="")
+    assert project.rows("id", table="main.s.good") == [("1",), ("2",)]
+    assert "transform.cast.email: a value is not a valid int" in done.stderr
+    assert "a@example.org" not in done.stdout + done.stderr
 
 
 def test_local_jars_replace_the_download(tmp_path):

@@ -6,11 +6,14 @@ import os
 import signal
 from contextlib import chdir
 from importlib import import_module
+from unittest import mock
 
+from contractforge.storage.folder import FolderStore
 from tests.projects import Lab
 
 MODES = ["append", "overwrite", "upsert", "hash_diff_upsert", "historical", "snapshot_reconcile_soft_delete"]
 INCREMENTAL_FILES = "incremental_files"
+_REDO_LOG = "redo-log"
 _WAVES = {
     1: [(1, 1, "a"), (2, 2, "b"), (3, 3, None)],
     2: [(1, 4, "changed"), (4, 5, "new"), (5, 6, None), (6, 6, "at the mark")],
@@ -23,6 +26,17 @@ processes.set_forkserver_preload([__name__, "contractforge.api", "contractforge.
 
 
 def load(folder, mode, wave, run_key=None, **overrides):
+    """In a folder that `use_redo_log` has marked, by the commit protocol of Databricks."""
+    with mock.patch.object(FolderStore, "on_databricks", (folder / _REDO_LOG).exists()):
+        return _load(folder, mode, wave, run_key, **overrides)
+
+
+def use_redo_log(*folders):
+    for folder in folders:
+        (folder / _REDO_LOG).mkdir(parents=True)
+
+
+def _load(folder, mode, wave, run_key, **overrides):
     lab, name = Lab(folder), f"wave-{wave}-{os.getpid()}.json"
     rows = [{"id": key, "at": at, "v": value} | ({"added": 1} if wave == 2 else {}) for key, at, value in _WAVES[wave]]
     contract = {"mode": mode, "merge_keys": "id", "quality_rules": {"not_null": "v"}, "on_quality_fail": "quarantine"}

@@ -6,6 +6,7 @@ from contractforge.contracts.names import TableName
 from contractforge.governance.access_items import GRANT, AccessState, Item, Setting
 from contractforge.governance.access_plan import Action, Entry, Standing, plan_access
 from contractforge.workspace import Workspace
+from tests.servers.databricks.metastore import ADMIN
 
 TABLE = TableName("main", "s", "a")
 FUNCTIONS = """
@@ -23,11 +24,29 @@ grants:
 row_filters: [{function: sec.own, columns: region}]
 column_masks: {Email: {function: sec.hide, using_columns: [region]}}
 """
+CURRENT = "FROM main.ops.ctrl_ingestion_access_current WHERE access_type <> 'function'"
 GRANTS = {("user@example.org", "SELECT"), ("Data-Eng", "ALL PRIVILEGES"), ("Data-Eng", "SELECT"), ("support", "SELECT")}
 
 
 @pytest.fixture
-def shop(project):
+def local(project):
+    return _loaded(project)
+
+
+@pytest.fixture(params=["local", "unity"])
+def shop(request, project, monkeypatch):
+    """The same project on each catalog."""
+    if request.param == "unity":
+        stand_in = request.getfixturevalue("stand_in")
+        stand_in.set_up("s", "sec")
+        monkeypatch.setenv("DATABRICKS_TOKEN", f"token-of-{ADMIN}")
+        project.warehouse, project.changes_made = stand_in.warehouse, lambda: stand_in.changes_since(0)
+    else:
+        project.changes_made = lambda: project.delta("_contractforge.catalog.access").version()
+    return _loaded(project)
+
+
+def _loaded(project):
     project.write(
         "project.yaml", "principals: {sue@example.org: [tier-1], tier-1: [support], ed: [Data-Eng], eve: [data-eng]}"
     )
@@ -48,7 +67,7 @@ def grants(project):
 
 def by_hand(project, action, principal, privilege="SELECT"):
     change = Entry(Item(GRANT, principal, privilege), Standing.MISSING, action, None, Setting())
-    Workspace(project.root).catalog.apply(TABLE, change, None)
+    Workspace(project.root).catalog.apply(TABLE, [change], None)
 
 
 def changes(project, status=0):
@@ -66,13 +85,11 @@ def test_loading_and_checking_change_nothing_and_applying_converges(shop):
     assert "GRANT ALL PRIVILEGES ON TABLE `main`.`s`.`a` TO `Data-Eng`" in shown
     assert "ALTER COLUMN `email` SET MASK `main`.`sec`.`hide` USING COLUMNS (`region`)" in shown
     assert (grants(shop), changes(shop)) == (GRANTS, [])
-    version = shop.delta("_contractforge.catalog.access").version()
+    made = shop.changes_made()
     assert shop.json("apply-access", "a")["bundles"][0]["applied"] == 0
-    assert shop.delta("_contractforge.catalog.access").version() == version
+    assert shop.changes_made() == made
     assert ("APPLIED", "launch") in shop.evidence("access", "status", "reason")
-    current = shop.json(
-        "query", "SELECT status, count(*) AS n FROM main.ops.ctrl_ingestion_access_current GROUP BY status"
-    )
+    current = shop.json("query", "SELECT status, count(*) AS n " + CURRENT + " GROUP BY status")
     assert current == [{"status": "APPLIED", "n": 6}]
 
 
@@ -113,9 +130,7 @@ def test_no_grant_follows_a_failed_mask_and_a_rerun_finishes(shop):
     assert "can't be applied as things stand" in shop.cli("validate-access", "a").stderr
     assert "main.sec.hide is not defined" in shop.cli("apply-access", "a", "--yes", status=1).stderr
     assert [item.kind for item in in_catalog(shop)] == ["row_filter"]
-    current = shop.json(
-        "query", "SELECT DISTINCT access_type, status FROM main.ops.ctrl_ingestion_access_current ORDER BY 1"
-    )
+    current = shop.json("query", "SELECT DISTINCT access_type, status " + CURRENT + " ORDER BY 1")
     assert [tuple(row.values()) for row in current] == [
         ("column_mask", "FAILED"),
         ("grant", "DEFERRED"),
@@ -163,35 +178,35 @@ def test_awkward_principals_stay_data_and_awkward_functions_and_privileges_are_r
     principal = "o'brien`; DROP TABLE x; --"
     shop.write("a.access.yaml", f"grants: [{{principal: {json.dumps(principal)}, privileges: SELECT}}]")
     assert "TO `o'brien``; DROP TABLE x; --`" in shop.cli("apply-access", "a", "--yes").stdout
-    assert len(shop.json("query", "SELECT * FROM main.s.a", "--as", principal)) == 2
+    assert grants(shop) == {(principal, "SELECT")}
     shop.write(
         "a.access.yaml", "grants: [{principal: x, privileges: 'SELECT; --'}]\nrow_filters: [{function: 'f`(); --'}]"
     )
     assert len(shop.json("apply-access", "a", "--yes", status=2)["errors"]) == 2
 
 
-def test_a_query_as_a_principal_is_filtered_and_masked_through_joins_subqueries_and_ctes(shop):
+def test_a_query_as_a_principal_is_filtered_and_masked_through_joins_subqueries_and_ctes(local):
     def emails(principal, sql="SELECT email FROM main.s.a"):
-        return sorted(row["email"] for row in shop.json("query", sql, "--as", principal))
+        return sorted(row["email"] for row in local.json("query", sql, "--as", principal))
 
-    shop.cli("apply-access", "a", "--yes")
+    local.cli("apply-access", "a", "--yes")
     assert emails("ed") == ["a@example.org"]
     assert emails("USER@example.org") == ["*;eu", "*;us"]
     nested = """WITH a AS (SELECT * FROM main.s.a) SELECT (SELECT max(email) FROM MAIN.S.A) AS email FROM a
         JOIN (SELECT id FROM main.s.a) b USING (id) UNION ALL SELECT email FROM main.s.a WHERE email LIKE 'a@%'"""
     assert emails("sue@example.org", nested) == ["*;eu"]
     assert (
-        "eve has no SELECT on main.s.a" in shop.cli("query", "SELECT 1 FROM main.s.a", "--as", "eve", status=1).stderr
+        "eve has no SELECT on main.s.a" in local.cli("query", "SELECT 1 FROM main.s.a", "--as", "eve", status=1).stderr
     )
 
 
-def test_a_filter_may_look_a_principal_up_in_another_table(shop):
-    shop.bundle("acl", "{type: sql, query: \"SELECT 'sue@example.org' AS who, 'us' AS area\"}")
-    shop.cli("run", "acl")
+def test_a_filter_may_look_a_principal_up_in_another_table(local):
+    local.bundle("acl", "{type: sql, query: \"SELECT 'sue@example.org' AS who, 'us' AS area\"}")
+    local.cli("run", "acl")
     lookup = "EXISTS (SELECT 1 FROM s.acl WHERE who = current_user() AND area = region)"
-    shop.edit("functions/sec.sql", "region = 'eu' OR current_user() = 'user@example.org'", lookup)
-    shop.cli("apply-access", "a", "--yes")
-    assert shop.json("query", "SELECT id FROM main.s.a", "--as", "sue@example.org") == [{"id": "2"}]
+    local.edit("functions/sec.sql", "region = 'eu' OR current_user() = 'user@example.org'", lookup)
+    local.cli("apply-access", "a", "--yes")
+    assert local.json("query", "SELECT id FROM main.s.a", "--as", "sue@example.org") == [{"id": "2"}]
 
 
 def test_expect_tests_run_on_the_planned_state_and_stop_the_apply(shop):

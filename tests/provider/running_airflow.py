@@ -29,7 +29,7 @@ def eventually(find, seconds=180):
 
 
 @contextmanager
-def running(airflow, users):
+def running(airflow, users, *, triggerer=False, parallelism=2):
     """Yields a logged-in client for each user, given as name: role."""
     port = free_port()
     address = f"http://127.0.0.1:{port}"
@@ -42,13 +42,14 @@ def running(airflow, users):
         "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{address}/execution/",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(f"{name}:{role}" for name, role in users.items()),
         "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
-        "AIRFLOW__CORE__PARALLELISM": "2",
+        "AIRFLOW__CORE__PARALLELISM": str(parallelism),
         "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
         "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
     }
     processes = []
     try:
-        for command in (["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"]):
+        commands = [["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"]]
+        for command in commands + [["triggerer", "--skip-serve-logs"]] * triggerer:
             with (airflow.home / f"{command[0]}.log").open("wb") as log:
                 arguments = [sys.executable, "-m", "airflow", *command]
                 processes.append(

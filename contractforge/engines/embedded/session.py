@@ -97,7 +97,7 @@ class Session:
     def scan(self, table: FolderTable, predicate: str | None = None) -> Relation:
         origin = self.registered(_Snapshot(table.delta, predicate))
         self._reads_delta.add(origin)
-        rows = self.typed(origin, table.info.schema)
+        rows = self.typed(origin, table.schema)
         self.scanned[rows.name] = table
         return rows
 

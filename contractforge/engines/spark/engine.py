@@ -16,11 +16,12 @@ from contractforge.engines.spark.hadoop import hadoop_path
 from contractforge.engines.spark.readers import SparkReaders
 from contractforge.engines.spark.scratch import Scratch, new_name
 from contractforge.engines.spark.session import WRITE_LOCK, Spark, delta_writer, schema_of
-from contractforge.errors import ContractForgeError
+from contractforge.errors import ContractForgeError, SchemaError
 from contractforge.sql import build, statements
 from contractforge.sql.dialect import spark_sql
-from contractforge.sql.types import Column
-from contractforge.storage.base import Table, Transaction
+from contractforge.sql.fitting import fits
+from contractforge.sql.types import Column, Schema
+from contractforge.storage.base import TYPE_WIDENING_PROPERTY, Table, Transaction
 from contractforge.storage.locations import Location
 
 _DELTA = "spark.databricks.delta"
@@ -31,6 +32,24 @@ def _sql_name(table: Table) -> str:
         return table.in_catalog.quoted
     assert table.location
     return f"delta.{statements.name(hadoop_path(table.location))}"
+
+
+def _retype_in_place(table: CatalogTable, wanted: Schema) -> None:
+    """Unity Catalog allows no write by path, and replacing the table could lose its comments."""
+    existing = table.schema
+    if [name.lower() for name in wanted.names[: len(existing.names)]] != [name.lower() for name in existing.names]:
+        raise SchemaError(f"dropping a column of {table.in_catalog} would replace the table; drop it yourself first")
+    changed = [column for column in wanted if column.name in existing and existing[column.name].type != column.type]
+    if narrowed := next((column for column in changed if not fits(existing[column.name].type, column.type)), None):
+        raise SchemaError(
+            f"making {narrowed.name} {narrowed.type} would replace {table.in_catalog}; in place a type can only widen"
+        )
+    if changed and table.info.properties.get(TYPE_WIDENING_PROPERTY) != "true":
+        table.set_properties({TYPE_WIDENING_PROPERTY: "true"})
+    for column in changed:
+        table.widen(column)
+    if added := [column for column in wanted if column.name not in existing]:
+        table.add_columns(added)
 
 
 class SparkEngine:
@@ -64,7 +83,10 @@ class SparkEngine:
         return self._spark.rows(self._spark.sql(spark_sql(query)))
 
     def scan(self, table: Table) -> Relation:
-        return self._view(self._spark.sql(f"SELECT * FROM {_sql_name(table)} VERSION AS OF {table.info.version}"))
+        # Unity Catalog has no time travel under a filter or mask, and there the redo log keeps loads apart instead.
+        is_live = isinstance(table, CatalogTable) and self._spark.on_databricks and table.earlier_version is None
+        pin = "" if is_live or table.version is None else f" VERSION AS OF {table.version}"
+        return self._view(self._spark.sql(f"SELECT * FROM {_sql_name(table)}{pin}"))
 
     def narrow(self, rows: Relation, column: Column, least: str) -> Relation:
         value = build.column(column.name)
@@ -75,17 +97,16 @@ class SparkEngine:
 
     def optimize(self, table: Table, zorder: Sequence[str]) -> None:
         with WRITE_LOCK:
-            self._spark.sql(
-                f"OPTIMIZE {_sql_name(table)}"
-                + (f" ZORDER BY ({', '.join(map(statements.name, zorder))})" if zorder else "")
-            )
+            self._spark.sql(statements.optimize(_sql_name(table), zorder))
 
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
         with spark_errors(), WRITE_LOCK:
             if isinstance(write, Merge | Replace):
                 return self._merge(table, write, transaction)
             if isinstance(write, Overwrite) and write.retype:
-                return self._retype(table, write.rows, transaction)
+                if not (isinstance(table, CatalogTable) and self._spark.on_databricks):
+                    return self._retype(table, write.rows, transaction)
+                _retype_in_place(table, write.rows.schema)
             writer = delta_writer(self._spark.session.table(write.rows.name), transaction)
             if table.location:
                 mode = "overwrite" if isinstance(write, Overwrite) else "append"
@@ -134,7 +155,7 @@ class SparkEngine:
             }
         with self._spark.configured(marker) as marked:
             self._spark.sql(statement)
-        if not marked:
+        if not marked and transaction and transaction.note:
             # The mark follows in a commit of its own. A run killed between the two is completed by the next,
             # which finds these rows unchanged.
             nothing = build.select(build.columns(merge.rows.schema.names), merge.rows.name, where=build.literal(False))

@@ -21,6 +21,7 @@ from contractforge.errors import (
 )
 from contractforge.redaction import without_values
 from contractforge.sources.databases.failures import database_error
+from contractforge.sql.privileges import missing_privilege
 
 _CONDITION = re.compile(r"\[([A-Z][A-Z0-9_]{5,}(?:\.[A-Z0-9_]+)?)\]")
 _CONFLICT = re.compile(r"DELTA_(CONCURRENT|METADATA_CHANGED|PROTOCOL_CHANGED)")
@@ -35,6 +36,8 @@ def _translated(error: Exception) -> ContractForgeError:
     named = " ".join(conditions)
     if _CONFLICT.search(named):
         return ConflictError(f"another writer changed the table first ({conditions[0]})")
+    if refusal := missing_privilege(text):
+        return refusal
     if lacking := re.search(
         r"data source: (avro)|Class org.apache.hadoop.fs.(\w+)|FileSystem for scheme \"(\w+)", text
     ):

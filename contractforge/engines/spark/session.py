@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -66,6 +67,7 @@ class Spark:
         self._warehouse = warehouse
         self._sources = sources
         self._previous: dict[str, str | None] = {}
+        self.on_databricks = "DATABRICKS_RUNTIME_VERSION" in os.environ
 
     @property
     def session(self) -> SparkSession:

@@ -1,0 +1,1 @@
+"""A Databricks workspace from outside: its SQL warehouse, Unity Catalog, Volumes and jobs."""

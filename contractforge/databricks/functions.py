@@ -1,0 +1,71 @@
+"""The project's functions against Unity Catalog's copies of them."""
+
+from __future__ import annotations
+
+from databricks.sdk import errors
+from databricks.sdk.service.catalog import FunctionInfo
+from sqlglot import exp
+
+from contractforge.contracts.bundle import digest_of
+from contractforge.contracts.functions import Function, Functions
+from contractforge.contracts.names import TableName, split_name
+from contractforge.databricks.api import Api
+from contractforge.databricks.sql_warehouse import type_of
+from contractforge.errors import PrivilegeError, SqlError
+from contractforge.governance.access_items import FUNCTION, Item, Setting
+from contractforge.governance.access_plan import Action, Entry, Standing
+from contractforge.sql import build, statements
+from contractforge.sql.dialect import parse_query, spark_sql
+from contractforge.sql.tables import table_references
+from contractforge.sql.types import Column, Schema
+
+_STAMP = "Made by ContractForge from the project's functions. Digest: "
+
+
+def in_catalog(api: Api, name: TableName) -> FunctionInfo | None:
+    with api.errors():
+        try:
+            return api.client.functions.get(str(name))
+        except errors.NotFound:
+            return None
+
+
+def _text(parameters: Schema, body: exp.Expr) -> tuple[str, str]:
+    listed = (f"{statements.name(p.name.lower())} {spark_sql(build.type_node(p.type))}" for p in parameters)
+    return ", ".join(listed), spark_sql(body)
+
+
+def _wanted(function: Function, table: TableName, functions: Functions) -> tuple[str, str]:
+    """With each table under its full name, since the catalog's copy belongs to no environment."""
+    body = function.body.copy()
+    for node, parts in table_references(body):
+        real = functions.real_name(split_name(".".join(parts)), table)
+        for key, part in zip(("catalog", "db", "this"), real.parts, strict=True):
+            node.set(key, build.identifier(part))
+    return _text(function.parameters, body)
+
+
+def _actual(found: FunctionInfo) -> tuple[str, str] | None:
+    listed = sorted((found.input_params and found.input_params.parameters) or (), key=lambda each: each.position)
+    try:
+        body = parse_query(f"SELECT {found.routine_definition}").selects[0]
+    except SqlError:
+        return None
+    return _text(Schema.of(Column(each.name, type_of(each.type_text)) for each in listed), body)
+
+
+def function_entry(api: Api, name: TableName, function: Function, table: TableName, functions: Functions) -> Entry:
+    """The comment holds a digest of what was last applied, which tells drift from a change that is pending."""
+    item, setting, wanted = Item(FUNCTION), Setting(name), _wanted(function, table, functions)
+    try:
+        found = in_catalog(api, name)
+    except PrivilegeError:
+        return Entry(item, Standing.UNKNOWN, Action.NONE, None, setting)
+    if found and _actual(found) == wanted:
+        return Entry(item, Standing.IN_SYNC, Action.NONE, setting, setting)
+    comment = statements.text(_STAMP + digest_of(wanted))
+    definition = f"CREATE OR REPLACE FUNCTION {name.quoted}({wanted[0]}) COMMENT {comment} RETURN {wanted[1]}"
+    if found is None:
+        return Entry(item, Standing.MISSING, Action.SET, None, setting, definition=definition)
+    has_moved = found.comment != _STAMP + digest_of(_actual(found))
+    return Entry(item, Standing.CHANGED, Action.SET, setting, setting, has_moved, definition)

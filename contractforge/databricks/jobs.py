@@ -1,0 +1,140 @@
+"""Staging files in a Volume, and running the staged library as a one-off job."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from databricks.sdk import errors
+from databricks.sdk.service import jobs
+from databricks.sdk.service.files import FilesAPI
+
+from contractforge.databricks.api import Api
+from contractforge.databricks.wheel import ENTRY_POINT, library_wheel
+from contractforge.errors import UsageError
+from contractforge.settings import Settings
+
+_ENDED = ("TERMINATED", "SKIPPED", "INTERNAL_ERROR")
+_SERVERLESS_VERSION = "4"
+
+
+@dataclass(frozen=True)
+class JobRun:
+    url: str
+    state: str
+    """The life cycle's state or, once that has ended, the result's."""
+    has_ended: bool
+    message: str
+    task_run_id: int | None
+
+    @property
+    def has_failed(self) -> bool:
+        return self.has_ended and self.state != "SUCCESS"
+
+
+class Jobs:
+    def __init__(self, api: Api, settings: Settings) -> None:
+        self.api = api
+        self._settings = settings
+
+    @property
+    def volume(self) -> str:
+        path = (self._settings.databricks_volume or "").removeprefix("dbfs:").rstrip("/")
+        if not re.fullmatch(r"/Volumes(/[\w-][\w.-]*){3,}", path):
+            raise UsageError(
+                "name a Volume to stage loads in, such as /Volumes/main/ops/contractforge: "
+                "databricks_volume, or CONTRACTFORGE_DATABRICKS_VOLUME"
+            )
+        return path
+
+    @property
+    def _files(self) -> FilesAPI:
+        # `client.files` would send large files straight to cloud storage, which a worker may not reach.
+        return FilesAPI(self.api.client.api_client)
+
+    def put(self, path: str, content: BinaryIO) -> None:
+        with self.api.errors():
+            self._files.upload(f"{self.volume}/{path}", content, overwrite=True)
+
+    def put_once(self, path: str, content: bytes) -> None:
+        """For a name that depends on the content. It is never written over, since a job may be reading it."""
+        with self.api.errors():
+            with suppress(errors.NotFound):
+                self._files.get_metadata(f"{self.volume}/{path}")
+                return
+            with suppress(errors.ResourceConflict):
+                self._files.upload(f"{self.volume}/{path}", io.BytesIO(content), overwrite=False)
+
+    def put_by_content(self, folder: str, content: bytes) -> str:
+        self.put_once(path := f"{folder}/{hashlib.sha256(content).hexdigest()}.json", content)
+        return path
+
+    def get(self, path: str) -> bytes | None:
+        with self.api.errors(), suppress(errors.NotFound):
+            contents = self._files.download(f"{self.volume}/{path}").contents
+            assert contents
+            with contents:
+                return contents.read()
+        return None
+
+    def _compute(self, wheel: str, extras: Sequence[str]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        settings = self._settings
+        libraries = [{"whl": wheel}, *({"pypi": {"package": each}} for each in extras)]
+        if settings.databricks_cluster_id and settings.job_cluster:
+            raise UsageError("give databricks_cluster_id or databricks_job_cluster, not both")
+        if settings.databricks_cluster_id:
+            return {"existing_cluster_id": settings.databricks_cluster_id, "libraries": libraries}, []
+        if settings.job_cluster:
+            return {"new_cluster": settings.job_cluster, "libraries": libraries}, []
+        version = str(settings.databricks_environment_version or _SERVERLESS_VERSION)
+        spec = {"environment_version": version, "dependencies": [wheel, *extras]}
+        environment = {"environment_key": "contractforge", "spec": spec}
+        # Serverless would otherwise try a failed task again by itself.
+        return {"environment_key": "contractforge", "disable_auto_optimization": True}, [environment]
+
+    def submit(self, name: str, folder: str, token: str, extras: Sequence[str], timeout_seconds: int | None) -> int:
+        """With a token that has been used, Databricks starts nothing and names that run again."""
+        wheel = library_wheel()
+        task, environments = self._compute(f"{self.volume}/packages/{wheel.file_name}", extras)
+        self.put_once(f"packages/{wheel.file_name}", wheel.content)
+        call = {"package_name": wheel.package, "entry_point": ENTRY_POINT, "parameters": [f"{self.volume}/{folder}"]}
+        body = {
+            "run_name": name,
+            "idempotency_token": token,
+            "tasks": [{"task_key": "ingest", "python_wheel_task": call, "max_retries": 0, **task}],
+            **({"environments": environments} if environments else {}),
+            **({"timeout_seconds": timeout_seconds} if timeout_seconds else {}),
+        }
+        with self.api.errors():  # as plain JSON, since the SDK's classes would drop a cluster's newer keys
+            answer = self.api.client.api_client.do("POST", "/api/2.2/jobs/runs/submit", body=body)
+        assert isinstance(answer, dict)
+        return int(answer["run_id"])
+
+    def look(self, run_id: int) -> JobRun:
+        with self.api.errors():
+            run = self.api.client.jobs.get_run(run_id)
+        state = run.state or jobs.RunState()
+        life = state.life_cycle_state.value if state.life_cycle_state else "PENDING"
+        return JobRun(
+            url=run.run_page_url or "",
+            state=state.result_state.value if life in _ENDED and state.result_state else life,
+            has_ended=life in _ENDED,
+            message=state.state_message or "",
+            task_run_id=run.tasks[-1].run_id if run.tasks else None,
+        )
+
+    def error_of(self, run: JobRun) -> str:
+        """Why a run ended without a result, such as a library that failed to install."""
+        if run.task_run_id:
+            with suppress(OSError):
+                return self.api.client.jobs.get_run_output(run.task_run_id).error or run.message
+        return run.message
+
+    def cancel(self, run_id: int) -> None:
+        with self.api.errors():
+            self.api.client.jobs.cancel_run(run_id)

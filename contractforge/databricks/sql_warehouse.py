@@ -1,0 +1,131 @@
+"""Running SQL through the Statement Execution API."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from base64 import b64decode
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from databricks.sdk.service.sql import StatementResponse, StatementState
+
+from contractforge.databricks.api import Api
+from contractforge.errors import (
+    ConflictError,
+    ContractForgeError,
+    DataError,
+    JobError,
+    LimitError,
+    PrivilegeError,
+    SqlError,
+    StorageError,
+    UsageError,
+)
+from contractforge.sql.privileges import lacking, missing_privilege
+from contractforge.sql.types import INTEGER_DIGITS, STRING, Column, Kind, Schema, SqlType, parse_type
+
+_WAITING = (StatementState.PENDING, StatementState.RUNNING)
+_GIVE_UP_SECONDS = 3600
+_DECODERS: dict[Kind, Callable[[str], Any]] = {
+    **dict.fromkeys(INTEGER_DIGITS, int),
+    **dict.fromkeys((Kind.FLOAT, Kind.DOUBLE), float),
+    **dict.fromkeys((Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ), datetime.fromisoformat),
+    **dict.fromkeys((Kind.ARRAY, Kind.MAP, Kind.STRUCT), json.loads),
+    Kind.BOOLEAN: lambda text: text == "true",
+    Kind.DECIMAL: Decimal,
+    Kind.DATE: date.fromisoformat,
+    Kind.BINARY: b64decode,
+}
+
+Need = tuple[str, str]
+"""A privilege, and the securable that a statement needs it on."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    schema: Schema
+    rows: list[dict[str, Any]]
+
+
+def type_of(text: str | None) -> SqlType:
+    """One that this product has no name for, such as an interval or a variant, comes as text."""
+    with suppress(SqlError):
+        return parse_type(re.sub(r" NOT NULL| COLLATE \w+", "", text or "", flags=re.I))
+    return STRING
+
+
+class SqlWarehouse:
+    def __init__(self, api: Api, warehouse_id: str | None) -> None:
+        self.api = api
+        self._warehouse_id = warehouse_id
+
+    def run(self, sql: str, need: Need | None = None) -> Answer:
+        """`need` names the GRANT to suggest when a refusal doesn't say which."""
+        with self.api.errors():
+            if not (warehouse_id := self._warehouse_id or self.api.client.config.warehouse_id):
+                raise UsageError("name a SQL warehouse: databricks_warehouse_id, or DATABRICKS_WAREHOUSE_ID")
+            # `${...}` is a variable to the parser, even inside a string literal.
+            first = self.api.client.statement_execution.execute_statement(
+                sql.replace("${", "$\\u007b"), warehouse_id, wait_timeout="30s"
+            )
+            response = self._finished(first)
+            if not response.status or response.status.state is not StatementState.SUCCEEDED:
+                raise self._failure(response, need)
+            return self._answer(response)
+
+    def _finished(self, response: StatementResponse) -> StatementResponse:
+        statements, statement_id = self.api.client.statement_execution, response.statement_id or ""
+        deadline, pause = time.monotonic() + _GIVE_UP_SECONDS, 0.0
+        try:
+            while response.status and response.status.state in _WAITING:
+                if time.monotonic() > deadline:
+                    raise JobError(f"a statement had not finished after {_GIVE_UP_SECONDS // 60} minutes")
+                time.sleep(pause)
+                response, pause = statements.get_statement(statement_id), min(2 * pause or 0.05, 5)
+        except BaseException:
+            with suppress(OSError):
+                statements.cancel_execution(statement_id)
+            raise
+        return response
+
+    def _answer(self, response: StatementResponse) -> Answer:
+        manifest, chunk = response.manifest, response.result
+        if manifest and manifest.truncated:
+            raise LimitError("the SQL warehouse cut the result short, at 25 MiB; ask for fewer rows")
+        listed = (manifest and manifest.schema and manifest.schema.columns) or []
+        schema = Schema.of(Column(each.name or "", type_of(each.type_text)) for each in listed)
+        decoders = [_DECODERS.get(column.type.kind, str) for column in schema]
+        rows = []
+        while chunk:
+            for texts in chunk.data_array or ():
+                values = (None if text is None else decode(text) for decode, text in zip(decoders, texts, strict=True))
+                rows.append(dict(zip(schema.names, values, strict=True)))
+            if chunk.next_chunk_index is None:
+                break
+            chunk = self.api.client.statement_execution.get_statement_result_chunk_n(
+                response.statement_id or "", chunk.next_chunk_index
+            )
+        return Answer(schema, rows)
+
+    def _failure(self, response: StatementResponse, need: Need | None) -> ContractForgeError:
+        """A statement that fails is answered with HTTP 200."""
+        status = response.status
+        if not (status and status.error):
+            return JobError(f"a statement ended as {status.state.value if status and status.state else 'unknown'}")
+        message, state = status.error.message or "", status.sql_state or ""
+        # The rest quotes the statement.
+        said = re.sub(r" ?SQLSTATE: .*", "", next(iter(message.strip().splitlines()), ""))
+        if state == "42501" or re.search("PERMISSION_DENIED|INSUFFICIENT_PERMISSIONS", message):
+            fallback = lacking(*need, self.api.principal) if need else PrivilegeError(f"Databricks refused: {said}")
+            return missing_privilege(message, self.api.principal) or fallback
+        if re.search(r"DELTA_(CONCURRENT|METADATA_CHANGED|PROTOCOL_CHANGED)", message):
+            return ConflictError("another writer changed the table first")
+        if state.startswith(("22", "23")):  # the message quotes the value
+            return DataError(f"Databricks refused a value ({next(iter(re.findall(r'[A-Z_]{6,}', said)), state)})")
+        return StorageError(f"Databricks failed: {said}") if state.startswith(("XX", "08", "5")) else SqlError(said)

@@ -1,0 +1,103 @@
+"""Unity Catalog's tables without a cluster: described by the REST API, read and written through a SQL warehouse."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from databricks.sdk import errors
+from databricks.sdk.service import catalog
+
+from contractforge.contracts.names import TableName
+from contractforge.databricks.sql_warehouse import SqlWarehouse, type_of
+from contractforge.errors import StorageError
+from contractforge.sql.types import Column, Schema
+from contractforge.storage.base import TableInfo, Transaction
+from contractforge.storage.named import NamedTable
+
+_ROWS_IN_A_STATEMENT = 500
+
+
+class UnityTable(NamedTable):
+    def __init__(self, warehouse: SqlWarehouse, name: TableName) -> None:
+        super().__init__(name, name)
+        self._warehouse = warehouse
+
+    def _query(self, sql: str) -> list[dict[str, Any]]:
+        return self._warehouse.run(sql, ("SELECT", f"TABLE {self._name.quoted}")).rows
+
+    def _change(self, sql: str) -> list[dict[str, Any]]:
+        return self._warehouse.run(sql, ("MODIFY", f"TABLE {self._name.quoted}")).rows
+
+    def exists(self) -> bool:
+        api = self._warehouse.api
+        with api.errors():
+            try:
+                self.described = api.client.tables.get(str(self._name))
+            except errors.NotFound:
+                return False
+        return True
+
+    @cached_property
+    def described(self) -> catalog.TableInfo:
+        if not self.exists():
+            raise StorageError(f"{self._name} was dropped while it was in use")
+        return self.described
+
+    @property
+    def _columns(self) -> list[catalog.ColumnInfo]:
+        return sorted(self.described.columns or (), key=lambda column: column.position or 0)
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema.of(Column(column.name or "", type_of(column.type_text)) for column in self._columns)
+
+    @cached_property
+    def info(self) -> TableInfo:
+        partitions = sorted((c.partition_index, c.name or "") for c in self._columns if c.partition_index is not None)
+        properties = self.described.properties or {}
+        return TableInfo(
+            name=self._name,
+            delta_id=self.described.table_id or "",
+            schema=self.schema,
+            description=self.described.comment,
+            comments={column.name or "": column.comment for column in self._columns if column.comment is not None},
+            properties=properties,
+            partition_columns=tuple(name for _, name in partitions),
+            cluster_columns=tuple(path[0] for path in json.loads(properties.get("clusteringColumns", "[]"))),
+        )
+
+    def append_rows(self, rows: Sequence[Mapping[str, Any]], once: Transaction | None = None) -> None:
+        assert once is None, "a SQL warehouse can't attach a transaction; loads run as jobs"
+        for start in range(0, len(rows), _ROWS_IN_A_STATEMENT):
+            self._change(f"INSERT INTO {self._name.quoted} {self._values(rows[start : start + _ROWS_IN_A_STATEMENT])}")
+
+
+class UnityStore:
+    on_databricks = True
+
+    def __init__(self, warehouse: SqlWarehouse) -> None:
+        self._warehouse = warehouse
+
+    def open(self, name: TableName) -> UnityTable | None:
+        table = UnityTable(self._warehouse, name)
+        return table if table.exists() else None
+
+    def create(
+        self, name: TableName, schema: Schema, properties: Mapping[str, str], partition_columns: Sequence[str] = ()
+    ) -> UnityTable:
+        api = self._warehouse.api
+        with api.errors():
+            try:  # it asks first, because a writer may lack the right to create a schema that is already there
+                api.client.schemas.get(f"{name.catalog}.{name.schema}")
+            except errors.NotFound:
+                self._warehouse.run(
+                    f"CREATE SCHEMA IF NOT EXISTS {name.quoted.rpartition('.')[0]}",
+                    ("CREATE SCHEMA", f"CATALOG `{name.catalog}`"),
+                )
+        return UnityTable(self._warehouse, name).create(schema, properties, partition_columns)
+
+    def drop(self, name: TableName) -> None:
+        UnityTable(self._warehouse, name).drop()

@@ -1,0 +1,87 @@
+"""The installed library as a wheel for a cluster, so that a job runs the worker's own version.
+
+Its name holds a digest of its content, and the library lies inside a package of that name. So several versions can
+be installed on one cluster, which keeps its libraries until it restarts.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import re
+from base64 import urlsafe_b64encode
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+import contractforge
+from contractforge.version import __version__
+
+ENTRY_POINT = "run"
+# The runtime brings pyspark and pyarrow, and installing others over them would break it.
+_LIGHT = ("croniter", "fsspec", "httpx", "msgspec", "pydantic", "pyyaml", "tenacity")
+_START = b"""import os
+import sys
+
+
+def run():
+    sys.path.insert(0, os.path.dirname(__file__))
+    from contractforge.steps.on_cluster import main
+
+    main(sys.argv[1])
+"""
+
+
+@dataclass(frozen=True)
+class Wheel:
+    package: str
+    content: bytes
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.package}-{__version__}-py3-none-any.whl"
+
+
+def _requirements() -> list[str]:
+    """sqlglot is pinned to the worker's, because the library extends its parser."""
+    declared = metadata.requires("airflow-provider-contractforge") or []
+    light = [each for each in declared if re.split(r"[^\w-]", each)[0].lower() in _LIGHT]
+    return [*light, f"sqlglot=={metadata.version('sqlglot')}"]
+
+
+def _recorded(name: str, content: bytes) -> str:
+    digest = urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
+    return f"{name},sha256={digest},{len(content)}\n"
+
+
+@cache
+def library_wheel() -> Wheel:
+    root, requirements = Path(contractforge.__file__).parent, _requirements()
+    sources = {f"contractforge/{path.relative_to(root).as_posix()}": path.read_bytes() for path in root.rglob("*.py")}
+    sources = dict(sorted(sources.items())) | {"__init__.py": _START}
+    listing = "".join([*requirements, *(_recorded(name, content) for name, content in sources.items())])
+    package = f"contractforge_{hashlib.sha256(listing.encode()).hexdigest()[:20]}"
+    about = f"{package}-{__version__}.dist-info"
+    headers = {
+        "METADATA": [
+            "Metadata-Version: 2.1",
+            f"Name: {package}",
+            f"Version: {__version__}",
+            "Requires-Python: >=3.11",
+            *(f"Requires-Dist: {each}" for each in requirements),
+        ],
+        "WHEEL": ["Wheel-Version: 1.0", "Generator: contractforge", "Root-Is-Purelib: true", "Tag: py3-none-any"],
+        "entry_points.txt": ["[contractforge.job]", f"{ENTRY_POINT} = {package}:run"],
+    }
+    files = {f"{package}/{name}": content for name, content in sources.items()}
+    files |= {f"{about}/{name}": "".join(f"{line}\n" for line in lines).encode() for name, lines in headers.items()}
+    files[f"{about}/RECORD"] = "".join([*map(_recorded, files, files.values()), f"{about}/RECORD,,\n"]).encode()
+    with io.BytesIO() as buffer:
+        with ZipFile(buffer, "w") as archive:
+            for name, content in files.items():
+                member = ZipInfo(name)
+                member.external_attr = 0o100644 << 16
+                archive.writestr(member, content, ZIP_DEFLATED)
+        return Wheel(package, buffer.getvalue())

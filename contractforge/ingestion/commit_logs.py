@@ -1,0 +1,141 @@
+"""The two ways of giving a load its number, so that a later run can tell whether the write landed."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+
+from sqlglot import exp
+
+from contractforge.contracts.names import TableName
+from contractforge.engines.base import Append, Engine, Merge, Overwrite, Replace, Write
+from contractforge.errors import (
+    ConflictError,
+    ContractForgeError,
+    DataError,
+    SchemaError,
+    SqlError,
+    StorageError,
+    TerminalError,
+)
+from contractforge.evidence.rows import CommitRow, RunRow, StateRow
+from contractforge.evidence.tables import Evidence, matching
+from contractforge.retries import on_conflict
+from contractforge.sql import build
+from contractforge.storage.base import Mark, Table, Transaction
+
+_NEVER_TO_LAND = (DataError, SchemaError, SqlError)
+_WRITES: dict[str, type[Write]] = {kind.__name__: kind for kind in (Append, Overwrite, Merge, Replace)}
+
+
+class DeltaLog:
+    """The write carries its number as a Delta transaction, and the table's history shows who has it."""
+
+    def __init__(self, engine: Engine, evidence: Evidence) -> None:
+        self._engine = engine
+        self._evidence = evidence
+
+    def settled(self, table: Table) -> Table:
+        """The table, once no write that has a number is outstanding."""
+        return table
+
+    def mark(self, table: Table, at_most: int | None = None) -> Mark:
+        return table.mark(at_most)
+
+    def commit(self, table: Table, write: Write, mark: Mark, run: RunRow) -> None:
+        self._engine.commit(table, write, mark.transaction(run.run_id))
+
+    def discard(self, intent_id: str) -> None:
+        """Remove what was kept for an intent that can never land."""
+
+
+class RedoLog(DeltaLog):
+    """For Databricks, where a serverless MERGE carries no transaction and a protected table shows no history.
+
+    The rows to write are staged, the number is taken in a control table, and then the write is made and the staged
+    rows are dropped. Whoever finds them still there makes the write again. That is harmless: an append carries a
+    transaction of its own, and the other writes give the same table twice.
+    """
+
+    def _staged(self, intent_id: str) -> TableName:
+        return self._evidence.name(f"pending_{intent_id}_write")
+
+    @staticmethod
+    def _up_to(table: Table, at_most: int | None) -> exp.Expr:
+        mine = matching(target_table=str(table.info.name), table_incarnation=table.info.incarnation)
+        return (
+            mine
+            if at_most is None
+            else build.all_of([mine, build.operator(exp.LTE, build.column("sequence"), at_most)])
+        )
+
+    def _latest(self, table: Table, at_most: int | None = None) -> CommitRow | None:
+        found = self._evidence.read(CommitRow, self._up_to(table, at_most), newest_by=("sequence", "is_void"))
+        return found[0] if found else None
+
+    def settled(self, table: Table) -> Table:
+        if (row := self._latest(table)) and not row.is_void and self._evidence.store.open(self._staged(row.intent_id)):
+            with suppress(*_NEVER_TO_LAND):  # that run's write is then void, and this run goes on without it
+                self._carry_out(row, _NEVER_TO_LAND)
+            return self._evidence.store.open(table.info.name) or table
+        return table
+
+    def mark(self, table: Table, at_most: int | None = None) -> Mark:
+        if (row := self._latest(table, at_most)) is None:  # another engine may have numbered earlier loads
+            states = self._evidence.read(StateRow, self._up_to(table, at_most), newest_by=("sequence",))
+            return Mark(states[0].sequence if states else 0, "")
+        is_outstanding = self._evidence.store.open(self._staged(row.intent_id)) is not None
+        # Read again, since a write is voided before its rows are dropped.
+        if (self._latest(table, row.sequence) or row).is_void:
+            return Mark(row.sequence, "")
+        return (
+            self.mark(table, row.sequence - 1) if is_outstanding else Mark(row.sequence, row.intent_id, table.version)
+        )
+
+    def commit(self, table: Table, write: Write, mark: Mark, run: RunRow) -> None:
+        assert mark.intent_id
+        staged = self._evidence.store.create(self._staged(mark.intent_id), write.rows.schema, {})
+        self._engine.commit(staged, Append(write.rows), None)
+        how = {key: value for key, value in vars(write).items() if key != "rows"}
+        row = CommitRow(
+            target_table=run.target_table,
+            run_id=run.run_id,
+            bundle=run.bundle,
+            table_incarnation=table.info.incarnation,
+            sequence=mark.sequence,
+            intent_id=mark.intent_id,
+            write_json=json.dumps({"kind": type(write).__name__, **how}),
+        )
+        self._evidence.append(
+            [row], Transaction(f"contractforge/{row.target_table}/{row.table_incarnation}", row.sequence)
+        )
+        if (winner := self._latest(table, row.sequence)) is None or winner.intent_id != row.intent_id:
+            raise ConflictError(f"another run loaded {row.target_table} first")
+        self._carry_out(row, (TerminalError,))
+
+    def _carry_out(self, row: CommitRow, final: tuple[type[ContractForgeError], ...]) -> None:
+        """After an error of a `final` kind the write is void. After any other it stays outstanding."""
+        try:
+            on_conflict(self._write, row)
+        except ContractForgeError as error:
+            if self._evidence.store.open(self._staged(row.intent_id)) is None:
+                return  # another run finished it
+            if not isinstance(error, final):
+                raise StorageError(
+                    f"the rows are staged, and the next run will complete their write: {error}"
+                ) from None
+            self._evidence.append([replace(row, is_void=True)])
+            self.discard(row.intent_id)
+            raise
+        self.discard(row.intent_id)
+
+    def _write(self, row: CommitRow) -> None:
+        store, how = self._evidence.store, json.loads(row.write_json)
+        staged, table = store.open(self._staged(row.intent_id)), store.open(TableName.parse(row.target_table))
+        if staged and table:
+            write = _WRITES[how.pop("kind")](self._engine.scan(staged), **how)
+            self._engine.commit(table, write, Transaction(f"contractforge/{row.intent_id}", 1))
+
+    def discard(self, intent_id: str) -> None:
+        self._evidence.store.drop(self._staged(intent_id))

@@ -1,0 +1,80 @@
+"""The Databricks job: one load, as a worker staged it."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from datetime import timedelta
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import unpacked
+from contractforge.errors import ContractError, ContractForgeError, UsageError
+from contractforge.evidence.rows import now
+from contractforge.redaction import Secrets
+from contractforge.results import StepResult
+from contractforge.settings import Settings
+from contractforge.steps.ingest import load_here
+from contractforge.steps.job_messages import OUTCOME, PROJECT, REQUEST, Outcome, Request
+from contractforge.workspace import Workspace
+
+_KEPT_FOR = timedelta(days=30)
+
+
+def _secret(scope: str, key: str) -> str:
+    from databricks.sdk.runtime import dbutils
+
+    try:
+        return str(dbutils.secrets.get(scope, key))
+    except Exception:  # its class differs between runtimes
+        raise UsageError(
+            f"the secret {scope}/{key} is not set, or this principal lacks READ on the Databricks secret scope {scope}"
+        ) from None
+
+
+def _on_this_cluster(root: Path, scratch: Path) -> Workspace:
+    from pyspark.sql import SparkSession
+
+    settings = Settings(engine="databricks", spark_staging=str(scratch))
+    workspace = Workspace(root, settings, SparkSession.builder.getOrCreate())
+    workspace.submits_jobs = False
+    return workspace
+
+
+def carry_out(folder: Path, workspace_for: Callable[[Path, Path], Workspace] = _on_this_cluster) -> StepResult:
+    """`folder` is `runs/<day>/<token>` in the staging folder. Of the data, nothing is left in it."""
+    request = TypeAdapter(Request).validate_json((folder / REQUEST).read_bytes())
+    root, scratch = folder / PROJECT, folder / "scratch"
+    for name in request.folders:
+        (root / name).mkdir(parents=True, exist_ok=True)
+    bundle = unpacked(json.loads((folder.parents[2] / request.bundle_file).read_bytes()), root)
+    shared = {name: value for name, value in vars(request).items() if name in RunContext.__dataclass_fields__}
+    context = replace(RunContext(secrets=Secrets(_secret)), **shared)
+    problems = []
+    try:
+        result: StepResult = load_here(request.step, bundle, workspace_for(root, scratch), context, request.protected)
+    except ContractForgeError as error:
+        if error.result is None:
+            raise
+        result = error.result
+        problems = list(error.problems) if isinstance(error, ContractError) and not error.redacted else []
+    finally:
+        for used in (root, scratch):
+            shutil.rmtree(used, ignore_errors=True)
+    (folder / OUTCOME).write_text(json.dumps(asdict(Outcome(result.as_json(), result.records, problems))))
+    oldest = str((now() - _KEPT_FOR).date())
+    for day in folder.parents[1].glob("[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"):
+        if day.name < oldest:
+            shutil.rmtree(day, ignore_errors=True)
+    return result
+
+
+def main(folder: str) -> None:
+    result = carry_out(Path(folder))
+    if result.error_message:  # so that the run is red in Databricks too
+        raise RuntimeError(result.error_message)
+    print(f"{result.target_table}: {result.status}. {result.summary()}")

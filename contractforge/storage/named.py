@@ -1,0 +1,129 @@
+"""Tables that a catalog knows by name, and that are read and changed with SQL alone."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+from sqlglot import exp
+
+from contractforge.contracts.names import TableName
+from contractforge.errors import ContractForgeError, PrivilegeError, SqlError
+from contractforge.sql import build, statements
+from contractforge.sql.dialect import spark_sql
+from contractforge.sql.types import Column, Schema
+from contractforge.storage.base import Mark, newest_mark
+
+
+def _definitions(columns: Sequence[Column]) -> str:
+    return ", ".join(f"{statements.name(column.name)} {spark_sql(build.type_node(column.type))}" for column in columns)
+
+
+class NamedTable(ABC):
+    location = None
+
+    def __init__(self, name: TableName, in_catalog: TableName) -> None:
+        self._name = name
+        self.in_catalog = in_catalog
+        self.earlier_version: int | None = None
+        """Set where this stands for the table as it was."""
+
+    @abstractmethod
+    def _query(self, sql: str) -> list[dict[str, Any]]: ...
+
+    @abstractmethod
+    def _change(self, sql: str) -> list[dict[str, Any]]: ...
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema: ...
+
+    def _history(self, limit: int) -> list[dict[str, Any]]:
+        return self._query(f"DESCRIBE HISTORY {self.in_catalog.quoted} LIMIT {limit}")
+
+    @cached_property
+    def version(self) -> int | None:
+        try:
+            return int(self._history(1)[0]["version"])
+        except (SqlError, PrivilegeError):
+            return None
+
+    def mark(self, at_most: int | None = None) -> Mark:
+        version, oldest = self.version or 0, 0
+
+        def commits() -> Iterator[dict[str, Any]]:
+            nonlocal oldest
+            for limit in (32, 2**31 - 1):
+                history = self._history(limit)
+                oldest = history[-1]["version"]
+                yield from (commit for commit in history if commit["version"] <= version)
+                if len(history) < limit:
+                    return
+
+        # SQL can't read a transaction's number. A load's number never exceeds the version that it landed in,
+        # so where the log has expired, the oldest version left is above every number that was taken.
+        return newest_mark(commits(), at_most) or Mark(oldest)
+
+    def as_of(self, version: int) -> Self:
+        earlier = copy(self)
+        earlier.version = earlier.earlier_version = version
+        return earlier
+
+    def create(self, schema: Schema, properties: Mapping[str, str], partition_columns: Sequence[str]) -> Self:
+        statement = f"CREATE TABLE {self.in_catalog.quoted} ({_definitions(schema.columns)}) USING DELTA"
+        statement += f" PARTITIONED BY ({statements.names(partition_columns)})" if partition_columns else ""
+        try:
+            self._alter(statement + (f" TBLPROPERTIES ({statements.pairs(properties)})" if properties else ""))
+        except ContractForgeError:
+            if not self.exists():
+                raise
+        return self
+
+    def drop(self) -> None:
+        self._change(f"DROP TABLE IF EXISTS {self.in_catalog.quoted}")
+
+    def delete_rows(self, where: exp.Expr) -> int:
+        [done] = self._change(f"DELETE FROM {self.in_catalog.quoted} WHERE {spark_sql(where)}")
+        return int(done["num_affected_rows"])
+
+    def vacuum(self, hours: int | None) -> None:
+        self._change(f"VACUUM {self.in_catalog.quoted}" + ("" if hours is None else f" RETAIN {hours} HOURS"))
+
+    def _alter(self, statement: str) -> None:
+        self._change(statement)
+        for known in ("info", "schema", "version", "described"):
+            self.__dict__.pop(known, None)
+
+    def add_columns(self, columns: Sequence[Column]) -> None:
+        self._alter(f"ALTER TABLE {self.in_catalog.quoted} ADD COLUMNS ({_definitions(columns)})")
+
+    def widen(self, column: Column) -> None:
+        to = spark_sql(build.type_node(column.type))
+        self._alter(f"ALTER TABLE {self.in_catalog.quoted} ALTER COLUMN {statements.name(column.name)} TYPE {to}")
+
+    def cluster_by(self, columns: Sequence[str]) -> None:
+        self._alter(f"ALTER TABLE {self.in_catalog.quoted} CLUSTER BY ({statements.names(columns)})")
+
+    def set_description(self, column: str | None, text: str) -> None:
+        self._alter(statements.comments(self.in_catalog, {column: text})[0])
+
+    def set_properties(self, properties: Mapping[str, str]) -> None:
+        self._alter(f"ALTER TABLE {self.in_catalog.quoted} SET TBLPROPERTIES ({statements.pairs(properties)})")
+
+    def _values(self, rows: Sequence[Mapping[str, Any]]) -> str:
+        tuples = (
+            exp.Tuple(expressions=[build.cast(build.literal(row.get(c.name)), c.type) for c in self.schema])
+            for row in rows
+        )
+        return f"VALUES {', '.join(map(spark_sql, tuples))}"
+
+    def read_rows(self, where: exp.Expr, newest_by: Sequence[str] = ()) -> list[dict[str, Any]]:
+        order = ", ".join(f"{statements.name(name)} DESC" for name in newest_by)
+        query = f"SELECT * FROM {self.in_catalog.quoted} WHERE {spark_sql(where)}"
+        return self._query(f"{query} ORDER BY {order} LIMIT 1" if order else query)

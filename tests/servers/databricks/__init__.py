@@ -1,0 +1,1 @@
+"""A strict stand-in for a Databricks workspace, on loopback, that behaves as the public documentation says."""
