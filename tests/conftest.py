@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from importlib.util import find_spec
 
 import pytest
@@ -119,6 +120,8 @@ def stand_in(tmp_path, monkeypatch):
     from tests.servers.databricks.metastore import LOADER
     from tests.servers.databricks.server import server
 
+    # The SDK's dbutils would stay signed in to an earlier test's server.
+    monkeypatch.delitem(sys.modules, "databricks.sdk.runtime", raising=False)
     with server(tmp_path / "databricks") as workspace:
         for name, value in workspace.environment(LOADER).items():
             monkeypatch.setenv(name, value)

@@ -16,12 +16,11 @@ from pydantic import TypeAdapter
 
 from contractforge.context import RunContext, new_id
 from contractforge.contracts.bundle import Bundle, packed
-from contractforge.contracts.placeholders import PLACEHOLDER
+from contractforge.contracts.placeholders import PLACEHOLDER, fill
 from contractforge.contracts.sources import Family
 from contractforge.errors import ContractForgeError, EvidenceError, JobError, LimitError, UsageError
 from contractforge.evidence.rows import now
 from contractforge.ingestion.run_record import RunRecord
-from contractforge.redaction import Secrets
 from contractforge.results import IngestResult
 from contractforge.sources.listing import list_files, location_of
 from contractforge.sources.reading import filled_source
@@ -112,13 +111,14 @@ class LoadJob:
     def _stage_files(self, ticket: Ticket) -> list[str]:
         """A relative path names files of the project, which the cluster doesn't have. Returns their folders."""
         root, written = self._bundle.root, self._bundle.ingestion.source
-        if not (written.path and written.file_format) or any(
-            kind == "secret" for kind, _ in PLACEHOLDER.findall(written.path)
-        ):
+        if not (written.path and written.file_format) or _holds_a_secret(written.path):
             return []
-        source = filled_source(self._bundle, replace(self._context, secrets=Secrets(lambda *_: "unresolved")))
-        if is_url(path := source.path or "") or Path(path.removeprefix("file://")).is_absolute():
+        path = fill(written.path, self._context.placeholder)
+        if is_url(path) or Path(path.removeprefix("file://")).is_absolute():
             return []
+        options = {key: value for key, value in written.options.items() if not _holds_a_secret(value)}
+        listed = self._bundle.ingestion.model_copy(update={"source": written.model_copy(update={"options": options})})
+        source = filled_source(replace(self._bundle, ingestion=listed), self._context)
         place = Path(os.path.normpath(str(location_of(source, root))))
         if not place.is_relative_to(root):
             raise UsageError(f"source.path: {path} is outside the project; move it in, or into a Volume")
@@ -174,6 +174,11 @@ class LoadJob:
         if error := outcome.error(result):
             raise error
         return result
+
+
+def _holds_a_secret(value: object) -> bool:
+    """Only the cluster can resolve one."""
+    return any(kind == "secret" for kind, _ in PLACEHOLDER.findall(str(value)))
 
 
 def _result_from(outcome: Outcome) -> IngestResult:
