@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-quick test-databricks lint clean
+.PHONY: demo ui compose test test-quick test-databricks lint clean
 
 demo: $(VENV)/.base  ## Run the example project's DAG in a private Airflow, and show the evidence
 	@$(BIN)/contractforge airflow run contracts
@@ -18,6 +18,17 @@ demo: $(VENV)/.base  ## Run the example project's DAG in a private Airflow, and 
 	@printf '\nLoading never changes access. To apply a pending plan, and then see the table as a support agent does:\n'
 	@printf '  %s\n' '$(BIN)/contractforge apply-access contracts/silver/s_customers' \
 		'$(BIN)/contractforge query --as sam@example.org "SELECT * FROM main.crm.s_customers"'
+
+ui: $(VENV)/.base  ## The same Airflow with its UI, on PORT (8080), until Ctrl-C
+	@exec $(BIN)/contractforge airflow serve contracts --port $(or $(PORT),8080)
+
+compose: .env  ## The team set-up, in Docker. See docs/airflow.md
+	docker compose up --build --detach --wait api-server scheduler dag-processor triggerer
+	@docker compose exec api-server cat /opt/airflow/state/passwords.json
+
+.env:
+	umask 077; for name in FERNET_KEY API_SECRET JWT_SECRET AIRFLOW_DB_PASSWORD SHOP_DB_PASSWORD; do \
+		echo "$$name=$$(openssl rand -base64 32 | tr '+/' '-_')"; done > $@
 
 test: $(VENV)/.dev  ## Every test. Some need Java 17 or later, or PostgreSQL
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup

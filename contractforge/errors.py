@@ -102,6 +102,10 @@ class ReconciliationError(TerminalError):
     """Two tables differ."""
 
 
+class StaleTableError(TerminalError):
+    """A table has gone without a load for longer than its contract allows."""
+
+
 class RestoreError(TerminalError):
     """A table can't be taken back to that run."""
 

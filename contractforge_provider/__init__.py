@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from contractforge_provider.factory.task_group import ContractTaskGroup
     from contractforge_provider.hooks.contractforge import ContractForgeHook
     from contractforge_provider.operators.access import AccessApplyOperator
+    from contractforge_provider.operators.freshness import FreshnessOperator
     from contractforge_provider.operators.ingest import ContractIngestOperator
     from contractforge_provider.operators.lifecycle import (
         AccessValidateOperator,
@@ -32,6 +33,7 @@ _LAZY = {
     "ContractIngestOperator": "operators.ingest",
     "ContractTaskGroup": "factory.task_group",
     "ContractValidateOperator": "operators.lifecycle",
+    "FreshnessOperator": "operators.freshness",
     "ReconcileOperator": "operators.reconcile",
     "build_dags": "factory.dags",
 }
@@ -44,6 +46,7 @@ __all__ = [
     "ContractIngestOperator",
     "ContractTaskGroup",
     "ContractValidateOperator",
+    "FreshnessOperator",
     "ReconcileOperator",
     "__version__",
     "build_dags",

@@ -6,6 +6,8 @@ from typing import Any
 
 from airflow.sdk import BaseOperatorLink, Context
 
+from contractforge_provider import addresses
+
 
 class _KnownLink(BaseOperatorLink):
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
@@ -18,3 +20,15 @@ class _KnownLink(BaseOperatorLink):
 
 class DatabricksRunLink(_KnownLink):
     name = "Databricks run"
+
+
+class RunbookLink(_KnownLink):
+    name = "Runbook"
+
+
+class EvidenceLink(_KnownLink):
+    name = "Evidence"
+
+    def show_own(self, context: Context, operator: Any) -> None:
+        task = context["ti"]
+        self.show(context, operator, addresses.of_evidence(task.dag_id, task.run_id, task.task_id, task.map_index))

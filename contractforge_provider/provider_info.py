@@ -24,6 +24,13 @@ _FIELDS = {
     "databricks_job_cluster": ("Job cluster", "A new_cluster object of the Jobs API, as JSON."),
     "databricks_environment_version": ("Serverless environment", "Its version. By default 4."),
 }
+_SAMPLE_ROWS = {
+    "description": "How many of a load's quarantined rows its task keeps for the pages, with PII hidden. 0 keeps none.",
+    "version_added": "0.1.0",
+    "type": "integer",
+    "example": None,
+    "default": "5",
+}
 
 
 def get_provider_info() -> dict[str, Any]:
@@ -36,7 +43,11 @@ def get_provider_info() -> dict[str, Any]:
         "name": "ContractForge",
         "description": "YAML data contracts as DAGs that load governed Delta tables and leave evidence.",
         "versions": [__version__],
-        "extra-links": ["contractforge_provider.links.DatabricksRunLink"],
+        "extra-links": [
+            f"contractforge_provider.links.{name}Link" for name in ("Evidence", "Runbook", "DatabricksRun")
+        ],
+        "plugins": [{"name": "contractforge", "plugin-class": "contractforge_provider.ui.plugin.ContractForgePlugin"}],
+        "config": {"contractforge": {"description": None, "options": {"quarantine_sample_rows": _SAMPLE_ROWS}}},
         "connection-types": [
             {
                 "connection-type": "contractforge",

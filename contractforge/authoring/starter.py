@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from contractforge.authoring.csv_layout import Layout, propose_layout
-from contractforge.authoring.likely_pii import likely_pii
 from contractforge.contracts.file_options import option_errors
 from contractforge.contracts.ingestion import RESERVED_COLUMNS
 from contractforge.contracts.names import TableName
@@ -17,6 +16,7 @@ from contractforge.contracts.project import bundle_at, find_root
 from contractforge.contracts.sources import SPARK_FORMATS, Source, format_of
 from contractforge.engines.embedded.engine import EmbeddedEngine
 from contractforge.errors import DataError, UsageError
+from contractforge.governance.likely_pii import likely_pii
 from contractforge.ingestion.columns import storable
 from contractforge.sources.files import read_files
 from contractforge.sources.request import Wanted

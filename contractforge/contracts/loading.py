@@ -33,6 +33,7 @@ class Entry:
     target: TableName | None = None
     graph_problems: tuple[Problem, ...] = ()
     """Those of `problems` that come from other bundles, and that loading this one alone would not find."""
+    has_sla: bool = False
 
     @property
     def stem(self) -> str:
@@ -83,14 +84,16 @@ class Loader:
 
     def _load(self, files: BundleFiles) -> Entry:
         draft = draft_from_files(files, self.project)
+        operations = draft.data.get("operations")
+        has_sla = isinstance(operations, Mapping) and bool(operations.get("freshness_sla_minutes"))
         try:
             bundle = validated(draft, self.project, self._refs)
         except ContractError as error:
             layer, target = layer_and_target(draft.data) or (None, None)
             if target and self.project.environment:
                 target = replace(target, catalog=self.project.environment.real_catalog(target.catalog))
-            return Entry(files, None, error.problems, layer, target)
-        return Entry(files, bundle, (), bundle.ingestion.layer, bundle.target)
+            return Entry(files, None, error.problems, layer, target, has_sla=has_sla)
+        return Entry(files, bundle, (), bundle.ingestion.layer, bundle.target, has_sla=has_sla)
 
     def chosen(self) -> list[Entry]:
         """One entry for each stem under the path."""

@@ -46,11 +46,15 @@ def bundle_files_in(folder: Path, names: list[str]) -> list[BundleFiles]:
     return list(found.values())
 
 
+def stem_of(path: Path) -> str:
+    return match[1] if (match := _BUNDLE_FILE.fullmatch(path.name)) else path.name
+
+
 def bundle_at(path: Path) -> BundleFiles | None:
     """The bundle that a path names, by its stem or by one of its files."""
-    match = _BUNDLE_FILE.fullmatch(path.name)
-    beside = bundle_files_in(path.parent, [file.name for file in path.parent.iterdir()]) if path.parent.is_dir() else []
-    return next((files for files in beside if files.stem == (match[1] if match else path.name)), None)
+    stem, names = stem_of(path), os.listdir(path.parent) if path.parent.is_dir() else []  # noqa: PTH208
+    beside = bundle_files_in(path.parent, [name for name in names if name.startswith(stem)])
+    return next((files for files in beside if files.stem == stem), None)
 
 
 def project_file_in(folder: Path) -> Path | None:
@@ -153,8 +157,7 @@ class Project:
     def step_bundle(self, reference: str) -> Path:
         """The folder and stem of the bundle that an `execution_order` step lists."""
         path = Path(os.path.normpath(self.root / reference.removeprefix("project://")))
-        match = _BUNDLE_FILE.fullmatch(path.name)
-        return path.with_name(match[1]) if match else path
+        return path.parent / stem_of(path)
 
     @property
     def bundle_files(self) -> list[BundleFiles]:

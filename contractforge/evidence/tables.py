@@ -33,6 +33,8 @@ class Evidence:
         self.store = store
         self._home = home
         self._all_exist = False
+        self.witness: Callable[[Sequence[Row]], None] = lambda rows: None
+        """Is given the rows of each append."""
 
     def name(self, suffix: str) -> TableName:
         return TableName(*self._home, f"ctrl_ingestion_{suffix}")
@@ -60,12 +62,14 @@ class Evidence:
     def append(self, rows: Sequence[Row], once: Transaction | None = None) -> None:
         if rows:
             self.write(type(rows[0]), lambda table: table.append_rows([asdict(row) for row in rows], once))
+            self.witness(rows)
 
-    def read(self, kind: type[R], where: exp.Expr, newest_by: Sequence[str] = ()) -> list[R]:
+    def read(self, kind: type[R], where: exp.Expr, newest_by: Sequence[str] = (), limit: int | None = None) -> list[R]:
         table = self.store.open(self.name(kind.table))
         if table is None:
             return []
         existing, names = table.schema, schema_of(kind).names
         if any(name not in existing for name in [*newest_by, *(column.name for column in where.find_all(exp.Column))]):
             return []  # an adopted table that this product has not yet written to
-        return [kind(**{name: row.get(name) for name in names}) for row in table.read_rows(where, newest_by)]  # type: ignore[arg-type]
+        rows = table.read_rows(where, newest_by, limit)
+        return [kind(**{name: row.get(name) for name in names}) for row in rows]  # type: ignore[arg-type]

@@ -91,6 +91,7 @@ class RunRecord:
         self.warnings: list[str] = []
         self.alterations: list[str] = []
         self.attempts = 0
+        self.schema = Schema(())
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -194,7 +195,7 @@ class RunRecord:
             self._evidence.append([ContractRow(**self._identity, contract_digest=digest, contract_json=content)])
 
     def store_schema(self, schema: Schema, supplied: Container[str]) -> None:
-        content = type_to_json(struct(schema))
+        self.schema, content = schema, type_to_json(struct(schema))
         for field in content["fields"]:
             field["metadata"] = {} if field["name"] in supplied else {"supplied": False}
         digest = self.run.schema_digest = digest_of(content)

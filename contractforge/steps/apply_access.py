@@ -144,8 +144,9 @@ def preview_access(bundle: Bundle, workspace: Workspace, context: RunContext) ->
 
 def record_decision(
     bundle: Bundle, workspace: Workspace, context: RunContext, approval: Approval, *, approved: bool
-) -> None:
+) -> AccessResult:
     result = AccessResult(**opening(bundle, context), **asdict(approval), step="approve_access")
     with recorded(result, workspace.evidence(bundle.evidence_home), workspace, context):
         if not approved:
             result.status, result.rejected_by, result.approved_by = "REJECTED", approval.approved_by, None
+    return result

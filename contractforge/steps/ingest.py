@@ -54,6 +54,7 @@ def load_here(
 
     def report(run: RunRow) -> None:
         vars(result).update(asdict(run), warnings=record.warnings, alterations=record.alterations)
+        result.records["columns"] = [{"name": column.name, "type": str(column.type)} for column in record.schema]
 
     with recorded(result, evidence, workspace, context):
         journal = None

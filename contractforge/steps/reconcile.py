@@ -12,7 +12,7 @@ from contractforge.contracts.names import TableName
 from contractforge.contracts.project_file import Environment
 from contractforge.errors import ReconciliationError, UsageError
 from contractforge.evidence.rows import RunRow
-from contractforge.governance.access_items import COLUMN_MASK
+from contractforge.governance.personal_data import declared_in, marked_in
 from contractforge.impact.findings import Request
 from contractforge.impact.last_load import load_of, loads
 from contractforge.impact.reconciliation import Reconciler
@@ -54,13 +54,8 @@ class _Side:
 
     def pii(self, workspace: Workspace) -> Iterator[str]:
         """By today's contract, by the one that loaded it, and by the catalog's tags and masks."""
-        yield from (name for bundle in self.contracts if bundle.annotations for name in bundle.annotations.pii)
-        yield from (mask.column for bundle in self.contracts if bundle.access for mask in bundle.access.column_masks)
-        labels = workspace.catalog.labels(self.name)
-        for label, value in labels.values.items() if labels else ():
-            if label.column and label.key == "pii" and value.lower() != "false":
-                yield label.column
-        yield from (item.column for item in workspace.catalog.access(self.name).items if item.kind == COLUMN_MASK)
+        yield from (name for bundle in self.contracts for name in declared_in(bundle))
+        yield from marked_in(workspace.catalog, self.name)
 
 
 def reconcile(

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from typing import TypedDict
 
 from contractforge.context import RunContext
@@ -17,6 +18,8 @@ from contractforge.evidence.tables import Evidence
 from contractforge.redaction import without_values
 from contractforge.results import StepResult
 from contractforge.workspace import Workspace
+
+_EXPLAINING = ("quality", "schema_changes", "annotations", "impact", "access")
 
 
 class Opening(TypedDict):
@@ -64,6 +67,7 @@ def recorded(result: StepResult, evidence: Evidence, workspace: Workspace, conte
     """Run a step's work, which fills in `result`. An error leaves with the result attached."""
     started, failure = now(), None
     rows: list[Row] = []
+    evidence.witness = partial(_keep, result)
     try:
         yield
     except Exception as error:
@@ -95,6 +99,14 @@ def recorded(result: StepResult, evidence: Evidence, workspace: Workspace, conte
         workspace.release()
     if failure:
         raise failure from None
+
+
+def _keep(result: StepResult, rows: Sequence[Row]) -> None:
+    if rows[0].table in _EXPLAINING and rows[0].run_id == result.run_id:
+        result.records[rows[0].table] = [
+            {key: value for key, value in vars(row).items() if key not in Row.__annotations__ and "_utc" not in key}
+            for row in rows
+        ]
 
 
 def _fail(result: StepResult, error: ContractForgeError) -> ErrorRow:

@@ -104,7 +104,9 @@ class Table(Protocol):
 
     def append_rows(self, rows: Sequence[Mapping[str, Any]], once: Transaction | None = None) -> None: ...
 
-    def read_rows(self, where: exp.Expr, newest_by: Sequence[str] = ()) -> list[dict[str, Any]]:
+    def read_rows(
+        self, where: exp.Expr, newest_by: Sequence[str] = (), limit: int | None = None
+    ) -> list[dict[str, Any]]:
         """The matching rows or, with `newest_by`, the one that sorts last by those columns."""
 
 

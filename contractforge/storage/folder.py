@@ -167,13 +167,15 @@ class FolderTable:
         except DeltaError as error:
             log.info("%s was not compacted this time: %s", self._name, error)
 
-    def read_rows(self, where: exp.Expr, newest_by: Sequence[str] = ()) -> list[dict[str, Any]]:
+    def read_rows(
+        self, where: exp.Expr, newest_by: Sequence[str] = (), limit: int | None = None
+    ) -> list[dict[str, Any]]:
         with delta_errors(self._name):
             found = pa.table(self.delta.scan(predicate=where.sql()))
         if newest_by and found.num_rows:
             order = pc.sort_indices(found.select(newest_by), [(name, "descending") for name in newest_by])
             found = found.slice(order[0].as_py(), 1)
-        rows: list[dict[str, Any]] = found.to_pylist()
+        rows: list[dict[str, Any]] = found.slice(0, limit).to_pylist()
         return rows
 
 

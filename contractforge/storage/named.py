@@ -123,7 +123,9 @@ class NamedTable(ABC):
         )
         return f"VALUES {', '.join(map(spark_sql, tuples))}"
 
-    def read_rows(self, where: exp.Expr, newest_by: Sequence[str] = ()) -> list[dict[str, Any]]:
+    def read_rows(
+        self, where: exp.Expr, newest_by: Sequence[str] = (), limit: int | None = None
+    ) -> list[dict[str, Any]]:
         order = ", ".join(f"{statements.name(name)} DESC" for name in newest_by)
         query = f"SELECT * FROM {self.in_catalog.quoted} WHERE {spark_sql(where)}"
-        return self._query(f"{query} ORDER BY {order} LIMIT 1" if order else query)
+        return self._query(f"{query} ORDER BY {order} LIMIT 1" if order else query + f" LIMIT {limit}" * bool(limit))

@@ -20,6 +20,7 @@ from contractforge_provider.operators.access import (
 )
 from contractforge_provider.operators.approval import AccessApprovalOperator
 from contractforge_provider.operators.lifecycle import BUNDLES_PARAM
+from contractforge_provider.reports import TAG
 
 _MANUAL_ONLY: Any = ["manual"]  # the SDK exports no enum of run types
 _DOC = """Makes grants, row filters and masks what the contracts say. Nothing else in this project changes them.
@@ -57,7 +58,7 @@ def access_dag(
         allowed_run_types=_MANUAL_ONLY,
         params=params,
         doc_md=_DOC,
-        tags={"contractforge", "access"},
+        tags={TAG, "access"},
         default_args={**default_args, "retries": 0},
     ) as dag:
         tasks: list[Any] = [AccessPlanOperator(task_id="plan", **place)]

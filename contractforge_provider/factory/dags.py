@@ -19,10 +19,12 @@ from contractforge.contracts.loading import Loader
 from contractforge.contracts.project import Project, find_root, project_file_in
 from contractforge.errors import ContractForgeError, UsageError
 from contractforge.markdown import code_block
+from contractforge_provider.alerts import Notifier
 from contractforge_provider.approval import ApprovalPolicy
 from contractforge_provider.assets import table_asset
 from contractforge_provider.factory.access_dag import access_dag
 from contractforge_provider.factory.docs import dag_doc
+from contractforge_provider.factory.freshness_dag import freshness_dag, watched
 from contractforge_provider.factory.groups import (
     ExternalTasks,
     Steps,
@@ -37,6 +39,7 @@ from contractforge_provider.hooks.contractforge import ACCESS_CONN_ID, DEFAULT_C
 from contractforge_provider.naming import as_id, lifecycle_dag_id
 from contractforge_provider.operators.invalid_project import InvalidProjectOperator
 from contractforge_provider.operators.lifecycle import BUNDLES_PARAM
+from contractforge_provider.reports import TAG
 
 
 def build_dags(
@@ -55,6 +58,8 @@ def build_dags(
     external_tasks: ExternalTasks | None = None,
     access_conn_id: str = ACCESS_CONN_ID,
     approval: ApprovalPolicy | None = None,
+    notifier: Notifier | None = None,
+    freshness_schedule: str | None = "*/15 * * * *",
 ) -> list[DAG]:
     """Build and register the DAGs of the contracts in a folder. A fault in the contracts becomes a failing task.
 
@@ -72,6 +77,8 @@ def build_dags(
     :param external_tasks: for each `depends_on` name that is no step, a function that makes your own task.
     :param access_conn_id: the `contractforge` connection that applies access.
     :param approval: who approves a change of access. By default anyone who may answer a required action.
+    :param notifier: an Airflow notifier, or a function of the context, for the alerts that the contracts ask for.
+    :param freshness_schedule: how often to look for tables past their SLA. None builds no freshness DAG.
     """
     caller = inspect.currentframe()
     beside_caller = Path(caller.f_back.f_code.co_filename).parent / path if caller and caller.f_back else Path(path)
@@ -80,19 +87,21 @@ def build_dags(
     try:
         if split not in ("project", "bundle"):
             raise UsageError(f"split is 'project' or 'bundle', not '{split}'")
-        options = TaskOptions(env, conn_id, parameters or {}, task_args or {})
+        options = TaskOptions(env, conn_id, parameters or {}, task_args or {}, notifier)
         loader = Loader(folder, env)
         graph = selected(build_graph(loader), loader.project.root, select, exclude)
     except ContractForgeError as error:
         return [_invalid_project_dag(dag_id or _guessed_dag_id(folder), str(error), arguments)]
     dag_id = dag_id or lifecycle_dag_id(loader.project.name)
+    stems, access_id, freshness_id = watched(graph), f"{dag_id}_access_apply", f"{dag_id}_freshness"
+    options = replace(options, access_dag_id=access_id, freshness_dag_id=freshness_id)
     factory = _Factory(dag_id, loader.project, graph, options, arguments, external_tasks or {})
-    lifecycle = factory.one_for_each_bundle() if split == "bundle" else [factory.one_for_all()]
+    dags = factory.one_for_each_bundle() if split == "bundle" else [factory.one_for_all()]
     policy = approval or ApprovalPolicy()
-    return [
-        *lifecycle,
-        access_dag(f"{dag_id}_access_apply", loader.path, graph, env, access_conn_id, policy, default_args or {}),
-    ]
+    dags.append(access_dag(access_id, loader.path, graph, env, access_conn_id, policy, default_args or {}))
+    if stems and freshness_schedule:
+        dags.append(freshness_dag(freshness_id, loader.path, stems, freshness_schedule, options, default_args or {}))
+    return dags
 
 
 def _guessed_dag_id(folder: Path) -> str:
@@ -106,7 +115,7 @@ def _guessed_dag_id(folder: Path) -> str:
 
 def _invalid_project_dag(dag_id: str, message: str, arguments: Mapping[str, Any]) -> DAG:
     doc = f"**This project can't be loaded.**\n\n{code_block(message)}"
-    with DAG(dag_id, doc_md=doc, tags={"contractforge", "invalid"}, default_args=arguments["default_args"]) as dag:
+    with DAG(dag_id, doc_md=doc, tags={TAG, "invalid"}, default_args=arguments["default_args"]) as dag:
         InvalidProjectOperator(task_id="validate", message=message, doc_md=doc)
     return dag
 
@@ -130,7 +139,7 @@ class _Factory:
             "description": self.project.settings.description,
             **self.arguments,
             "params": {**params, **refresh_params(), **self.arguments.get("params", {})},
-            "tags": {"contractforge", *(tag[:100] for tag in schedule.tags), *self.arguments.get("tags", ())},
+            "tags": {TAG, *(tag[:100] for tag in schedule.tags), *self.arguments.get("tags", ())},
         }
         arguments["schedule"] = assets or arguments["schedule"]
         return DAG(dag_id, **arguments)

@@ -12,6 +12,7 @@ from airflow.sdk import DAG, Asset, TaskGroup, TriggerRule
 from contractforge.contracts.graph import Graph
 from contractforge.contracts.loading import Entry
 from contractforge.errors import UsageError, suggestion
+from contractforge_provider.alerts import Alerter, Notifier
 from contractforge_provider.assets import table_asset
 from contractforge_provider.factory.docs import bundle_doc, owner_of
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID
@@ -23,6 +24,7 @@ from contractforge_provider.operators.lifecycle import (
     AnnotationsOperator,
     ContractValidateOperator,
 )
+from contractforge_provider.reports import Card, Contacts
 
 log = logging.getLogger(__name__)
 _OPERATORS = (ContractValidateOperator, ContractIngestOperator, AnnotationsOperator, AccessValidateOperator)
@@ -38,6 +40,9 @@ class TaskOptions:
     conn_id: str = DEFAULT_CONN_ID
     parameters: Mapping[str, object] = field(default_factory=dict)
     task_args: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    notifier: Notifier | None = None
+    access_dag_id: str | None = None
+    freshness_dag_id: str | None = None
     selectable: bool = False
     """Whether the DAG has the `bundles` parameter."""
 
@@ -75,7 +80,27 @@ def add_steps(
         task = operator(task_id=operator.step, dag=group.dag, task_group=group, **arguments)
         task.set_upstream(list(steps.values())[-1:])
         steps[operator.step] = task
+    steps["validate"].doc_json = _card(entry, steps, options).dumped()
+    if options.notifier:
+        alerter = Alerter.of(options.notifier, entry)
+        for each in steps.values():
+            alerter.attach_to(each)
     return steps
+
+
+def _card(entry: Entry, steps: Steps, options: TaskOptions) -> Card:
+    bundle = entry.bundle
+    return Card(
+        stem=entry.stem,
+        table=str(entry.target or entry.stem),
+        tasks={step: task.task_id for step, task in steps.items()},
+        contacts=Contacts.of(bundle),
+        contract=bundle.resolved if bundle else {},
+        problems=[str(problem) for problem in entry.problems],
+        reads=[str(name) for name in bundle.reads] if bundle else [],
+        access_dag_id=options.access_dag_id,
+        freshness_dag_id=options.freshness_dag_id,
+    )
 
 
 def add_groups(graph: Graph, dag: DAG, parent: TaskGroup | None, options: TaskOptions) -> dict[str, Steps]:

@@ -10,12 +10,14 @@ from airflow.sdk.definitions._internal.contextmanager import DagContext
 from contractforge.contracts.graph import build_graph
 from contractforge.contracts.loading import Loader
 from contractforge.errors import ContractForgeError
+from contractforge_provider.alerts import Notifier
 from contractforge_provider.factory.groups import ExternalTasks, TaskOptions, add_groups, add_steps, link_external
 from contractforge_provider.factory.selection import Selectors, selected
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID
 from contractforge_provider.naming import as_id
 from contractforge_provider.operators.base import from_dag_folder
 from contractforge_provider.operators.invalid_project import InvalidProjectOperator
+from contractforge_provider.reports import TAG
 
 
 class ContractTaskGroup(TaskGroup):
@@ -39,10 +41,11 @@ class ContractTaskGroup(TaskGroup):
         select: Selectors = (),
         exclude: Selectors = (),
         external_tasks: ExternalTasks | None = None,
+        notifier: Notifier | None = None,
         **kwargs: Any,
     ) -> None:
         try:
-            options = TaskOptions(env, conn_id, parameters or {}, task_args or {})
+            options = TaskOptions(env, conn_id, parameters or {}, task_args or {}, notifier)
             loader = Loader(from_dag_folder(path, kwargs.get("dag") or DagContext.get_current()), env)
             graph = selected(build_graph(loader), loader.project.root, select, exclude)
         except ContractForgeError as error:
@@ -51,6 +54,7 @@ class ContractTaskGroup(TaskGroup):
             return
         name = next(iter(graph.entries)) if loader.names_one_bundle else loader.path.name
         super().__init__(group_id=group_id or as_id(name), **kwargs)
+        self.dag.tags.add(TAG)  # by which the pages find it
         if loader.names_one_bundle:
             bundles = {name: add_steps(graph.entries[name], self, options)}
         else:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import signal
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,9 +15,14 @@ from contractforge.cli import options, output
 
 if TYPE_CHECKING:
     from contractforge.contracts.graph import Graph
+    from contractforge.contracts.loading import Loader
     from contractforge.contracts.project import Project
     from contractforge.evidence.rows import StepRow
     from contractforge.workspace import Workspace
+    from contractforge_provider.local.private_airflow import PrivateAirflow
+    from contractforge_provider.local.services import Services
+
+_USER = "admin"
 
 
 @click.group()
@@ -27,13 +35,73 @@ def airflow() -> None:
 @options.on_tables
 def run(project: Path, env: str | None, engine: str | None, warehouse: str | None, as_json: bool) -> None:
     """Run the project's DAG once, and print what it loaded."""
+    from contractforge.evidence.rows import now
+    from contractforge_provider.naming import lifecycle_dag_id
+
+    private, loader, graph, workspace = _prepared(project, env, engine, warehouse)
+    dag_id, started = lifecycle_dag_id(loader.project.name), now()
+    click.echo(f"Running the DAG {dag_id} ({4 * len(graph.entries)} tasks) ...", err=True)
+    failed = private.command("dags", "test", dag_id) != 0
+
+    steps = _steps_since(started, dag_id, loader.project, graph, workspace)
+    _report(steps, graph, failed=failed, as_json=as_json)
+    click.echo(f"\nAirflow's log: {private.log_file}\nTables and evidence: {workspace.describe()}", err=True)
+    invalid = any(entry.bundle is None for entry in graph.entries.values())
+    raise SystemExit(2 if invalid else int(failed))
+
+
+@airflow.command()
+@click.argument("project", type=click.Path(path_type=Path), default=".")
+@click.option("--port", type=click.IntRange(1, 65535), default=8080, show_default=True, help="On 127.0.0.1.")
+@options.on_tables
+def serve(project: Path, port: int, env: str | None, engine: str | None, warehouse: str | None, as_json: bool) -> None:
+    """Keep Airflow's UI up until Ctrl-C. The project's DAG runs first if it never has; no schedule is followed."""
+    from contractforge_provider.local.services import Services
+    from contractforge_provider.naming import lifecycle_dag_id
+
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(each, _interrupt)
+    with suppress(KeyboardInterrupt):
+        private, loader, _, _ = _prepared(project, env, engine, warehouse)
+        click.echo("Starting Airflow ...", err=True)
+        with Services(private, port, {_USER: "admin"}) as services:
+            _run_once(services, lifecycle_dag_id(loader.project.name))
+            login = {"url": f"{services.address}/plugin/contractforge", "user": _USER}
+            login["password"] = services.password(_USER)
+            if as_json:
+                output.print_json(login)
+            else:
+                click.echo("\n  Address   {url}\n  User      {user}\n  Password  {password}\n".format(**login))
+            click.echo("Ctrl-C stops it.", err=True)
+            services.wait_for(lambda: None, math.inf)
+    click.echo("Airflow has stopped.", err=True)
+
+
+def _interrupt(*_: object) -> None:
+    """Only once, so that a second Ctrl-C can't leave processes behind."""
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(each, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _run_once(services: Services, dag_id: str) -> None:
+    with closing(services.client(_USER)) as client:
+        runs = f"/dags/{dag_id}/dagRuns"
+        services.wait_for(lambda: client.get(f"/dags/{dag_id}").is_success)
+        if not client.get(runs).json()["total_entries"]:
+            click.echo(f"Running the DAG {dag_id} ...", err=True)
+            client.post(runs, json={"dag_run_id": "first", "logical_date": None}).raise_for_status()
+            services.wait_for(lambda: client.get(f"{runs}/first").json().get("end_date"), math.inf)
+
+
+def _prepared(
+    project: Path, env: str | None, engine: str | None, warehouse: str | None
+) -> tuple[PrivateAirflow, Loader, Graph, Workspace]:
     from contractforge.contracts.graph import build_graph
     from contractforge.contracts.loading import Loader
-    from contractforge.evidence.rows import now
     from contractforge.settings import Settings
     from contractforge.workspace import Workspace
     from contractforge_provider.local.private_airflow import PrivateAirflow
-    from contractforge_provider.naming import lifecycle_dag_id
 
     loader = Loader(project, env)
     graph, root = build_graph(loader), loader.project.root
@@ -47,15 +115,7 @@ def run(project: Path, env: str | None, engine: str | None, warehouse: str | Non
     if not private.is_ready:
         click.echo(f"Setting up a private Airflow in {private.home} ...", err=True)
         private.migrate()
-    dag_id, started = lifecycle_dag_id(loader.project.name), now()
-    click.echo(f"Running the DAG {dag_id} ({4 * len(graph.entries)} tasks) ...", err=True)
-    failed = private.command("dags", "test", dag_id) != 0
-
-    steps = _steps_since(started, dag_id, loader.project, graph, workspace)
-    _report(steps, graph, failed=failed, as_json=as_json)
-    click.echo(f"\nAirflow's log: {private.log_file}\nTables and evidence: {workspace.describe()}", err=True)
-    invalid = any(entry.bundle is None for entry in graph.entries.values())
-    raise SystemExit(2 if invalid else int(failed))
+    return private, loader, graph, workspace
 
 
 def _steps_since(started: datetime, dag_id: str, project: Project, graph: Graph, workspace: Workspace) -> list[StepRow]:

@@ -20,8 +20,11 @@ from contractforge.results import RESULT_VERSION, AccessResult
 from contractforge.workspace import Workspace
 from contractforge_provider.approval import ApprovalPolicy
 from contractforge_provider.hooks.contractforge import ACCESS_CONN_ID, ContractForgeHook
+from contractforge_provider.links import EvidenceLink
 from contractforge_provider.operators.base import failures_for_airflow, from_dag_folder, task_of
 from contractforge_provider.operators.lifecycle import BUNDLES_PARAM
+from contractforge_provider.operators.reporting import publish
+from contractforge_provider.reports import Contacts
 
 REASON_PARAM, DRY_RUN_PARAM = "reason", "dry_run"
 
@@ -35,6 +38,7 @@ class AccessTask(BaseOperator):
     """
 
     template_fields: Sequence[str] = ("bundle", "env")
+    operator_extra_links = (EvidenceLink(),)
 
     def __init__(
         self,
@@ -78,15 +82,15 @@ class AccessTask(BaseOperator):
     ) -> list[AccessResult]:
         """Every bundle gets its turn and its evidence before a failure is raised."""
         results, failures = [], []
+        EvidenceLink().show_own(context, self)
         for bundle in bundles:
             try:
                 results.append(result := step(bundle, RunContext(task=task_of(context))))
+                publish(context, result, Contacts.of(bundle))
             except ContractForgeError as error:
                 failures.append(str(error))
-                continue
-            for warning in result.warnings:
-                self.log.warning("%s", warning)
-            self.log.info("%s %s: %s", result.step, bundle.target, result.summary())
+                if error.result:
+                    publish(context, error.result, Contacts.of(bundle))
         if failures:
             raise AirflowFailException("\n".join(dict.fromkeys(failures)))
         return results

@@ -14,6 +14,8 @@ from contractforge.markdown import code_block, escaped
 from contractforge_provider.approval import ApprovalPolicy
 from contractforge_provider.operators.access import REASON_PARAM, AccessTask, plan_from, requester, skip_a_dry_run
 from contractforge_provider.operators.base import task_of
+from contractforge_provider.operators.reporting import publish
+from contractforge_provider.reports import Contacts
 
 _SHOWN = "contractforge_shown_plan"
 
@@ -67,4 +69,7 @@ class AccessApprovalOperator(ApprovalOperator):
             bundles, workspace = planner.open(context, list(plan_from(context, self.plan_task_id)["plans"]))
             for bundle in bundles:
                 run = RunContext(task=task_of(context))
-                record_decision(bundle, workspace, run, approval, approved=event["chosen_options"] == [self.APPROVE])
+                approved = event["chosen_options"] == [self.APPROVE]
+                publish(
+                    context, record_decision(bundle, workspace, run, approval, approved=approved), Contacts.of(bundle)
+                )

@@ -7,16 +7,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
-from airflow.sdk import DAG, Asset, BaseOperator, Context
+from airflow.sdk import DAG, Asset, BaseOperator, BaseOperatorLink, Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from contractforge.context import RunContext, Task
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.loading import Entry, Loader
+from contractforge.contracts.project import stem_of
 from contractforge.errors import ContractForgeError, TerminalError
 from contractforge.results import StepResult
 from contractforge.workspace import Workspace
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID, ContractForgeHook
+from contractforge_provider.links import EvidenceLink, RunbookLink
+from contractforge_provider.operators.reporting import publish
+from contractforge_provider.reports import Contacts
 
 FULL_REFRESH_PARAM, DISCARD_HISTORY_PARAM = "full_refresh", "discard_history"
 _ON_EVENT = ("run_id", "status", "target_table", "contract_digest", "table_version_after", "quality_status")
@@ -59,7 +63,9 @@ class ContractStepOperator(BaseOperator):
     """
 
     template_fields: Sequence[str] = ("bundle", "env", "parameters", "contract_digest")
+    operator_extra_links: Sequence[BaseOperatorLink] = (EvidenceLink(), RunbookLink())
     step: ClassVar[str]
+    step_result: StepResult | None = None
 
     def __init__(
         self,
@@ -89,18 +95,39 @@ class ContractStepOperator(BaseOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         from contractforge.steps.validate import record_invalid
 
+        EvidenceLink().show_own(context, self)
+        contacts = Contacts()
         with failures_for_airflow(context):
-            hook = ContractForgeHook(self.conn_id)
-            loader = Loader(from_dag_folder(self.bundle, self.get_dag()), self.env)
-            entry, workspace = self.entry(loader), hook.workspace(loader.project.root)
-            run = self._run_context(context, hook)
-            if entry.bundle is None:
-                record_invalid(entry, loader.project.environment, workspace, run, self.step)
-            result = self.run_step(entry.require(), workspace, run, loader, context)
-        for warning in result.warnings:
-            self.log.warning("%s", warning)
-        self.log.info("%s %s: %s. %s", self.step, result.target_table, result.status, result.summary())
-        return result.as_json()
+            try:
+                hook = ContractForgeHook(self.conn_id)
+                loader = Loader(from_dag_folder(self.bundle, self.get_dag()), self.env)
+                entry = self.entry(loader)
+                contacts = Contacts.of(entry.bundle)
+                if contacts.runbook_link:
+                    RunbookLink().show(context, self, contacts.runbook_link)
+                workspace, run = hook.workspace(loader.project.root), self._run_context(context, hook)
+                if entry.bundle is None:
+                    record_invalid(entry, loader.project.environment, workspace, run, self.step)
+                self.step_result = self.run_step(entry.require(), workspace, run, loader, context)
+            except ContractForgeError as error:
+                self.step_result = error.result = error.result or self._never_begun(error)
+                publish(context, self.step_result, contacts)
+                raise
+        publish(context, self.step_result, contacts)
+        return self.step_result.as_json()
+
+    def _never_begun(self, error: ContractForgeError) -> StepResult:
+        """For a fault in the project or the connection, which leaves the step no place to record anything."""
+        return StepResult(
+            step=self.step,
+            status="FAILED",
+            bundle=stem_of(Path(self.bundle)),
+            target_table="",
+            run_id="",
+            contract_digest=None,
+            error_type=type(error).__name__,
+            error_message=str(error),
+        )
 
     def describe_events(self, context: Context, load: Mapping[str, Any]) -> None:
         extra = {key: value for key, value in load.items() if key in _ON_EVENT or key.startswith("rows_")}

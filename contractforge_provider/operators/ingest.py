@@ -37,19 +37,33 @@ class ContractIngestOperator(ContractStepOperator):
         self.deferrable = deferrable
         self.polling_period_seconds = polling_period_seconds
         self._running: tuple[Workspace, int] | None = None
+        self._load: tuple[Bundle, Workspace] | None = None
 
     def run_step(
         self, bundle: Bundle, workspace: Workspace, run: RunContext, loader: Loader, context: Context
     ) -> StepResult:
         from contractforge.steps.ingest import ingest
         from contractforge.steps.load_job import LoadJob
+        from contractforge.steps.quarantine_sample import quarantine_sample
 
+        self._load = bundle, workspace
         if workspace.submits_jobs:
             result = self._as_a_job(LoadJob(bundle, workspace, run), workspace, context)
         else:
             result = ingest(bundle, workspace, run)
         self.describe_events(context, result.as_json())
+        size = conf.getint("contractforge", "quarantine_sample_rows", fallback=5)
+        if size and result.rows_quarantined and result.status == "SUCCESS":
+            try:
+                result.records["sample"] = quarantine_sample(bundle, workspace, result.run_id, loader.writers_of, size)
+            except ContractForgeError as error:
+                self.log.warning("The load is done, but its quarantined rows could not be sampled: %s", error)
         return result
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        from contractforge_provider.lineage import lineage_of
+
+        return lineage_of(*self._load, self.step_result) if self._load and self.step_result else None
 
     def _as_a_job(self, job: LoadJob, workspace: Workspace, context: Context) -> IngestResult:
         state = context["task_state_store"]

@@ -87,10 +87,16 @@ class AccessValidateOperator(ContractStepOperator):
         self, bundle: Bundle, workspace: Workspace, run: RunContext, loader: Loader, context: Context
     ) -> StepResult:
         from contractforge.governance.plan_text import plan_text
+        from contractforge.steps.access_records import access_history
         from contractforge.steps.validate_access import validate_access
 
         load = self.earlier_result(context, "ingest")
         result = validate_access(bundle, workspace, replace(run, run_id=load.get("run_id", run.run_id)))
         if result.plan:
             self.log.info("%s", plan_text(result.plan))
+            result.records["history"] = [
+                {key: value for key, value in vars(row).items() if key != "access_ts_utc"}
+                | {"at": row.access_ts_utc.isoformat()}
+                for row in access_history(bundle, workspace.evidence(bundle.evidence_home))
+            ]
         return result

@@ -1,15 +1,14 @@
 """Airflow's API server, scheduler and DAG processor as real processes, on loopback."""
 
 import json
-import os
 import signal
 import socket
-import subprocess
-import sys
 import time
 from contextlib import contextmanager, suppress
 
 import httpx
+
+from contractforge_provider.local.services import PASSWORDS_FILE, Services
 
 
 def free_port():
@@ -28,41 +27,22 @@ def eventually(find, seconds=180):
     raise TimeoutError
 
 
+def heard_of_the_pause(airflow, run_id):
+    """Airflow fails an approval that is answered before the scheduler has heard of its pause."""
+    lines = (airflow.home / "scheduler.log").read_text().splitlines()
+    return any("Received executor event" in line and f"task_id='approve', run_id='{run_id}'" in line for line in lines)
+
+
 @contextmanager
-def running(airflow, users, *, triggerer=False, parallelism=2):
-    """Yields a logged-in client for each user, given as name: role."""
-    port = free_port()
-    address = f"http://127.0.0.1:{port}"
-    (airflow.home / "simple_auth_manager_passwords.json.generated").write_text(
-        json.dumps({name: name for name in users})
-    )
-    environment = airflow.environment | {
-        "AIRFLOW__API__PORT": str(port),
-        "AIRFLOW__API__BASE_URL": address,
-        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{address}/execution/",
-        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(f"{name}:{role}" for name, role in users.items()),
-        "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
+def running(airflow, users, *, parallelism=2, **options):
+    """Yields a logged-in client for each user, given as name: role. A user's password is its name."""
+    (airflow.home / PASSWORDS_FILE).write_text(json.dumps({name: name for name in users}))
+    airflow.environment |= {
         "AIRFLOW__CORE__PARALLELISM": str(parallelism),
-        "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
         "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
     }
-    processes = []
-    try:
-        commands = [["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"]]
-        for command in commands + [["triggerer", "--skip-serve-logs"]] * triggerer:
-            with (airflow.home / f"{command[0]}.log").open("wb") as log:
-                arguments = [sys.executable, "-m", "airflow", *command]
-                processes.append(
-                    subprocess.Popen(arguments, env=environment, stdout=log, stderr=log, start_new_session=True)
-                )
-        clients = {name: httpx.Client(base_url=f"{address}/api/v2", timeout=60, trust_env=False) for name in users}
-        for name, client in clients.items():
-            login = {"username": name, "password": name}
-            token = eventually(lambda: client.post(f"{address}/auth/token", json=login).json()["access_token"])  # noqa: B023
-            client.headers["Authorization"] = f"Bearer {token}"
-        yield clients
-    finally:
-        for process in processes:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+    with Services(airflow, free_port(), users, **options) as services:
+        try:
+            yield {name: services.client(name) for name in users}
+        finally:
+            services.stop(signal.SIGKILL)

@@ -5,7 +5,7 @@ import pytest
 from contractforge.contracts.names import TableName
 from contractforge.errors import UsageError
 from contractforge.workspace import Workspace
-from tests.provider.running_airflow import eventually, running
+from tests.provider.running_airflow import eventually, heard_of_the_pause, running
 
 DAG = "/dags/contractforge_shop_access_apply"
 DAG_FILE = """# An Airflow DAG
@@ -16,7 +16,7 @@ build_dags({root!r}, approval=ApprovalPolicy(approvers=["sec", "dev"], allow_sel
 
 class Run:
     def __init__(self, airflow, client, name, **conf):
-        self.scheduler_log, self.name = airflow.home / "scheduler.log", name
+        self.airflow, self.name = airflow, name
         self.client, self.url = client, f"{DAG}/dagRuns/{name}"
         body = {"dag_run_id": name, "logical_date": None, "conf": {"reason": "ticket 7", "bundles": [name], **conf}}
         client.post(f"{DAG}/dagRuns", json=body).raise_for_status()
@@ -29,14 +29,7 @@ class Run:
 
     def question(self):
         eventually(lambda: self.states()["approve"] == "awaiting_input")
-        # Airflow fails a task that is answered before the scheduler has heard that it paused, which no person could do.
-        heard = f"task_id='approve', run_id='{self.name}'"
-        eventually(
-            lambda: any(
-                "Received executor event" in line and heard in line
-                for line in self.scheduler_log.read_text().splitlines()
-            )
-        )
+        eventually(lambda: heard_of_the_pause(self.airflow, self.name))
         return self.client.get(f"{self.url}/taskInstances/approve/-1/hitlDetails").json()["body"]
 
     def answer(self, client, option):

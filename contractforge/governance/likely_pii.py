@@ -40,6 +40,11 @@ def _names(name: str, sql_type: SqlType) -> Iterator[str]:
         yield from _names(inner, item)
 
 
+def suggested_by_name(name: str, sql_type: SqlType = STRING) -> str | None:
+    names = list(_names(name, sql_type))
+    return next((kind for kind, words in _BY_NAME.items() if any(re.search(rf"\b({words})\b", n) for n in names)), None)
+
+
 def likely_pii(engine: Engine, rows: Relation) -> dict[str, str]:
     """By column, the type of PII that its name suggests, or `email` if a value is an address."""
     counts = {
@@ -50,8 +55,6 @@ def likely_pii(engine: Engine, rows: Relation) -> dict[str, str]:
     [addresses] = engine.fetch(build.select(counts, rows.name)) if counts else [{}]
     found = {}
     for column in rows.schema:
-        names = list(_names(column.name, column.type))
-        kinds = (kind for kind, words in _BY_NAME.items() if any(re.search(rf"\b({words})\b", n) for n in names))
-        if kind := "email" if addresses.get(column.name) else next(kinds, None):
+        if kind := "email" if addresses.get(column.name) else suggested_by_name(column.name, column.type):
             found[column.name] = kind
     return found

@@ -1,0 +1,106 @@
+"""Calling the user's notifier, with all that the person who is woken needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy, deepcopy
+from dataclasses import dataclass
+from typing import Any, Literal
+from urllib.parse import urljoin
+
+from airflow.sdk import BaseNotifier, BaseOperator, Context
+
+from contractforge.contracts.loading import Entry
+from contractforge.contracts.operations import Operations
+from contractforge.results import StepResult
+from contractforge_provider import addresses
+from contractforge_provider.failures import NOT_KNOWN, NOT_STARTED, data_written
+from contractforge_provider.reports import Contacts
+
+Notifier = Callable[[Context], object]
+"""An Airflow notifier, or any function of the task's context."""
+
+
+class Alert(Contacts):
+    """`contract_alert` in a notifier's context. As text it is the whole message."""
+
+    kind: Literal["failure", "quality", "freshness"]
+    table: str
+    bundle: str
+    title: str
+    message: str
+    url: str
+
+    def __str__(self) -> str:
+        contacts = Contacts.model_validate(vars(self))
+        return "\n".join(filter(None, [self.title, self.message, str(contacts), self.url]))
+
+
+def notify(notifier: Notifier, context: Context, alert: Alert) -> None:
+    if isinstance(notifier, BaseNotifier):
+        # A notifier renders its templates in place. A second call would send the first text, and render it again.
+        notifier = copy(notifier)
+        for name in notifier.template_fields:
+            setattr(notifier, name, deepcopy(getattr(notifier, name)))
+    extended: Any = {**context, "contract_alert": alert}
+    notifier(extended)
+
+
+def absolute(address: str) -> str:
+    return urljoin(addresses.base_url(), address)
+
+
+@dataclass(frozen=True)
+class Alerter:
+    """A callback of a bundle's tasks. It needs no result, since Airflow also calls it for a worker that was lost."""
+
+    notifier: Notifier
+    stem: str
+    table: str
+    contacts: Contacts
+    operations: Operations
+
+    @classmethod
+    def of(cls, notifier: Notifier, entry: Entry) -> Alerter:
+        """An invalid contract can't say whether it wants alerts, so it gets them."""
+        bundle = entry.bundle
+        operations = (bundle.operations or Operations()) if bundle else Operations(alert_on_failure=True)
+        return cls(notifier, entry.stem, str(entry.target or entry.stem), Contacts.of(bundle), operations)
+
+    def attach_to(self, task: BaseOperator) -> None:
+        for name, callback in {"on_failure_callback": self._failed, "on_success_callback": self._passed}.items():
+            setattr(task, name, [*(getattr(task, name) or ()), callback])
+
+    def _failed(self, context: Context) -> None:
+        step, result = getattr(context["task"], "step", ""), _result(context)
+        is_quality = result is not None and result.error_type == "QualityError"
+        if not (self.operations.alert_on_failure or (is_quality and self.operations.alert_on_quality_fail)):
+            return
+        cause = result.error_message if result else None
+        lines = [cause or "The task ended without a result; see its log."]
+        if step in ("validate", "ingest"):
+            lines.append((data_written(result) if result else NOT_KNOWN if step == "ingest" else NOT_STARTED).text)
+        self._send(context, "quality" if is_quality else "failure", f"{step} failed", lines)
+
+    def _passed(self, context: Context) -> None:
+        result = _result(context)
+        if result and self.operations.alert_on_quality_fail and (count := result.get("rows_quarantined")):
+            broken = [f"{r['rule_name']}: {r['message']}" for r in result.records["quality"] if r["status"] == "FAILED"]
+            self._send(context, "quality", f"{count:,} of {result['rows_read']:,} rows quarantined", broken)
+
+    def _send(self, context: Context, kind: Literal["failure", "quality"], title: str, lines: list[str]) -> None:
+        task = context["ti"]
+        alert = Alert(
+            **vars(self.contacts),
+            kind=kind,
+            table=self.table,
+            bundle=self.stem,
+            title=f"{self.table}: {title}",
+            message="\n".join(lines),
+            url=absolute(addresses.of_evidence(task.dag_id, task.run_id, task.task_id, task.map_index)),
+        )
+        notify(self.notifier, context, alert)
+
+
+def _result(context: Context) -> StepResult | None:
+    return getattr(context["ti"].task, "step_result", None)

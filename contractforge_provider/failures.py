@@ -1,0 +1,62 @@
+"""What someone on call asks of a failure: whether data was written, and what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+_AGAIN = "Then clear the validate task with all that follows."
+_PASSING = "This may pass by itself. Clear the task to try again: nothing is loaded twice."
+_ADVICE = {
+    "ContractError": f"Correct the contract at that file and line; contractforge validate checks it. {_AGAIN}",
+    "ContractChangedError": "Clear the validate task with all that follows, or start a new run.",
+    "UsageError": "Correct that setting or connection, and clear the task.",
+    "SqlError": f"Correct the SQL in the contract. {_AGAIN}",
+    "UnsupportedSqlError": f"Rewrite that expression, or load this bundle on the spark engine. {_AGAIN}",
+    "DataError": "Have the source corrected and clear the task, or change how the contract reads it.",
+    "QualityError": "Have the source corrected and clear the task. If the rule is what is wrong, change the contract.",
+    "SchemaError": "Ask the source's owner whether the change was meant. If so, allow it in the contract.",
+    "ConsumerBreakError": "Undo the change, or agree it with the consumers' owners and update their entries.",
+    "AlreadyLoadedError": "This work was loaded before. To load it again, change the idempotency key or its policy.",
+    "GovernanceError": "Mend what the message names. Access changes only through a new run of the access DAG.",
+    "StalePlanError": "Start a new run of the access DAG: an approval is of one plan.",
+    "PrivilegeError": "Have that privilege granted, and clear the task.",
+    "SourceRefusedError": "Check the source's login, address and query, and clear the task.",
+    "SourceUnavailableError": "Check that the source has arrived and can be reached, and clear the task.",
+    "LimitError": "Narrow the source, or raise that limit in the contract.",
+    "EvidenceError": "Check that the control tables can be written, and clear the task: nothing is loaded twice.",
+    "JobError": "The Databricks run has the details. Clear the task to try again: nothing is loaded twice.",
+    None: "Its log has the details. Clear the task to try again: nothing is loaded twice.",
+}
+_EFFECTS = ("written", "expired", "deactivated", "overwritten")
+_CAN_HIDE_A_COMMIT = ("StorageError", "EvidenceError", "TransientError")
+
+
+def advice_for(error_type: str | None) -> str:
+    return _ADVICE.get(error_type, _PASSING)
+
+
+class Written(NamedTuple):
+    answer: str
+    text: str
+
+
+NOT_KNOWN = Written("Not known", "The load may have committed. If it did, the next try finds that out.")
+NOT_STARTED = Written("No", "The load did not start, so no data was written.")
+
+
+def data_written(load: Mapping[str, Any]) -> Written:
+    """Of the result of a load, or of the validation that kept it from starting."""
+    if load["step"] != "ingest":
+        return NOT_STARTED
+    if load.get("write_committed") and any(load.get(f"rows_{effect}") for effect in _EFFECTS):
+        version = load.get("table_version_after")
+        return Written(
+            "Yes", "Data was written" + ("." if version is None else f", as version {version} of the table.")
+        )
+    reached_the_write = '"compare"' in (load.get("stage_durations_json") or "") and not load.get("write_committed")
+    if load["error_type"] == "JobError" or (reached_the_write and load["error_type"] in _CAN_HIDE_A_COMMIT):
+        return NOT_KNOWN
+    if (load.get("try_number") or 1) > 1:
+        return Written("No", f"Try {load['try_number']} wrote no data. An earlier try may have.")
+    return Written("No", "No data was written. The table's rows are as they were.")

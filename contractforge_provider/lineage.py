@@ -1,0 +1,82 @@
+"""A load in OpenLineage's terms. It is imported only when that provider asks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from airflow.providers.openlineage.extractors import OperatorLineage
+from openlineage.client.event_v2 import Dataset, InputDataset, OutputDataset
+from openlineage.client.facet_v2 import (
+    data_quality_assertions_dataset,
+    output_statistics_output_dataset,
+    schema_dataset,
+    symlinks_dataset,
+)
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.names import TableName
+from contractforge.contracts.sources import Family
+from contractforge.results import StepResult
+from contractforge.storage.locations import is_url
+from contractforge.workspace import Workspace
+
+
+def _at(address: str) -> tuple[str, str]:
+    """A namespace and a name. A login or a query in the address is left out."""
+    if not is_url(address):
+        return "file", address.removeprefix("file://")
+    parts = urlsplit(address)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", parts.path.strip("/") or "/"
+
+
+def _table(name: TableName, workspace: Workspace) -> tuple[str, str]:
+    if workspace.folder:
+        return _at(str(workspace.folder / "/".join(name.parts)))
+    host = urlsplit(workspace.jobs.api.client.config.host).hostname if workspace.submits_jobs else None
+    return f"databricks://{host}" if host else "contractforge", str(name)
+
+
+def _sources(bundle: Bundle, workspace: Workspace) -> Iterator[tuple[str, str]]:
+    """As the contract writes them, so a secret in an address is still its reference."""
+    source = bundle.ingestion.source
+    yield from (_table(name, workspace) for name in bundle.reads)
+    if source.family is Family.DATABASE:
+        server, database = _at(source.address.removeprefix("jdbc:").split(";")[0].replace("postgresql:", "postgres:"))
+        if source.table and server != "file":
+            yield server, f"{database}.{source.table}".removeprefix("/.")
+    elif source.family in (Family.HTTP_FILE, Family.REST):
+        yield _at(source.address)
+    elif source.path:
+        yield _at(source.path if is_url(source.path) else str(bundle.root / Path(source.path.removeprefix("file://"))))
+
+
+def lineage_of(bundle: Bundle, workspace: Workspace, result: StepResult) -> OperatorLineage[Dataset, Any]:
+    described = {
+        name.lower(): c.description for name, c in (bundle.annotations.columns if bundle.annotations else {}).items()
+    }
+    fields = [
+        schema_dataset.SchemaDatasetFacetFields(each["name"], each["type"], described.get(each["name"].lower()))
+        for each in result.records.get("columns", ())
+    ]
+    assertions = [
+        data_quality_assertions_dataset.Assertion(rule["rule_name"], success=rule["status"] == "PASSED")
+        for rule in result.records.get("quality", ())
+    ]
+    quality = data_quality_assertions_dataset.DataQualityAssertionsDatasetFacet(assertions)
+    inputs: list[Dataset] = [
+        # The rules judge the rows on their way in, and OpenLineage has this facet on inputs alone.
+        InputDataset(*name, inputFacets={"dataQualityAssertions": quality} if assertions else {})
+        for name in _sources(bundle, workspace)
+    ]
+    name = symlinks_dataset.Identifier("contractforge", str(bundle.target), "TABLE")
+    statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(rowCount=result["rows_written"])
+    output = OutputDataset(
+        *_table(bundle.target, workspace),
+        facets={"symlinks": symlinks_dataset.SymlinksDatasetFacet([name])}
+        | ({"schema": schema_dataset.SchemaDatasetFacet(fields)} if fields else {}),
+        outputFacets={"outputStatistics": statistics},
+    )
+    return OperatorLineage(inputs=inputs, outputs=[] if result["dry_run"] else [output])

@@ -1,0 +1,102 @@
+"""A private Airflow's long-running processes. `airflow standalone` would open log servers on every interface."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Self, TypeVar
+
+import httpx
+
+from contractforge.errors import TransientError, UsageError
+from contractforge_provider.local.private_airflow import PrivateAirflow
+
+T = TypeVar("T")
+PASSWORDS_FILE = "simple_auth_manager_passwords.json.generated"
+_SECONDS_TO_STOP = 15
+
+
+class Services:
+    """While it is entered, the API server, the scheduler and the DAG processor run, on loopback alone."""
+
+    def __init__(
+        self, airflow: PrivateAirflow, port: int, roles: Mapping[str, str], *, prefix: str = "", triggerer: bool = False
+    ) -> None:
+        self.address = f"http://127.0.0.1:{port}{prefix}"
+        self._home, self._port = airflow.home, port
+        self._commands = [["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"]]
+        self._commands += [["triggerer", "--skip-serve-logs"]] * triggerer
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._environment = {
+            "AIRFLOW__API__PORT": str(port),
+            "AIRFLOW__API__BASE_URL": self.address + "/",
+            "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{self.address}/execution/",
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(f"{name}:{role}" for name, role in roles.items()),
+            "AIRFLOW__CORE__PARALLELISM": "2",
+            "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
+        } | airflow.environment
+
+    def __enter__(self) -> Self:
+        try:
+            socket.create_server(("127.0.0.1", self._port)).close()
+        except OSError as error:
+            raise UsageError(
+                f"port {self._port} can't be used ({os.strerror(error.errno or 0)}); pass --port"
+            ) from None
+        try:
+            for command in self._commands:
+                with (self._home / f"{command[0]}.log").open("wb") as log:
+                    self._processes[command[0]] = subprocess.Popen(
+                        [sys.executable, "-m", "airflow", *command],
+                        env=self._environment,
+                        stdin=subprocess.DEVNULL,
+                        stdout=log,
+                        stderr=log,
+                        start_new_session=True,
+                    )
+            self.wait_for(lambda: httpx.get(f"{self.address}/api/v2/monitor/health", trust_env=False).is_success)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop(signal.SIGTERM)
+        self.stop(signal.SIGKILL)
+
+    def stop(self, how: signal.Signals) -> None:
+        for process in self._processes.values():
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, how)
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        for process in self._processes.values():
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(max(0, deadline - time.monotonic()))
+
+    def wait_for(self, find: Callable[[], T | None], seconds: float = 300) -> T:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            if gone := next((name for name, process in self._processes.items() if process.poll() is not None), None):
+                raise TransientError(f"Airflow's {gone} has stopped; see {self._home / gone}.log")
+            with suppress(httpx.TransportError):
+                if found := find():
+                    return found
+            time.sleep(0.5)
+        raise TransientError(f"Airflow was not ready in {seconds:.0f} s; its logs are in {self._home}")
+
+    def password(self, user: str) -> str:
+        """Airflow makes one up at its first start, and keeps it."""
+        return str(json.loads((self._home / PASSWORDS_FILE).read_text(encoding="utf-8"))[user])
+
+    def client(self, user: str) -> httpx.Client:
+        client = httpx.Client(base_url=f"{self.address}/api/v2", timeout=60, trust_env=False)
+        answer = client.post(f"{self.address}/auth/token", json={"username": user, "password": self.password(user)})
+        client.headers["Authorization"] = f"Bearer {answer.raise_for_status().json()['access_token']}"
+        return client

@@ -1,0 +1,93 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from contractforge.context import RunContext
+from contractforge.contracts.loading import Loader
+from contractforge.results import RESULT_VERSION
+from contractforge_provider import addresses
+from contractforge_provider.alerts import Alert, Notifier, absolute, notify
+from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID, ContractForgeHook
+from contractforge_provider.operators.base import failures_for_airflow, from_dag_folder, task_of
+from contractforge_provider.operators.reporting import push
+from contractforge_provider.reports import LOADED, Contacts, Loads
+
+if TYPE_CHECKING:
+    from contractforge.steps.freshness import Freshness
+
+
+class FreshnessOperator(BaseOperator):
+    """Fails while a table has gone without a load for longer than its `freshness_sla_minutes`.
+
+    :param bundle: a bundle, or a folder of them.
+    :param stems: of a folder's bundles, only these.
+    :param notifier: called once for each lapse, and not again until the table has had a load.
+    :param env: a key of the project's environments, or the path of an environment file.
+    :param conn_id: the `contractforge` connection that chooses the engine and the warehouse.
+    """
+
+    template_fields: Sequence[str] = ("bundle", "env")
+
+    def __init__(
+        self,
+        *,
+        bundle: str | Path,
+        stems: Sequence[str] | None = None,
+        notifier: Notifier | None = None,
+        env: str | None = None,
+        conn_id: str = DEFAULT_CONN_ID,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.bundle, self.stems, self.notifier, self.env, self.conn_id = str(bundle), stems, notifier, env, conn_id
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from contractforge.steps.freshness import check_freshness, record_lapse
+
+        with failures_for_airflow(context):
+            loader = Loader(from_dag_folder(self.bundle, self.get_dag()), self.env)
+            workspace = ContractForgeHook(self.conn_id).workspace(loader.project.root)
+            entries = [entry for entry in loader.chosen() if self.stems is None or entry.stem in self.stems]
+            found = list(check_freshness((entry.bundle for entry in entries if entry.bundle), workspace))
+            push(context, LOADED, Loads(at={each.bundle.stem: each.loaded_at for each in found if each.loaded_at}))
+            lapses = [each for each in found if each.is_stale]
+            for lapse in lapses:
+                if not lapse.is_reported and self._told(context, lapse):
+                    record_lapse(lapse, workspace, RunContext(task=task_of(context)))
+        unchecked = [entry.stem for entry in entries if entry.bundle is None]
+        result = {
+            "result_version": RESULT_VERSION,
+            "fresh": len(found) - len(lapses),
+            "stale": [str(lapse.bundle.target) for lapse in lapses],
+            "unchecked": unchecked,
+        }
+        self.log.info("%d of %d tables are within their SLA", result["fresh"], len(found))
+        if faults := [*map(str, lapses), *(f"{stem} is invalid, so it can't be checked" for stem in unchecked)]:
+            context["ti"].xcom_push("return_value", result)
+            raise AirflowFailException("\n".join(faults))
+        return result
+
+    def _told(self, context: Context, lapse: Freshness) -> bool:
+        """A lapse that could not be told stays unrecorded, so that the next check tells it."""
+        bundle = lapse.bundle
+        alert = Alert(
+            **vars(Contacts.of(bundle)),
+            kind="freshness",
+            table=str(bundle.target),
+            bundle=bundle.stem,
+            title=f"{bundle.target}: past its freshness SLA",
+            message=str(lapse),
+            url=absolute(addresses.in_ui("plugin", addresses.PAGES)),
+        )
+        try:
+            if self.notifier:
+                notify(self.notifier, context, alert)
+        except Exception:
+            self.log.exception("The notifier failed for %s", bundle.target)
+            return False
+        return True
