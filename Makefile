@@ -1,9 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+UV := $(BIN)/uv pip install --quiet --constraint constraints.txt
+# INSTALLER=uv is several times quicker, but reads none of pip's settings.
+INSTALL := $(if $(filter uv,$(INSTALLER)),$(PIP) uv && $(UV) --python $(VENV),$(PIP))
+BENCH_INSTALL := $(UV) --compile-bytecode --python
+BENCHMARKS := against_rivals scaling small_loads many_bundles on_spark pages kill_soak
 
-.PHONY: demo ui compose test test-quick test-databricks lint clean
+.PHONY: bench demo ui compose test test-all test-quick test-databricks lint clean
 
 demo: $(VENV)/.base  ## Run the example project's DAG in a private Airflow, and show the evidence
 	@$(BIN)/contractforge airflow run contracts
@@ -30,14 +35,23 @@ compose: .env  ## The team set-up, in Docker. See docs/airflow.md
 	umask 077; for name in FERNET_KEY API_SECRET JWT_SECRET AIRFLOW_DB_PASSWORD SHOP_DB_PASSWORD; do \
 		echo "$$name=$$(openssl rand -base64 32 | tr '+/' '-_')"; done > $@
 
-test: $(VENV)/.dev  ## Every test. Some need Java 17 or later, or PostgreSQL
+test: $(VENV)/.dev  ## What CI runs. Some tests need Java 17 or later, PostgreSQL, Chromium or docker-compose
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup -m "not thorough"
+
+test-all: $(VENV)/.dev  ## Also the thorough ones, for before a release
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 test-quick: $(VENV)/.dev  ## Without Spark, Airflow's scheduler or killed processes
-	$(BIN)/python -m pytest --numprocesses 2 -m "not spark and not slow"
+	$(BIN)/python -m pytest --numprocesses 2 -m "not spark and not slow and not thorough"
 
 test-databricks: $(VENV)/.dev  ## On your own workspace, in a scratch schema of CATALOG. See docs/databricks.md
 	CATALOG=$(or $(CATALOG),main) $(BIN)/python -m pytest tests/databricks/live_workspace.py
+
+bench: $(VENV)/.dev  ## The figures of docs/performance.md, in about 25 minutes. ONLY=scaling runs one script
+	for each in ours rivals; do $(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/benchmarks/$$each; done
+	$(BENCH_INSTALL) build/benchmarks/ours --reinstall-package airflow-provider-contractforge .
+	$(BENCH_INSTALL) build/benchmarks/rivals 'dlt[deltalake]==1.31.*' tpchgen-cli
+	for each in $(or $(ONLY),$(BENCHMARKS)); do $(BIN)/python -m benchmarks.$$each || exit; done
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

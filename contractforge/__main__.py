@@ -1,3 +1,19 @@
-from contractforge.cli.main import main
+"""The command as a process of its own."""
 
-main()
+from __future__ import annotations
+
+import atexit
+import gc
+
+
+def launch() -> None:
+    # Looking for cycles among all that is imported, again and again and then at exit, is a fifth of a small run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    from contractforge.cli.main import main
+
+    main(prog_name="contractforge")
+
+
+if __name__ == "__main__":
+    launch()

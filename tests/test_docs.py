@@ -46,5 +46,5 @@ def test_the_airflow_example_builds_both_dags(project, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path / "dags")
     monkeypatch.setattr(contractforge_provider, "build_dags", lambda *a, **k: built.extend(build(*a, **k)))
     exec(blocks("docs/airflow.md", "python")[0], {})
-    assert [dag.dag_id for dag in built] == ["contractforge_crm", "contractforge_crm_access_apply"]
+    assert [dag.dag_id for dag in built] == [f"contractforge_crm{end}" for end in ("", "_access_apply", "_freshness")]
     assert built[1].get_task("approve").assigned_users == [{"id": "security", "name": "security"}]

@@ -7,10 +7,10 @@ from tests.servers.postgres import PASSWORD, Database
 def test_the_postgres_example_loads_and_then_reads_only_what_changed(project, postgres_server, monkeypatch):
     ignored = shutil.ignore_patterns(".contractforge")
     shutil.copytree(REPOSITORY / "examples/postgres", project.root, dirs_exist_ok=True, ignore=ignored)
-    postgres_server.run("CREATE DATABASE shop")
+    monkeypatch.setenv("SHOP_DB_PASSWORD", PASSWORD)
+    postgres_server.run(f"\\i '{REPOSITORY}/docker/shop.sql'")
     shop = Database(postgres_server.folder, postgres_server.port, "shop")
-    shop.run((project.root / "init.sql").read_text())
-    for key, value in {"HOST": f"127.0.0.1:{shop.port}", "LOGIN": "reader", "PASSWORD": PASSWORD}.items():
+    for key, value in {"HOST": f"127.0.0.1:{shop.port}", "LOGIN": "shop", "PASSWORD": PASSWORD}.items():
         monkeypatch.setenv(f"CONTRACTFORGE_SECRET_SHOP_DB_{key}", value)
 
     assert "warning" not in project.cli("run").output

@@ -35,7 +35,8 @@ def init(file: Path, target: str, folder: Path | None, encoding: str, header: bo
     except ValueError as error:
         raise UsageError(f"--target: {error}") from None
     folder = folder or project_folder(Path.cwd()).relative_to(Path.cwd())
-    written = write_starter(file, name, folder, encoding, header)
+    with output.working(f"Reading {file.name}"):
+        written = write_starter(file, name, folder, encoding, header)
     if as_json:
         output.print_json({"status": "SUCCESS", "files": written})
     else:

@@ -69,7 +69,7 @@ def impact(
         from contractforge.steps.impact import project_impact
 
         loader, workspace = open_project(path or Path(), **place)
-        with workspace:
+        with workspace, output.working("Comparing the contracts"):
             report = project_impact(loader, workspace, RunContext(parameters=parameters), against)
     output.warn(report.warnings)
     is_case = report.against is None
@@ -143,7 +143,8 @@ def reconcile(
 
     loader, workspace = open_project(Path(), env, engine, warehouse)
     try:
-        result, status = step(a, b, Request(**request), loader, workspace, RunContext()), 0
+        with output.working(f"Comparing {a} and {b}"):
+            result, status = step(a, b, Request(**request), loader, workspace, RunContext()), 0
     except ContractForgeError as error:
         if not isinstance(error.result, ReconcileResult) or error.result.rows_a is None:
             raise

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from textwrap import indent
@@ -52,6 +54,21 @@ def warn(warnings: Iterable[object], prefix: str = "") -> None:
 
 def fail(message: object, prefix: str = "") -> None:
     click.secho(indent(str(message), prefix), fg="red", err=True)
+
+
+@contextmanager
+def working(what: str) -> Iterator[None]:
+    """On a terminal, a line that shows what is going on and for how long, until it ends."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        progress.add_task(what, total=None)
+        yield
 
 
 def print_step(result: StepResult, *, quiet: bool = False) -> None:

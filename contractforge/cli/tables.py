@@ -59,7 +59,10 @@ def run(
         full_refresh=full_refresh,
         discard_history=discard_history,
     )
-    for each in run_bundles(loader, graph, workspace, context):
+    runs = run_bundles(loader, graph, workspace, context)
+    for number, stem in enumerate(graph.entries, 1):
+        with output.working(f"{stem} ({number} of {len(graph.entries)})"):
+            each = next(runs)
         if not as_json:
             click.echo(f"{each.entry.stem} -> {each.entry.target or '?'}")
         for step in each.steps:
@@ -93,7 +96,7 @@ def query(
     from contractforge.workspace import Workspace
 
     project = Project(project_folder(Path.cwd()), env)
-    with Workspace(project.root, Settings(engine, warehouse)) as workspace:
+    with Workspace(project.root, Settings(engine, warehouse)) as workspace, output.working("Querying"):
         columns, rows = run_query(sql, project, workspace, principal)
     if as_json:
         output.print_json(rows)

@@ -25,7 +25,8 @@ def replay(path: Path, dry_run: bool, as_json: bool, **place: Any) -> None:
 
     bundle, workspace = open_bundle(path, **place)
     try:
-        result: StepResult = step(bundle, workspace, RunContext(dry_run=dry_run))
+        with output.working(f"Replaying {bundle.stem}"):
+            result: StepResult = step(bundle, workspace, RunContext(dry_run=dry_run))
         status = 0
     except ContractForgeError as error:
         if error.result is None:
@@ -59,7 +60,7 @@ def maintain(path: Path, quarantine_days: int | None, vacuum_hours: int | None, 
     bundles, workspace = open_bundles(path, **place)
     for bundle in bundles:
         require_runnable(bundle, RunContext())
-    with workspace:
+    with workspace, output.working("Compacting and vacuuming"):
         done = [asdict(each) for each in step(bundles, workspace, quarantine_days, vacuum_hours)]
     if as_json:
         output.print_json({"status": "SUCCESS", "tables": done})

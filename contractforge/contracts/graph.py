@@ -22,6 +22,8 @@ class Graph:
     external: dict[str, set[str]]
     """By stem, the `depends_on` names that are no step: the user's own tasks."""
     warnings: list[Problem]
+    is_partial: bool = False
+    """Whether it was built around one bundle."""
 
     def only(self, stems: Set[str]) -> Graph:
         """Some of the bundles. Two that were ordered through one that is left out stay ordered."""
@@ -33,12 +35,16 @@ class Graph:
             {stem: reach[stem] for stem in stems},
             {stem: names for stem, names in self.external.items() if stem in stems},
             self.warnings,
+            self.is_partial,
         )
 
 
-def build_graph(loader: Loader) -> Graph:
-    """Bundles on a cycle become invalid entries, so that the others still run."""
-    entries = {entry.stem: entry for entry in loader.chosen()}
+def build_graph(loader: Loader, around: str | None = None) -> Graph:
+    """Bundles on a cycle become invalid entries, so that the others still run.
+
+    With `around`, it may lack the bundles that have no bearing on that one.
+    """
+    entries = {entry.stem: entry for entry in loader.chosen(_bearing_on(around, loader) if around else None)}
     upstream = _edges_from_reads(entries)
     external, warnings = _add_execution_order(loader.project, entries, upstream)
     order = _order(entries, upstream, loader.project)
@@ -50,7 +56,21 @@ def build_graph(loader: Loader) -> Graph:
         _require_one_access_contract(stems, entries, loader.project)
         for earlier, later in pairwise(stems):
             upstream[later].add(earlier)
-    return Graph({stem: entries[stem] for stem in order}, upstream, external, loader.project.warnings + warnings)
+    warnings = loader.project.warnings + warnings
+    return Graph({stem: entries[stem] for stem in order}, upstream, external, warnings, is_partial=bool(around))
+
+
+def _bearing_on(stem: str, loader: Loader) -> set[str] | None:
+    """The bundle, those that share its table, and all that they wait for. None where that could be any."""
+    if loader.project.settings.execution_order:
+        return None
+    found, fresh = set(), {stem}
+    while fresh:
+        found |= fresh
+        tables = {t for e in loader.chosen(fresh) for t in (e.target, *(e.bundle.reads if e.bundle else ())) if t}
+        writers = (entry for table in tables for entry in loader.may_write(table) if loader.chooses(entry.files.path))
+        fresh = {entry.stem for entry in writers} - found
+    return found
 
 
 def _require_one_access_contract(stems: list[str], entries: dict[str, Entry], project: Project) -> None:

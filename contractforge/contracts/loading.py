@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -95,13 +95,13 @@ class Loader:
             return Entry(files, None, error.problems, layer, target, has_sla=has_sla)
         return Entry(files, bundle, (), bundle.ingestion.layer, bundle.target, has_sla=has_sla)
 
-    def chosen(self) -> list[Entry]:
-        """One entry for each stem under the path."""
+    def chosen(self, stems: Container[str] | None = None) -> list[Entry]:
+        """One entry for each stem under the path, or for each of these."""
         if self._single:
             return [self.entry(self._single)]
         by_stem: dict[str, list[BundleFiles]] = defaultdict(list)
         for files in self.project.bundle_files:
-            if self.chooses(files.path):
+            if (stems is None or files.stem in stems) and self.chooses(files.path):
                 by_stem[files.stem].append(files)
         if not by_stem:
             raise UsageError(f"no bundle (a <name>.ingestion.yaml file) in {self.path}")
@@ -121,9 +121,13 @@ class Loader:
             raise UsageError(f"{self.path} holds {len(entries)} bundles; name one, such as {entries[0].files.path}")
         return entries[0]
 
+    def may_write(self, table: TableName) -> list[Entry]:
+        """The bundles whose target it is, and the invalid ones whose target it may be."""
+        entries = map(self.entry, self.project.mentioning(table.table))
+        return [e for e in entries if (e.target == table if e.target else e.likely_table() == table.table)]
+
     def writers_of(self, table: TableName) -> list[Bundle]:
-        entries = (self.entry(files) for files in self.project.bundle_files)
-        return [entry.bundle for entry in entries if entry.bundle and entry.target == table]
+        return [entry.bundle for entry in self.may_write(table) if entry.bundle]
 
 
 def _names_a_bundle(path: Path) -> bool:

@@ -6,13 +6,14 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from contractforge.contracts.connections import contained_path
-from contractforge.contracts.documents import SUFFIXES, Block, Locator, read_document, without
+from contractforge.contracts.documents import MAX_BYTES, SUFFIXES, Block, Locator, read_document, without
 from contractforge.contracts.fields import Finding, Model, findings_of
 from contractforge.contracts.project_file import Environment, ProjectFile
 from contractforge.errors import ContractError, Problem, UsageError, suggestion
@@ -28,7 +29,7 @@ class BundleFiles:
     stem: str
     sections: dict[str, list[Path]] = field(default_factory=dict, compare=False)
 
-    @property
+    @cached_property
     def path(self) -> Path:
         return self.folder / self.stem
 
@@ -78,6 +79,16 @@ def principals_at(root: Path) -> dict[str, tuple[str, ...] | None]:
     return _validated(ProjectFile, read_document(file, file.name), file.name).principals if file else {}
 
 
+def _searchable(files: BundleFiles) -> bytes | None:
+    """The stem and the main file, in lower case. None where an escape or UTF-16 could hide a name."""
+    try:
+        with files.main_file.open("rb") as file:
+            text = file.read(MAX_BYTES).lower()
+    except OSError:
+        text = b""
+    return None if re.search(rb"\0|\\[xu\r\n]", text) else text + os.fsencode(files.stem.lower())
+
+
 class Project:
     """Each file is read once in the life of this object."""
 
@@ -100,7 +111,7 @@ class Project:
         return self.settings.name or self.root.name
 
     def shown(self, path: Path) -> str:
-        return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else str(path)
+        return path.as_posix().removeprefix(f"{self.root.as_posix().rstrip('/')}/")
 
     def read(self, path: Path) -> Block:
         if path not in self._documents:
@@ -168,6 +179,17 @@ class Project:
             others = {self.step_bundle(path) for _, path in listed} - mine if mine else set()
             self._own_files = [files for files in self._scan() if files.path not in others]
         return self._own_files
+
+    def mentioning(self, name: str) -> list[BundleFiles]:
+        """The bundles that may name a table so. Searching their text is far quicker than loading them all."""
+        if not name.isascii():
+            return self.bundle_files
+        word = name.lower().encode()
+        return [files for files, text in self._texts if text is None or word in text]
+
+    @cached_property
+    def _texts(self) -> list[tuple[BundleFiles, bytes | None]]:
+        return [(files, _searchable(files)) for files in self.bundle_files]
 
     def _scan(self) -> Iterator[BundleFiles]:
         for current, folders, names in os.walk(self.root):

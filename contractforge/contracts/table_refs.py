@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -32,19 +32,20 @@ def layer_and_target(data: Mapping[str, Any]) -> tuple[str, TableName] | None:
 class TableRefs:
     def __init__(self, project: Project) -> None:
         self._project = project
+        self._known: dict[Path, tuple[str, TableName] | None] = {}
 
-    @cached_property
-    def _targets(self) -> dict[tuple[str, str], set[TableName]]:
-        targets: dict[tuple[str, str], set[TableName]] = {}
-        for files in self._project.bundle_files:
-            if found := layer_and_target(draft_from_files(files, self._project).data):
-                targets.setdefault((found[0], found[1].table), set()).add(found[1])
-        return targets
+    def _targets(self, layer: str, table: str) -> set[TableName]:
+        candidates = self._project.mentioning(table)
+        for files in candidates:
+            if files.path not in self._known:
+                self._known[files.path] = layer_and_target(draft_from_files(files, self._project).data)
+        known = (self._known[files.path] for files in candidates)
+        return {found[1] for found in known if found and (found[0], found[1].table) == (layer, table)}
 
     def _name(self, ref: TableRef, bundle: Bundle) -> TableName:
         own, own_layer = bundle.written_target, bundle.ingestion.layer
         layer = ref.layer or own_layer
-        candidates = sorted(self._targets.get((layer, ref.table), ()))
+        candidates = sorted(self._targets(layer, ref.table))
         if len(candidates) > 1 and not ref.schema_name:
             raise ValueError(f"{layer}.{ref.table} could be {' or '.join(map(str, candidates))}; write the full name")
         layered = own.schema == own_layer or own.schema.endswith(f"_{own_layer}")

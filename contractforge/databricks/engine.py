@@ -58,7 +58,7 @@ class WarehouseEngine:
     def release(self) -> None:
         self._queries.clear()
 
-    def narrow(self, rows: Relation, column: Column, least: str) -> NoReturn:
+    def narrow(self, rows: Relation, column: Column, least: str, greatest: str | None = None) -> NoReturn:
         raise UsageError(_NO_LOADS)
 
     def commit(self, *_: object, **__: object) -> NoReturn:

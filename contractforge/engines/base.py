@@ -136,8 +136,8 @@ class Engine(Planner, Protocol):
 
     def scan(self, table: Table) -> Relation: ...
 
-    def narrow(self, rows: Relation, column: Column, least: str) -> Relation:
-        """The rows where the column is null or at least that value, skipping the files that hold none."""
+    def narrow(self, rows: Relation, column: Column, least: str, greatest: str | None = None) -> Relation:
+        """The rows where the column is in that range, skipping the files that hold none. An open one takes in null."""
 
     def optimize(self, table: Table, zorder: Sequence[str]) -> None: ...
 

@@ -21,6 +21,7 @@ from contractforge.ingestion.modes import MODES
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.modes.rewrite import as_rewrite
 from contractforge.ingestion.modes.upsert import require_one_row_a_key
+from contractforge.ingestion.repeats import of_this_bundle
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema, protection_refusals
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
@@ -131,6 +132,19 @@ class Writer:
             self._deletions(ingestion),
             run.run_id,
             run.run_ts_utc,
+            is_known_unique=table is not None and not schema.changes and self._is_as_left(ingestion, table),
+        )
+
+    def _is_as_left(self, ingestion: Ingestion, table: Table) -> bool:
+        """Whether the rows are still those that this contract left when it last checked their keys."""
+        if not ingestion.keys or ingestion.mode is Mode.HISTORICAL:
+            return False
+        run = self.record.run
+        same = of_this_bundle(run, status="SUCCESS", contract_digest=run.contract_digest, restored_run_id=None)
+        had_rows = build.negate(matching(rows_inserted=0, rows_updated=0, rows_unchanged=0))
+        last = self.evidence.read(RunRow, build.all_of([same, had_rows]), newest_by=["run_ts_utc"])
+        return bool(
+            last and last[0].table_version_after is not None and table.has_the_rows_of(last[0].table_version_after)
         )
 
     def _deletions(self, ingestion: Ingestion) -> Relation | None:

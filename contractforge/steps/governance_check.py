@@ -64,12 +64,9 @@ def _exposed_pii(bundle: Bundle, workspace: Workspace) -> Iterator[str]:
     planned = current_plan(bundle, workspace).planned if bundle.access else state.items
     states = {"is": {**state.inherited, **state.items}, "would be": {**state.inherited, **planned}}
     for name, pii in bundle.annotations.pii.items():
-        open_to = {
-            tense: readers(items)
-            for tense, items in states.items()
-            if Item(COLUMN_MASK, column=name.lower()) not in items
-        }
-        tense = next((tense for tense, principals in open_to.items() if principals), None)
-        if tense and pii.sensitivity in ("restricted", "confidential"):
-            who = ", ".join(sorted(open_to[tense]))
-            yield f"{name} holds {pii.sensitivity} PII and {tense} readable without a mask by {who}"
+        named: set[str] = set()
+        for tense, items in states.items() if pii.sensitivity in ("restricted", "confidential") else ():
+            if Item(COLUMN_MASK, column=name.lower()) not in items and (others := set(readers(items)) - named):
+                named |= others
+                who = ", ".join(sorted(others))
+                yield f"{name} holds {pii.sensitivity} PII and {tense} readable without a mask by {who}"

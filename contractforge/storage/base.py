@@ -89,6 +89,9 @@ class Table(Protocol):
 
     def mark(self, at_most: int | None = None) -> Mark: ...
 
+    def has_the_rows_of(self, version: int) -> bool:
+        """Whether it is certain that no later commit has changed a row."""
+
     def as_of(self, version: int) -> Table: ...
 
     def delete_rows(self, where: exp.Expr) -> int: ...

@@ -6,6 +6,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,10 @@ log = logging.getLogger(__name__)
 # With delta-rs's default of 15, some of 16 writers that append at once give up.
 _COMMIT_RETRIES = 100
 _COMPACT_EVERY = 25
+_LEAVING_THE_ROWS = (
+    *("SET TBLPROPERTIES", "UPDATE FIELD METADATA", "UPDATE TABLE METADATA", "CHANGE COLUMN"),
+    *("OPTIMIZE", "VACUUM START", "VACUUM END"),
+)
 
 
 @contextmanager
@@ -118,6 +123,12 @@ class FolderTable:
         """delta-rs records a transaction but doesn't skip one that is repeated, so writers ask first."""
         landed = self.delta.transaction_version(transaction.app_id)
         return landed is not None and landed >= transaction.version
+
+    def has_the_rows_of(self, version: int) -> bool:
+        with delta_errors(self._name):
+            later = takewhile(lambda commit: commit["version"] > version, self._history())
+            harmless = {commit["version"] for commit in later if commit.get("operation") in _LEAVING_THE_ROWS}
+        return harmless.issuperset(range(version + 1, self.version + 1)) and version <= self.version
 
     def as_of(self, version: int) -> FolderTable:
         with delta_errors(self._name):

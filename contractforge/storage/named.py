@@ -70,6 +70,9 @@ class NamedTable(ABC):
         # so where the log has expired, the oldest version left is above every number that was taken.
         return newest_mark(commits(), at_most) or Mark(oldest)
 
+    def has_the_rows_of(self, version: int) -> bool:
+        return False  # under a redo log, a run's recorded version can be later than its own write
+
     def as_of(self, version: int) -> Self:
         earlier = copy(self)
         earlier.version = earlier.earlier_version = version

@@ -2,43 +2,35 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
-from collections import Counter
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
-import pendulum
-from airflow.sdk import DAG, Asset, Param, TaskGroup
+from airflow.sdk import DAG, get_parsing_context
 
 from contractforge.contracts.documents import read_document
 from contractforge.contracts.graph import Graph, build_graph
 from contractforge.contracts.loading import Loader
-from contractforge.contracts.project import Project, find_root, project_file_in
+from contractforge.contracts.project import find_root, project_file_in
 from contractforge.errors import ContractForgeError, UsageError
 from contractforge.markdown import code_block
 from contractforge_provider.alerts import Notifier
 from contractforge_provider.approval import ApprovalPolicy
-from contractforge_provider.assets import table_asset
 from contractforge_provider.factory.access_dag import access_dag
-from contractforge_provider.factory.docs import dag_doc
 from contractforge_provider.factory.freshness_dag import freshness_dag, watched
 from contractforge_provider.factory.groups import (
     ExternalTasks,
-    Steps,
     TaskOptions,
-    add_groups,
-    add_steps,
-    link_external,
 )
+from contractforge_provider.factory.lifecycle_dags import LifecycleDags
+from contractforge_provider.factory.running_task import completed_on_use, running_bundle
 from contractforge_provider.factory.selection import Selectors, selected
-from contractforge_provider.factory.trigger_form import bundles_param, refresh_params
 from contractforge_provider.hooks.contractforge import ACCESS_CONN_ID, DEFAULT_CONN_ID
-from contractforge_provider.naming import as_id, lifecycle_dag_id
+from contractforge_provider.naming import lifecycle_dag_id
 from contractforge_provider.operators.invalid_project import InvalidProjectOperator
-from contractforge_provider.operators.lifecycle import BUNDLES_PARAM
 from contractforge_provider.reports import TAG
 
 
@@ -87,21 +79,52 @@ def build_dags(
     try:
         if split not in ("project", "bundle"):
             raise UsageError(f"split is 'project' or 'bundle', not '{split}'")
-        options = TaskOptions(env, conn_id, parameters or {}, task_args or {}, notifier)
         loader = Loader(folder, env)
-        graph = selected(build_graph(loader), loader.project.root, select, exclude)
+        base_id = dag_id or lifecycle_dag_id(loader.project.name)
+        access_id, freshness_id = f"{base_id}_access_apply", f"{base_id}_freshness"
+        options = TaskOptions(env, conn_id, parameters or {}, task_args or {}, notifier, access_id, freshness_id)
+
+        def lifecycle(graph: Graph) -> list[DAG]:
+            factory = LifecycleDags(base_id, loader.project, graph, options, arguments, external_tasks or {})
+            return factory.one_for_each_bundle() if split == "bundle" else [factory.one_for_all()]
+
+        def chosen(around: str | None = None) -> Graph:
+            return selected(build_graph(loader, around), loader.project.root, select, exclude)
+
+        def the_others(graph: Graph) -> list[DAG]:
+            policy, common = approval or ApprovalPolicy(), default_args or {}
+            dags = [access_dag(access_id, loader.path, graph, env, access_conn_id, policy, common)]
+            if (stems := watched(graph)) and freshness_schedule:
+                dags.append(freshness_dag(freshness_id, loader.path, stems, freshness_schedule, options, common))
+            return dags
+
+        def everything() -> list[DAG]:
+            with _collection_paused():
+                return [*lifecycle(graph := chosen()), *the_others(graph)]
+
+        running = get_parsing_context().dag_id
+        # A task that was made beforehand can join only one DAG, so it rules out building twice.
+        if not running or any(hasattr(each, "set_downstream") for each in (external_tasks or {}).values()):
+            return everything()
+        if stem := running_bundle(loader, base_id):
+            return completed_on_use(lifecycle(chosen(stem)), everything)
+        if running in (access_id, freshness_id):
+            return completed_on_use(the_others(chosen()), everything)
+        return everything() if running.startswith(base_id) else completed_on_use([], everything)
     except ContractForgeError as error:
         return [_invalid_project_dag(dag_id or _guessed_dag_id(folder), str(error), arguments)]
-    dag_id = dag_id or lifecycle_dag_id(loader.project.name)
-    stems, access_id, freshness_id = watched(graph), f"{dag_id}_access_apply", f"{dag_id}_freshness"
-    options = replace(options, access_dag_id=access_id, freshness_dag_id=freshness_id)
-    factory = _Factory(dag_id, loader.project, graph, options, arguments, external_tasks or {})
-    dags = factory.one_for_each_bundle() if split == "bundle" else [factory.one_for_all()]
-    policy = approval or ApprovalPolicy()
-    dags.append(access_dag(access_id, loader.path, graph, env, access_conn_id, policy, default_args or {}))
-    if stems and freshness_schedule:
-        dags.append(freshness_dag(freshness_id, loader.path, stems, freshness_schedule, options, default_args or {}))
-    return dags
+
+
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """All that a build makes is kept, so searching it for garbage only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _guessed_dag_id(folder: Path) -> str:
@@ -118,64 +141,3 @@ def _invalid_project_dag(dag_id: str, message: str, arguments: Mapping[str, Any]
     with DAG(dag_id, doc_md=doc, tags={TAG, "invalid"}, default_args=arguments["default_args"]) as dag:
         InvalidProjectOperator(task_id="validate", message=message, doc_md=doc)
     return dag
-
-
-@dataclass(frozen=True)
-class _Factory:
-    dag_id: str
-    project: Project
-    graph: Graph
-    options: TaskOptions
-    arguments: Mapping[str, Any]
-    external_tasks: ExternalTasks
-
-    def _dag(self, dag_id: str, params: Mapping[str, Param], assets: list[Asset]) -> DAG:
-        schedule = self.project.settings.schedule
-        arguments: dict[str, Any] = {
-            "schedule": schedule.cron if schedule.enabled else None,
-            "start_date": pendulum.datetime(2020, 1, 1, tz=schedule.timezone),
-            "catchup": False,
-            "max_active_runs": schedule.max_concurrent_runs or 1,
-            "description": self.project.settings.description,
-            **self.arguments,
-            "params": {**params, **refresh_params(), **self.arguments.get("params", {})},
-            "tags": {TAG, *(tag[:100] for tag in schedule.tags), *self.arguments.get("tags", ())},
-        }
-        arguments["schedule"] = assets or arguments["schedule"]
-        return DAG(dag_id, **arguments)
-
-    def _finish(self, dag: DAG, bundles: Mapping[str, Steps]) -> None:
-        warnings = [*map(str, self.graph.warnings), *link_external(self.graph, bundles, self.external_tasks)]
-        docs = {stem: steps["validate"].doc_md or "" for stem, steps in bundles.items()}
-        entries = {stem: self.graph.entries[stem] for stem in bundles}
-        dag.doc_md = dag.doc_md or dag_doc(self.project.settings.description, entries, docs, warnings)
-
-    def one_for_all(self) -> DAG:
-        with self._dag(
-            self.dag_id, {BUNDLES_PARAM: bundles_param(self.graph, "Only these bundles and their dependants.")}, []
-        ) as dag:
-            self._finish(dag, add_groups(self.graph, dag, None, replace(self.options, selectable=True)))
-        return dag
-
-    def one_for_each_bundle(self) -> list[DAG]:
-        entries = self.graph.entries
-        writers = Counter(entry.target for entry in entries.values())
-        # Where a table has several writers, or is unknown, its Asset can't say which bundle has finished.
-        finished = {
-            stem: table_asset(entry.target)
-            if entry.target and writers[entry.target] == 1
-            else Asset(f"{self.dag_id}_{as_id(stem)}")
-            for stem, entry in entries.items()
-        }
-        dags = []
-        for stem, entry in entries.items():
-            shared = [table_asset(entry.target)] if entry.target and writers[entry.target] > 1 else []
-            with self._dag(
-                f"{self.dag_id}_{as_id(stem)}", {}, [finished[up] for up in sorted(self.graph.upstream[stem])]
-            ) as dag:
-                group = TaskGroup(group_id=as_id(stem), tooltip=str(entry.target or ""))
-                self._finish(
-                    dag, {stem: add_steps(entry, group, self.options, {"annotate": [finished[stem], *shared]})}
-                )
-            dags.append(dag)
-        return dags

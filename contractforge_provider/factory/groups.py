@@ -78,7 +78,8 @@ def add_steps(
         arguments = common | ({} if steps else first) | dict(options.task_args.get(operator.step, {}))
         arguments["outlets"] = [*outlets.get(operator.step, ()), *arguments.get("outlets", ())]
         task = operator(task_id=operator.step, dag=group.dag, task_group=group, **arguments)
-        task.set_upstream(list(steps.values())[-1:])
+        if steps:
+            task.set_upstream(list(steps.values())[-1])
         steps[operator.step] = task
     steps["validate"].doc_json = _card(entry, steps, options).dumped()
     if options.notifier:
@@ -108,7 +109,8 @@ def add_groups(graph: Graph, dag: DAG, parent: TaskGroup | None, options: TaskOp
     for stem, entry in graph.entries.items():
         group = TaskGroup(group_id=as_id(stem), dag=dag, parent_group=parent, tooltip=str(entry.target or ""))
         bundles[stem] = add_steps(entry, group, options)
-        bundles[stem]["validate"].set_upstream([bundles[above]["annotate"] for above in sorted(graph.upstream[stem])])
+        if awaited := [bundles[above]["annotate"] for above in sorted(graph.upstream[stem])]:
+            bundles[stem]["validate"].set_upstream(awaited)
     return bundles
 
 

@@ -41,7 +41,8 @@ def run(project: Path, env: str | None, engine: str | None, warehouse: str | Non
     private, loader, graph, workspace = _prepared(project, env, engine, warehouse)
     dag_id, started = lifecycle_dag_id(loader.project.name), now()
     click.echo(f"Running the DAG {dag_id} ({4 * len(graph.entries)} tasks) ...", err=True)
-    failed = private.command("dags", "test", dag_id) != 0
+    with output.working(dag_id):
+        failed = private.command("dags", "test", dag_id) != 0
 
     steps = _steps_since(started, dag_id, loader.project, graph, workspace)
     _report(steps, graph, failed=failed, as_json=as_json)
@@ -91,7 +92,8 @@ def _run_once(services: Services, dag_id: str) -> None:
         if not client.get(runs).json()["total_entries"]:
             click.echo(f"Running the DAG {dag_id} ...", err=True)
             client.post(runs, json={"dag_run_id": "first", "logical_date": None}).raise_for_status()
-            services.wait_for(lambda: client.get(f"{runs}/first").json().get("end_date"), math.inf)
+            with output.working(dag_id):
+                services.wait_for(lambda: client.get(f"{runs}/first").json().get("end_date"), math.inf)
 
 
 def _prepared(
@@ -114,7 +116,8 @@ def _prepared(
     private.add_project(loader.path, env)
     if not private.is_ready:
         click.echo(f"Setting up a private Airflow in {private.home} ...", err=True)
-        private.migrate()
+        with output.working("Creating its database"):
+            private.migrate()
     return private, loader, graph, workspace
 
 

@@ -57,7 +57,6 @@ class Instance(NamedTuple):
     map_index: int
     state: str | None
     operator: str | None
-    duration: float | None
 
 
 def _in_parts(items: Iterable[Any]) -> Iterator[list[Any]]:

@@ -1,3 +1,13 @@
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 PII = (
@@ -76,3 +86,28 @@ def test_query_finds_the_warehouse_from_above_a_contracts_folder(project, monkey
 def test_a_mistake_exits_2_with_a_message(project, arguments, message):
     project.bundle("a")
     assert message in project.json(*arguments, status=2)["error_message"]
+
+
+def test_a_terminal_shows_progress_and_a_pipe_does_not(project):
+    project.bundle("a")
+    assert project.cli("run").stderr == ""
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "contractforge", "run", "--json"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError):
+        while more := os.read(ours, 4096):
+            shown += more
+    assert b"a (1 of 1)" in shown
+    assert json.loads(process.communicate()[0])["status"] == "SUCCESS"
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["validate", "a"]])
+def test_help_and_validating_declared_columns_load_no_engine(project, arguments):
+    project.bundle("a", "{type: parquet, path: rows.parquet}", "columns: {id: {type: bigint}}")
+    pq.write_table(pa.table({"id": [1]}), project.root / "rows.parquet")
+    command = [sys.executable, "-X", "importtime", "-m", "contractforge", *arguments]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "click" in imported
+    assert not re.search(r"\| +(duckdb|pyarrow|deltalake|pyspark|airflow)$", imported, re.M)

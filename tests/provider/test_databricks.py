@@ -30,8 +30,13 @@ def on_databricks(stand_in, airflow):
     airflow.environment = own | stand_in.connections()
 
 
-@pytest.mark.spark
-def test_the_examples_lifecycle_and_access_workflow(project, stand_in, cluster, on_databricks, run_dag):
+@pytest.mark.parametrize(
+    "on_spark",
+    [pytest.param(False, marks=pytest.mark.slow), pytest.param(True, marks=[pytest.mark.spark, pytest.mark.thorough])],
+)
+def test_the_examples_lifecycle_and_access_workflow(project, stand_in, on_databricks, run_dag, request, on_spark):
+    if on_spark:
+        request.getfixturevalue("cluster")
     project.copy_example().cli("run", "--engine", "embedded")
     stand_in.set_up("crm_bronze", "crm", "crm_gold")
     waiting = {"ingest": {"deferrable": True, "polling_period_seconds": 1}}
@@ -41,7 +46,7 @@ def test_the_examples_lifecycle_and_access_workflow(project, stand_in, cluster, 
     for name in EXAMPLE_TABLES:
         assert stand_in.rows(table=f"main.{name}") == project.rows(table=f"main.{name}")
     assert stand_in.evidence("quarantine", "record_payload") == project.evidence("quarantine", "record_payload")
-    assert lifecycle["xcom"]["s_customers.ingest"]["engine"] == "databricks"
+    assert lifecycle["xcom"]["s_customers.ingest"]["engine"] == ("databricks" if on_spark else "embedded")
     assert lifecycle["xcom"]["s_customers.validate_access"]["tests_passed"] == 6
     assert stand_in.metastore.tags["main.crm.s_customers", "email"]["pii_type"] == "email"
     assert not stand_in.metastore.grants["main.crm.s_customers"]

@@ -126,3 +126,57 @@ def test_airflow_discovers_the_provider_and_its_connection_form():
     manager = ProvidersManager()
     assert "airflow-provider-contractforge" in manager.providers
     assert "extra__contractforge__warehouse" in manager.connection_form_widgets
+
+
+@pytest.mark.parametrize(
+    ("dag_id", "task_id", "split", "built"),
+    [
+        ("contractforge_crm", "s_orders.ingest", "project", {"b_orders", "s_orders"}),
+        ("contractforge_crm_b_orders", "b_orders.annotate", "bundle", {"b_orders"}),
+        ("contractforge_crm_access_apply", "apply", "project", {"plan", "approve", "apply", "verify", "check"}),
+        ("another", "s_orders.ingest", "project", set()),
+    ],
+)
+def test_a_running_task_builds_only_what_it_needs_unless_the_file_uses_the_dags(
+    project, monkeypatch, dag_id, task_id, split, built
+):
+    from airflow.sdk.definitions._internal.contextmanager import DagContext
+
+    whole = [(dag.dag_id, dag.task_ids) for dag in provider.build_dags(project.copy_example().root, split=split)]
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_DAG_ID", dag_id)
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_TASK_ID", task_id)
+    monkeypatch.setattr(DagContext, "autoregistered_dags", registered := set())
+    monkeypatch.setattr(DagContext, "current_autoregister_module_name", "sys")
+    dags = provider.build_dags(project.root, split=split)
+    assert {group for dag, _ in registered for group in dag.task_group.children} == built
+    assert [(dag.dag_id, dag.task_ids) for dag in dags] == whole
+    assert {id(dag) for dag, _ in registered} == set(map(id, dags))
+
+
+def test_a_running_task_still_sees_the_cycle_that_it_is_on(project):
+    from contractforge.contracts.graph import build_graph
+    from contractforge.contracts.loading import Loader
+
+    for stem, source in {"a": "s.c", "b": "s.a", "c": "s.b", "other": None}.items():
+        project.bundle(stem, source)
+    entries = build_graph(Loader(project.root), around="a").entries
+    assert (set(entries), "in a cycle" in str(entries["a"].problems)) == ({"a", "b", "c"}, True)
+
+
+def test_alerts_join_the_users_callbacks_and_need_no_result(project):
+    from types import SimpleNamespace
+
+    project.bundle("loud", extra="operations: {alert_on_failure: true, technical_owner: team}")
+    project.bundle("quiet")
+    heard = []
+    dag = provider.build_dags(
+        project.root,
+        notifier=lambda context: heard.append(context["contract_alert"]),
+        default_args={"on_failure_callback": [lambda context: heard.append("own")]},
+    )[0]
+    for task in map(dag.get_task, ("loud.ingest", "quiet.ingest")):
+        instance = SimpleNamespace(dag_id=dag.dag_id, run_id="r", task_id=task.task_id, map_index=-1, task=task)
+        for callback in task.on_failure_callback:
+            callback({"task": task, "ti": instance})
+    assert [getattr(each, "owner", each) for each in heard] == ["own", "team", "own"]
+    assert "The load may have committed" in heard[1].message

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,8 @@ from sqlglot import exp
 from contractforge.engines.base import Relation, Replace, Write
 from contractforge.engines.embedded.commits import commit_rows
 from contractforge.engines.embedded.failures import duckdb_errors
+from contractforge.engines.embedded.plain_commits import commit_files
+from contractforge.engines.embedded.plain_tables import plain_files
 from contractforge.engines.embedded.readers import EmbeddedReaders
 from contractforge.engines.embedded.session import Session
 from contractforge.engines.embedded.translation import duckdb_type, quote_name, quote_text, translate
@@ -62,13 +64,19 @@ class EmbeddedEngine:
         assert isinstance(table, FolderTable)
         return self._session.scan(table)
 
-    def narrow(self, rows: Relation, column: Column, least: str) -> Relation:
+    def narrow(self, rows: Relation, column: Column, least: str, greatest: str | None = None) -> Relation:
         name = quote_name(column.name)
+
+        def within(literal: Callable[[str], str]) -> str:
+            rest = f"OR {name} IS NULL" if greatest is None else f"AND {name} <= {literal(greatest)}"
+            return f"{name} >= {literal(least)} {rest}"
+
         if table := self._session.scanned.get(rows.name):  # DuckDB pushes no filter into delta-rs's stream
-            value = exp.Literal.string(least).sql() if column.type.kind not in INTEGER_DIGITS else str(int(least))
-            if column.type.kind in (*INTEGER_DIGITS, Kind.STRING, Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
-                rows = self._session.scan(table, f"{name} >= {value} OR {name} IS NULL")
-        condition = f"{name} >= CAST({quote_text(least)} AS {duckdb_type(column.type)}) OR {name} IS NULL"
+            if column.type.kind in INTEGER_DIGITS:
+                rows = self._session.scan(table, within(lambda text: str(int(text))))
+            elif column.type.kind in (Kind.STRING, Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
+                rows = self._session.scan(table, within(lambda text: exp.Literal.string(text).sql()))
+        condition = within(lambda text: f"CAST({quote_text(text)} AS {duckdb_type(column.type)})")
         return self._session.create("VIEW", f"SELECT * FROM {quote_name(rows.name)} WHERE {condition}", rows.schema)
 
     def optimize(self, table: Table, zorder: Sequence[str]) -> None:
@@ -78,7 +86,11 @@ class EmbeddedEngine:
 
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
         assert isinstance(table, FolderTable)
-        rows = self.define(write.as_merge_source()) if isinstance(write, Replace) else write.rows
         with duckdb_errors(), delta_errors(table.info.name):
-            if not (transaction and table.has_landed(transaction)):
+            if transaction and table.has_landed(transaction):
+                return
+            if (files := plain_files(table)) is not None and write.rows.schema == table.schema:
+                commit_files(self._session, table, files, write, transaction)
+            else:
+                rows = self.define(write.as_merge_source()) if isinstance(write, Replace) else write.rows
                 commit_rows(table, write, self._session.stream_for_delta(rows), transaction)

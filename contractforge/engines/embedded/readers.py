@@ -17,6 +17,7 @@ from contractforge.engines.base import Database, Relation
 from contractforge.engines.embedded import postgres
 from contractforge.engines.embedded.failures import duckdb_errors
 from contractforge.engines.embedded.json_inference import schema_of_records
+from contractforge.engines.embedded.plain_tables import paths
 from contractforge.engines.embedded.session import Session
 from contractforge.engines.embedded.translation import duckdb_type, quote_name, quote_text
 from contractforge.engines.frames import arrow_table
@@ -71,10 +72,8 @@ class EmbeddedReaders:
         raise UsageError("xml files need the spark engine")
 
     def _parquet(self, files: Sequence[Location]) -> Relation:
-        def read(paths: Sequence[Location]) -> Relation:
-            return self._session.typed(
-                f"read_parquet({_paths(paths)}, union_by_name = true, hive_partitioning = false)"
-            )
+        def read(some: Sequence[Location]) -> Relation:
+            return self._session.typed(f"read_parquet({paths(some)}, union_by_name = true, hive_partitioning = false)")
 
         # DuckDB gives files of different types a common one, even if that rounds.
         layouts = {str(_parquet_schema(file)): file for file in files}
@@ -124,7 +123,7 @@ class EmbeddedReaders:
                     if mixed or not is_plain_utf8(file, options)
                     else file
                 )
-        return _paths([self._recoded[file] for file in files])
+        return paths([self._recoded[file] for file in files])
 
     def csv(self, files: Sequence[Location], names: Sequence[str], options: FileOptions) -> Relation:
         schema = Schema.of(Column(name, STRING) for name in names)
@@ -169,7 +168,7 @@ class EmbeddedReaders:
 
     def postgres(self, database: Database, queries: Sequence[str], schema: Schema) -> Relation:
         files = postgres.in_one_snapshot(database, queries, lambda rows: self._spooled("rows", rows.schema, rows))
-        return self._session.typed(f"read_parquet({_paths(files)}, hive_partitioning = false)", schema)
+        return self._session.typed(f"read_parquet({paths(files)}, hive_partitioning = false)", schema)
 
     def jdbc(self, database: Database, table: str) -> Relation:
         raise UsageError("databases other than PostgreSQL need the spark engine")
@@ -188,12 +187,6 @@ def _parquet_schema(file: Location) -> pa.Schema:
         return pq.read_schema(file)
     except pa.ArrowException:
         raise DataError(f"{file.name} is not a complete Parquet file") from None
-
-
-def _paths(files: Sequence[Location]) -> str:
-    # DuckDB takes each path as a pattern, so a name such as `sales[1].csv` has to be escaped.
-    literal = ("".join(f"[{char}]" if char in "*?[" else char for char in str(file)) for file in files)
-    return f"[{', '.join(map(quote_text, literal))}]"
 
 
 def _columns(schema: Schema) -> str:

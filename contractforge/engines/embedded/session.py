@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,18 @@ from deltalake import DeltaTable
 from contractforge.engines.base import Relation
 from contractforge.engines.embedded.arrow_types import schema_of
 from contractforge.engines.embedded.failures import duckdb_errors
+from contractforge.engines.embedded.plain_tables import paths, plain_files
 from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.engines.embedded.translation import SESSION_SETUP, duckdb_type, quote_name, quote_text
 from contractforge.errors import UsageError
 from contractforge.sql.types import Schema
 from contractforge.storage.folder import FolderTable
+
+FILE = "__cf_file"
+# DuckDB's own default, most of the machine, is too much for a worker that runs several tasks.
+_MODEST_LIMIT = """SELECT least(
+    parse_formatted_bytes(current_setting('memory_limit')), greatest(current_setting('threads'), 2) * 1150000000
+)"""
 
 
 class _Snapshot:
@@ -55,6 +63,9 @@ class Session:
             raise UsageError(f"the memory limit '{self._memory_limit}' was refused: {error}") from None
         for statement in ("SET enable_progress_bar = false", "SET python_enable_replacements = false", *SESSION_SETUP):
             connection.execute(statement)
+        if not self._memory_limit:
+            [(allowed,)] = connection.execute(_MODEST_LIMIT).fetchall()
+            connection.execute(f"SET memory_limit = '{allowed}B'")
         return connection
 
     def close(self) -> None:
@@ -94,7 +105,23 @@ class Session:
             self.connection.register(name, rows)
         return quote_name(name)
 
+    def parquet_rows(self, files: Sequence[Path], schema: Schema, *, with_file: bool = False) -> str:
+        """What may stand after FROM for files of a plain table. A column that they all predate is null."""
+        options = "union_by_name = true, hive_partitioning = false, can_have_nan = true"
+        origin = f"read_parquet({paths(files)}, {options}, filename = '{FILE}')"
+        with duckdb_errors():
+            present = {name.lower() for name in self.connection.sql(f"FROM {origin}").columns}
+        outputs = [
+            f"CAST({quote_name(c.name) if c.name.lower() in present else 'NULL'} AS {duckdb_type(c.type)})"
+            f" AS {quote_name(c.name)}"
+            for c in schema
+        ]
+        return f"(SELECT {', '.join(outputs + [FILE] * with_file)} FROM {origin})"
+
     def scan(self, table: FolderTable, predicate: str | None = None) -> Relation:
+        """The predicate only spares work: other rows may come too."""
+        if files := plain_files(table):
+            return self.create("VIEW", f"FROM {self.parquet_rows(list(files), table.schema)}", table.schema)
         origin = self.registered(_Snapshot(table.delta, predicate))
         self._reads_delta.add(origin)
         rows = self.typed(origin, table.schema)

@@ -88,11 +88,15 @@ class SparkEngine:
         pin = "" if is_live or table.version is None else f" VERSION AS OF {table.version}"
         return self._view(self._spark.sql(f"SELECT * FROM {_sql_name(table)}{pin}"))
 
-    def narrow(self, rows: Relation, column: Column, least: str) -> Relation:
+    def narrow(self, rows: Relation, column: Column, least: str, greatest: str | None = None) -> Relation:
         value = build.column(column.name)
-        wanted = build.any_of(
-            [build.operator(exp.GTE, value, build.cast(build.literal(least), column.type)), build.is_null(value)]
-        )
+        wanted = build.operator(exp.GTE, value, build.cast(build.literal(least), column.type))
+        if greatest is None:
+            wanted = build.any_of([wanted, build.is_null(value)])
+        else:
+            wanted = build.all_of(
+                [wanted, build.operator(exp.LTE, value, build.cast(build.literal(greatest), column.type))]
+            )
         return self.define(build.select(build.columns(rows.schema.names), rows.name, where=wanted))
 
     def optimize(self, table: Table, zorder: Sequence[str]) -> None:

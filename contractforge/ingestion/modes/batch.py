@@ -41,6 +41,8 @@ class Batch:
     """Those that earlier changes of this history kept."""
     run_id: str
     run_time: datetime
+    is_known_unique: bool
+    """Whether the table is sure to hold one row a key."""
 
     @property
     def keys(self) -> tuple[str, ...]:

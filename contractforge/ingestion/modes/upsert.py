@@ -12,11 +12,14 @@ from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.modes.plain import append
 from contractforge.ingestion.quality import count_duplicates
 from contractforge.sql import build
+from contractforge.sql.types import INTEGER_DIGITS, STRING, Kind
 
 IS_NEW = f"{INTERNAL_PREFIX}is_new"
 
 
 def require_one_row_a_key(batch: Batch, current: Relation) -> None:
+    if batch.is_known_unique:
+        return
     present = build.all_of(build.negate(build.is_null(build.column(key))) for key in batch.keys)
     repeated, _ = count_duplicates(batch.engine, build.select(build.columns(batch.keys), current.name, where=present))
     if repeated:
@@ -35,11 +38,24 @@ def changed_rows(batch: Batch, current: Relation, also: exp.Expr | None = None) 
     return batch.engine.materialize(build.join(differing, current.name, "t", batch.same_key("s", "t"), side="LEFT"))
 
 
+def _near_the_keys(batch: Batch, current: Relation) -> Relation:
+    """The table's rows within the batch's range of keys, so that a few recent rows cost little in a large table."""
+    ranged = [batch.table[key] for key in batch.keys if batch.table[key].type.kind in (*INTEGER_DIGITS, Kind.DATE)]
+    ends = {f"{end}_{n}": build.call(end, build.column(c.name)) for n, c in enumerate(ranged) for end in ("min", "max")}
+    texts = {name: build.cast(value, STRING) for name, value in ends.items()}
+    [found] = batch.engine.fetch(build.select(texts, batch.rows.name)) if ranged else [{}]
+    for n, column in enumerate(ranged):
+        least, greatest = found[f"min_{n}"], found[f"max_{n}"]
+        if column.type.kind is not Kind.DATE or len(least) == len(greatest) == 10:  # the engines spell far years apart
+            current = batch.engine.narrow(current, column, least, greatest)
+    return current
+
+
 def upsert(batch: Batch) -> Change:
     if batch.current is None or not batch.count:
         return append(batch)
     require_one_row_a_key(batch, batch.current)
-    changed = changed_rows(batch, batch.current)
+    changed = changed_rows(batch, _near_the_keys(batch, batch.current))
     inserted, updated = batch.count_where(changed, [build.column(IS_NEW), build.negate(build.column(IS_NEW))])
     counts = Counts(rows_inserted=inserted, rows_updated=updated, rows_unchanged=batch.count - inserted - updated)
     if not inserted + updated:

@@ -1,0 +1,63 @@
+import json
+
+import pytest
+
+from contractforge.contracts.loading import Loader
+from contractforge.steps.quarantine_sample import quarantine_sample
+from contractforge.workspace import Workspace
+
+REJECT = "on_quality_fail: quarantine\nquality_rules: {not_null: missing}\n"
+MARKED = "annotations: {columns: {code: {pii: true}}}\n"
+ROW = {"id": 7, "code": "X-123", "plain": "shown", "missing": None}
+
+
+def sampled(project, stem):
+    run_id = project.json("run")["bundles"][-1]["ingest"]["run_id"]
+    loader = Loader(project.root / stem)
+    [row] = quarantine_sample(loader.single().bundle, Workspace(project.root), run_id, loader.writers_of, 1)
+    assert all(row["cells"][name] is None for name in row["hidden"])
+    return row
+
+
+@pytest.mark.parametrize(
+    ("more", "contract", "hidden"),
+    [
+        ({}, MARKED, ["code"]),
+        ({}, "access: {column_masks: {code: security.mask}}", ["code"]),
+        (
+            {},
+            MARKED + "transform: {derive: {part: 'substr(CODE, 3)', twice: 'reverse(part)'}}",
+            ["code", "part", "twice"],
+        ),
+        (
+            {},
+            "transform: {derive: {clean: 'reverse(code)'}}\nannotations: {columns: {clean: {pii: true}}}",
+            ["code", "clean"],
+        ),
+        ({"note": "about x-123"}, MARKED, ["code", "note"]),
+        (
+            {"lastName": "Silva", "to": "a@example.org", "inner": {"a": 1}, "raw": "[1]"},
+            "",
+            ["lastName", "to", "inner", "raw"],
+        ),
+    ],
+)
+def test_what_is_or_may_be_pii_is_hidden_and_the_rest_is_shown(project, more, contract, hidden):
+    project.write("rows.json", json.dumps(ROW | more) + "\n" + json.dumps(ROW | more))
+    project.bundle("a", "{type: json, path: rows.json}", REJECT + contract)
+    row = sampled(project, "a")
+    assert (sorted(row["hidden"]), row["cells"]["plain"], row["cells"]["id"]) == (sorted(hidden), "shown", "7")
+
+
+@pytest.mark.parametrize(
+    ("query", "hidden"),
+    [
+        ("SELECT reverse(code) AS other, plain, missing FROM s.a", ["other"]),
+        ("SELECT plain, missing FROM s.a WHERE false UNION ALL SELECT code, missing FROM s.a", ["plain"]),
+    ],
+)
+def test_pii_that_only_a_contract_upstream_marks_is_followed_through_a_query(project, query, hidden):
+    project.write("rows.json", json.dumps(ROW))
+    project.bundle("a", "{type: json, path: rows.json}", MARKED)
+    project.bundle("b", json.dumps({"type": "sql", "query": query}), REJECT)
+    assert sampled(project, "b")["hidden"] == hidden
