@@ -48,3 +48,29 @@ def test_the_airflow_example_builds_both_dags(project, monkeypatch, tmp_path):
     exec(blocks("docs/airflow.md", "python")[0], {})
     assert [dag.dag_id for dag in built] == [f"contractforge_crm{end}" for end in ("", "_access_apply", "_freshness")]
     assert built[1].get_task("approve").assigned_users == [{"id": "security", "name": "security"}]
+
+
+def test_the_alert_example_mails_the_owner_with_text_that_stays_text(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path / "airflow"))
+    from airflow.providers.smtp.notifications.smtp import SmtpNotifier
+    from airflow.sdk import DAG
+
+    from contractforge_provider.alerts import Alert, notify
+
+    sent, names = [], {}
+    monkeypatch.setattr(SmtpNotifier, "notify", lambda mail, context: sent.append((mail.to, mail.html_content)))
+    monkeypatch.setattr(contractforge_provider, "build_dags", lambda *_, **given: names.update(given))
+    exec(blocks("docs/airflow.md", "python")[1], {})
+    for owner in ("a", "b"):
+        alert = Alert(kind="failure", table="t", bundle="t", title="T", message="<{{ 1 }}>", url="u", owner=owner)
+        notify(names["notifier"], {"dag": DAG("any")}, alert)
+    assert sent == [(f"{who}@example.org", f"<pre>T\n&lt;{{{{ 1 }}}}&gt;\nOwner: {who}\nu</pre>") for who in "ab"]
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], page.name
