@@ -29,7 +29,10 @@ class StepResult(Mapping[str, Any]):
     error_type: str | None = None
     error_message: str | None = None
     records: dict[str, list[dict[str, Any]]] = field(default_factory=dict, repr=False)
-    """By control table, the rows that explain this result. A load adds the table's `columns`."""
+    """By control table, the rows that explain this result.
+
+    A load adds the table's `columns` or, if its run key had been loaded, the `earlier` result.
+    """
 
     def __getitem__(self, key: str) -> Any:
         if key not in self.__dataclass_fields__ or key == "table":

@@ -84,7 +84,8 @@ class Alerter:
 
     def _passed(self, context: Context) -> None:
         result = _result(context)
-        if result and self.operations.alert_on_quality_fail and (count := result.get("rows_quarantined")):
+        is_wanted = self.operations.alert_on_quality_fail
+        if is_wanted and result and result.status == "SUCCESS" and (count := result.get("rows_quarantined")):
             broken = [f"{r['rule_name']}: {r['message']}" for r in result.records["quality"] if r["status"] == "FAILED"]
             self._send(context, "quality", f"{count:,} of {result['rows_read']:,} rows quarantined", broken)
 

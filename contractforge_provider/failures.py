@@ -58,5 +58,5 @@ def data_written(load: Mapping[str, Any]) -> Written:
     if load["error_type"] == "JobError" or (reached_the_write and load["error_type"] in _CAN_HIDE_A_COMMIT):
         return NOT_KNOWN
     if (load.get("try_number") or 1) > 1:
-        return Written("No", f"Try {load['try_number']} wrote no data. An earlier try may have.")
+        return Written("Not by this try", f"Try {load['try_number']} wrote no data. An earlier try may have.")
     return Written("No", "No data was written. The table's rows are as they were.")

@@ -82,6 +82,7 @@ class Card(Stored):
 class Headline(Stored):
     """The little that lists and charts need of a report."""
 
+    step: str
     status: str
     summary: str = ""
     at: datetime

@@ -129,7 +129,12 @@ def _add_execution_order(
 def _order(entries: dict[str, Entry], upstream: dict[str, set[str]], project: Project) -> list[str]:
     while True:
         try:
-            return list(TopologicalSorter({stem: sorted(upstream[stem]) for stem in sorted(entries)}).static_order())
+            sorter, order = TopologicalSorter({stem: sorted(upstream[stem]) for stem in sorted(entries)}), []
+            sorter.prepare()
+            while ready := sorted(sorter.get_ready()):  # so that no third bundle decides which of two comes first
+                order += ready
+                sorter.done(*ready)
+            return order
         except CycleError as error:
             cycle: list[str] = error.args[1]
             message = f"these bundles wait for each other in a cycle: {' -> '.join(cycle)}"

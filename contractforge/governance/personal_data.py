@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.loading import Entry
 from contractforge.contracts.names import TableName
 from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.shape import steps_of
@@ -49,22 +50,44 @@ def _kin(ingestion: Ingestion) -> Iterator[Sequence[str]]:
         yield from ([step.alias, *steps_of(path)] for step in shape.zip_arrays for path in step.columns)
         for path, name in shape.listed.items():
             yield [name, *steps_of(path), *_names_in(parse_expression(shape.columns[path].expression or "NULL"))]
-    if ingestion.source.family is Family.SQL and ingestion.source.query:
-        query = parse_filled(ingestion.source.query, parse_query)
-        yield from ([alias.alias, *(c.name for c in alias.find_all(exp.Column))] for alias in query.find_all(exp.Alias))
-        # These name columns by position, so nothing says where a value went.
-        if query.find(exp.SetOperation, exp.Pivot) or any(each.columns for each in query.find_all(exp.TableAlias)):
-            yield [ALL, *_names_in(query)]
+    if query := _query(ingestion):
+        tables = {table.alias_or_name for table in query.find_all(exp.Table, exp.Subquery)}
+        for alias in query.find_all(exp.Alias):
+            qualifiers = [c.parts[0] for c in alias.find_all(exp.Column) if c.table and c.parts[0].name in tables]
+            yield [each.name for each in alias.find_all(exp.Identifier) if not any(each is q for q in qualifiers)]
 
 
-def personal_columns(bundle: Bundle, writers: Callable[[TableName], Sequence[Bundle]]) -> set[str]:
-    """In lower case. What a contract upstream marks counts too, and so does all that is kin to a marked column."""
+def _query(ingestion: Ingestion) -> exp.Expr | None:
+    source = ingestion.source
+    return parse_filled(source.query, parse_query) if source.family is Family.SQL and source.query else None
+
+
+def _hides_its_lineage(query: exp.Expr, personal: set[str]) -> bool:
+    """Whether it names columns by position, or passes on values without naming them."""
+    stars = [star.parent if isinstance(star.parent, exp.Column) else star for star in query.find_all(exp.Star)]
+    return bool(
+        query.find(exp.SetOperation, exp.Pivot)
+        or any(alias.columns for alias in query.find_all(exp.TableAlias))
+        or any(not isinstance(star.parent, exp.Select | exp.Count) for star in stars)
+        or any(name.lower() in personal for star in stars for name in _names_in(star))
+    )
+
+
+def personal_columns(bundle: Bundle, may_write: Callable[[TableName], Sequence[Entry]], catalog: Catalog) -> set[str]:
+    """In lower case. What is marked upstream counts too, and so does all that is kin to a marked column."""
     lineage = [bundle]
+    tables: set[TableName] = set()
     for each in lineage:
-        known = {other.stem for other in lineage}
-        lineage += [w for table in (each.target, *each.reads) for w in writers(table) if w.stem not in known]
+        for table in {each.target, *each.reads} - tables:
+            tables.add(table)
+            writers = [entry.bundle for entry in may_write(table)]
+            if None in writers:  # an invalid contract can't say what it marks
+                return {ALL}
+            lineage += filter(None, writers)
     found = {name.lower() for each in lineage for name in declared_in(each)}
+    found |= {name.lower() for table in tables for name in marked_in(catalog, table)}
     groups = [set(map(str.lower, group)) for each in lineage for group in _kin(each.ingestion)]
     while wider := [group for group in groups if group & found and group - found]:
         found = found.union(*wider)
-    return found
+    queries = filter(None, (_query(each.ingestion) for each in lineage))
+    return {ALL} if found and any(_hides_its_lineage(query, found) for query in queries) else found

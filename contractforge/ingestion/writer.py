@@ -30,6 +30,9 @@ from contractforge.sql.fitting import conformed
 from contractforge.sql.types import TIMESTAMP, SqlType
 from contractforge.storage.base import INCARNATION_PROPERTY, Table
 
+# Spark's default. With delta-rs's, opening a table replays up to a hundred commits.
+_AT_FIRST = {"delta.checkpointInterval": "10"}
+
 
 @dataclass(frozen=True)
 class Planned:
@@ -142,10 +145,11 @@ class Writer:
         run = self.record.run
         same = of_this_bundle(run, status="SUCCESS", contract_digest=run.contract_digest, restored_run_id=None)
         had_rows = build.negate(matching(rows_inserted=0, rows_updated=0, rows_unchanged=0))
-        last = self.evidence.read(RunRow, build.all_of([same, had_rows]), newest_by=["run_ts_utc"])
-        return bool(
-            last and last[0].table_version_after is not None and table.has_the_rows_of(last[0].table_version_after)
-        )
+        for last in self.evidence.read(RunRow, build.all_of([same, had_rows]), newest_by=["run_ts_utc"]):
+            checked, left = last.table_version_before, last.table_version_after
+            # An append lands even if another writer has committed since the check.
+            return checked is not None and left is not None and left - checked <= 1 and table.has_the_rows_of(left)
+        return False
 
     def _deletions(self, ingestion: Ingestion) -> Relation | None:
         needed = ingestion.sequence_column and not ingestion.scd2_effective_from_column
@@ -217,7 +221,7 @@ class Writer:
 
     def _create(self, schema: SchemaPlan) -> Table:
         """Empty, and only once every check has passed. Two runs that each created it with their rows would both win."""
-        properties = layout.wanted_properties(self.bundle) | {INCARNATION_PROPERTY: new_id()}
+        properties = _AT_FIRST | layout.wanted_properties(self.bundle) | {INCARNATION_PROPERTY: new_id()}
         store = self.evidence.store
         partitions = [schema.table[name].name for name in layout.wanted_partitions(self.bundle, store)]
         table = store.create(self.bundle.target, schema.table, properties, partitions)

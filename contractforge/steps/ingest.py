@@ -11,7 +11,8 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.errors import EvidenceError, TransientError
-from contractforge.evidence.rows import RunRow
+from contractforge.evidence.rows import QualityRow, RunRow
+from contractforge.evidence.tables import matching
 from contractforge.impact.gate import Gate
 from contractforge.ingestion import layout, repeats
 from contractforge.ingestion.journal import Journal, Pinned
@@ -23,7 +24,7 @@ from contractforge.results import IngestResult
 from contractforge.retries import on_conflict
 from contractforge.steps.load_guards import protected, require_allowed
 from contractforge.steps.load_job import LoadJob
-from contractforge.steps.recording import recorded, reportable
+from contractforge.steps.recording import keep, recorded, reportable
 from contractforge.workspace import Workspace
 
 Attempt = Callable[[Pinned], RunRow]
@@ -79,6 +80,9 @@ def load_here(
                 record.close_without_commit("FAILED")
             report(record.run)
             raise
+        if result.status == "SKIPPED" and (earlier := repeats.finished_run(evidence, result, "run_key")):
+            result.records["earlier"] = [IngestResult(**asdict(earlier)).as_json()]
+            keep(result, evidence.read(QualityRow, matching(target_table=earlier.target_table, run_id=earlier.run_id)))
     return result
 
 

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Set
 from typing import Any
 
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.loading import Loader
 from contractforge.evidence.rows import QuarantineRow
 from contractforge.evidence.tables import matching
 from contractforge.governance.likely_pii import suggested_by_name
-from contractforge.governance.personal_data import ALL, marked_in, personal_columns
-from contractforge.steps.prediction import Writers
+from contractforge.governance.personal_data import ALL, personal_columns
 from contractforge.workspace import Workspace
 
 _MOST_COLUMNS, _LONGEST = 40, 80
@@ -20,12 +20,12 @@ _ADDRESS_OR_JSON = re.compile(r"[^@\s]@[^@\s]|^\s*[\[{]")
 
 
 def quarantine_sample(
-    bundle: Bundle, workspace: Workspace, run_id: str, writers: Writers, size: int
+    bundle: Bundle, workspace: Workspace, run_id: str, loader: Loader, size: int
 ) -> list[dict[str, Any]]:
     """For each row: its `reason`, its `cells` as text, and the names of the columns that are `hidden`."""
     mine = matching(target_table=str(bundle.target), run_id=run_id)
     rows = workspace.evidence(bundle.evidence_home).read(QuarantineRow, mine, limit=size)
-    personal = personal_columns(bundle, writers) | set(map(str.lower, marked_in(workspace.catalog, bundle.target)))
+    personal = personal_columns(bundle, loader.may_write, workspace.catalog)
     return [
         {"reason": row.error_reason, **_shown(json.loads(row.record_payload, parse_float=str), personal)}
         for row in rows

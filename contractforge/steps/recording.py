@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from functools import partial
 from typing import TypedDict
 
 from contractforge.context import RunContext
@@ -67,7 +66,7 @@ def recorded(result: StepResult, evidence: Evidence, workspace: Workspace, conte
     """Run a step's work, which fills in `result`. An error leaves with the result attached."""
     started, failure = now(), None
     rows: list[Row] = []
-    evidence.witness = partial(_keep, result)
+    evidence.witness = lambda written: keep(result, [row for row in written if row.run_id == result.run_id])
     try:
         yield
     except Exception as error:
@@ -101,8 +100,8 @@ def recorded(result: StepResult, evidence: Evidence, workspace: Workspace, conte
         raise failure from None
 
 
-def _keep(result: StepResult, rows: Sequence[Row]) -> None:
-    if rows[0].table in _EXPLAINING and rows[0].run_id == result.run_id:
+def keep(result: StepResult, rows: Sequence[Row]) -> None:
+    if rows and rows[0].table in _EXPLAINING:
         result.records[rows[0].table] = [
             {key: value for key, value in vars(row).items() if key not in Row.__annotations__ and "_utc" not in key}
             for row in rows

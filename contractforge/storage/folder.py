@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
@@ -18,7 +19,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError, DeltaProtocolErr
 from sqlglot import exp
 
 from contractforge.contracts.names import TableName
-from contractforge.errors import ConflictError, DataError, SchemaError, StorageError
+from contractforge.errors import ConflictError, DataError, SchemaError, StorageError, UsageError
 from contractforge.redaction import without_values
 from contractforge.sql.types import Column, Schema, struct, type_from_json, type_to_json
 from contractforge.storage.base import LOADS_APP_ID, Mark, TableInfo, Transaction, newest_mark
@@ -65,12 +66,20 @@ def delta_schema(columns: Sequence[Column]) -> deltalake.Schema:
     return deltalake.Schema.from_json(json.dumps(type_to_json(struct(columns))))
 
 
+def _address(path: Location) -> Path | str:
+    if not isinstance(path, Path):
+        return str(path)
+    if sign := re.search(r"[][|\\\t\r\n]|%[0-9A-Fa-f]{2}", path.as_posix()):  # it would panic, or use another folder
+        raise UsageError(f"delta-rs can't use a path that holds {sign[0]!r}: {path}. Choose another warehouse folder")
+    return path
+
+
 def _storage_options(path: Location) -> dict[str, str] | None:
     return dict(path.options) if isinstance(path, Remote) else None
 
 
 def _delta_table(path: Location, version: int | None = None) -> DeltaTable:
-    return DeltaTable(path if isinstance(path, Path) else str(path), version, _storage_options(path))
+    return DeltaTable(_address(path), version, _storage_options(path))
 
 
 class FolderTable:
@@ -210,7 +219,7 @@ class FolderStore:
                 if isinstance(path := self.path(name), Path):
                     path.mkdir(parents=True, exist_ok=True)
                 DeltaTable.create(
-                    path if isinstance(path, Path) else str(path),
+                    _address(path),
                     delta_schema(schema.columns),
                     mode="error",
                     partition_by=list(partition_columns),

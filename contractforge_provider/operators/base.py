@@ -141,7 +141,8 @@ class ContractStepOperator(BaseOperator):
         while level:
             for task in level:
                 if isinstance(task, ContractStepOperator) and task.step == step and task.bundle == self.bundle:
-                    found: Mapping[str, Any] = context["ti"].xcom_pull(task_ids=task.task_id) or {}
+                    index = context["ti"].map_index if task.get_closest_mapped_task_group() else -1
+                    found: Mapping[str, Any] = context["ti"].xcom_pull(task_ids=task.task_id, map_indexes=index) or {}
                     return found
             level = list({above.task_id: above for task in level for above in task.upstream_list}.values())
         return {}

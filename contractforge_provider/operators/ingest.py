@@ -53,9 +53,10 @@ class ContractIngestOperator(ContractStepOperator):
             result = ingest(bundle, workspace, run)
         self.describe_events(context, result.as_json())
         size = conf.getint("contractforge", "quarantine_sample_rows", fallback=5)
-        if size and result.rows_quarantined and result.status == "SUCCESS":
+        done = next(iter(result.records.get("earlier", ())), result)
+        if size and done["rows_quarantined"] and done["status"] == "SUCCESS":
             try:
-                result.records["sample"] = quarantine_sample(bundle, workspace, result.run_id, loader.writers_of, size)
+                result.records["sample"] = quarantine_sample(bundle, workspace, done["run_id"], loader, size)
             except ContractForgeError as error:
                 self.log.warning("The load is done, but its quarantined rows could not be sampled: %s", error)
         return result

@@ -38,12 +38,14 @@ def publish(context: Context, result: StepResult, contacts: Contacts) -> None:
         listed = [each for each in records if kind != "annotations" or not _is_routine(each)]
         report.records[kind] = sorted(listed, key=_is_routine)[: _MOST_RECORDS.get(kind, _MOST_BY_DEFAULT)]
         report.left_out[kind] = len(listed) - len(report.records[kind])
-    figures = {_IN_HEADLINE.get(name, name): value for name, value in plain.items()}
+    # A new try removes the XComs of the one that did the work.
+    done = next(iter(result.records.get("earlier", ())), plain)
+    figures = {_IN_HEADLINE.get(name, name): value for name, value in done.items()} | {"status": result.status}
     access_mode = plain.get("mode") if result.step.endswith("_access") else None
     push(context, key_of(REPORT, stem), report)
     push(context, key_of(HEADLINE, stem), Headline(**figures, summary=summary[:300], at=now(), access_mode=access_mode))
-    if (result.step, result.status) == ("ingest", "SUCCESS"):
-        push(context, key_of(LOADED, stem), Loads(at={stem: now()}))
+    if (done["step"], done["status"]) == ("ingest", "SUCCESS"):
+        push(context, key_of(LOADED, stem), Loads(at={stem: done["finished_at_utc"]}))
     _log(report)
 
 

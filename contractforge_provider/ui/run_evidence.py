@@ -26,6 +26,7 @@ _ACCESS = {
     "AccessVerifyOperator": "verify",
 }
 _STEPS = _LIFECYCLE | _ACCESS
+_BY_RESULT = {f"{name}_access": name for name in _ACCESS.values()}
 
 
 @dataclass
@@ -86,11 +87,17 @@ class Work:
         return next((step for step in self.steps if step.task.state in ("failed", "up_for_retry")), None)
 
     @property
+    def load(self) -> Mapping[str, Any]:
+        """The result of the try that did the work."""
+        step = self.step("ingest")
+        return next(iter(self.records("earlier")[0]), step.result if step else {})
+
+    @property
     def written(self) -> Written | None:
         if (load := self.step("ingest")) is None:
             return None
         if load.report:
-            return data_written(load.result)
+            return data_written(self.load)
         return NOT_STARTED if load.task.state in (None, "upstream_failed", "skipped") else NOT_KNOWN
 
     def records(self, kind: str) -> tuple[list[dict[str, Any]], int]:
@@ -137,12 +144,15 @@ def _without_a_card(
     """The access DAG's bundles, those of operators used alone, and those that have since left the DAG."""
 
     def step(task: Instance, headline: Headline | None = None) -> Step:
-        return Step(_STEPS.get(task.operator or "", task.task_id), task, headline)
+        name = _STEPS.get(task.operator or "") or (_BY_RESULT.get(headline.step, headline.step) if headline else "")
+        return Step(name, task, headline)
 
-    found: dict[tuple[str, int], Work] = {}
-    for (task_id, index, stem), headline in headlines.items():
+    found: dict[tuple[str, int, str], Work] = {}
+    for (task_id, index, stem), headline in sorted(headlines.items(), key=lambda each: each[0]):
         if task := tasks.get((task_id, index)):
-            found.setdefault((stem, index), Work(stem)).steps.append(step(task, headline))
+            new, work = step(task, headline), found.setdefault((stem, index, ""), Work(stem))
+            # Two tasks that load one bundle each have a result of their own.
+            (found.setdefault((stem, index, task_id), Work(stem)) if work.step(new.name) else work).steps.append(new)
     access = [task for task in tasks.values() if task.operator in _ACCESS]
     governed = {c.card.stem: c for c in (database.contracts() if access else ()) if c.card.access_dag_id == dag_id}
     for work in found.values():

@@ -111,3 +111,9 @@ def test_help_and_validating_declared_columns_load_no_engine(project, arguments)
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "click" in imported
     assert not re.search(r"\| +(duckdb|pyarrow|deltalake|pyspark|airflow)$", imported, re.M)
+
+
+@pytest.mark.parametrize("folder", ["a[1]", "feature%2Fx", "a|b"])
+def test_a_warehouse_path_that_delta_rs_would_misread_is_refused(project, folder):
+    project.bundle("a")
+    assert "Choose another warehouse folder" in project.cli("run", "--warehouse", folder, status=(1, 2)).stderr

@@ -95,3 +95,23 @@ def test_another_tools_commit_during_a_rewrite_makes_the_load_start_again(embedd
     monkeypatch.setattr(plain_commits, "_merged", with_a_rival)
     assert outcomes(embedded.load([{"id": 1, "v": "b"}, {"id": 2, "v": "b"}], **UPSERT)) == {"updated": 2}
     assert embedded.rows("id", "v") == [(1, "b"), (2, "b")]
+
+
+def test_a_key_doubled_by_another_tool_just_before_an_insert_is_refused_by_the_next_load(embedded, monkeypatch):
+    embedded.load([{"id": 1, "v": "a"}], **UPSERT)
+    source, statistics = embedded.file("rows.json", '{"id": 2, "v": "a"}'), plain_commits.delta_statistics
+
+    def with_a_rival(*arguments):
+        monkeypatch.setattr(plain_commits, "delta_statistics", statistics)
+        write_deltalake(embedded.path(), pa.table({"id": [1], "v": ["theirs"]}), mode="append")
+        return statistics(*arguments)
+
+    monkeypatch.setattr(plain_commits, "delta_statistics", with_a_rival)
+    embedded.load(source, **UPSERT)
+    embedded.refuses(embedded.file("rows.json", '{"id": 1, "v": "b"}'), "several rows", **UPSERT)
+
+
+def test_a_missing_data_file_is_the_tables_fault_and_not_the_sources(embedded):
+    embedded.load([{"id": 1, "v": "a"}], **UPSERT)
+    next(embedded.path().glob("*.parquet")).unlink()
+    assert type(embedded.refuses([{"id": 1, "v": "b"}], "a file of the table in", **UPSERT)).__name__ == "StorageError"

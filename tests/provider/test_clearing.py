@@ -26,6 +26,8 @@ def test_clearing_skips_an_append_that_committed_and_loads_any_other_mode_again(
         project.edit("rows.csv", "b@example.org", "new@example.org")
         client.post(f"{DAG}/dagRuns/r/clear", json={"dry_run": False}).raise_for_status()
         eventually(lambda: finished(2))
+        page = client.get(client.base_url.join("/contractforge/dags/contractforge_shop/evidence?run_id=r")).text
+        assert "Where the rows went, in an earlier try" in page
 
     assert project.rows("email", table="main.s.log") == [("a@example.org",), ("b@example.org",)]
     assert project.rows("email", table="main.s.latest") == [("a@example.org",), ("new@example.org",)]

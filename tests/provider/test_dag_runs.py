@@ -155,3 +155,23 @@ def test_the_dag_blocks_a_breaking_change_and_its_shadow_reconciles(project, run
     assert (states, run["events"]) == (["failed", "upstream_failed", "success", "failed"], {})
     assert "month-end (owner: finance)" in run["xcom"]["movements.validate"]["error_message"]
     assert run["xcom"]["plain"]["inexact"] == {"amount": 2}
+
+
+@pytest.mark.thorough
+def test_the_operators_work_in_a_mapped_task_group(project, run_dag):
+    for region in ("eu", "us"):
+        project.write(f"{region}.json", f'{{"region": "{region}"}}')
+    project.bundle("a", "{type: json, path: '{{ parameter:region }}.json'}")
+    code = """
+        from airflow.sdk import DAG, task_group
+
+        @task_group
+        def load(region):
+            given = {"bundle": ROOT + "/a", "parameters": {"region": region}}
+            ContractValidateOperator(task_id="validate", **given) >> ContractIngestOperator(task_id="ingest", **given)
+
+        with DAG("mine") as dag:
+            load.expand(region=["eu", "us"])
+    """
+    assert run_dag(code)[0]["state"] == "success"
+    assert project.rows("region", table="main.s.a") == [("eu",), ("us",)]

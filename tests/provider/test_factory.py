@@ -180,3 +180,11 @@ def test_alerts_join_the_users_callbacks_and_need_no_result(project):
             callback({"task": task, "ti": instance})
     assert [getattr(each, "owner", each) for each in heard] == ["own", "team", "own"]
     assert "The load may have committed" in heard[1].message
+
+
+def test_an_unrelated_bundle_does_not_decide_which_writer_of_a_table_goes_first(project):
+    for stem, source in {"x": None, "y": None, "a": "s.y"}.items():
+        project.bundle(stem, source)
+    for stem, source in {"w1": "s.x", "w2": "s.y"}.items():
+        project.write(f"{stem}.ingestion.yaml", f"source: {source}\ntarget: {{schema: s, table: shared}}")
+    assert "w1.annotate" in provider.build_dags(project.root)[0].get_task("w2.validate").upstream_task_ids

@@ -11,10 +11,10 @@ MARKED = "annotations: {columns: {code: {pii: true}}}\n"
 ROW = {"id": 7, "code": "X-123", "plain": "shown", "missing": None}
 
 
-def sampled(project, stem):
-    run_id = project.json("run")["bundles"][-1]["ingest"]["run_id"]
+def sampled(project, stem, path="."):
+    run_id = project.json("run", path)["bundles"][-1]["ingest"]["run_id"]
     loader = Loader(project.root / stem)
-    [row] = quarantine_sample(loader.single().bundle, Workspace(project.root), run_id, loader.writers_of, 1)
+    [row] = quarantine_sample(loader.single().bundle, Workspace(project.root), run_id, loader, 1)
     assert all(row["cells"][name] is None for name in row["hidden"])
     return row
 
@@ -53,11 +53,25 @@ def test_what_is_or_may_be_pii_is_hidden_and_the_rest_is_shown(project, more, co
     ("query", "hidden"),
     [
         ("SELECT reverse(code) AS other, plain, missing FROM s.a", ["other"]),
+        ("SELECT t.info.dx AS d, t.plain AS p, missing FROM s.a t", ["d"]),
+        ("SELECT info.*, missing FROM s.a", ["dx"]),
         ("SELECT plain, missing FROM s.a WHERE false UNION ALL SELECT code, missing FROM s.a", ["plain"]),
     ],
 )
 def test_pii_that_only_a_contract_upstream_marks_is_followed_through_a_query(project, query, hidden):
-    project.write("rows.json", json.dumps(ROW))
-    project.bundle("a", "{type: json, path: rows.json}", MARKED)
+    project.write("rows.json", json.dumps(ROW | {"info": {"dx": "flu"}}))
+    project.bundle(
+        "a", "{type: json, path: rows.json}", "annotations: {columns: {code: {pii: true}, info: {pii: true}}}"
+    )
     project.bundle("b", json.dumps({"type": "sql", "query": query}), REJECT)
     assert sampled(project, "b")["hidden"] == hidden
+
+
+@pytest.mark.parametrize(("upstream", "hidden"), [(None, ["code"]), ("mode: upsret", ["code", "id", "plain"])])
+def test_pii_stays_hidden_when_the_contract_that_marked_it_is_gone_or_invalid(project, upstream, hidden):
+    project.write("rows.json", json.dumps(ROW))
+    file = project.bundle("a", "{type: json, path: rows.json}", MARKED)
+    project.cli("run")
+    project.bundle("a", extra=upstream) if upstream else file.unlink()
+    project.bundle("b", "s.a", REJECT)
+    assert sorted(sampled(project, "b", "b")["hidden"]) == hidden

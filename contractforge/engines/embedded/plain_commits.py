@@ -43,6 +43,7 @@ def commit_files(
         statistics = delta_statistics(table.schema, count, columns)
         actions.append(AddAction(Path(path).name, size, {}, moment, True, statistics))
     properties = commit_properties(transaction)
+    properties.custom_metadata = {**(properties.custom_metadata or {}), "contractforgeWrite": type(write).__name__}
     if not isinstance(write, Append):  # delta-rs can't tell what was read, so any other commit is a conflict
         properties.max_commit_retries = 0
     table.delta.create_write_transaction(actions, "append", table.delta.schema(), commit_properties=properties)

@@ -18,7 +18,7 @@ from contractforge.engines.embedded.failures import duckdb_errors
 from contractforge.engines.embedded.plain_tables import paths, plain_files
 from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.engines.embedded.translation import SESSION_SETUP, duckdb_type, quote_name, quote_text
-from contractforge.errors import UsageError
+from contractforge.errors import StorageError, UsageError
 from contractforge.sql.types import Schema
 from contractforge.storage.folder import FolderTable
 
@@ -109,8 +109,12 @@ class Session:
         """What may stand after FROM for files of a plain table. A column that they all predate is null."""
         options = "union_by_name = true, hive_partitioning = false, can_have_nan = true"
         origin = f"read_parquet({paths(files)}, {options}, filename = '{FILE}')"
-        with duckdb_errors():
+        try:
             present = {name.lower() for name in self.connection.sql(f"FROM {origin}").columns}
+        except duckdb.Error as error:
+            raise StorageError(
+                f"a file of the table in {files[0].parent} can't be read: {str(error).splitlines()[0]}"
+            ) from None
         outputs = [
             f"CAST({quote_name(c.name) if c.name.lower() in present else 'NULL'} AS {duckdb_type(c.type)})"
             f" AS {quote_name(c.name)}"
