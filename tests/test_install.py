@@ -61,7 +61,6 @@ def test_the_wheel_runs_a_project_serves_its_pages_and_stops_cleanly(tmp_path):
             pytest.fail("a process of Airflow's is left")
 
 
-@pytest.mark.thorough
 def test_a_git_url_runs_a_project(tmp_path):
     require((REPOSITORY / ".git").exists(), "needs a git clone")
     installed_and_run(f"git+{REPOSITORY.as_uri()}", tmp_path)

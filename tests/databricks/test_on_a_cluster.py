@@ -29,7 +29,6 @@ def test_a_job_killed_after_its_merge_is_completed_by_the_next_without_history(p
     assert not list(stand_in.warehouse.glob("main/ops/*pending*"))
 
 
-@pytest.mark.thorough
 def test_an_overwrite_clusters_and_widens_in_place_and_reads_its_secret_on_the_cluster(
     project, stand_in, cluster, spark, monkeypatch
 ):

@@ -157,7 +157,6 @@ def test_the_dag_blocks_a_breaking_change_and_its_shadow_reconciles(project, run
     assert run["xcom"]["plain"]["inexact"] == {"amount": 2}
 
 
-@pytest.mark.thorough
 def test_the_operators_work_in_a_mapped_task_group(project, run_dag):
     for region in ("eu", "us"):
         project.write(f"{region}.json", f'{{"region": "{region}"}}')

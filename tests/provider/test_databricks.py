@@ -32,7 +32,7 @@ def on_databricks(stand_in, airflow):
 
 @pytest.mark.parametrize(
     "on_spark",
-    [pytest.param(False, marks=pytest.mark.slow), pytest.param(True, marks=[pytest.mark.spark, pytest.mark.thorough])],
+    [pytest.param(False, marks=pytest.mark.slow), pytest.param(True, marks=pytest.mark.spark)],
 )
 def test_the_examples_lifecycle_and_access_workflow(project, stand_in, on_databricks, run_dag, request, on_spark):
     if on_spark:
