@@ -8,7 +8,7 @@ INSTALL := $(if $(filter uv,$(INSTALLER)),$(PIP) uv && $(UV) --python $(VENV),$(
 BENCH_INSTALL := $(UV) --compile-bytecode --python
 BENCHMARKS := against_rivals scaling small_loads many_bundles on_spark pages kill_soak
 
-.PHONY: bench demo ui compose test test-all test-quick test-databricks lint clean
+.PHONY: bench demo ui compose test test-quick test-databricks lint clean
 
 demo: $(VENV)/.base  ## Run the example project's DAG in a private Airflow, and show the evidence
 	@$(BIN)/contractforge airflow run contracts
@@ -35,14 +35,11 @@ compose: .env  ## The team set-up, in Docker. See docs/airflow.md
 	umask 077; for name in FERNET_KEY API_SECRET JWT_SECRET AIRFLOW_DB_PASSWORD SHOP_DB_PASSWORD; do \
 		echo "$$name=$$(openssl rand -base64 32 | tr '+/' '-_')"; done > $@
 
-test: $(VENV)/.dev  ## What CI runs. Some tests need Java 17 or later, PostgreSQL, Chromium or docker-compose
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup -m "not thorough"
-
-test-all: $(VENV)/.dev  ## Also the thorough ones, for before a release
+test: $(VENV)/.dev  ## Every test, as CI runs them. Some tests need Java 17 or later, PostgreSQL, Chromium or docker-compose
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 test-quick: $(VENV)/.dev  ## Without Spark, Airflow's scheduler or killed processes
-	$(BIN)/python -m pytest --numprocesses 2 -m "not spark and not slow and not thorough"
+	$(BIN)/python -m pytest --numprocesses 2 -m "not spark and not slow"
 
 test-databricks: $(VENV)/.dev  ## On your own workspace, in a scratch schema of CATALOG. See docs/databricks.md
 	CATALOG=$(or $(CATALOG),main) $(BIN)/python -m pytest tests/databricks/live_workspace.py

@@ -10,7 +10,6 @@ from tests.prerequisites import require
 from tests.projects import Lab, Project
 from tests.provider.running_airflow import free_port
 from tests.servers import http, postgres, s3
-from tests.thorough import is_thorough
 
 
 def pytest_configure():
@@ -26,8 +25,6 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """Tests that share a Spark session go first, in two groups of like length, so that each worker starts one JVM."""
     for item in items:
-        if is_thorough(item.nodeid):
-            item.add_marker(pytest.mark.thorough)
         if item.get_closest_marker("spark") and not item.get_closest_marker("slow"):
             is_shared = item.path.parent.name == "conformance"
             item.add_marker(pytest.mark.xdist_group("conformance" if is_shared else "spark"))

@@ -29,6 +29,8 @@ class Relation:
 @dataclass(frozen=True)
 class Append:
     rows: Relation
+    keys: tuple[str, ...] = ()
+    """In a keyed mode, the key columns. The snapshot held none of these rows' keys, and the table still must not."""
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from contractforge.context import new_id
 from contractforge.contracts.bundle import Bundle
 from contractforge.engines.base import Engine
-from contractforge.errors import ContractForgeError
-from contractforge.storage.base import TYPE_WIDENING_PROPERTY, Store, Table
+from contractforge.errors import ConflictError, ContractForgeError
+from contractforge.ingestion.schema_policy import SchemaPlan
+from contractforge.sql.types import Schema
+from contractforge.storage.base import INCARNATION_PROPERTY, TYPE_WIDENING_PROPERTY, Store, Table
 from contractforge.storage.named import NamedTable
 
 SHADOW_PROPERTY = "contractforge.shadow"
+# Spark's default. With delta-rs's, opening a table replays up to a hundred commits.
+_NEW_TABLE_PROPERTIES = {"delta.checkpointInterval": "10"}
 
 
 def wanted_properties(bundle: Bundle) -> dict[str, str]:
@@ -64,6 +69,34 @@ def warnings(bundle: Bundle, store: Store, table: Table | None) -> Iterator[str]
         yield at("cluster_columns", f"applies only to a table without partitions; {stays}")
     elif table and (wanted := wanted_partitions(bundle, store)) and not _same(wanted, actual):
         yield at("partition_columns", f"applies only to a new table; {stays}")
+
+
+def refusals(bundle: Bundle, store: Store, table: Table | None, schema: Schema) -> list[str]:
+    """Why the table can't be laid out as the contract says. `schema` is the table's once the load has written."""
+    if table is None and len(bundle.ingestion.extensions.databricks.partition_columns) >= len(schema.columns):
+        return ["every column is a partition column, and Delta needs at least one that is not"]
+    return []
+
+
+def create_table(bundle: Bundle, store: Store, schema: SchemaPlan) -> Table:
+    """Empty, and only once every check has passed. Two runs that each created it with their rows would both win."""
+    properties = _NEW_TABLE_PROPERTIES | wanted_properties(bundle) | {INCARNATION_PROPERTY: new_id()}
+    partitions = [schema.table[name].name for name in wanted_partitions(bundle, store)]
+    table = store.create(bundle.target, schema.table, properties, partitions)
+    if table.version or table.schema != schema.table:
+        raise ConflictError(f"another run created {bundle.target} first")
+    set_clustering(bundle, store, table)
+    return table
+
+
+def prepare_for_write(bundle: Bundle, table: Table, schema: SchemaPlan) -> Table:
+    """Add the new columns. Returns the snapshot to write through."""
+    if schema.added and not schema.rewrites:  # a rewrite brings its own columns
+        before = table.version
+        table.add_columns(schema.added)
+        if before is not None and table.version != before + 1:
+            raise ConflictError(f"another writer changed {bundle.target} first")
+    return table
 
 
 def optimize(bundle: Bundle, engine: Engine, table: Table) -> None:

@@ -123,8 +123,6 @@ def plan_schema(
         if name not in current:
             columns.append(Column(name, TECHNICAL_TYPES[name]))
             changes += [SchemaChange("add_column", name, TECHNICAL_TYPES[name], None)] if existing else []
-    if existing is None and len(ingestion.extensions.databricks.partition_columns) >= len(columns):
-        refusals.append("every column is a partition column, and Delta needs at least one that is not")
     return SchemaPlan(Schema.of(columns), supplied, changes, refusals)
 
 

@@ -11,7 +11,7 @@ from contractforge.context import new_id
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import Ingestion, Mode
 from contractforge.engines.base import Append, Engine, Relation
-from contractforge.errors import ConflictError, DataError, SchemaError
+from contractforge.errors import DataError, SchemaError
 from contractforge.evidence.rows import FingerprintRow, RunRow, StateRow
 from contractforge.evidence.tables import Evidence, matching
 from contractforge.ingestion import layout, quality
@@ -28,10 +28,7 @@ from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed
 from contractforge.sql.types import TIMESTAMP, SqlType
-from contractforge.storage.base import INCARNATION_PROPERTY, Table
-
-# Spark's default. With delta-rs's, opening a table replays up to a hundred commits.
-_AT_FIRST = {"delta.checkpointInterval": "10"}
+from contractforge.storage.base import Table
 
 
 @dataclass(frozen=True)
@@ -89,7 +86,8 @@ class Writer:
         self.record.schema_changes = plan.changes
         if not run.is_replay and (run.rows_read or plan.changes or not table):
             self.record.warnings += self.gate(plan.published)
-        if refusals := [*plan.refusals, *protection_refusals(plan, self.protected)]:
+        refusals = [*plan.refusals, *protection_refusals(plan, self.protected)]
+        if refusals := refusals + layout.refusals(self.bundle, self.evidence.store, table, plan.table):
             lines = "\n".join(f"  {refusal}" for refusal in refusals)
             raise SchemaError(f"the rows don't fit {self.bundle.target}, and nothing was written:\n{lines}")
         return plan
@@ -174,7 +172,7 @@ class Writer:
         record, schema = self.record, planned.schema
         if record.run.dry_run:
             return record.close_dry_run(creates=pinned.table is None)
-        table = pinned.table or self._create(schema)
+        table = pinned.table or layout.create_table(self.bundle, self.evidence.store, schema)
         record.at_table(table)
         record.store_schema(schema.table, schema.supplied)
         if not (planned.change.write or rejected or fingerprints or state or schema.changes):
@@ -189,7 +187,7 @@ class Writer:
             intent,
             rejected,
             list(filter(None, [fingerprints, planned.change.deletions])),
-            lambda: self._altered(table, schema),
+            lambda: layout.prepare_for_write(self.bundle, table, schema),
             write,
         )
         if planned.change.write:
@@ -218,22 +216,3 @@ class Writer:
             schema_changes=changes + record.schema_change_rows(applied=True),
             has_rejected_rows=has_rejected_rows,
         )
-
-    def _create(self, schema: SchemaPlan) -> Table:
-        """Empty, and only once every check has passed. Two runs that each created it with their rows would both win."""
-        properties = _AT_FIRST | layout.wanted_properties(self.bundle) | {INCARNATION_PROPERTY: new_id()}
-        store = self.evidence.store
-        partitions = [schema.table[name].name for name in layout.wanted_partitions(self.bundle, store)]
-        table = store.create(self.bundle.target, schema.table, properties, partitions)
-        if table.version or table.schema != schema.table:
-            raise ConflictError(f"another run created {self.bundle.target} first")
-        layout.set_clustering(self.bundle, store, table)
-        return table
-
-    def _altered(self, table: Table, schema: SchemaPlan) -> Table:
-        if schema.added and not schema.rewrites:  # a rewrite brings its own columns
-            before = table.version
-            table.add_columns(schema.added)
-            if before is not None and table.version != before + 1:
-                raise ConflictError(f"another writer changed {self.bundle.target} first")
-        return table

@@ -72,7 +72,7 @@ def historical(batch: Batch) -> Change:
             "sequence_value": build.cast(build.column(ORDER), STRING),
         }
         deletions = batch.engine.define(build.select(kept, versions.name, where=build.all_of([is_incoming, is_delete])))
-    return Change(Replace(rows, batch.keys) if batch.current else Append(rows), counts, deletions=deletions)
+    return Change(Replace(rows, batch.keys) if batch.current else Append(rows, batch.keys), counts, deletions=deletions)
 
 
 def _require_an_order(batch: Batch) -> None:

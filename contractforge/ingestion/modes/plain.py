@@ -13,7 +13,7 @@ def _all_rows(batch: Batch) -> Relation:
 
 
 def append(batch: Batch) -> Change:
-    return Change(Append(_all_rows(batch)) if batch.count else None, Counts(rows_inserted=batch.count))
+    return Change(Append(_all_rows(batch), batch.keys) if batch.count else None, Counts(rows_inserted=batch.count))
 
 
 def overwrite(batch: Batch) -> Change:

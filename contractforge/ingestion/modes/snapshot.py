@@ -15,7 +15,9 @@ def snapshot(batch: Batch) -> Change:
     active, deleted_at = batch.table["is_active"].name, batch.table["deleted_at"].name
     values = batch.fresh_values() | {active: build.literal(True), deleted_at: build.literal(None)}
     if batch.current is None:
-        write = Append(batch.engine.define(batch.as_table(values, batch.rows.name))) if batch.count else None
+        write = (
+            Append(batch.engine.define(batch.as_table(values, batch.rows.name)), batch.keys) if batch.count else None
+        )
         return Change(write, Counts(rows_inserted=batch.count))
     require_one_row_a_key(batch, batch.current)
     was_active = build.call("coalesce", build.column(active, "t"), True)

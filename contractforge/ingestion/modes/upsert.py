@@ -62,7 +62,5 @@ def upsert(batch: Batch) -> Change:
         return Change(None, counts)
     values = batch.fresh_values()
     rows = batch.engine.define(batch.as_table(values, changed.name))
-    write = (
-        Merge(rows, batch.keys, tuple(name for name in values if name not in batch.keys)) if updated else Append(rows)
-    )
-    return Change(write, counts)
+    columns = tuple(name for name in values if name not in batch.keys)
+    return Change(Merge(rows, batch.keys, columns) if updated else Append(rows, batch.keys), counts)
