@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from contractforge.contracts.fields import Finding
+from contractforge.contracts.json_paths import check_path, field_names, is_json_path
 from contractforge.contracts.names import split_name
 from contractforge.contracts.placeholders import PLACEHOLDER, faults, strings_in
 from contractforge.contracts.sources import FAMILIES, FILE_FORMATS, Family, Source
@@ -38,6 +39,10 @@ _AUTH_NEEDS = {
     "api_key": ("value",),
     "oauth_client_credentials": ("client_id", "client_secret"),
 }
+_REQUEST_FIELDS = (
+    *(("pagination", f"{name}_param") for name in ("page", "offset", "limit", "cursor")),
+    ("incremental", "watermark_body_field"),
+)
 _HTTP = (Family.HTTP_FILE, Family.REST)
 
 
@@ -51,6 +56,7 @@ def source_errors(source: Source) -> Iterator[Finding]:
         yield ["connector"], f"disagrees with type: {source.type}"
     yield from _missing_keys(source)
     yield from _wrong_values(source)
+    yield from path_errors(source)
     yield from _auth_errors(source)
     yield from _strings(source)
 
@@ -108,6 +114,19 @@ def _wrong_values(source: Source) -> Iterator[Finding]:
         re.compile(source.read.file_regex or "")
     except re.error as error:
         yield ["read", "file_regex"], f"not a regular expression: {error}"
+
+
+def path_errors(source: Source) -> Iterator[Finding]:
+    """A path that holds a placeholder is checked once that is filled."""
+    for block, key in (("response", "records_path"), ("pagination", "next_cursor_path"), *_REQUEST_FIELDS):
+        if not (path := getattr(getattr(source, block), key, None)) or PLACEHOLDER.search(path):
+            continue
+        try:
+            (field_names if (block, key) in _REQUEST_FIELDS else check_path)(path)
+        except ValueError as error:
+            yield [block, key], str(error)
+        if key.endswith("_param") and is_json_path(path) and not (source.request and source.request.json_body):
+            yield [block, key], "a JSONPath names a field of request.json, and the request has none"
 
 
 def _auth_errors(source: Source) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,18 @@ from typing import Any
 import httpx
 
 from contractforge.contracts.file_options import FileOptions
+from contractforge.contracts.json_paths import field_names, is_json_path
 from contractforge.contracts.sources import Pagination, Response, Source
 from contractforge.errors import DataError, SourceUnavailableError
-from contractforge.sources.http import documents
+from contractforge.sources.http import documents, last_page
 from contractforge.sources.http.client import Call, Client, is_same_host, parse_url, shown
 from contractforge.sources.http.limits import require_within
+from contractforge.sources.http.paths import Selection, select
 from contractforge.sources.text_files import open_text
 
 UNREAD_PAGE = "the answer links to a next page, which is not read; use rest_api with pagination.type: link_header"
+_PARTIAL = "the API reported an error beside its records, so some may be missing"
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
 
 
 @dataclass(frozen=True)
@@ -30,16 +34,24 @@ class Page:
     rows: list[dict[str, Any]]
 
 
+@dataclass(frozen=True)
+class _Content:
+    document: Any = None
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    size: int = 0
+    """How many items the API sent. A path with a filter makes rows of only some."""
+
+
 def with_params(call: Call, params: Mapping[str, Any]) -> Call:
     return replace(call, url=call.url.copy_merge_params(params)) if params else call
 
 
 def next_link(response: httpx.Response) -> str | None:
     """httpx's own `links` cuts a URL at its first semicolon."""
-    for url, parameters in re.findall(r"<([^>]*)>([^<]*)", response.headers.get("link", "")):
-        relation = re.search(r"""\brel\s*=\s*["']?([^"';,]*)""", parameters, re.I)
-        if relation and "next" in relation[1].lower().split():
-            return str(url)
+    for url, parameters in re.findall(rf"<([^>]*)>((?:{_QUOTED}|[^<])*)", response.headers.get("link", "")):
+        for name, value in re.findall(rf"([\w*-]+)\s*=\s*({_QUOTED}|[^;,]*)", parameters):
+            if name.lower() == "rel" and "next" in value.strip("\"' ").lower().split():
+                return str(url)
     return None
 
 
@@ -53,38 +65,75 @@ class Pages:
         self._is_counted = self._paging.type in ("page", "offset")
         size = {self._paging.limit_param or "limit": self._paging.page_size} if self._paging.page_size else {}
         self._first = self._with_values(first, size)
-        self._bytes = self._records = self._widest = 0
+        self._bytes = self._records = self._items = self._widest = 0
+        self._total: tuple[str, int] | None = None
+        self._promised = False
+        """Whether the last page said that there are more."""
         self._seen: set[bytes] = set()
         self.warnings: list[str] = []
 
     def __iter__(self) -> Iterator[Page]:
+        yield from self._read()
+        if self._total and self._total[1] > self._items:
+            self.warnings.append(
+                f"the answer's {self._total[0]} is {self._total[1]:,}, and {self._items:,} records were read; "
+                f"check source.pagination{', whose start_page may be 0' if self._paging.type == 'page' else ''}"
+            )
+
+    def _read(self) -> Iterator[Page]:
         call: Call | None = self._counted(0) if self._is_counted else self._first
-        was_short = False
+        was_short = is_capped = False
         for number in count(1):
             if call is None:
                 return
+            origin = shown(call.url)
             self._require_new(
                 f"{call.url} {call.body}", "the next page is one that was already read, so the pages never end"
             )
             # Some APIs answer 404 past the last page, and a page that wasn't full shows that it was the last.
-            response = self._client.fetch(call, self._scratch, self._check_size, allow=404 if was_short else None)
+            allowed = 404 if was_short and not self._promised else None
+            response = self._client.fetch(call, self._scratch, self._check_size, allow=allowed)
             if response.status_code == 404:
+                if is_capped:
+                    self.warnings.append(
+                        f"page {number} answered 404 and was taken for the end, but the API sends {self._widest} "
+                        "records a page whatever page_size asks, so the page before it was full"
+                    )
                 return
             self._bytes += self._scratch.stat().st_size
             with open_text(self._scratch, self._options) as file:
                 text = file.read()
-            document, rows = self._content(text, shown(call.url))
-            if number > 1 and not was_short and response.status_code != 204 and not text.strip():
-                raise SourceUnavailableError(f"page {number} of {shown(call.url)} came back blank; nothing was loaded")
-            if self._is_counted and not rows:
+            content = self._content(text, origin)
+            if response.status_code == 202 and not content.size and self._response.mode != "raw":
+                raise SourceUnavailableError(f"{origin} answered 202: its records are not ready; nothing was loaded")
+            is_blank = not text.strip() or (text.strip() == "null" and not self._is_counted)
+            if number > 1 and is_blank and response.status_code != 204 and (is_capped or not was_short):
+                raise SourceUnavailableError(f"page {number} of {origin} came back blank; nothing was loaded")
+            if self._is_counted and not content.size:
+                self._require_no_more([content.document], f"page {number} is empty")
                 return
-            self._records, self._widest = self._records + len(rows), max(self._widest, len(rows))
-            was_short = self._is_counted and len(rows) < (self._paging.page_size or self._widest)
-            call = self._next(number, response, document)
-            if rows or call or self._response.mode == "raw":
+            self._note(content)
+            was_short = self._is_counted and content.size < (self._paging.page_size or self._widest)
+            is_capped = was_short and number > 1 and content.size == self._widest
+            call = self._next(number, response, content)
+            if content.rows or call or self._response.mode == "raw":
                 require_within(self._client.limits, "max_pages", number)
             require_within(self._client.limits, "max_records", self._records)
-            yield Page(number, text, rows)
+            yield Page(number, text, content.rows)
+
+    def _note(self, content: _Content) -> None:
+        self._records, self._items = self._records + len(content.rows), self._items + content.size
+        self._widest = max(self._widest, content.size)
+        self._promised = last_page.more_flag([content.document]) is not None
+        if self._is_enveloped(content):
+            self._total = last_page.stated_total(content.document) or self._total
+            if last_page.reports_an_error(content.document) and _PARTIAL not in self.warnings:
+                self.warnings.append(_PARTIAL)
+
+    @staticmethod
+    def _is_enveloped(content: _Content) -> bool:
+        """Whether the answer's own fields are about its records. Otherwise the answer is itself the record."""
+        return not (content.rows and content.rows[0] is content.document)
 
     def _check_size(self, size: int) -> None:
         require_within(self._client.limits, "max_page_bytes", size)
@@ -97,30 +146,37 @@ class Pages:
             raise DataError(f"source.pagination: {fault}; nothing was loaded")
         self._seen.add(digest)
 
-    def _content(self, text: str, origin: str) -> tuple[Any, list[dict[str, Any]]]:
+    def _content(self, text: str, origin: str) -> _Content:
         path = self._response.records_path
         if self._response.mode == "raw" and self._paging.type in ("none", "link_header") and not path:
-            return None, []
+            return _Content()
         document = documents.parse(text, origin)
-        records = documents.records_at(document, path, origin)
-        if self._is_counted and not isinstance(records, list | None):
+        if (found := select(document, path)).is_absent:
+            raise DataError(f"source.response.records_path: the answer of {origin} has no {path}.{found.hint}")
+        if self._is_counted and not isinstance(found.records, list | None):
             raise DataError(f"source.response.records_path: must name a list, whose being empty ends {origin}'s pages")
-        rows = documents.as_rows(records)
-        if not rows and isinstance(document, dict) and (document.get("errors") or document.get("error")):
+        rows = documents.as_rows(found.records)
+        items = rows if found.listed is None else documents.as_rows(found.listed)
+        if not items and last_page.reports_an_error(document):
             raise SourceUnavailableError(f"{origin} answered with an error and no records; nothing was loaded")
-        if self._is_counted and rows:
-            self._require_new(
-                documents.as_lines(rows), f"{origin} gave the same page twice; check the parameter's name"
+        if self._paging.type == "offset" and len(rows) > len(items):
+            raise DataError(
+                "source.response.records_path: takes records from several lists, so it is not known what the offset "
+                "counts; name the outer list, and explode the inner one with shape.arrays"
             )
-        return document, rows
+        if self._is_counted and items:
+            self._require_new(
+                documents.as_lines(items), f"{origin} gave the same page twice; check the parameter's name"
+            )
+        return _Content(document, rows, len(items))
 
     @staticmethod
     def _with_values(call: Call, values: Mapping[str, Any]) -> Call:
         """They go in the query string, but for those that the request's JSON has a key for."""
         body, params = call.body.get("json"), {}
         for key, value in values.items():
-            path = [key] if isinstance(body, dict) and key in body else key.split(".")
-            if isinstance(body, dict) and path[0] in body:
+            path = [key] if isinstance(body, dict) and key in body else field_names(key)
+            if isinstance(body, dict) and (path[0] in body or is_json_path(key)):
                 call = replace(call, body={"json": (body := documents.with_field(body, path, value))})
             else:
                 params[key] = value
@@ -130,30 +186,73 @@ class Pages:
         """An offset moves by what arrived, since a server may send fewer records than were asked for."""
         paging = self._paging
         if paging.type == "offset":
-            return self._with_values(self._first, {paging.offset_param or "offset": self._records})
+            return self._with_values(self._first, {paging.offset_param or "offset": self._items})
         start = 1 if paging.start_page is None else paging.start_page
         return self._with_values(self._first, {paging.page_param or "page": start + pages_read})
 
-    def _next(self, number: int, response: httpx.Response, document: Any) -> Call | None:
-        paging = self._paging
+    def _next(self, number: int, response: httpx.Response, content: _Content) -> Call | None:
         if self._is_counted:
             return self._counted(number)
-        link = next_link(response)
-        if paging.type != "cursor":
-            if link and paging.type == "none":
+        link, document = next_link(response), content.document
+        if self._paging.type == "cursor":
+            return self._at_cursor(number, response, content)
+        if self._paging.type == "none":
+            if link:
                 self.warnings.append(UNREAD_PAGE)
-            return self._linked(link, response) if link and paging.type == "link_header" else None
-        cursor = documents.value_at(document, paging.next_cursor_path)
-        if cursor is documents.ABSENT and number == 1:
-            self.warnings.append(f"the first page has no {paging.next_cursor_path}, and so was taken for the only one")
-        if cursor is documents.ABSENT or cursor is None or cursor is False or cursor == "":
+            elif sign := last_page.next_field(document) or last_page.more_flag([document]):
+                self.warnings.append(f"the answer's {sign} shows a next page, which is not read; set source.pagination")
             return None
+        if link:
+            return self._linked(link, response)
+        if number == 1 and (pointer := last_page.next_field(document)):
+            raise DataError(
+                f"source.pagination: the answer has no Link header, but its {pointer} shows a next page; "
+                "use type: cursor, with that as next_cursor_path. Nothing was loaded"
+            )
+        self._require_no_more([document], f"page {number} has no next link")
+        return None
+
+    @staticmethod
+    def _require_no_more(blocks: list[Any], end: str) -> None:
+        if flag := last_page.more_flag(blocks):
+            raise SourceUnavailableError(
+                f"source.pagination: {end}, but its {flag} is true; nothing was loaded. "
+                "If that recurs, check that the pagination's type and keys are the API's"
+            )
+
+    def _at_cursor(self, number: int, response: httpx.Response, content: _Content) -> Call | None:
+        paging, document = self._paging, content.document
+        found = select(document, paging.next_cursor_path)
+        cursors = [value for value in found.values if value is not None and value is not False and value != ""]
+        if not cursors:
+            if number == 1 and not found.values and (found.is_absent or content.size):
+                self._doubt_the_path(response, content, found)
+            self._require_no_more([document, *found.holders], f"page {number} has no cursor")
+            return None
+        cursor = cursors[0]
+        if any(other != cursor for other in cursors):
+            raise DataError("source.pagination.next_cursor_path: selects several values; for a list's last, use [-1]")
         if isinstance(cursor, dict | list | bool):
             raise DataError("source.pagination.next_cursor_path: must name a text or a number")
         if not paging.cursor_param and str(cursor).startswith(("http://", "https://", "/", "?")):
             return self._linked(str(cursor), response)
         return self._with_values(
             self._first, {paging.cursor_param or "cursor": cursor if isinstance(cursor, int) else str(cursor)}
+        )
+
+    def _doubt_the_path(self, response: httpx.Response, content: _Content, found: Selection) -> None:
+        """With no cursor on the first page, either that is the only page or the path is wrong."""
+        path = self._paging.next_cursor_path
+        if pointer := last_page.next_field(content.document):
+            way_out = f"its {pointer} shows a next page; point the path at that"
+        elif next_link(response):
+            way_out = "its Link header shows a next page; use type: link_header"
+        else:
+            if found.is_absent or (found.listed and content.size):
+                self.warnings.append(f"the first page has no {path}, and so was taken for the only one.{found.hint}")
+            return
+        raise DataError(
+            f"source.pagination.next_cursor_path: the first page has no {path}, but {way_out}. Nothing was loaded"
         )
 
     def _linked(self, link: str, response: httpx.Response) -> Call:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from contractforge.contracts.file_options import file_options
+from contractforge.contracts.json_paths import field_names
+from contractforge.contracts.source_checks import path_errors
 from contractforge.contracts.sources import Family, Incremental, Read, Request, Response, Source
 from contractforge.engines.base import Engine
 from contractforge.errors import DataError, UsageError
@@ -24,6 +26,8 @@ _MAGIC = {b"\x1f\x8b": ".gz", b"PK\x03\x04": ".zip"}
 
 
 def read_http(source: Source, engine: Engine, secrets: Secrets, wanted: Wanted) -> SourceRows:
+    for (block, key), message in path_errors(source):
+        raise UsageError(f"source.{block}.{key}: {message}")
     with closing(Client(source, secrets, engine.readers.temporary_file("token"))) as client:
         call = _first_call(source, client, wanted.mark)
         has_records = source.response and source.response.records_path and "json" in str(source.file_format)
@@ -44,7 +48,7 @@ def _first_call(source: Source, client: Client, mark: str | None) -> Call:
         if incremental.watermark_body_field:
             if request.body is not None:
                 raise UsageError("source.incremental.watermark_body_field: goes with request.json, not request.body")
-            json_body = documents.with_field(json_body, incremental.watermark_body_field.split("."), since)
+            json_body = documents.with_field(json_body, field_names(incremental.watermark_body_field), since)
     body = {"json": json_body} if json_body is not None else {}
     if request.body is not None:
         body = {"data": request.body} if isinstance(request.body, dict) else {"content": str(request.body)}
