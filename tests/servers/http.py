@@ -31,9 +31,10 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": len(content), **answer.headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(content[: answer.cut_after])
+        if self.command != "HEAD":
+            self.wfile.write(content[: answer.cut_after])
 
-    do_POST = do_GET
+    do_POST = do_HEAD = do_GET
 
     def log_message(self, *_):
         pass

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -89,6 +90,24 @@ def _output_to_stderr() -> Iterator[None]:
         os.close(kept)
 
 
+def _start_jvm_with_packages(options: Mapping[str, str]) -> None:
+    """The JVM fetches its packages as it starts. pyspark's builder would start it too, but can't hand it the lock."""
+    from pyspark import SparkConf, SparkContext
+    from pyspark.java_gateway import launch_gateway
+
+    from contractforge.engines.spark.jar_cache import locked_cache
+
+    with SparkContext._lock:
+        if SparkContext._gateway:
+            return
+        with locked_cache(options.get("spark.jars.ivy")) as cache:
+            if cache.replaces_default:  # as Ivy's home, so that a folder named in spark-defaults.conf still wins
+                home = shlex.quote(f"-Divy.home={cache.folder}")
+                os.environ["SPARK_SUBMIT_OPTS"] = f"{home} {os.environ.get('SPARK_SUBMIT_OPTS', '')}"
+            gateway = launch_gateway(SparkConf().setAll(list(options.items())), {"pass_fds": [cache.lock]})
+        SparkContext._ensure_initialized(gateway=gateway)
+
+
 def start_session(settings: Settings, packages: Iterable[str] = ()) -> SparkSession:
     if settings.spark_remote:
         return SparkSession.builder.remote(settings.spark_remote).config(map=dict(settings.spark_options)).getOrCreate()
@@ -105,6 +124,8 @@ def start_session(settings: Settings, packages: Iterable[str] = ()) -> SparkSess
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     try:
         with _output_to_stderr():
+            if options.get("spark.jars.packages") and os.name == "posix":
+                _start_jvm_with_packages(options)
             return SparkSession.builder.config(map=dict(options)).getOrCreate()
     except PySparkException:
         raise UsageError(
