@@ -67,7 +67,8 @@ def repository(java, api, tmp_path):
     made.may_send_the_jar.set()
     for process in made.processes:
         process.kill()
-        process.communicate()
+        process.wait()
+        process.stdout.close()
 
 
 @pytest.mark.slow

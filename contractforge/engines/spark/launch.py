@@ -104,7 +104,8 @@ def _start_jvm_with_packages(options: Mapping[str, str]) -> None:
             if cache.replaces_default:  # as Ivy's home, so that a folder named in spark-defaults.conf still wins
                 home = shlex.quote(f"-Divy.home={cache.folder}")
                 os.environ["SPARK_SUBMIT_OPTS"] = f"{home} {os.environ.get('SPARK_SUBMIT_OPTS', '')}"
-            gateway = launch_gateway(SparkConf().setAll(list(options.items())), {"pass_fds": [cache.lock]})
+            conf = SparkConf().setAll(list(options.items()))
+            gateway = launch_gateway(conf, {"pass_fds": [cache.lock]})  # type: ignore[no-untyped-call]
         SparkContext._ensure_initialized(gateway=gateway)
 
 
