@@ -55,6 +55,10 @@ class UsageError(TerminalError):
     """An argument, option or setting is wrong."""
 
 
+class InternalError(TerminalError):
+    """A bug in the product. The message gives its place."""
+
+
 class ContractError(TerminalError):
     """A bundle or project is invalid."""
 
@@ -132,6 +136,10 @@ class LimitError(TerminalError):
 
 class SourceUnavailableError(TransientError):
     """The source is missing or can't be reached."""
+
+
+class ConnectionLookupError(TransientError):
+    """Airflow could not say whether a connection is defined."""
 
 
 class ConflictError(TransientError):

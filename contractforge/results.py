@@ -25,6 +25,8 @@ class StepResult(Mapping[str, Any]):
     target_table: str
     run_id: str
     contract_digest: str | None
+    warehouse: str | None = None
+    """Where the step worked, and on which engine."""
     warnings: list[str] = field(default_factory=list)
     error_type: str | None = None
     error_message: str | None = None

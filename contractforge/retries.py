@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from contractforge.errors import ConflictError
+from contractforge.unexpected import panics_as_errors
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,4 +23,5 @@ def on_conflict(action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         wait=wait_random_exponential(multiplier=0.1, max=3),
         reraise=True,
     )
-    return retrying(action, *args, **kwargs)
+    with panics_as_errors():
+        return retrying(action, *args, **kwargs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from importlib.util import find_spec
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 ENGINES = ("embedded", "spark", "databricks")
 NO_DATABRICKS = "the databricks engine needs the databricks extra: install this package with [databricks]"
 DEFAULT_WAREHOUSE = Path(".contractforge/warehouse")
+_CREDENTIALS = re.compile(r"(?<=://)[^/@]*:.*@|\?.*")
 
 
 class Workspace:
@@ -169,8 +171,10 @@ class Workspace:
         return LocalCatalog(self.store)
 
     def describe(self) -> str:
+        """For logs and evidence, so without a login or a signature that a URL holds."""
         catalog = "Unity Catalog" if self.engine_name == "databricks" else "the Spark catalog"
-        return f"{self.folder or catalog} ({self.engine_name} engine)"
+        place = _CREDENTIALS.sub("", str(self.folder)) if isinstance(self.folder, Remote) else self.folder or catalog
+        return f"{place} ({self.engine_name} engine)"
 
     def evidence(self, home: tuple[str, str]) -> Evidence:
         return self._evidence.setdefault(home, Evidence(self.store, home))

@@ -26,10 +26,12 @@ _ADVICE = {
     "LimitError": "Narrow the source, or raise that limit in the contract.",
     "EvidenceError": "Check that the control tables can be written, and clear the task: nothing is loaded twice.",
     "JobError": "The Databricks run has the details. Clear the task to try again: nothing is loaded twice.",
+    "InternalError": "Report the bug, with this message and the stack trace in the task's log. A retry won't help.",
+    "ConnectionLookupError": "Check Airflow's secrets backend and the connection, and clear the task.",
     None: "Its log has the details. Clear the task to try again: nothing is loaded twice.",
 }
 _EFFECTS = ("written", "expired", "deactivated", "overwritten")
-_CAN_HIDE_A_COMMIT = ("StorageError", "EvidenceError", "TransientError")
+_CAN_HIDE_A_COMMIT = ("StorageError", "EvidenceError", "TransientError", "InternalError")
 
 
 def advice_for(error_type: str | None) -> str:
@@ -55,7 +57,13 @@ def data_written(load: Mapping[str, Any]) -> Written:
             "Yes", "Data was written" + ("." if version is None else f", as version {version} of the table.")
         )
     reached_the_write = '"compare"' in (load.get("stage_durations_json") or "") and not load.get("write_committed")
-    if load["error_type"] == "JobError" or (reached_the_write and load["error_type"] in _CAN_HIDE_A_COMMIT):
+    # Such a bug struck outside the load's own record: around it, or in the job that ran it.
+    is_unplaced_bug = load["error_type"] == "InternalError" and load.get("engine") in (None, "databricks")
+    if (
+        load["error_type"] == "JobError"
+        or is_unplaced_bug
+        or (reached_the_write and load["error_type"] in _CAN_HIDE_A_COMMIT)
+    ):
         return NOT_KNOWN
     if (load.get("try_number") or 1) > 1:
         return Written("Not by this try", f"Try {load['try_number']} wrote no data. An earlier try may have.")

@@ -9,6 +9,7 @@ import click
 
 from contractforge.cli import access, authoring, changes, contracts, output, tables, upkeep
 from contractforge.errors import ContractError, ContractForgeError
+from contractforge.unexpected import bugs_as_internal_errors
 from contractforge.version import __version__
 
 _ALIASES = {"validate-bundle": "validate", "validate-project": "validate", "resolve-bundle": "resolve"}
@@ -26,7 +27,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         wants_json = "--json" in ctx.args
         try:
-            return super().invoke(ctx)
+            with bugs_as_internal_errors(but=(click.exceptions.Exit, click.Abort)):
+                return super().invoke(ctx)
         except ContractForgeError as error:
             output.fail(error)
             if wants_json:

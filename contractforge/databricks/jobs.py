@@ -16,8 +16,9 @@ from databricks.sdk.service.files import FilesAPI
 
 from contractforge.databricks.api import Api
 from contractforge.databricks.wheel import ENTRY_POINT, library_wheel
-from contractforge.errors import UsageError
+from contractforge.errors import InternalError, UsageError
 from contractforge.settings import Settings
+from contractforge.unexpected import BUG
 
 _ENDED = ("TERMINATED", "SKIPPED", "INTERNAL_ERROR")
 _SERVERLESS_VERSION = "4"
@@ -129,11 +130,14 @@ class Jobs:
         )
 
     def error_of(self, run: JobRun) -> str:
-        """Why a run ended without a result, such as a library that failed to install."""
+        """Why a run ended without a result, such as a library that failed to install. A bug of ours is raised."""
+        cause = run.message
         if run.task_run_id:
             with suppress(OSError):
-                return self.api.client.jobs.get_run_output(run.task_run_id).error or run.message
-        return run.message
+                cause = self.api.client.jobs.get_run_output(run.task_run_id).error or cause
+        if bug := re.search(f"{BUG}.*", cause):
+            raise InternalError(f"{bug[0]}. The Databricks run: {run.url}")
+        return cause
 
     def cancel(self, run_id: int) -> None:
         with self.api.errors():

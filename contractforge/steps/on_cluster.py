@@ -20,6 +20,7 @@ from contractforge.results import StepResult
 from contractforge.settings import Settings
 from contractforge.steps.ingest import load_here
 from contractforge.steps.job_messages import OUTCOME, PROJECT, REQUEST, Outcome, Request
+from contractforge.unexpected import bugs_as_internal_errors
 from contractforge.workspace import Workspace
 
 _KEPT_FOR = timedelta(days=30)
@@ -45,6 +46,7 @@ def _on_this_cluster(root: Path, scratch: Path) -> Workspace:
     return workspace
 
 
+@bugs_as_internal_errors()
 def carry_out(folder: Path, workspace_for: Callable[[Path, Path], Workspace] = _on_this_cluster) -> StepResult:
     """`folder` is `runs/<day>/<token>` in the staging folder. Of the data, nothing is left in it."""
     request = TypeAdapter(Request).validate_json((folder / REQUEST).read_bytes())

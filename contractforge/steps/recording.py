@@ -11,11 +11,11 @@ from typing import TypedDict
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
-from contractforge.errors import ContractChangedError, ContractForgeError, EvidenceError, TransientError, UsageError
+from contractforge.errors import ContractChangedError, ContractForgeError, EvidenceError, UsageError
 from contractforge.evidence.rows import ErrorRow, Row, StepRow, now
 from contractforge.evidence.tables import Evidence
-from contractforge.redaction import without_values
 from contractforge.results import StepResult
+from contractforge.unexpected import panics_as_errors, translated
 from contractforge.workspace import Workspace
 
 _EXPLAINING = ("quality", "schema_changes", "annotations", "impact", "access")
@@ -53,9 +53,7 @@ def require_runnable(bundle: Bundle, context: RunContext) -> None:
 def reportable(error: Exception, context: RunContext) -> ContractForgeError:
     """The error as it may be shown. A library's own message can hold a secret or a row's values."""
     if not isinstance(error, ContractForgeError):
-        text = context.secrets.redact(str(error))
-        safe = TransientError(f"{type(error).__name__}: {text if isinstance(error, OSError) else without_values(text)}")
-        return safe.with_traceback(error.__traceback__)
+        return translated(error, context.secrets.redact)
     if (redacted := context.secrets.redact(str(error))) != str(error):
         error.redacted, error.args = redacted, (redacted,)
     return error
@@ -68,10 +66,12 @@ def recorded(result: StepResult, evidence: Evidence, workspace: Workspace, conte
     rows: list[Row] = []
     evidence.witness = lambda written: keep(result, [row for row in written if row.run_id == result.run_id])
     try:
-        yield
+        with panics_as_errors():
+            yield
     except Exception as error:
         failure = reportable(error, context)
         rows.append(_fail(result, failure))
+    result.warehouse = workspace.describe()
     result.warnings = [context.secrets.redact(warning) for warning in dict.fromkeys(result.warnings)]
     rows.append(
         StepRow(
@@ -89,11 +89,12 @@ def recorded(result: StepResult, evidence: Evidence, workspace: Workspace, conte
     try:
         for row in rows:
             evidence.append([row])
-    except EvidenceError as error:
+    except Exception as error:
+        unrecorded = reportable(error, context)
         if failure is None:
-            _fail(result, failure := error)
+            _fail(result, failure := unrecorded)
         elif not isinstance(failure, EvidenceError):
-            result.warnings.append(str(error))
+            result.warnings.append(str(unrecorded))
     finally:
         workspace.release()
     if failure:

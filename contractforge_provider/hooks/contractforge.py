@@ -1,8 +1,10 @@
 from __future__ import annotations
 
+import json
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from airflow.sdk import BaseHook, Connection
 from airflow.sdk.exceptions import AirflowNotFoundException
@@ -17,11 +19,23 @@ DEFAULT_CONN_ID = "contractforge_default"
 ACCESS_CONN_ID = "contractforge_access"
 
 
+def _extras(connection: Connection) -> dict[str, Any]:
+    """Airflow reads an extra that is not JSON as an empty one."""
+    try:
+        is_object = isinstance(json.loads(connection.extra or "{}"), dict)
+    except ValueError:
+        is_object = False
+    if not is_object:
+        raise UsageError(f"the extra of the connection {connection.conn_id} is not a JSON object")
+    return connection.extra_dejson
+
+
 class ContractForgeHook(BaseHook):
     """Chooses the engine and the warehouse.
 
     :param conn_id: a connection of type `contractforge`. While neither `contractforge_default` nor
-        `contractforge_access` is defined, both mean the embedded engine on the project's own warehouse.
+        `contractforge_access` is defined, both mean the embedded engine on the project's own warehouse. If Airflow
+        can't tell whether they are defined, as when a secrets backend is down, nothing is assumed.
     """
 
     conn_name_attr = "conn_id"
@@ -32,24 +46,30 @@ class ContractForgeHook(BaseHook):
     def __init__(self, conn_id: str = DEFAULT_CONN_ID) -> None:
         super().__init__()
         self.conn_id = conn_id
+        self.is_defined = True
+        """False once Airflow has answered that there is no such connection."""
 
     def _find(self, conn_id: str) -> Connection | None:
         try:
             return self.get_connection(conn_id)
         except AirflowNotFoundException:
+            from contractforge_provider.hooks.lookup import require_undefined
+
+            require_undefined(conn_id)
             return None
 
     def get_conn(self) -> Settings:
-        if (connection := self._find(self.conn_id)) is None:
+        connection = self._find(self.conn_id)
+        self.is_defined = connection is not None
+        if connection is None:
             if self.conn_id == ACCESS_CONN_ID and self._find(DEFAULT_CONN_ID):
                 raise UsageError(
                     f"define the connection {ACCESS_CONN_ID}: access is never applied as {DEFAULT_CONN_ID}"
                 )
             if self.conn_id not in (DEFAULT_CONN_ID, ACCESS_CONN_ID):
                 raise UsageError(f"the connection {self.conn_id} is not defined")
-            self.log.info("No connection %s: using the embedded engine and the default warehouse", self.conn_id)
             return Settings()
-        given = {key: value for key, value in connection.extra_dejson.items() if value not in (None, "")}
+        given = {key: value for key, value in _extras(connection).items() if value not in (None, "")}
         known = [field.name for field in fields(Settings)]
         if unknown := next((key for key in given if key not in known), None):
             raise UsageError(
@@ -59,9 +79,27 @@ class ContractForgeHook(BaseHook):
         for name, value in settings.store_options.items():
             if any(word in name.lower() for word in ("key", "secret", "token")):
                 mask_secret(value)
+        self._require_a_choice(connection, settings.with_environment())
         return settings
 
+    def _require_a_choice(self, connection: Connection, settings: Settings) -> None:
+        """A connection that points somewhere else must not end up meaning the worker's own disk."""
+        if settings.engine or settings.warehouse:
+            return
+        for_databricks = [name for name, value in vars(settings).items() if value and name.startswith("databricks_")]
+        if unused := "host" if connection.host else next(iter(for_databricks), None):
+            raise UsageError(
+                f"the connection {self.conn_id} has a {unused} but no engine or warehouse, so it would load on this "
+                "worker's own disk: set the extra engine to databricks, spark or embedded"
+            )
+
     def workspace(self, project_root: str | Path) -> Workspace:
+        workspace = self._workspace(project_root)
+        chooser = "by the connection" if self.is_defined else "as there is no connection"
+        self.log.info("Using %s, %s %s", workspace.describe(), chooser, self.conn_id)
+        return workspace
+
+    def _workspace(self, project_root: str | Path) -> Workspace:
         settings = self.get_conn().with_environment()
         if (settings.engine or "").lower() != "databricks":
             return Workspace(Path(project_root), settings)
@@ -82,9 +120,8 @@ class ContractForgeHook(BaseHook):
     def _secret(self, scope: str, key: str) -> str | None:
         if (connection := self._find(f"contractforge_secret_{scope}")) is None:
             return None
-        value = connection.extra_dejson.get(
-            key, getattr(connection, key) if key in ("login", "password", "host") else None
-        )
+        field = getattr(connection, key) if key in ("login", "password", "host") else None
+        value = (_extras(connection) if field is None else connection.extra_dejson).get(key, field)
         if value is None:
             return None
         mask_secret(str(value))

@@ -12,6 +12,7 @@ from databricks.sdk.credentials_provider import CredentialsStrategy
 
 from contractforge.databricks.api import connect
 from contractforge.errors import JobError, UsageError
+from contractforge_provider.hooks.lookup import require_undefined
 
 
 class _FromConnection(CredentialsStrategy):
@@ -42,5 +43,6 @@ def client_for(conn_id: str) -> WorkspaceClient:
         if not hook.host:
             raise UsageError(f"the connection {conn_id} names no host")
     except AirflowNotFoundException:
+        require_undefined(conn_id)
         raise UsageError(f"the connection {conn_id} is not defined") from None
     return connect(host=hook._endpoint_url("").rstrip("/"), credentials_strategy=_FromConnection(hook))

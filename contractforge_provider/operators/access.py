@@ -21,7 +21,8 @@ from contractforge.workspace import Workspace
 from contractforge_provider.approval import ApprovalPolicy
 from contractforge_provider.hooks.contractforge import ACCESS_CONN_ID, ContractForgeHook
 from contractforge_provider.links import EvidenceLink
-from contractforge_provider.operators.base import failures_for_airflow, from_dag_folder, task_of
+from contractforge_provider.operators.base import bugs_are_final, failures_for_airflow, from_dag_folder, task_of
+from contractforge_provider.operators.connecting import workspace_of
 from contractforge_provider.operators.lifecycle import BUNDLES_PARAM
 from contractforge_provider.operators.reporting import publish
 from contractforge_provider.reports import Contacts
@@ -58,7 +59,7 @@ class AccessTask(BaseOperator):
     def open(self, context: Context, stems: Sequence[str] | None = None) -> tuple[list[Bundle], Workspace]:
         """The bundles with these stems, all of which must load. Without stems, those that the run chooses."""
         loader = Loader(from_dag_folder(self.bundle, self.get_dag()), self.env)
-        workspace = ContractForgeHook(self.conn_id).workspace(loader.project.root)
+        workspace = workspace_of(context, ContractForgeHook(self.conn_id), loader.project.root)
         entries = {
             entry.stem: entry
             for entry in build_graph(loader).entries.values()
@@ -103,6 +104,7 @@ def _report(results: Sequence[AccessResult]) -> dict[str, Any]:
 class AccessPlanOperator(AccessTask):
     """Plans, runs the `expect` tests, and returns the diff with a digest of it. It changes nothing."""
 
+    @bugs_are_final()
     def execute(self, context: Context) -> dict[str, Any]:
         from contractforge.steps.apply_access import preview_access
 
@@ -173,6 +175,7 @@ class AccessApplyOperator(AccessTask):
         self.policy = policy or ApprovalPolicy()
         self.reason = reason
 
+    @bugs_are_final()
     def execute(self, context: Context) -> dict[str, Any]:
         from contractforge.steps.apply_access import Approval, apply_access
         from contractforge.steps.validate_access import current_plan
@@ -212,6 +215,7 @@ class AccessVerifyOperator(AccessTask):
         super().__init__(**kwargs)
         self.plan_task_id = plan_task_id
 
+    @bugs_are_final()
     def execute(self, context: Context) -> dict[str, Any]:
         from contractforge.steps.apply_access import verify_access
 

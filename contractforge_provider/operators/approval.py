@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from airflow.providers.standard.operators.hitl import ApprovalOperator
@@ -9,11 +8,11 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from contractforge.context import RunContext
-from contractforge.errors import TerminalError
+from contractforge.errors import InternalError, TerminalError
 from contractforge.markdown import code_block, escaped
 from contractforge_provider.approval import ApprovalPolicy
 from contractforge_provider.operators.access import REASON_PARAM, AccessTask, plan_from, requester, skip_a_dry_run
-from contractforge_provider.operators.base import task_of
+from contractforge_provider.operators.base import bugs_are_final, task_of
 from contractforge_provider.operators.reporting import publish
 from contractforge_provider.reports import Contacts
 
@@ -58,6 +57,7 @@ class AccessApprovalOperator(ApprovalOperator):
         answer = super().execute_complete(context, event)
         return answer and {**answer, "plan_digest": context["task_state_store"].get(_SHOWN)}
 
+    @bugs_are_final()
     def _record(self, context: Context, event: dict[str, Any]) -> None:
         from contractforge.steps.apply_access import Approval, record_decision
 
@@ -65,7 +65,7 @@ class AccessApprovalOperator(ApprovalOperator):
         assert isinstance(planner, AccessTask)
         answerer = (event.get("responded_by_user") or {}).get("name")
         approval = Approval(requester(context), answerer, context["params"].get(REASON_PARAM))
-        with suppress(TerminalError):  # a contract that no longer loads is for the apply task to refuse
+        try:
             bundles, workspace = planner.open(context, list(plan_from(context, self.plan_task_id)["plans"]))
             for bundle in bundles:
                 run = RunContext(task=task_of(context))
@@ -73,3 +73,7 @@ class AccessApprovalOperator(ApprovalOperator):
                 publish(
                     context, record_decision(bundle, workspace, run, approval, approved=approved), Contacts.of(bundle)
                 )
+        except InternalError:
+            raise
+        except TerminalError as error:  # a contract that no longer loads is for the apply task to refuse
+            self.log.warning("The answer was not recorded: %s", error)

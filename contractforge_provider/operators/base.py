@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,14 +16,17 @@ from contractforge.context import RunContext, Task
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.loading import Entry, Loader
 from contractforge.contracts.project import stem_of
-from contractforge.errors import ContractForgeError, TerminalError
+from contractforge.errors import ContractForgeError, InternalError, TerminalError
 from contractforge.results import StepResult
+from contractforge.unexpected import bugs_as_internal_errors
 from contractforge.workspace import Workspace
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID, ContractForgeHook
 from contractforge_provider.links import EvidenceLink, RunbookLink
+from contractforge_provider.operators.connecting import workspace_of
 from contractforge_provider.operators.reporting import publish
 from contractforge_provider.reports import Contacts
 
+log = logging.getLogger(__name__)
 FULL_REFRESH_PARAM, DISCARD_HISTORY_PARAM = "full_refresh", "discard_history"
 _ON_EVENT = ("run_id", "status", "target_table", "contract_digest", "table_version_after", "quality_status")
 
@@ -34,16 +39,28 @@ def from_dag_folder(path: str | Path, dag: DAG | None) -> Path:
 
 
 @contextmanager
+def bugs_are_final() -> Iterator[None]:
+    """Around a whole `execute`: Airflow would retry a bug, and log its text, which may be a value of the data."""
+    try:
+        with bugs_as_internal_errors():
+            yield
+    except InternalError as error:
+        log.error("The bug's stack trace:\n%s", "".join(traceback.format_tb(error.__traceback__)))
+        raise AirflowFailException(str(error)) from None
+
+
+@contextmanager
 def failures_for_airflow(context: Context) -> Iterator[None]:
     """A failed step's result still reaches XCom, and only a failure that may pass is retried."""
-    try:
-        yield
-    except ContractForgeError as error:
-        if error.result:
-            context["ti"].xcom_push("return_value", error.result.as_json())
-        if isinstance(error, TerminalError):
-            raise AirflowFailException(str(error)) from None
-        raise
+    with bugs_are_final():
+        try:
+            yield
+        except ContractForgeError as error:
+            if error.result:
+                context["ti"].xcom_push("return_value", error.result.as_json())
+            if isinstance(error, TerminalError) and not isinstance(error, InternalError):
+                raise AirflowFailException(str(error)) from None
+            raise
 
 
 def task_of(context: Context) -> Task:
@@ -92,6 +109,7 @@ class ContractStepOperator(BaseOperator):
     def entry(self, loader: Loader) -> Entry:
         return loader.single()
 
+    @bugs_are_final()
     def execute(self, context: Context) -> dict[str, Any]:
         from contractforge.steps.validate import record_invalid
 
@@ -99,16 +117,17 @@ class ContractStepOperator(BaseOperator):
         contacts = Contacts()
         with failures_for_airflow(context):
             try:
-                hook = ContractForgeHook(self.conn_id)
-                loader = Loader(from_dag_folder(self.bundle, self.get_dag()), self.env)
-                entry = self.entry(loader)
-                contacts = Contacts.of(entry.bundle)
-                if contacts.runbook_link:
-                    RunbookLink().show(context, self, contacts.runbook_link)
-                workspace, run = hook.workspace(loader.project.root), self._run_context(context, hook)
-                if entry.bundle is None:
-                    record_invalid(entry, loader.project.environment, workspace, run, self.step)
-                self.step_result = self.run_step(entry.require(), workspace, run, loader, context)
+                with bugs_as_internal_errors():
+                    hook = ContractForgeHook(self.conn_id)
+                    loader = Loader(from_dag_folder(self.bundle, self.get_dag()), self.env)
+                    entry = self.entry(loader)
+                    contacts = Contacts.of(entry.bundle)
+                    if contacts.runbook_link:
+                        RunbookLink().show(context, self, contacts.runbook_link)
+                    workspace, run = workspace_of(context, hook, loader.project.root), self._run_context(context, hook)
+                    if entry.bundle is None:
+                        record_invalid(entry, loader.project.environment, workspace, run, self.step)
+                    self.step_result = self.run_step(entry.require(), workspace, run, loader, context)
             except ContractForgeError as error:
                 self.step_result = error.result = error.result or self._never_begun(error)
                 publish(context, self.step_result, contacts)

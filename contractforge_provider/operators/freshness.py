@@ -13,7 +13,8 @@ from contractforge.results import RESULT_VERSION
 from contractforge_provider import addresses
 from contractforge_provider.alerts import Alert, Notifier, absolute, notify
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID, ContractForgeHook
-from contractforge_provider.operators.base import failures_for_airflow, from_dag_folder, task_of
+from contractforge_provider.operators.base import bugs_are_final, failures_for_airflow, from_dag_folder, task_of
+from contractforge_provider.operators.connecting import workspace_of
 from contractforge_provider.operators.reporting import push
 from contractforge_provider.reports import LOADED, Contacts, Loads
 
@@ -46,12 +47,13 @@ class FreshnessOperator(BaseOperator):
         super().__init__(**kwargs)
         self.bundle, self.stems, self.notifier, self.env, self.conn_id = str(bundle), stems, notifier, env, conn_id
 
+    @bugs_are_final()
     def execute(self, context: Context) -> dict[str, Any]:
         from contractforge.steps.freshness import check_freshness, record_lapse
 
         with failures_for_airflow(context):
             loader = Loader(from_dag_folder(self.bundle, self.get_dag()), self.env)
-            workspace = ContractForgeHook(self.conn_id).workspace(loader.project.root)
+            workspace = workspace_of(context, ContractForgeHook(self.conn_id), loader.project.root)
             entries = [entry for entry in loader.chosen() if self.stems is None or entry.stem in self.stems]
             found = list(check_freshness((entry.bundle for entry in entries if entry.bundle), workspace))
             push(context, LOADED, Loads(at={each.bundle.stem: each.loaded_at for each in found if each.loaded_at}))

@@ -10,6 +10,7 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.loading import Loader
 from contractforge.errors import ContractForgeError
 from contractforge.results import IngestResult, StepResult
+from contractforge.unexpected import bugs_as_internal_errors
 from contractforge.workspace import Workspace
 from contractforge_provider.links import DatabricksRunLink
 from contractforge_provider.operators.base import ContractStepOperator
@@ -56,7 +57,8 @@ class ContractIngestOperator(ContractStepOperator):
         done = next(iter(result.records.get("earlier", ())), result)
         if size and done["rows_quarantined"] and done["status"] == "SUCCESS":
             try:
-                result.records["sample"] = quarantine_sample(bundle, workspace, done["run_id"], loader, size)
+                with bugs_as_internal_errors():
+                    result.records["sample"] = quarantine_sample(bundle, workspace, done["run_id"], loader, size)
             except ContractForgeError as error:
                 self.log.warning("The load is done, but its quarantined rows could not be sampled: %s", error)
         return result

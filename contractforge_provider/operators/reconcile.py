@@ -10,6 +10,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.loading import Loader
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID, ContractForgeHook
 from contractforge_provider.operators.base import failures_for_airflow, from_dag_folder, task_of
+from contractforge_provider.operators.connecting import workspace_of
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
@@ -61,7 +62,7 @@ class ReconcileOperator(BaseOperator):
         request = Request(self.keys, self.mapped, self.totals, self.by, self.ignored, samples=0)
         with failures_for_airflow(context):
             loader = Loader(from_dag_folder(self.project, self.get_dag()), self.env)
-            workspace = ContractForgeHook(self.conn_id).workspace(loader.project.root)
+            workspace = workspace_of(context, ContractForgeHook(self.conn_id), loader.project.root)
             result = reconcile(self.a, self.b, request, loader, workspace, RunContext(task=task_of(context)))
         self.log.info("%s", result.summary())
         return result.as_json()

@@ -1,0 +1,93 @@
+"""An exception that no part of the product translated: a bug, which would recur, or a fault outside, which may pass."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from contractforge.errors import ContractForgeError, InternalError, TransientError
+from contractforge.redaction import without_values
+
+BUG = "internal error in ContractForge"
+"""How the message of every `InternalError` starts."""
+
+_OURS = ("contractforge", "contractforge_provider")
+_OUTSIDE = (OSError, MemoryError, EOFError)
+_MISTAKES = (
+    *(ArithmeticError, AssertionError, AttributeError, BufferError, ImportError, LookupError, NameError),
+    *(RuntimeError, StopIteration, SyntaxError, SystemError, TypeError, ValueError),
+)
+_COMPUTING_ONLY = (*_OURS, "re", "sqlglot", "yaml", "msgspec", "jinja2")
+"""Packages whose exceptions can't come from a fault outside."""
+_NO_CLASS_FOR_OUTAGES = ("databricks", "threading")
+"""Packages that report a failed sign-in or a lack of threads as a plain `ValueError` or `RuntimeError`."""
+
+
+class PanicError(RuntimeError):
+    """A panic in a library's Rust code."""
+
+
+@contextmanager
+def panics_as_errors() -> Iterator[None]:
+    """pyo3 raises a panic as a `BaseException`, which would pass every handler that records a failure."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__module__ != "pyo3_runtime":  # each library has a class of its own, and none can be imported
+            raise
+        raise PanicError().with_traceback(error.__traceback__) from None
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _frames(error: BaseException) -> list[tuple[str, str]]:
+    """The module and the place of each call, the innermost last."""
+    return [
+        (
+            module := frame.f_globals.get("__name__", ""),
+            f"{module.replace('.', '/')}.py:{line}, in {frame.f_code.co_name}",
+        )
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+
+
+def is_a_bug(error: Exception) -> bool:
+    if isinstance(error, (ContractForgeError, *_OUTSIDE)) or isinstance(error.__cause__, _OUTSIDE):
+        return False
+    if type(error) in (ValueError, RuntimeError) and any(
+        _package(module) in _NO_CLASS_FOR_OUTAGES for module, _ in _frames(error)[-1:]
+    ):
+        return False
+    return isinstance(error, _MISTAKES) or _package(type(error).__module__) in _COMPUTING_ONLY
+
+
+def _internal_error(error: Exception) -> InternalError:
+    """Without the exception's own text, which may be a value of the data."""
+    places = [place for module, place in _frames(error) if _package(module) in _OURS]
+    where = f" at {places[-1]}" if places else ""
+    return InternalError(
+        f"{BUG}: {type(error).__name__}{where}. This is a bug, so trying again won't help; please report it"
+    )
+
+
+def translated(error: Exception, redact: Callable[[str], str] = str) -> ContractForgeError:
+    if is_a_bug(error):
+        return _internal_error(error).with_traceback(error.__traceback__)
+    text = redact(str(error))
+    passing = TransientError(f"{type(error).__name__}: {text if isinstance(error, OSError) else without_values(text)}")
+    return passing.with_traceback(error.__traceback__)
+
+
+@contextmanager
+def bugs_as_internal_errors(but: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """For the work around the steps. Any other exception passes as it is."""
+    try:
+        with panics_as_errors():
+            yield
+    except Exception as error:
+        if isinstance(error, but) or not is_a_bug(error):
+            raise
+        raise translated(error) from None
