@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from contractforge.errors import UsageError
+from contractforge.errors import UsageError, suggestion
 from contractforge.redaction import Secrets
 
 
@@ -42,9 +42,16 @@ class RunContext:
     expected_digest: str | None = None
     """The digest that this run validated. A step refuses a bundle with another."""
 
+    def with_defaults(self, parameters: Mapping[str, str]) -> RunContext:
+        """The run's own parameters win over these."""
+        return replace(self, parameters={**parameters, **self.parameters})
+
     def placeholder(self, kind: str, name: str) -> str:
         if kind == "secret":
             return self.secrets.resolve(name)
         if name not in self.parameters:
-            raise UsageError(f"the parameter '{name}' has no value; pass --param {name}=..., or set it on the operator")
+            raise UsageError(
+                f"the parameter '{name}' has no value; pass --param {name}=..., set it on the operator, "
+                f"or give it a default under parameters in the environment file.{suggestion(name, self.parameters)}"
+            )
         return self.parameters[name]

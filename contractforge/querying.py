@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -16,8 +17,27 @@ from contractforge.errors import UsageError
 from contractforge.evidence.views import view_for
 from contractforge.governance.rehearsal import Rehearsal, Viewer
 from contractforge.sql.dialect import parse_query
-from contractforge.sql.tables import bind_tables
+from contractforge.sql.tables import bind_tables, table_references
 from contractforge.workspace import Workspace
+
+
+def _named(parts: tuple[str, ...]) -> TableName:
+    try:
+        return TableName.parse(".".join(parts))
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def _hint(missing: TableName, real: Mapping[TableName, TableName], project: Project) -> str:
+    """What the environment has to do with a table that isn't there."""
+    if project.environment is None:
+        choices = ", ".join(project.settings.environments)
+        return f"; no environment is chosen, and --env takes one of {choices}" if choices else ""
+    home = project.environment.evidence_home
+    if missing.table.startswith("ctrl_ingestion_") and missing.parts[:2] != home:
+        return f"; this environment keeps the control tables in {'.'.join(home)}"
+    written = next((name for name, table in real.items() if table == missing != name), None)
+    return f"; this environment renames the catalog {written.catalog} to {missing.catalog}" if written else ""
 
 
 def run_query(
@@ -25,6 +45,8 @@ def run_query(
 ) -> tuple[list[str], list[dict[str, Any]]]:
     """The names of the result's columns, and its rows."""
     query: exp.Expr = parse_query(sql)
+    environment = project.environment or Environment()
+    real = environment.real_tables(_named(parts) for _, parts in table_references(query))
     engine, rehearsal = workspace.engine, None
 
     @cache
@@ -33,20 +55,17 @@ def run_query(
             return engine.scan(table)
         if view := view_for(name, lambda base: scan(base).name):
             return engine.define(view)
-        raise UsageError(f"there is no table {name} in {workspace.describe()}")
+        raise UsageError(f"there is no table {name} in {workspace.describe()}{_hint(name, real, project)}")
 
     if principal is not None:
         if workspace.catalog.enforces:
             raise UsageError("Unity Catalog enforces access itself, so there is no --as; sign in as that principal")
-        functions = load_functions(project.root, project.environment or Environment())
+        functions = load_functions(project.root, environment)
         rehearsal = Rehearsal(engine, scan, functions, Viewer.named(principal, project.settings.principals))
         query = rehearsal.viewer.answering(query)
 
     def relation(parts: tuple[str, ...]) -> str:
-        try:
-            name = TableName.parse(".".join(parts))
-        except ValueError as error:
-            raise UsageError(str(error)) from None
+        name = real[_named(parts)]
         rows = scan(name)
         return (rehearsal.view(name, workspace.catalog.access(name).items) if rehearsal else rows).name
 

@@ -7,15 +7,28 @@ from pathlib import Path
 import click
 
 from contractforge.cli import options, output
+from contractforge.cli.opening import unused_parameters
 from contractforge.errors import ConsumerBreakError, ContractError
+
+_STRICT = (
+    "--strict allows nothing unchecked. A source's read.schema makes its columns and types known, "
+    "columns does so for a table's consumers, and --param gives a parameter its value"
+)
 
 
 @click.command()
 @options.path
+@click.option("--strict", is_flag=True, help="Also fail on anything that is left unchecked.")
 @options.parameters
 @options.on_tables
 def validate(
-    path: Path, parameters: dict[str, str], env: str | None, engine: str | None, warehouse: str | None, as_json: bool
+    path: Path,
+    strict: bool,
+    parameters: dict[str, str],
+    env: str | None,
+    engine: str | None,
+    warehouse: str | None,
+    as_json: bool,
 ) -> None:
     """Check a bundle or a folder of bundles, and write nothing."""
     from contractforge.context import RunContext
@@ -27,7 +40,8 @@ def validate(
 
     loader, context = Loader(path, env), RunContext(parameters=parameters)
     graph, workspace = build_graph(loader), Workspace(loader.project.root, Settings(engine, warehouse))
-    output.warn(graph.warnings)
+    warnings = [*map(str, graph.warnings), *unused_parameters(graph, parameters)]
+    output.warn(warnings)
     reports, status = [], 0
     for entry in graph.entries.values():
         problems: list[dict[str, object]] = []
@@ -38,6 +52,9 @@ def validate(
             problems = [vars(problem) for problem in error.problems] if isinstance(error, ContractError) else []
             result.error_type, result.error_message = type(error).__name__, str(error)
             result.warnings = [str(warning) for warning in entry.bundle.warnings] if entry.bundle else []
+        if strict and result.unchecked:
+            result.status, result.error_type, status = "FAILED", "ContractError", max(status, 1)
+            result.error_message = _STRICT
         reports.append(
             {key: value for key, value in result.as_json().items() if key != "run_id"} | {"errors": problems}
         )
@@ -45,7 +62,7 @@ def validate(
             click.echo(f"{entry.stem} -> {entry.target or '?'}")
         output.print_step(result, quiet=as_json)
     if as_json:
-        output.print_json({"status": "FAILED" if status else "SUCCESS", "bundles": reports})
+        output.print_json({"status": "FAILED" if status else "SUCCESS", "bundles": reports, "warnings": warnings})
     raise SystemExit(status)
 
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from contractforge.errors import suggestion
+
 if TYPE_CHECKING:
     from contractforge.contracts.bundle import Bundle
+    from contractforge.contracts.graph import Graph
     from contractforge.contracts.loading import Loader
     from contractforge.workspace import Workspace
 
@@ -25,6 +29,18 @@ def open_bundles(path: Path, **place: str | None) -> tuple[list[Bundle], Workspa
 
     loader, workspace = open_project(path, **place)
     return [entry.require() for entry in build_graph(loader).entries.values()], workspace
+
+
+def unused_parameters(graph: Graph, given: Iterable[str]) -> Iterator[str]:
+    """A misspelt one would leave the environment's default in force."""
+    from contractforge.contracts.expressions import parameters_in
+
+    bundles = [entry.bundle for entry in graph.entries.values()]
+    if given and None not in bundles:
+        used = {name for bundle in bundles if bundle for name in parameters_in(bundle.ingestion)}
+        yield from (
+            f"--param {name}: no bundle here uses it.{suggestion(name, used)}" for name in given if name not in used
+        )
 
 
 def open_bundle(path: Path, **place: str | None) -> tuple[Bundle, Workspace]:

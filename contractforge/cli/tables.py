@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from contractforge.cli import options, output
+from contractforge.cli.opening import unused_parameters
 
 
 @click.command()
@@ -45,7 +46,7 @@ def run(
     if shadow is not None:
         rehearse_in(shadow, loader, workspace)
     graph = build_graph(loader)
-    output.warn(graph.warnings)
+    output.warn([*graph.warnings, *unused_parameters(graph, parameters)])
     output.warn(
         f"{stem} does not wait for '{name}', a task in Airflow"
         for stem, names in graph.external.items()

@@ -16,8 +16,9 @@ from contractforge.errors import ContractForgeError
 @click.command()
 @click.argument("path", metavar="BUNDLE", type=click.Path(path_type=Path))
 @options.dry_run
+@options.parameters
 @options.on_tables
-def replay(path: Path, dry_run: bool, as_json: bool, **place: Any) -> None:
+def replay(path: Path, dry_run: bool, parameters: dict[str, str], as_json: bool, **place: Any) -> None:
     """Load the quarantined rows that pass today's rules."""
     from contractforge.context import RunContext
     from contractforge.results import StepResult
@@ -26,7 +27,7 @@ def replay(path: Path, dry_run: bool, as_json: bool, **place: Any) -> None:
     bundle, workspace = open_bundle(path, **place)
     try:
         with output.working(f"Replaying {bundle.stem}"):
-            result: StepResult = step(bundle, workspace, RunContext(dry_run=dry_run))
+            result: StepResult = step(bundle, workspace, RunContext(dry_run=dry_run, parameters=parameters))
         status = 0
     except ContractForgeError as error:
         if error.result is None:

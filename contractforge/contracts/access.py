@@ -129,6 +129,13 @@ def access_errors(access: Access) -> Iterator[Finding]:
 
 
 def access_warnings(access: Access) -> Iterator[Finding]:
+    for key in ("row_filters", "column_masks"):
+        for index, each in enumerate(getattr(access, key)):
+            if each.applies_to and each.applies_to.principals:
+                yield (
+                    [key, index, "applies_to"],
+                    "has no effect: the function runs for everyone, and must test who asks",
+                )
     for index, mask in enumerate(access.column_masks):
         if mask.column.lower() in map(str.lower, mask.using_columns):
             message = f"'{mask.column}' is dropped from the list: a mask gets its own column as its first argument"

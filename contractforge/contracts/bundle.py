@@ -14,11 +14,12 @@ from contractforge.contracts.access import Access
 from contractforge.contracts.annotations import Annotations
 from contractforge.contracts.consumers import Consumers
 from contractforge.contracts.documents import Locator, from_outline, outline
+from contractforge.contracts.expressions import with_parameters
 from contractforge.contracts.fields import Finding, Model
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.operations import Operations
-from contractforge.contracts.placeholders import PLACEHOLDER, parse_filled
+from contractforge.contracts.placeholders import PLACEHOLDER, Resolve, parse_filled
 from contractforge.contracts.project_file import Environment
 from contractforge.contracts.sources import Family
 from contractforge.errors import Problem
@@ -119,6 +120,10 @@ class Bundle:
     @cached_property
     def digest(self) -> str:
         return self.shadow.digest if self.shadow else digest_of(self.resolved)
+
+    def with_parameters(self, resolve: Resolve, *, rules_only: bool = False) -> Bundle:
+        """Ready to run: the parameters in its expressions have their values. `resolved` and `digest` don't change."""
+        return replace(self, ingestion=with_parameters(self.ingestion, resolve, rules_only=rules_only))
 
     def problems(self, findings: Iterable[Finding]) -> list[Problem]:
         return [self.locator.problem(path, message) for path, message in findings]

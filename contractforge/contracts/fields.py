@@ -13,8 +13,9 @@ from pydantic_core import ErrorDetails
 from sqlglot import exp
 
 from contractforge.contracts.documents import KeyPath
+from contractforge.contracts.placeholders import PLACEHOLDER, as_written, faults, parse_filled
 from contractforge.errors import SqlError, suggestion
-from contractforge.sql.dialect import parse_expression
+from contractforge.sql.dialect import ParsedSql, parse_expression
 from contractforge.sql.tables import ROW_GENERATORS
 from contractforge.sql.types import parse_schema, parse_type
 
@@ -28,7 +29,7 @@ class _UnknownKey:
 
 
 @cache
-def _keys(model: type[BaseModel]) -> frozenset[str]:
+def keys_of(model: type[BaseModel]) -> frozenset[str]:
     return frozenset(field.alias or name for name, field in model.model_fields.items())
 
 
@@ -45,7 +46,7 @@ class Model(BaseModel):
     def _prepare(cls, data: Any) -> Any:
         if not isinstance(data, Mapping):
             return data
-        known, strict = _keys(cls), cls.model_config["extra"] == "forbid"
+        known, strict = keys_of(cls), cls.model_config["extra"] == "forbid"
         return {
             key: _UnknownKey(known) if strict and key not in known else value
             for key, value in cls.canonical(data).items()
@@ -117,6 +118,19 @@ def row_expression(text: str) -> exp.Expr:
     return tree
 
 
+def parse_unbound(text: str, parse: Callable[[str], exp.Expr]) -> exp.Expr:
+    """Each placeholder stays as written, in a string literal. Raises ValueError."""
+    try:
+        return parse_filled(text, parse, as_written)
+    except SqlError as error:
+        raise ValueError(next(faults(text, ("parameter",)), str(error))) from None
+
+
+def _with_parameters(text: str) -> str:
+    tree = parse_unbound(text, parse_expression)
+    return ParsedSql.of(text, tree) if PLACEHOLDER.search(text) else text
+
+
 def refused(what: str) -> BeforeValidator:
     def refuse(_: Any) -> Any:
         raise ValueError(f"{what} not supported yet")
@@ -138,6 +152,8 @@ Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 FreeMap = dict[str, Any]
 Tags = dict[Name, Annotated[Text, BeforeValidator(lambda value: "" if value is None else value)]]
 Expression = Annotated[Text, parsed_by(row_expression)]
+RowExpression = Annotated[Text, AfterValidator(_with_parameters)]
+"""An expression of a load, which may hold parameters. `expression_errors` checks what else it may hold."""
 TypeName = Annotated[Text, parsed_by(parse_type)]
 SchemaText = Annotated[Text, parsed_by(parse_schema)]
 

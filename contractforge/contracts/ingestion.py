@@ -11,12 +11,12 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from contractforge.contracts.fields import (
     ByColumn,
     Count,
-    Expression,
     FreeMap,
     Listed,
     Model,
     Name,
     Names,
+    RowExpression,
     Seconds,
     Text,
     TolerantModel,
@@ -27,12 +27,10 @@ from contractforge.contracts.fields import (
 )
 from contractforge.contracts.lookback import parse_lookback
 from contractforge.contracts.names import NamePart
-from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.quality import OnQualityFail, QualityRules
 from contractforge.contracts.shape import JsonType, Shape
 from contractforge.contracts.sources import Source
 from contractforge.contracts.transforms import Transform
-from contractforge.sql.dialect import parse_expression
 
 
 class Mode(StrEnum):
@@ -143,13 +141,13 @@ class Ingestion(Model):
     scd2_change_columns: Names = ()
     scd2_effective_from_column: Name | None = None
     scd2_sequence_by: Name | None = None
-    scd2_apply_as_deletes: Expression | None = None
+    scd2_apply_as_deletes: RowExpression | None = None
     scd2_late_arriving_policy: Word[Literal["apply", "ignore", "reject"]] = "apply"
     schema_policy: Word[SchemaPolicy] = SchemaPolicy.PERMISSIVE
 
     select_columns: Names = ()
     column_mapping: ByColumn[Name] = {}
-    filter_expression: Annotated[Text, parsed_by(lambda text: parse_filled(text, parse_expression))] | None = None
+    filter_expression: RowExpression | None = None
     transform: Transform = Transform()
     shape: Shape | None = None
     schemas: dict[str, JsonType] = {}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from contractforge.contracts.expressions import expression_errors
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.file_options import option_errors, option_warnings
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, IdempotencyPolicy, Ingestion, Mode
-from contractforge.contracts.placeholders import faults, strings_in
 from contractforge.contracts.shape_checks import shape_errors
 from contractforge.contracts.source_checks import source_errors
 from contractforge.contracts.source_warnings import source_warnings
@@ -38,7 +38,7 @@ def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
         yield from _under_source(option_errors(ingestion.source))
     yield from _mode_errors(ingestion)
     yield from _name_errors(ingestion)
-    yield from _placeholder_errors(ingestion)
+    yield from expression_errors(ingestion)
     yield from shape_errors(ingestion)
     layout = ingestion.extensions.databricks
     if set(map(str.lower, layout.zorder_columns)) & set(map(str.lower, layout.partition_columns)):
@@ -82,13 +82,6 @@ def _name_errors(ingestion: Ingestion) -> Iterator[Finding]:
         seen.add(rule.name)
 
 
-def _placeholder_errors(ingestion: Ingestion) -> Iterator[Finding]:
-    honoured = {"filter_expression", "idempotency_key"}
-    written = ingestion.model_dump(include={"transform", "shape", "quality_rules", *honoured}, exclude_defaults=True)
-    for path, text in strings_in(written):
-        yield from ((path, fault) for fault in faults(text, ("parameter",) if path[0] in honoured else ()))
-
-
 def ingestion_warnings(ingestion: Ingestion) -> Iterator[Finding]:
     yield from _under_source(source_warnings(ingestion.source))
     if _reads_files(ingestion.source):
@@ -115,5 +108,3 @@ def _extension_warnings(ingestion: Ingestion) -> Iterator[Finding]:
     extension = ingestion.extensions.databricks
     if "delta.enableTypeWidening" in extension.delta_properties:
         yield ["delta_properties", "delta.enableTypeWidening"], "not set; allow_type_widening widens a type without it"
-    for key in extension.model_extra or {}:
-        yield [key], "not a key that this product reads; it has no effect"

@@ -19,6 +19,7 @@ _FORMS = {
     "parameter": (re.compile(r"\w+"), "name"),
     "table_ref": (re.compile(r"[\w-]+\.[\w-]+"), "layer.table"),
 }
+_WHERE_INSTEAD = {"table_ref": "; only a sql or table source reads the warehouse's tables"}
 
 Resolve = Callable[[str, str], str]
 """Given a placeholder's kind and its name, the text that it stands for."""
@@ -38,9 +39,13 @@ def faults(text: str, allowed: tuple[str, ...]) -> Iterator[str]:
         if not match:
             yield f"{template} is not a placeholder, and Jinja is not rendered here; use {{{{ parameter:name }}}}"
         elif match[1] not in allowed:
-            yield f"a {match[1]} placeholder can't be used here"
+            yield f"a {match[1]} placeholder can't be used here{_WHERE_INSTEAD.get(match[1], '')}"
         elif not _FORMS[match[1]][0].fullmatch(match[2]):
             yield f"write {template} as {{{{ {match[1]}:{_FORMS[match[1]][1]} }}}}"
+
+
+def as_written(kind: str, name: str) -> str:
+    return f"{{{{ {kind}:{name} }}}}"
 
 
 def fill(value: Any, resolve: Resolve) -> Any:

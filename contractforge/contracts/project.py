@@ -16,6 +16,7 @@ from contractforge.contracts.connections import contained_path
 from contractforge.contracts.documents import MAX_BYTES, SUFFIXES, Block, Locator, read_document, without
 from contractforge.contracts.fields import Finding, Model, findings_of
 from contractforge.contracts.project_file import Environment, ProjectFile
+from contractforge.contracts.unread_keys import unread_in_environment_file, unread_in_project
 from contractforge.errors import ContractError, Problem, UsageError, suggestion
 
 SECTIONS = ("ingestion", "annotations", "operations", "access", "environment", "consumers")
@@ -102,6 +103,8 @@ class Project:
         if errors := [self.locator.problem(*found) for found in self._errors()]:
             raise ContractError(errors)
         self.chosen_env = env
+        self.unread_keys = [self.locator.problem(*found) for found in unread_in_project(self.document)]
+        """Warnings about `project.yaml` and the environment's file."""
         self.env_key, self.environment = self._choose_environment(env)
         self._misspelt: list[Problem] = []
         self._own_files: list[BundleFiles] | None = None
@@ -134,12 +137,8 @@ class Project:
 
     @property
     def warnings(self) -> list[Problem]:
-        known = ProjectFile.model_fields
-        hints = {key: suggestion(key, known) for key in self.document if key not in known}
         _ = self.bundle_files
-        return [
-            self.locator.problem([key], f"has no effect.{hint}") for key, hint in hints.items() if hint
-        ] + self._misspelt
+        return self.unread_keys + self._misspelt
 
     def _choose_environment(self, env: str | None) -> tuple[str | None, Environment | None]:
         known = self.settings.environments
@@ -163,7 +162,10 @@ class Project:
     def _environment_in(self, path: Path) -> Environment:
         document = self.read(path)
         wrapped = document.get("environment")
-        return _validated(Environment, wrapped if isinstance(wrapped, Block) else document, self.shown(path))
+        environment = _validated(Environment, wrapped if isinstance(wrapped, Block) else document, self.shown(path))
+        locator = Locator(document, self.shown(path))
+        self.unread_keys += [locator.problem(*found) for found in unread_in_environment_file(document)]
+        return environment
 
     def step_bundle(self, reference: str) -> Path:
         """The folder and stem of the bundle that an `execution_order` step lists."""

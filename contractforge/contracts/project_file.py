@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
@@ -9,8 +11,8 @@ from croniter import croniter
 from pydantic import AfterValidator, Field
 
 from contractforge.contracts.access import Principal
-from contractforge.contracts.fields import FreeMap, Listed, Model, Name, Positive, Text, TolerantModel
-from contractforge.contracts.names import NamePart
+from contractforge.contracts.fields import FreeMap, Listed, Model, Name, Positive, Text, TolerantModel, as_text
+from contractforge.contracts.names import NamePart, TableName
 
 
 def _cron(text: str) -> str:
@@ -31,6 +33,10 @@ def _tag_list(tags: Any) -> tuple[str, ...]:
     if isinstance(tags, dict):
         return tuple(f"{key}:{value}" for key, value in tags.items())
     return tuple(map(str, tags)) if isinstance(tags, list | tuple) else (str(tags),)
+
+
+def is_plain_value(value: Any) -> bool:
+    return not isinstance(value, Mapping | list | tuple)
 
 
 class Schedule(Model):
@@ -100,5 +106,19 @@ class Environment(Model):
     def evidence_home(self) -> tuple[str, str]:
         return self.real_catalog(self.evidence.catalog), self.evidence.schema_name
 
+    @property
+    def default_parameters(self) -> dict[str, str]:
+        given = self.parameters.items()
+        return {name: as_text(value) for name, value in given if value is not None and is_plain_value(value)}
+
     def real_catalog(self, written: str) -> str:
         return self.catalogs.get(written, written)
+
+    def real_tables(self, written: Iterable[TableName]) -> dict[TableName, TableName]:
+        """What the names given to one command mean.
+
+        Two that would become the same table stay as written: `main.s.t` beside `prod.s.t` asks to compare them.
+        """
+        real = {name: replace(name, catalog=self.real_catalog(name.catalog)) for name in written}
+        renamed = list(real.values())
+        return {name: name if renamed.count(table) > 1 else table for name, table in real.items()}

@@ -7,7 +7,18 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from contractforge.contracts.fields import ByColumn, Count, Expression, Listed, Model, Name, Names, Text, Word, refused
+from contractforge.contracts.fields import (
+    ByColumn,
+    Count,
+    Listed,
+    Model,
+    Name,
+    Names,
+    RowExpression,
+    Text,
+    Word,
+    refused,
+)
 
 
 class Severity(StrEnum):
@@ -24,7 +35,7 @@ class OnQualityFail(StrEnum):
 
 class ExpressionRule(Model):
     name: Name
-    expression: Expression
+    expression: RowExpression
     severity: Word[Severity] = Severity.QUARANTINE
     message: Text | None = None
 

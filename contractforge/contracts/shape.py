@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from contractforge.contracts.fields import Expression, Listed, Model, Name, Positive, Text, TypeName, Word, parsed_by
+from contractforge.contracts.fields import Listed, Model, Name, Positive, RowExpression, Text, TypeName, Word, parsed_by
 from contractforge.sql.types import SqlType, parse_schema, parse_type, struct
 
 _STEP = r"`((?:[^`]|``)+)`|([^.`]+)"
@@ -73,7 +73,7 @@ class ArrayStep(Model):
 class ShapedColumn(Model):
     alias: Name | None = None
     cast: TypeName | None = None
-    expression: Expression | None = None
+    expression: RowExpression | None = None
 
 
 class Flatten(Model):

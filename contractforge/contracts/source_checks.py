@@ -145,7 +145,8 @@ def _auth_errors(source: Source) -> Iterator[Finding]:
 
 def _strings(source: Source) -> Iterator[Finding]:
     for path, text in strings_in(source.model_dump(exclude_defaults=True)):
-        allowed = ("secret", "parameter", *(["table_ref"] if path[0] in ("query", "table") else []))
+        reads_tables = path[0] in ("query", "table") and source.family in (Family.SQL, Family.TABLE)
+        allowed = ("secret", "parameter", *(["table_ref"] if reads_tables else []))
         yield from ((path, fault) for fault in faults(text, allowed))
         credentials = (
             [] if path[0] == "query" else ["".join(found) for found in _CREDENTIAL_IN_URL.findall(_masked(text))]

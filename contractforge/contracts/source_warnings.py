@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from contractforge.contracts.fields import Finding, Model
+from contractforge.contracts.fields import Finding, Model, keys_of
 from contractforge.contracts.sources import Family, Limits, Read, Source
 from contractforge.contracts.store_options import AUTH_KEYS
-from contractforge.errors import suggestion
+from contractforge.contracts.unread_keys import unknown_keys
 
 _PROGRESS = "progress_location checkpoint_location schema_tracking_location schema_hints trigger discovery state"
 _ALWAYS_READ = {"columns", "source_complete", "full_snapshot"}
@@ -56,9 +56,7 @@ def _honoured(source: Source) -> dict[str, set[str]]:
 
 
 def source_warnings(source: Source) -> Iterator[Finding]:
-    known = [field.alias or name for name, field in Read.model_fields.items()]
-    for key in source.read.model_extra or {}:
-        yield ["read", key], f"not a key that this product reads; it has no effect.{suggestion(key, known)}"
+    yield from unknown_keys(source.read.model_extra, keys_of(Read) - {"columns"}, "read")
     for key in _PROGRESS.split():
         if getattr(source, key) is not None:
             yield [key], "has no effect: the control tables keep which files are loaded, and read.schema gives types"
@@ -70,4 +68,6 @@ def source_warnings(source: Source) -> Iterator[Finding]:
                 unused.append([name, "schema" if key == "ddl" else key])
     if source.family in (Family.SQL, Family.TABLE, Family.FRAME) and not source.path:
         unused += [["options", key] for key in source.options]
+    if source.format not in (None, source.kind) and source.file_format is None:
+        unused.append(["format"])
     yield from ((path, f"has no effect on this {source.kind} source") for path in unused)

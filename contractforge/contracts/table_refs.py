@@ -11,11 +11,13 @@ from pydantic import TypeAdapter
 
 from contractforge.contracts.assembly import draft_from_files
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import Target
 from contractforge.contracts.names import NamePart, TableName
-from contractforge.contracts.placeholders import fill
+from contractforge.contracts.placeholders import as_written, fill
 from contractforge.contracts.project import Project
 from contractforge.contracts.sources import Family, Source, TableRef
+from contractforge.errors import suggestion
 
 _LAYER: TypeAdapter[str] = TypeAdapter(NamePart)
 
@@ -34,13 +36,17 @@ class TableRefs:
         self._project = project
         self._known: dict[Path, tuple[str, TableName] | None] = {}
 
-    def _targets(self, layer: str, table: str) -> set[TableName]:
+    def _namesakes(self, table: str) -> set[tuple[str, TableName]]:
+        """The layer and target of each bundle that loads a table of this name."""
         candidates = self._project.mentioning(table)
         for files in candidates:
             if files.path not in self._known:
                 self._known[files.path] = layer_and_target(draft_from_files(files, self._project).data)
         known = (self._known[files.path] for files in candidates)
-        return {found[1] for found in known if found and (found[0], found[1].table) == (layer, table)}
+        return {found for found in known if found and found[1].table == table}
+
+    def _targets(self, layer: str, table: str) -> set[TableName]:
+        return {target for its_layer, target in self._namesakes(table) if its_layer == layer}
 
     def _name(self, ref: TableRef, bundle: Bundle) -> TableName:
         own, own_layer = bundle.written_target, bundle.ingestion.layer
@@ -53,17 +59,39 @@ class TableRefs:
         name = candidates[0] if len(candidates) == 1 else TableName(own.catalog, schema, ref.table)
         return replace(name, catalog=ref.catalog or name.catalog, schema=ref.schema_name or name.schema)
 
-    def resolved_source(self, bundle: Bundle) -> Source:
-        source = bundle.ingestion.source
-        if source.ref:
-            return source.model_copy(update={"ref": None, "table": str(self._name(source.ref, bundle))})
+    def _fallback(self, ref: TableRef, bundle: Bundle) -> str | None:
+        """What to say where no bundle has that layer and table, so that the schema is a guess."""
+        layer = ref.layer or bundle.ingestion.layer
+        if ref.schema_name or self._targets(layer, ref.table):
+            return None
+        if layers := sorted(its_layer for its_layer, _ in self._namesakes(ref.table)):
+            hint = f" Did you mean '{layers[0]}.{ref.table}'?"
+        else:
+            hint = suggestion(
+                ref.table, {files.stem for files in self._project.bundle_files} - {bundle.stem, ref.table}
+            )
+        name = bundle.real_name(self._name(ref, bundle).parts)
+        return f"no bundle here loads {layer}.{ref.table}, so it is taken to be the table {name}.{hint}"
+
+    def resolved_source(self, bundle: Bundle) -> tuple[Source, list[Finding]]:
+        """The source with its tables' full names, and a warning for each name that was guessed."""
+        source, fallbacks = bundle.ingestion.source, {}
+        key = "ref" if source.ref else "query" if source.query else "table"
+
+        def named(ref: TableRef) -> TableName:
+            if message := self._fallback(ref, bundle):
+                fallbacks[message] = ["source", key]
+            return self._name(ref, bundle)
 
         def resolve(kind: str, name: str) -> str:
             if kind != "table_ref":
-                return f"{{{{ {kind}:{name} }}}}"
+                return as_written(kind, name)
             layer, table = name.split(".")
-            return self._name(TableRef(layer=layer, table=table), bundle).quoted
+            return named(TableRef(layer=layer, table=table)).quoted
 
-        if source.family not in (Family.SQL, Family.TABLE):
-            return source
-        return source.model_copy(update=fill(source.model_dump(include={"query", "table"}, exclude_none=True), resolve))
+        if source.ref:
+            source = source.model_copy(update={"ref": None, "table": str(named(source.ref))})
+        elif source.family in (Family.SQL, Family.TABLE):
+            written = source.model_dump(include={"query", "table"}, exclude_none=True)
+            source = source.model_copy(update=fill(written, resolve))
+        return source, [(path, message) for message, path in fallbacks.items()]

@@ -9,18 +9,18 @@ from sqlglot import exp
 
 from contractforge.contracts.fields import (
     ByColumn,
-    Expression,
     Model,
     Name,
     Names,
+    RowExpression,
     TypeName,
     Word,
+    parse_unbound,
     refused,
 )
 from contractforge.contracts.shape import Shape
-from contractforge.errors import SqlError
 from contractforge.sql import build
-from contractforge.sql.dialect import parse_query, spark_sql
+from contractforge.sql.dialect import parse_expression, parse_query, spark_sql
 
 
 def _flags_as_block(value: Any) -> Any:
@@ -44,7 +44,7 @@ class Standardize(Model):
 
 class Ordering(Model):
     column: Name | None = None
-    expression: Expression | None = None
+    expression: RowExpression | None = None
     direction: Word[Literal["asc", "desc"]] = "desc"
     nulls: Word[Literal["first", "last"]] | None = None
 
@@ -56,16 +56,13 @@ class Ordering(Model):
 
     def term(self) -> exp.Ordered:
         descending = self.direction == "desc"
-        subject = build.column(self.column) if self.column else parse_query(f"SELECT {self.expression}").selects[0]
+        subject = build.column(self.column) if self.column else parse_expression(self.expression or "")
         nulls_first = self.nulls == "first" if self.nulls else not descending
         return build.ordered(subject, descending=descending, nulls_first=nulls_first)
 
 
 def _orderings_in(text: str) -> list[dict[str, str]]:
-    try:
-        query = parse_query(f"SELECT 1 ORDER BY {text}")
-    except SqlError as error:
-        raise ValueError(str(error)) from None
+    query = parse_unbound(f"SELECT 1 ORDER BY {text}", parse_query)
     if query.args.get("limit") or query.args.get("offset") or not isinstance(query, exp.Select):
         raise ValueError("expected columns to sort by, such as 'updated_at DESC, id'")
     found = []
@@ -96,7 +93,7 @@ class Transform(Model):
     shape: Shape | None = None
     cast: ByColumn[TypeName] = {}
     standardize: ByColumn[Annotated[Standardize, BeforeValidator(_flags_as_block)]] = {}
-    derive: ByColumn[Expression] = {}
+    derive: ByColumn[RowExpression] = {}
     composite_keys: ByColumn[Annotated[Names, Field(min_length=1)]] = {}
     deduplicate: Deduplicate | None = None
     custom: Annotated[Any, refused("custom transforms are")] = None

@@ -21,6 +21,7 @@ from contractforge.contracts.operations import Operations
 from contractforge.contracts.project import SECTIONS, Project
 from contractforge.contracts.project_file import Environment
 from contractforge.contracts.table_refs import TableRefs, layer_and_target
+from contractforge.contracts.unread_keys import unread_in_environment, unread_in_ingestion
 from contractforge.errors import ContractError, SqlError
 
 M = TypeVar("M", bound=Model)
@@ -98,12 +99,15 @@ class _Validation:
         if own and project.chosen_env is not None:
             self.warn([([], "not used: another environment was chosen for this run")], "environment")
             return project.environment
+        if own:
+            self.warn(unread_in_environment(self.draft.data["environment"]), "environment")
         return own or project.environment
 
     def with_tables_resolved(self, bundle: Bundle, refs: TableRefs) -> Bundle:
         try:
-            ingestion = bundle.ingestion.model_copy(update={"source": refs.resolved_source(bundle)})
-            bundle = replace(bundle, ingestion=ingestion)
+            source, fallbacks = refs.resolved_source(bundle)
+            ingestion = bundle.ingestion.model_copy(update={"source": source})
+            bundle = replace(bundle, ingestion=ingestion, warnings=(*bundle.warnings, *bundle.problems(fallbacks)))
             _ = bundle.reads
         except (SqlError, ValueError) as error:
             self.report([(["source", "query" if bundle.ingestion.source.query else "ref"], str(error))])
@@ -122,6 +126,9 @@ def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
     if sound is None:
         raise ContractError(draft.errors)
     checks.warn(ingestion_warnings(sound))
+    checks.warn(unread_in_ingestion(draft.data))
+    if not draft.is_from_files:  # no command stands around it to report these
+        draft.warnings += project.unread_keys
     pii = {name.lower() for name in annotations.pii} if annotations else set()
     if exposed := next((name for name in sound.watermark_columns if name.lower() in pii), None):
         checks.report(

@@ -11,7 +11,7 @@ from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.quality import OnQualityFail, Severity
 from contractforge.sql import build
-from contractforge.sql.dialect import parse_expression
+from contractforge.sql.dialect import ParsedSql, parse_expression
 from contractforge.sql.types import Schema
 
 
@@ -52,7 +52,8 @@ def _not_null(ingestion: Ingestion, schema: Schema) -> Iterator[Rule]:
 def _accepted_values(ingestion: Ingestion, schema: Schema) -> Iterator[Rule]:
     for written, values in ingestion.quality_rules.accepted_values.items():
         name, value = schema[written].name, build.column(written)
-        choices = [build.try_cast(build.literal(text), schema[written].type) for text in values]
+        literals = (text.tree if isinstance(text, ParsedSql) else build.literal(text) for text in values)
+        choices = [build.try_cast(literal, schema[written].type) for literal in literals]
         passes = build.any_of([build.is_null(value), exp.In(this=value, expressions=choices)])
         path = ["quality_rules", "accepted_values", written]
         yield Rule(f"{name}_accepted_values", path, passes, Severity.QUARANTINE, f"{name} is not an accepted value")

@@ -132,9 +132,28 @@ def parse_statement(text: str) -> exp.Expr:
     return found[0]
 
 
+class ParsedSql(str):
+    """Text that reads as the user wrote it, and parses to a tree that was made beforehand.
+
+    A parameter's value is in the tree alone, so it is never parsed as SQL, and never shown or stored with the text.
+    """
+
+    tree: exp.Expr
+
+    @classmethod
+    def of(cls, text: str, tree: exp.Expr) -> ParsedSql:
+        parsed = cls(text)
+        parsed.tree = tree
+        return parsed
+
+
 def parse_expression(text: str) -> exp.Expr:
+    if isinstance(text, ParsedSql):
+        return text.tree.copy()
     tree = parse_statement(text)
-    if not isinstance(tree, exp.Condition | exp.Interval) or tree.find(exp.Query):
+    if tree.find(exp.Query):
+        raise SqlError("an expression sees only the row's columns, and can't hold a subquery; use a sql source")
+    if not isinstance(tree, exp.Condition | exp.Interval):
         raise SqlError("expected one SQL expression over the row's columns, without an alias or a subquery")
     return tree
 

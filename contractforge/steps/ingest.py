@@ -49,6 +49,7 @@ def load_here(
 ) -> IngestResult:
     """`guarded` are the protected columns, for a cluster, which is told them and does not ask the catalog."""
     workspace.expect([bundle.ingestion.source])
+    context = context.with_defaults(bundle.environment.default_parameters)
     evidence = workspace.evidence(bundle.evidence_home)
     record = RunRecord(bundle, context, workspace.engine_name, evidence)
     result = IngestResult(**asdict(record.run), step=name)
@@ -61,6 +62,7 @@ def load_here(
         journal = None
         try:
             require_allowed(bundle, context)
+            bundle = bundle.with_parameters(context.placeholder, rules_only=name == "replay")
             guarded = protected(bundle, workspace) if guarded is None else guarded
             journal = Journal(bundle.target, workspace.engine, evidence)
             gate = Gate(bundle, evidence, context).before_the_write

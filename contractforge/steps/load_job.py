@@ -50,7 +50,7 @@ class LoadJob:
     def __init__(self, bundle: Bundle, workspace: Workspace, context: RunContext, step: str = "ingest") -> None:
         self._bundle = bundle
         self._workspace = workspace
-        self._context = context
+        self._context = context.with_defaults(bundle.environment.default_parameters)
         self._step = step
 
     def run(self) -> IngestResult:
@@ -87,6 +87,8 @@ class LoadJob:
         ticket = Ticket(token, f"runs/{now().date()}/{token}", context.run_id, [])
         with self._recording_failure(context.run_id, before_the_job=True):
             require_allowed(bundle, context)
+            # A parameter without a value fails here, before a cluster starts.
+            bundle.with_parameters(context.placeholder, rules_only=self._step == "replay")
             require_exempt(bundle, self._workspace)
             if bundle.ingestion.source.family is Family.FRAME:
                 raise UsageError("rows in memory can't be sent to a job; call ingest in a Databricks notebook")

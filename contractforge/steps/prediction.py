@@ -4,38 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.expressions import expressions_in, parameters_in
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.file_options import file_options
-from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.ingestion import Ingestion, Mode
 from contractforge.contracts.names import TableName, split_name
-from contractforge.contracts.placeholders import parse_filled
+from contractforge.contracts.placeholders import PLACEHOLDER, Resolve, parse_filled
 from contractforge.contracts.sources import SPARK_FORMATS, Family, Source
 from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.errors import ContractError, ContractForgeError, Problem, SqlError, UnsupportedSqlError
+from contractforge.impact.last_load import last_load
 from contractforge.ingestion import staging
-from contractforge.ingestion.columns import follow_transforms, rename_columns, storable
+from contractforge.ingestion.columns import INTERNAL_PREFIX, columns_in, follow_transforms, rename_columns, storable
 from contractforge.ingestion.schema_policy import TECHNICAL_TYPES
 from contractforge.ingestion.shape import apply_shape
-from contractforge.ingestion.transforms import renamed, transform
+from contractforge.ingestion.transforms import Computed, Pipeline, renamed, transform
 from contractforge.sources import csv_files
 from contractforge.sources.databases.native_sql import native_query
+from contractforge.sources.databases.outputs import output_names
 from contractforge.sources.files import read_path
 from contractforge.sources.listing import list_files
 from contractforge.sources.reading import filled_source
 from contractforge.sources.request import Wanted
-from contractforge.sql.dialect import parse_query
+from contractforge.sql import build
+from contractforge.sql.dialect import parse_expression, parse_query
+from contractforge.sql.query_columns import QueryColumns
 from contractforge.sql.tables import bind_tables
 from contractforge.sql.types import STRING, Column, Schema, parse_schema, parse_type
 from contractforge.storage.locations import is_url, size_of
 from contractforge.workspace import Workspace
 
 _WORTH_READING_BYTES = 16 * 1024 * 1024
+_MAKES_THE_COLUMNS = {"source", "select_columns", "column_mapping", "shape", "schemas", "transform"}
 Writers = Callable[[TableName], Sequence[Bundle]]
 
 
@@ -46,6 +52,8 @@ class Shape:
     names: Sequence[str] | None = None
     typed: Schema | None = None
     unknown_because: str = ""
+    as_last_loaded: tuple[str, ...] = ()
+    """The bundles whose last load stands in for their source, which may have gained a column since."""
 
     @classmethod
     def of(cls, schema: Schema) -> Shape:
@@ -58,6 +66,8 @@ class Prediction:
     produced: Shape = field(default_factory=Shape)
     errors: list[Problem] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    """What could not be judged, apart from the columns that the contract names."""
 
 
 def _declared(bundle: Bundle) -> Shape:
@@ -71,6 +81,23 @@ def _shaped_names(ingestion: Ingestion, names: list[str]) -> list[str] | None:
         return names
     shape = ingestion.reshaping[1]
     return list(map(storable, shape.listed.values())) if shape.columns and not shape.flattens else None
+
+
+def _typed_parts(ingestion: Ingestion) -> list[str]:
+    """The keys that can be judged only with the columns' types."""
+    paths = [each.path for each in expressions_in(ingestion)]
+    paths += [ingestion.reshaping[0]] if ingestion.reshaping else []
+    paths += [["transform", key] for key in ("cast", "standardize") if getattr(ingestion.transform, key)]
+    return list(dict.fromkeys(".".join(map(str, path[: 1 if path[0] == "shape" else 2])) for path in paths))
+
+
+def _plan_deletes(pipeline: Pipeline) -> None:
+    ingestion = pipeline.bundle.ingestion
+    if ingestion.mode is Mode.HISTORICAL and (text := ingestion.scd2_apply_as_deletes):
+        condition = parse_expression(text)
+        if all(name in pipeline.data for name in columns_in(condition)):
+            deletes = Computed(["scd2_apply_as_deletes"], build.is_true(condition))
+            pipeline.compute({f"{INTERNAL_PREFIX}deletes": deletes})
 
 
 class Predictor:
@@ -87,10 +114,31 @@ class Predictor:
             self._known[bundle.digest] = self._predict(bundle)
         return self._known[bundle.digest]
 
+    def _context_of(self, bundle: Bundle) -> RunContext:
+        return self._context.with_defaults(bundle.environment.default_parameters)
+
+    def _stand_ins(self, bundle: Bundle) -> Resolve:
+        """The parameters' values, and an empty text for whatever has none here."""
+        values = self._context_of(bundle).parameters
+        return lambda kind, name: values.get(name, "") if kind == "parameter" else ""
+
+    def _lacking(self, bundle: Bundle) -> list[str]:
+        return [name for name in parameters_in(bundle.ingestion) if name not in self._context_of(bundle).parameters]
+
     def _predict(self, bundle: Bundle) -> Prediction:
         found = Prediction()
+        found.unchecked += [f"the parameter '{name}' (it has no value here)" for name in self._lacking(bundle)]
+        if not self._follow(bundle.with_parameters(self._stand_ins(bundle)), found):
+            why = found.source.unknown_because or "the types depend on the rows"
+            found.unchecked += (
+                [f"the types in {parts} ({why})"] if (parts := ", ".join(_typed_parts(bundle.ingestion))) else []
+            )
+        return found
+
+    def _follow(self, bundle: Bundle, found: Prediction) -> bool:
+        """Follow the columns from the source to the table. Returns whether their types were followed too."""
         try:
-            found.source = self._source(bundle)
+            found.source = self._source(bundle, found)
         except SqlError as error:
             found.errors += bundle.problems([(["source", "query"], str(error))])
         except ContractError as error:
@@ -103,7 +151,7 @@ class Predictor:
         )
         names = found.source.names or bundle.ingestion.select_columns
         if not names:
-            return found
+            return False
         ingestion = bundle.ingestion
         naming = rename_columns(ingestion, names)
         found.warnings = naming.warnings
@@ -111,7 +159,7 @@ class Predictor:
         shaped, pipeline = _shaped_names(ingestion, list(naming.renamed)), None
         # A shape's paths are checked against declared types alone: a sample of records may lack an optional field.
         is_sampled = ingestion.reshaping and ingestion.source.file_format and not ingestion.source.read.ddl
-        with self._judged(found):
+        with self._judged(bundle, found):
             if (
                 found.source.typed
                 and not naming.errors
@@ -122,40 +170,57 @@ class Predictor:
                 apply_shape(started)
                 shaped, pipeline = started.data.names, started
             if shaped is None:
-                return found
+                return False
             produced, errors = follow_transforms(ingestion, shaped)
             found.produced = Shape(produced)
             found.errors += bundle.problems(errors)
             if pipeline and not errors:
-                transform(pipeline, lambda *_: "")
+                transform(pipeline, self._stand_ins(bundle))
                 found.produced = Shape.of(pipeline.data)
                 staging.plan_verdicts(pipeline)
-        return found
+                _plan_deletes(pipeline)
+            return pipeline is not None
+        return True  # `_judged` has said what went wrong
 
     @contextmanager
-    def _judged(self, found: Prediction) -> Iterator[None]:
+    def _judged(self, bundle: Bundle, found: Prediction) -> Iterator[None]:
         try:
             yield
         except ContractError as error:
             # Spark takes much that the embedded engine's rules refuse, and judges it itself before the write.
-            found.errors += error.problems if self._workspace.engine_name == "embedded" else ()
+            if self._workspace.engine_name != "embedded":
+                found.unchecked += [f"{each} (left to Spark, with all that follows it)" for each in error.problems]
+                return
+            lacking = set(self._lacking(bundle))
+            unbound = {
+                bundle.locator.problem(each.path, "").field
+                for each in expressions_in(bundle.ingestion)
+                if lacking & {name for _, name in PLACEHOLDER.findall(each.text)}
+            }
+            for problem in error.problems:
+                if any(f"{key}.".startswith(f"{problem.field}.") for key in unbound):
+                    found.unchecked.append(f"{problem.field} and all that follows it (it needs its parameter's value)")
+                else:
+                    found.errors.append(problem)
 
-    def _source(self, bundle: Bundle) -> Shape:
+    def _source(self, bundle: Bundle, found: Prediction) -> Shape:
         source = bundle.ingestion.source
         if source.family is Family.FRAME:
             return Shape(unknown_because="the rows are passed in when the load starts")
         if source.family is Family.SQL and source.query:
-            return self._query(bundle, source.query)
+            return self._query(bundle, source.query, found)
         is_raw = source.response is not None and source.response.mode == "raw"
         if source.read.ddl and not is_raw and (source.is_postgres or source.file_format not in (None, "delta")):
             return Shape.of(parse_schema(source.read.ddl))
         if bundle.reads:
             return self._table(bundle, bundle.reads[0])
         if source.family is Family.DATABASE:
-            native_query(source, lambda *_: "")
+            if names := output_names(native_query(source, lambda *_: ""), source):
+                found.unchecked.append("source.query (only the database can judge it)")
+                return Shape(names)
         # Validating reaches no other machine, and of incremental files only the load knows which count.
         elif source.path and source.family is not Family.INCREMENTAL_FILES:
-            filled = filled_source(bundle, self._context)
+            filled = filled_source(bundle, self._context_of(bundle))
             if not is_url(filled.path or ""):
                 return self._files(bundle, filled)
         return Shape(unknown_because="the source's columns are known only when it is read")
@@ -185,10 +250,24 @@ class Predictor:
             engine.release()
         return Shape.of(rows.schema) if rows else Shape(unknown_because="the source is empty")
 
+    def _written_by(self, writer: Bundle) -> Shape:
+        """Where only a read can tell, its last load does, unless the contract has since changed what it reads."""
+        predicted = self.predict(writer).produced
+        if predicted.typed or not self._workspace.may_have_tables or writer.unchosen_environments:
+            return predicted
+        if (table := self._workspace.store.open(writer.target)) is None:
+            return predicted
+        last = last_load(writer, self._workspace.evidence(writer.evidence_home))
+        if last is None or any(last.bundle.resolved.get(key) != writer.resolved.get(key) for key in _MAKES_THE_COLUMNS):
+            return predicted
+        if predicted.names is None:
+            return replace(Shape.of(table.schema), as_last_loaded=(writer.stem,))
+        return Shape.of(table.schema) if all(name in table.schema for name in predicted.names) else predicted
+
     def _table(self, reader: Bundle, name: TableName) -> Shape:
         """What its bundles will have written by the time it is read, on top of what it holds now."""
         writers = self._writers(name) if name != reader.target else []
-        shapes = [_declared(w) if w.ingestion.columns else self.predict(w).produced for w in writers]
+        shapes = [_declared(w) if w.ingestion.columns else self._written_by(w) for w in writers]
         added = [Column(column, TECHNICAL_TYPES[column]) for w in writers for column in w.ingestion.mode.added_columns]
         shapes.append(Shape.of(Schema.of(added)))
         if unknown := next((shape for shape in shapes if shape.names is None), None):
@@ -200,26 +279,35 @@ class Predictor:
                 return Shape(unknown_because=f"{name} does not exist yet, and no bundle here writes it")
         names = {column.lower(): column for shape in shapes for column in shape.names or ()}
         typed = {column.name.lower(): column for shape in reversed(shapes) for column in shape.typed or ()}
-        return (
-            Shape.of(Schema.of(typed[key] for key in names))
-            if typed.keys() == names.keys()
-            else Shape(list(names.values()))
-        )
+        is_typed = typed.keys() == names.keys()
+        schema = Schema.of(typed[key] for key in names) if is_typed else None
+        stems = tuple(stem for shape in shapes for stem in shape.as_last_loaded)
+        return Shape(schema.names if schema else list(names.values()), schema, as_last_loaded=stems)
 
-    def _query(self, bundle: Bundle, text: str) -> Shape:
-        query, planner = parse_filled(text, parse_query), SchemaPlanner()
+    def _query(self, bundle: Bundle, text: str, found: Prediction) -> Shape:
+        query, planner = parse_filled(text, parse_query, self._stand_ins(bundle)), SchemaPlanner()
         assert isinstance(query, exp.Query)
+
+        def real(parts: tuple[str, ...]) -> TableName:
+            return bundle.real_name(split_name(".".join(parts)))
+
         inputs = {name: self._table(bundle, name) for name in bundle.reads}
+        stems = tuple(dict.fromkeys(stem for shape in inputs.values() for stem in shape.as_last_loaded))
+        found.source = Shape(as_last_loaded=stems)
         relations = {name: planner.declare(shape.typed).name for name, shape in inputs.items() if shape.typed}
+        reason = next((shape.unknown_because for shape in inputs.values() if shape.unknown_because), "")
         if len(relations) == len(inputs):
-            bound = bind_tables(query, lambda parts: relations[bundle.real_name(split_name(".".join(parts)))])
+            bound = bind_tables(query, lambda parts: relations[real(parts)])
             assert isinstance(bound, exp.Query)
             try:
-                return Shape.of(planner.define(bound).schema)
+                return replace(Shape.of(planner.define(bound).schema), as_last_loaded=stems)
             except UnsupportedSqlError:
                 if self._workspace.engine_name == "embedded":
                     raise
-        if all(isinstance(output, exp.Alias | exp.Column) and not output.is_star for output in query.selects):
-            return Shape(query.named_selects)
-        reasons = (shape.unknown_because for shape in inputs.values() if shape.unknown_because)
-        return Shape(unknown_because=next(reasons, "the query's columns are known only when it runs"))
+                reason = "it uses SQL that only Spark can judge"
+        by_name = QueryColumns(query, lambda parts: inputs.get(real(parts), Shape()).names)
+        by_name.check()
+        has_names = all(shape.names is not None for shape in inputs.values())
+        reason = reason or "the types of its tables depend on the rows"
+        found.unchecked.append(f"the {'types' if has_names else 'columns and types'} in source.query ({reason})")
+        return Shape(by_name.outputs, unknown_because=reason, as_last_loaded=stems)

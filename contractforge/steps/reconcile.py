@@ -35,8 +35,10 @@ def _parsed(written: str) -> tuple[TableName, int | None]:
 
 
 class _Side:
-    def __init__(self, written: str, workspace: Workspace, loader: Loader, home: tuple[str, str]) -> None:
-        self.name, version = _parsed(written)
+    def __init__(
+        self, name: TableName, version: int | None, workspace: Workspace, loader: Loader, home: tuple[str, str]
+    ) -> None:
+        self.name = name
         if (table := workspace.store.open(self.name)) is None:
             raise UsageError(f"there is no table {self.name} in {workspace.describe()}")
         self.table: Table = table
@@ -62,8 +64,9 @@ def reconcile(
     a: str, b: str, request: Request, loader: Loader, workspace: Workspace, context: RunContext
 ) -> ReconcileResult:
     """`a` and `b` are three-part names, each with an optional `@version`. A difference raises, with the result."""
-    home = (loader.project.environment or Environment()).evidence_home
-    target, _ = _parsed(a)
+    environment, sides = loader.project.environment or Environment(), [_parsed(a), _parsed(b)]
+    home, real = environment.evidence_home, environment.real_tables(name for name, _ in sides)
+    target = real[sides[0][0]]
     result = ReconcileResult(
         status="SUCCESS",
         bundle=None,
@@ -76,7 +79,7 @@ def reconcile(
         ignored=list(request.ignored),
     )
     with recorded(result, workspace.evidence(home), workspace, context):
-        first, second = (_Side(written, workspace, loader, home) for written in (a, b))
+        first, second = (_Side(real[name], version, workspace, loader, home) for name, version in sides)
         result.a, result.b = (f"{side.name}@{side.version}".removesuffix("@None") for side in (first, second))
         result.contract_digest = second.loaded.digest if second.loaded else None
         if first.contracts and not request.keys:

@@ -11,14 +11,17 @@ from sqlglot import exp
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.documents import KeyPath
+from contractforge.contracts.expressions import expressions_in
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.loading import Entry
 from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.project_file import Environment
 from contractforge.contracts.sources import SPARK_FORMATS, Family, Source
 from contractforge.engines.embedded.translation import refusals
-from contractforge.errors import ConsumerBreakError, ContractError, EvidenceError, QualityError, UsageError
+from contractforge.errors import ConsumerBreakError, ContractError, EvidenceError, Problem, QualityError, UsageError
+from contractforge.impact.compatibility import judge
 from contractforge.impact.gate import Gate
+from contractforge.impact.publishing import declared_needs, published_by
 from contractforge.ingestion.columns import column_errors, row_mentions, source_mentions, table_mentions
 from contractforge.ingestion.quality import required_columns
 from contractforge.ingestion.run_record import RunRecord
@@ -41,10 +44,26 @@ def check(
     result = ValidationResult(**opening(bundle, context))
     prediction = _predict(bundle, workspace, context, writers)
     _check(result, bundle, workspace, prediction)
-    if bundle.consumers and workspace.may_have_tables and not bundle.unchosen_environments:
-        gate = Gate(bundle, workspace.evidence(bundle.evidence_home), context)
-        result.warnings += gate.enforce(gate.verdicts(_certain_columns(bundle, prediction)))
+    if bundle.consumers:
+        result.warnings += _consumers_warnings(bundle, workspace, context, _certain_columns(bundle, prediction))
+        if bundle.unchosen_environments:
+            result.unchecked.append("whether a change since the last load breaks a consumer (no environment is chosen)")
     return result
+
+
+def _consumers_warnings(
+    bundle: Bundle, workspace: Workspace, context: RunContext, columns: dict[str, None] | None
+) -> list[str]:
+    if workspace.may_have_tables and not bundle.unchosen_environments:
+        gate = Gate(bundle, workspace.evidence(bundle.evidence_home), context)
+        return gate.enforce(gate.verdicts(columns))
+    published = published_by(bundle.ingestion, columns)
+    return [
+        f"already incompatible: {needs.id} (owner: {needs.owner or 'unknown'}): {issue}"
+        for needs in declared_needs(None, bundle.consumers)
+        if needs.confirmed
+        for issue in judge(published, published, needs).old
+    ]
 
 
 def validate(
@@ -128,13 +147,23 @@ def _check(result: ValidationResult, bundle: Bundle, workspace: Workspace, predi
             table = workspace.store.open(bundle.target)
             errors += bundle.problems(column_errors(bundle, produced, table.schema.names if table else ()))
     if errors:
-        raise ContractError(errors)
+        raise ContractError([*errors, *_if_the_source_grew(prediction, errors)])
     if prediction.source.names is None or produced is None:
         mentions = source_mentions(bundle.ingestion)
         mentions += [*row_mentions(bundle.ingestion), *table_mentions(bundle)] if produced is None else []
         names = ", ".join(dict.fromkeys(name for _, name in mentions))
         subject = f"that these columns exist: {names}" if names else "the source's columns"
         result.unchecked = [f"{subject} ({prediction.source.unknown_because or prediction.produced.unknown_because})"]
+    result.unchecked += prediction.unchecked
+    if bundle.consumers and bundle.consumers.consumers and not bundle.ingestion.columns:
+        result.unchecked.append("what the consumers need of the columns' types (the contract declares no columns)")
+
+
+def _if_the_source_grew(prediction: Prediction, errors: list[Problem]) -> list[Problem]:
+    if not (stems := ", ".join(prediction.source.as_last_loaded)):
+        return []
+    note = f"what it reads was judged by the last load of {stems}; if that source has changed since, run {stems} first"
+    return [Problem(note, errors[0].file)]
 
 
 def _beyond_the_embedded_engine(bundle: Bundle) -> Iterator[Finding]:
@@ -142,21 +171,15 @@ def _beyond_the_embedded_engine(bundle: Bundle) -> Iterator[Finding]:
     if source.file_format in SPARK_FORMATS or (source.family is Family.DATABASE and not _may_be_postgres(source)):
         key = "format" if source.format else "connector" if source.connector else "type"
         yield ["source", key], f"{source.file_format or source.kind} sources need the spark engine"
-    texts: list[tuple[KeyPath, str | None]] = [
-        (["filter_expression"], ingestion.filter_expression),
-        (["scd2_apply_as_deletes"], ingestion.scd2_apply_as_deletes),
-        *((["transform", "derive", name], text) for name, text in ingestion.transform.derive.items()),
-    ]
-    for index, rule in enumerate(ingestion.quality_rules.expressions):
-        texts.append((["quality_rules", "expressions", index, "expression"], rule.expression))
-    if ingestion.reshaping:
-        at, shape = ingestion.reshaping
-        texts += [([*at, "columns", path], column.expression) for path, column in shape.columns.items()]
-    if deduplicate := ingestion.transform.deduplicate:
-        texts += [(["transform", "deduplicate", "order_by"], ordering.expression) for ordering in deduplicate.order_by]
     trees: list[tuple[KeyPath, exp.Expr]] = [
-        (path, parse_filled(text, parse_expression)) for path, text in texts if text
+        (each.path, parse_filled(str(each.text), parse_expression)) for each in expressions_in(ingestion)
     ]
+    for path, tree in trees:
+        if list(path[:2]) == ["transform", "deduplicate"] and tree.find(exp.Window):
+            yield (
+                path,
+                "sorting by a window function needs the spark engine; or derive a column with it, and sort by that",
+            )
     if source.family is Family.SQL and source.query:
         trees.append(
             (

@@ -1,0 +1,106 @@
+"""The expressions over a row that an ingestion contract holds: finding them, checking them and binding parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlglot import exp
+
+from contractforge.contracts.documents import KeyPath
+from contractforge.contracts.fields import Finding, Model
+from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.placeholders import PLACEHOLDER, Resolve, faults, fill, parse_filled, strings_in
+from contractforge.sql import build
+from contractforge.sql.dialect import ParsedSql, parse_expression
+from contractforge.sql.row_expressions import row_faults
+
+_RULES = "quality_rules"
+
+
+@dataclass(frozen=True)
+class Written:
+    path: KeyPath
+    text: str
+
+
+def expressions_in(ingestion: Ingestion) -> Iterator[Written]:
+    """In the order of work."""
+    if ingestion.reshaping:
+        at, shape = ingestion.reshaping
+        for path, column in shape.columns.items():
+            if column.expression:
+                yield Written([*at, "columns", path, "expression"], column.expression)
+    for name, text in ingestion.transform.derive.items():
+        yield Written(["transform", "derive", name], text)
+    if ingestion.filter_expression:
+        yield Written(["filter_expression"], ingestion.filter_expression)
+    deduplicate = ingestion.transform.deduplicate
+    for index, ordering in enumerate(deduplicate.order_by if deduplicate else ()):
+        if ordering.expression:
+            yield Written(["transform", "deduplicate", "order_by", index, "expression"], ordering.expression)
+    for index, rule in enumerate(ingestion.quality_rules.expressions):
+        yield Written([_RULES, "expressions", index, "expression"], rule.expression)
+    if ingestion.scd2_apply_as_deletes:
+        yield Written(["scd2_apply_as_deletes"], ingestion.scd2_apply_as_deletes)
+
+
+def _accepted_values(ingestion: Ingestion) -> Iterator[tuple[KeyPath, str]]:
+    return strings_in(ingestion.quality_rules.accepted_values, (_RULES, "accepted_values"))
+
+
+def expression_errors(ingestion: Ingestion) -> Iterator[Finding]:
+    for each in expressions_in(ingestion):
+        found = row_faults(parse_filled(each.text, parse_expression))
+        yield from ((each.path, fault) for fault in dict.fromkeys(found))
+    takes_parameters = {("idempotency_key",), *(tuple(each.path) for each in expressions_in(ingestion))}
+    takes_parameters |= {tuple(path) for path, _ in _accepted_values(ingestion)}
+    keys = {"transform", "shape", _RULES, "filter_expression", "scd2_apply_as_deletes", "idempotency_key"}
+    for path, text in strings_in(ingestion.model_dump(include=keys, exclude_defaults=True)):
+        yield from ((path, fault) for fault in faults(text, ("parameter",) if path in takes_parameters else ()))
+
+
+def parameters_in(ingestion: Ingestion) -> dict[str, KeyPath]:
+    """Each parameter that a load needs, and the first key that uses it."""
+    texts = [*strings_in(ingestion.source.model_dump(exclude_defaults=True), ("source",))]
+    texts += [(each.path, each.text) for each in expressions_in(ingestion)]
+    texts += [*_accepted_values(ingestion), (["idempotency_key"], ingestion.idempotency_key or "")]
+    found: dict[str, KeyPath] = {}
+    for path, text in texts:
+        for kind, name in PLACEHOLDER.findall(text):
+            if kind == "parameter":
+                found.setdefault(name, path)
+    return found
+
+
+def with_parameters(ingestion: Ingestion, resolve: Resolve, *, rules_only: bool = False) -> Ingestion:
+    """The contract with each parameter bound as a string literal. Its text, and so its digest, stay as written.
+
+    `rules_only` is for rows that have been through the transforms already, as in a replay.
+    """
+
+    def expression(text: str) -> exp.Expr:
+        return parse_filled(text, parse_expression, resolve)
+
+    def value(text: str) -> exp.Expr:
+        return build.literal(fill(text, resolve))
+
+    places: list[tuple[KeyPath, str, Callable[[str], exp.Expr]]]
+    places = [(each.path, each.text, expression) for each in expressions_in(ingestion)]
+    places += [(path, text, value) for path, text in _accepted_values(ingestion)]
+    for path, text, parse in places:
+        if PLACEHOLDER.search(text) and (not rules_only or path[0] in (_RULES, "scd2_apply_as_deletes")):
+            ingestion = _with_value(ingestion, path, ParsedSql.of(text, parse(str(text))))
+    return ingestion
+
+
+def _with_value(node: Any, path: KeyPath, value: Any) -> Any:
+    if not path:
+        return value
+    key, rest = path[0], path[1:]
+    if isinstance(node, Model):
+        return node.model_copy(update={str(key): _with_value(getattr(node, str(key)), rest, value)})
+    if isinstance(node, dict):
+        return {**node, key: _with_value(node[key], rest, value)}
+    return tuple(_with_value(item, rest, value) if index == key else item for index, item in enumerate(node))
