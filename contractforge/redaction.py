@@ -11,12 +11,24 @@ from contractforge.errors import UsageError
 
 _QUOTED = re.compile(r"""(?<![a-z])['"`‘“].*""", re.S)  # noqa: RUF001
 _NUMBER = re.compile(r"(?<![\w(,])[-+]?\d[\w.:+-]*")
+# Java's and Rust's words for a failed system call, which follow the path.
+_SYSTEM_ERROR = re.compile(r"[A-Z][a-z]+(?: [a-z/]+)* \(os error \d+\)$|\([A-Z][a-z]+(?: [a-z/]+)+\)$")
+_PARTITION_FOLDER = re.compile(r"/[^/=\s][^/=]*?(?:=|%3D|%253D)|(?:=|%3D)(?=[^/]*/[^\s]*\.parquet)", re.I)
+
+
+def without_partition_values(message: str) -> str:
+    """The first line of an error, up to the value in a path such as `table/email=.../part-0.parquet`."""
+    first_line = next(iter(message.strip().splitlines()), "")
+    if not (folder := _PARTITION_FOLDER.search(first_line)):
+        return first_line
+    cause = _SYSTEM_ERROR.search(first_line, max(folder.end(), first_line.rfind(".parquet")))
+    is_after_the_path = cause and ".parquet" in first_line[folder.end() :]
+    return f"{first_line[: folder.end()]}<value withheld>" + (f": {cause[0]}" if cause and is_after_the_path else "")
 
 
 def without_values(message: str) -> str:
     """The start of a library's error, which may go on to quote the value that it stumbled on."""
-    first_line = next(iter(message.strip().splitlines()), "")
-    return _NUMBER.sub("<value>", _QUOTED.sub("<value withheld>", first_line))[:300]
+    return _NUMBER.sub("<value>", _QUOTED.sub("<value withheld>", without_partition_values(message)))[:300]
 
 
 def variable_for(scope: str, key: str) -> str:

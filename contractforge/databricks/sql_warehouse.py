@@ -27,6 +27,7 @@ from contractforge.errors import (
     StorageError,
     UsageError,
 )
+from contractforge.redaction import without_partition_values
 from contractforge.sql.privileges import lacking, missing_privilege
 from contractforge.sql.types import INTEGER_DIGITS, STRING, Column, Kind, Schema, SqlType, parse_type
 
@@ -120,7 +121,7 @@ class SqlWarehouse:
             return JobError(f"a statement ended as {status.state.value if status and status.state else 'unknown'}")
         message, state = status.error.message or "", status.sql_state or ""
         # The rest quotes the statement.
-        said = re.sub(r" ?SQLSTATE: .*", "", next(iter(message.strip().splitlines()), ""))
+        said = re.sub(r" ?SQLSTATE: .*", "", without_partition_values(message))
         if state == "42501" or re.search("PERMISSION_DENIED|INSUFFICIENT_PERMISSIONS", message):
             fallback = lacking(*need, self.api.principal) if need else PrivilegeError(f"Databricks refused: {said}")
             return missing_privilege(message, self.api.principal) or fallback

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from sqlglot import exp
 
 from contractforge.contracts.file_options import FileOptions
+from contractforge.errors import ConflictError, DataError
 from contractforge.sql import build
 from contractforge.sql.types import Column, Schema
 from contractforge.storage.base import Table, Transaction
@@ -68,6 +69,15 @@ class Replace:
 
 Write = Append | Overwrite | Merge | Replace
 """`rows` has the table's columns, in its order and of its types."""
+
+
+def is_blind(write: Write) -> bool:
+    """Whether the write is right whatever others have committed since its snapshot."""
+    return isinstance(write, Append) and not write.keys
+
+
+class KeysTakenError(ConflictError, DataError):
+    """The table has gained a key that an append inserts. That write can never land, but a new attempt can."""
 
 
 @dataclass(frozen=True)
@@ -144,7 +154,10 @@ class Engine(Planner, Protocol):
     def optimize(self, table: Table, zorder: Sequence[str]) -> None: ...
 
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
-        """Write in one Delta commit, unless the table already has this transaction or a later one."""
+        """Write in one Delta commit, unless the table already has this transaction or a later one.
+
+        A write that isn't blind raises `ConflictError` if another writer has committed since the snapshot.
+        """
 
     @property
     def readers(self) -> Readers: ...

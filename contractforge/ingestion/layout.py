@@ -6,39 +6,64 @@ from collections.abc import Iterator, Sequence
 
 from contractforge.context import new_id
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.fields import Finding
 from contractforge.engines.base import Engine
-from contractforge.errors import ConflictError, ContractForgeError
+from contractforge.errors import ConflictError, ContractError, ContractForgeError
+from contractforge.ingestion import table_properties
+from contractforge.ingestion.pii_statistics import STALE_PROPERTY, pii_columns
 from contractforge.ingestion.schema_policy import SchemaPlan
-from contractforge.sql.types import Schema
-from contractforge.storage.base import INCARNATION_PROPERTY, TYPE_WIDENING_PROPERTY, Store, Table
+from contractforge.ingestion.table_properties import SHADOW_PROPERTY as SHADOW_PROPERTY
+from contractforge.sql.types import Kind, Schema
+from contractforge.storage import statistics
+from contractforge.storage.base import INCARNATION_PROPERTY, Store, Table
 from contractforge.storage.named import NamedTable
+from contractforge.storage.properties import COLUMN_MAPPING_PROPERTY, FolderWarehouse, KeptByDeltaRs
 
-SHADOW_PROPERTY = "contractforge.shadow"
 # Spark's default. With delta-rs's, opening a table replays up to a hundred commits.
 _NEW_TABLE_PROPERTIES = {"delta.checkpointInterval": "10"}
 
 
-def wanted_properties(bundle: Bundle) -> dict[str, str]:
-    """delta-rs can't write to a table with Delta's own type widening, which would shut out the embedded engine."""
-    listed = bundle.ingestion.extensions.databricks.delta_properties
-    listed = listed | {SHADOW_PROPERTY: "true"} if bundle.shadow else listed
-    return {key: value for key, value in listed.items() if key != TYPE_WIDENING_PROPERTY}
+def _without_pii(bundle: Bundle, table: Table | None, names: Sequence[str]) -> tuple[str, ...]:
+    """Delta's log holds the values of a partition column, and statistics of one that orders the rows."""
+    pii = pii_columns(bundle, table.info.properties if table and names else {})
+    return tuple(name for name in names if name.lower() not in pii)
+
+
+def contract_errors(bundle: Bundle, table: Table | None, *, in_folder: bool) -> list[Finding]:
+    """What can be refused before any row is read."""
+    return list(table_properties.property_errors(bundle, table, in_folder=in_folder))
 
 
 def set_properties(bundle: Bundle, table: Table) -> bool:
     """Returns whether any had to change."""
-    actual = table.info.properties
-    if changed := {key: value for key, value in wanted_properties(bundle).items() if actual.get(key) != value}:
+    if errors := contract_errors(bundle, table, in_folder=isinstance(table, KeptByDeltaRs)):
+        raise ContractError(bundle.problems(errors))
+    retracted = isinstance(table, KeptByDeltaRs) and table.retract_unsupported_properties()
+    return _set(bundle, table, table_properties.changed_properties(bundle, table.info)) or retracted
+
+
+def hide_pii_statistics(bundle: Bundle, table: Table) -> bool:
+    """For a write that sets none of the contract's other properties. Returns whether the table had to change."""
+    return _set(bundle, table, table_properties.changed_statistics(bundle, table.info))
+
+
+def _set(bundle: Bundle, table: Table, changed: dict[str, str]) -> bool:
+    clustering = table.info.cluster_columns
+    if isinstance(table, NamedTable) and (allowed := _without_pii(bundle, table, clustering)) != clustering:
+        table.cluster_by(allowed)
+    if changed:
         table.set_properties(changed)
     return bool(changed)
 
 
-def _wanted_clustering(bundle: Bundle, store: Store) -> tuple[str, ...]:
-    return bundle.ingestion.extensions.databricks.cluster_columns if store.on_databricks else ()
+def _wanted_clustering(bundle: Bundle, store: Store, table: Table | None) -> tuple[str, ...]:
+    listed = bundle.ingestion.extensions.databricks.cluster_columns if store.on_databricks else ()
+    return _without_pii(bundle, table, listed)
 
 
 def wanted_partitions(bundle: Bundle, store: Store) -> tuple[str, ...]:
-    return () if _wanted_clustering(bundle, store) else bundle.ingestion.extensions.databricks.partition_columns
+    listed = bundle.ingestion.extensions.databricks.partition_columns
+    return () if _wanted_clustering(bundle, store, None) else _without_pii(bundle, None, listed)
 
 
 def _same(left: Sequence[str], right: Sequence[str]) -> bool:
@@ -47,43 +72,75 @@ def _same(left: Sequence[str], right: Sequence[str]) -> bool:
 
 def set_clustering(bundle: Bundle, store: Store, table: Table) -> None:
     """A column that this load is about to add is clustered by from the next."""
-    if (wanted := _wanted_clustering(bundle, store)) and isinstance(table, NamedTable):
+    if (wanted := _wanted_clustering(bundle, store, table)) and isinstance(table, NamedTable):
         is_possible = not table.info.partition_columns and all(name in table.schema for name in wanted)
         if is_possible and not _same(wanted, table.info.cluster_columns):
             table.cluster_by(wanted)
 
 
 def warnings(bundle: Bundle, store: Store, table: Table | None) -> Iterator[str]:
-    def at(key: str, message: str) -> str:
-        return str(bundle.locator.problem(["extensions", "databricks", key], message))
+    findings = [*_layout_warnings(bundle, store, table), *_pii_warnings(bundle, table)]
+    problems = bundle.problems((["extensions", "databricks", key], message) for key, message in findings)
+    if isinstance(store, FolderWarehouse):
+        problems += bundle.problems(table_properties.property_warnings(bundle))
+    return map(str, problems)
 
-    extension, clustering = bundle.ingestion.extensions.databricks, _wanted_clustering(bundle, store)
-    if extension.cluster_columns and not clustering:
-        yield at("cluster_columns", "has no effect outside Unity Catalog")
+
+def _layout_warnings(bundle: Bundle, store: Store, table: Table | None) -> Iterator[tuple[str, str]]:
+    extension, clustering = bundle.ingestion.extensions.databricks, _wanted_clustering(bundle, store, table)
+    if extension.cluster_columns and not store.on_databricks:
+        yield "cluster_columns", "has no effect outside Unity Catalog"
     for key in ("partition_columns", "zorder_columns") if clustering else ():
         if getattr(extension, key):
-            yield at(key, "has no effect beside cluster_columns")
-    actual = table.info.partition_columns if table else ()
+            yield key, "has no effect beside cluster_columns"
+    wanted, actual = wanted_partitions(bundle, store), table.info.partition_columns if table else ()
     stays = f"this one stays partitioned by {', '.join(actual) or 'nothing'}"
     if clustering and actual:
-        yield at("cluster_columns", f"applies only to a table without partitions; {stays}")
-    elif table and (wanted := wanted_partitions(bundle, store)) and not _same(wanted, actual):
-        yield at("partition_columns", f"applies only to a new table; {stays}")
+        yield "cluster_columns", f"applies only to a table without partitions; {stays}"
+    elif table and wanted and not _same(wanted, _without_pii(bundle, None, actual)):
+        yield "partition_columns", f"applies only to a new table; {stays}"
+
+
+def _pii_warnings(bundle: Bundle, table: Table | None) -> Iterator[tuple[str, str]]:
+    pii = pii_columns(bundle, table.info.properties if table else {})
+    exposed = [name.lower() for name in (table.info.partition_columns if table else ()) if name.lower() in pii]
+    for name in exposed:
+        fact = f"{name} is PII and the table is partitioned by it, so its values are in folder names and Delta's log"
+        yield "partition_columns", f"{fact}. To be rid of them, load the rows into a new table and drop this one"
+    for key in ("partition_columns", "cluster_columns", "zorder_columns"):
+        for name in getattr(bundle.ingestion.extensions.databricks, key):
+            if name.lower() in pii and name.lower() not in exposed:
+                yield key, f"{name} is left out: it is PII, and its values would be in Delta's log"
 
 
 def refusals(bundle: Bundle, store: Store, table: Table | None, schema: Schema) -> list[str]:
     """Why the table can't be laid out as the contract says. `schema` is the table's once the load has written."""
-    if table is None and len(bundle.ingestion.extensions.databricks.partition_columns) >= len(schema.columns):
-        return ["every column is a partition column, and Delta needs at least one that is not"]
-    return []
+    in_folder = isinstance(store, FolderWarehouse)
+    found = [str(problem) for problem in bundle.problems(contract_errors(bundle, table, in_folder=in_folder))]
+    partitions = table.info.partition_columns if table else wanted_partitions(bundle, store)
+    if table is None and len(partitions) >= len(schema.columns):
+        found.append("every column is a partition column, and Delta needs at least one that is not")
+    for column in filter(None, map(schema.find, partitions)):
+        if column.type.kind is Kind.BINARY or column.type.is_nested:
+            found.append(
+                f"{column.name} is {column.type}, and Delta can't keep such values in a partition column. "
+                f"{'Load into a new table, and take' if table else 'Take'} it out of partition_columns"
+            )
+    is_mapped = table is not None and table.info.properties.get(COLUMN_MAPPING_PROPERTY, "none") != "none"
+    if table and in_folder and is_mapped and (added := [name for name in schema.names if name not in table.schema]):
+        found.append(
+            f"a folder warehouse can't add {', '.join(added)} to a table with {COLUMN_MAPPING_PROPERTY}. "
+            "Leave it out with select_columns, or add it with Spark's ALTER TABLE"
+        )
+    return found
 
 
 def create_table(bundle: Bundle, store: Store, schema: SchemaPlan) -> Table:
     """Empty, and only once every check has passed. Two runs that each created it with their rows would both win."""
-    properties = _NEW_TABLE_PROPERTIES | wanted_properties(bundle) | {INCARNATION_PROPERTY: new_id()}
     partitions = [schema.table[name].name for name in wanted_partitions(bundle, store)]
-    table = store.create(bundle.target, schema.table, properties, partitions)
-    if table.version or table.schema != schema.table:
+    properties = _NEW_TABLE_PROPERTIES | table_properties.first_properties(bundle, schema.table, partitions)
+    table = store.create(bundle.target, schema.table, properties | {INCARNATION_PROPERTY: new_id()}, partitions)
+    if table.version or table.schema != schema.table or table_properties.changed_statistics(bundle, table.info):
         raise ConflictError(f"another run created {bundle.target} first")
     set_clustering(bundle, store, table)
     return table
@@ -100,9 +157,18 @@ def prepare_for_write(bundle: Bundle, table: Table, schema: SchemaPlan) -> Table
 
 
 def optimize(bundle: Bundle, engine: Engine, table: Table) -> None:
-    schema = table.schema
-    zorder = () if table.info.cluster_columns else bundle.ingestion.extensions.databricks.zorder_columns
-    engine.optimize(table, [schema[name].name for name in zorder if name in schema])
+    """Also rewrites the files that have statistics of a column which was marked as PII after they were written."""
+    hide_pii_statistics(bundle, table)
+    info = table.info
+    listed = () if info.cluster_columns else bundle.ingestion.extensions.databricks.zorder_columns
+    zorder = [info.schema[name].name for name in _without_pii(bundle, table, listed) if name in info.schema]
+    is_stale = info.properties.get(STALE_PROPERTY) == "true" and not info.cluster_columns
+    if is_stale and not zorder:  # compaction passes over large and lone files, and a z-order rewrites them all
+        paths = statistics.indexed(info.schema, info.properties, info.partition_columns)
+        zorder = [name for name, *fields in paths if not fields and "." not in name][:1]
+    engine.optimize(table, zorder)
+    if is_stale and zorder:
+        table.set_properties({STALE_PROPERTY: "false"})
 
 
 def optimize_after_write(bundle: Bundle, engine: Engine, store: Store) -> list[str]:

@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -19,17 +20,22 @@ from deltalake.exceptions import CommitFailedError, DeltaError, DeltaProtocolErr
 from sqlglot import exp
 
 from contractforge.contracts.names import TableName
-from contractforge.errors import ConflictError, DataError, SchemaError, StorageError, UsageError
-from contractforge.redaction import without_values
+from contractforge.errors import ConflictError, ContractForgeError, DataError, SchemaError, StorageError, UsageError
+from contractforge.redaction import without_partition_values, without_values
 from contractforge.sql.types import Column, Schema, struct, type_from_json, type_to_json
+from contractforge.storage import folder_vacuum, retention
 from contractforge.storage.base import LOADS_APP_ID, Mark, TableInfo, Transaction, newest_mark
+from contractforge.storage.compaction import CROWD, SMALL_FILE
 from contractforge.storage.locations import Location, Remote, remove_tree
+from contractforge.storage.properties import canonical, is_constraint, turned_off
 
 log = logging.getLogger(__name__)
 
 # With delta-rs's default of 15, some of 16 writers that append at once give up.
 _COMMIT_RETRIES = 100
-_COMPACT_EVERY = 25
+_COMPACTED_SIZE = 4 * 1024 * 1024
+# Before version 7 a table doesn't list its features: its writer version implies them.
+_FEATURES_SINCE = {"appendonly": 2, "invariants": 2, "checkconstraints": 3, "changedatafeed": 4, "columnmapping": 5}
 _LEAVING_THE_ROWS = (
     *("SET TBLPROPERTIES", "UPDATE FIELD METADATA", "UPDATE TABLE METADATA", "CHANGE COLUMN"),
     *("OPTIMIZE", "VACUUM START", "VACUUM END"),
@@ -43,21 +49,26 @@ def delta_errors(name: object) -> Iterator[None]:
     except CommitFailedError as error:
         if "append-only" in str(error).lower():
             raise SchemaError(f"{name} has delta.appendOnly set, so its rows can't be changed") from None
-        raise ConflictError(f"another writer changed {name} first: {str(error).splitlines()[0]}") from None
+        if "Unsupported table features" in str(error):
+            raise SchemaError(f"{name} uses a Delta feature that delta-rs lacks: {error}") from None
+        raise ConflictError(f"another writer changed {name} first") from None
     except DeltaProtocolError as error:
         raise SchemaError(f"{name} uses a Delta feature that delta-rs lacks: {str(error).splitlines()[0]}") from None
     except (DeltaError, OSError) as error:
         if "failed validation" in str(error):
             raise DataError(f"some rows break a NOT NULL or CHECK constraint of {name}") from None
-        raise StorageError(f"{name}: {error if isinstance(error, OSError) else without_values(str(error))}") from None
+        shown = without_partition_values if isinstance(error, OSError) else without_values
+        raise StorageError(f"{name}: {shown(str(error))}") from None
 
 
-def commit_properties(transaction: Transaction | None) -> CommitProperties:
+def commit_properties(transaction: Transaction | None, *, is_blind: bool = True) -> CommitProperties:
+    """delta-rs can't tell what was read to compute a write, so unless it is blind, any other commit is a conflict."""
+    retries = _COMMIT_RETRIES if is_blind else 0
     if transaction is None:
-        return CommitProperties(max_commit_retries=_COMMIT_RETRIES)
+        return CommitProperties(max_commit_retries=retries)
     return CommitProperties(
         custom_metadata={"userMetadata": transaction.note} if transaction.note else None,
-        max_commit_retries=_COMMIT_RETRIES,
+        max_commit_retries=retries,
         app_transactions=[deltalake.Transaction(transaction.app_id, transaction.version)],
     )
 
@@ -109,6 +120,17 @@ class FolderTable:
     def version(self) -> int:
         return self.delta.version()
 
+    @property
+    def features(self) -> set[str]:
+        protocol = self.delta.protocol()
+        if (version := protocol.min_writer_version) < 7:
+            return {feature for feature, since in _FEATURES_SINCE.items() if version >= since}
+        return {feature.lower() for feature in protocol.writer_features or ()}
+
+    def is_latest(self) -> bool:
+        with delta_errors(self._name):
+            return _delta_table(self.location).version() == self.version
+
     def mark(self, at_most: int | None = None) -> Mark:
         with delta_errors(self._name):
             sequence = self.delta.transaction_version(LOADS_APP_ID) or 0
@@ -149,11 +171,18 @@ class FolderTable:
         return deleted
 
     def vacuum(self, hours: int | None) -> int:
+        stored = self.info.properties
+        span = retention.of_files(stored) if hours is None else timedelta(hours=hours)
+        durations = [key for key in (retention.FILES_PROPERTY, retention.LOG_PROPERTY) if key in stored]
+        respelled = dict({canonical(key, stored[key]) for key in durations} - stored.items())
+        if changes := respelled | retention.lengthened(stored, span):
+            self.set_properties(changes)
         with delta_errors(self._name):
-            # `full` also finds the files of runs that were killed before their commit.
-            removed = self.delta.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True)
+            removed = folder_vacuum.vacuum(self.delta, self.location, span)
             self.delta.create_checkpoint()
-        return len(removed)
+            if stored.get("delta.enableExpiredLogCleanup", "true").lower() == "true":
+                self.delta.cleanup_metadata()
+        return removed
 
     def add_columns(self, columns: Sequence[Column]) -> None:
         with delta_errors(self._name):
@@ -168,7 +197,18 @@ class FolderTable:
 
     def set_properties(self, properties: Mapping[str, str]) -> None:
         with delta_errors(self._name):
-            self.delta.alter.set_table_properties(dict(properties), raise_if_not_exists=False)
+            # delta-rs would add the feature that a stored property claims, and then be unable to write.
+            changes = turned_off(self.delta.metadata().configuration, self.features) | dict(properties)
+            self.delta.alter.set_table_properties(changes, raise_if_not_exists=False)
+
+    def retract_unsupported_properties(self) -> bool:
+        stored, before = self.delta.metadata().configuration, self.version
+        if changes := turned_off(stored, self.features):
+            self.set_properties(changes)
+        for key in () if "checkconstraints" in self.features else filter(is_constraint, stored):
+            with delta_errors(self._name):
+                self.delta.alter.drop_constraint(key.split(".", 2)[2], raise_if_not_exists=False)
+        return self.version != before
 
     def append_rows(self, rows: Sequence[Mapping[str, Any]], once: Transaction | None = None) -> None:
         with delta_errors(self._name):
@@ -178,13 +218,22 @@ class FolderTable:
             arrays = [pa.array([row.get(field.name) for row in rows]).cast(field.type) for field in fields]
             data = pa.Table.from_arrays(arrays, schema=fields)
             write_deltalake(self.delta, data, mode="append", commit_properties=commit_properties(once))
-        if self.delta.version() % _COMPACT_EVERY == 0:
-            self._compact()
+        self._compact_if_crowded()
 
-    def _compact(self) -> None:
+    def compact_if_crowded(self) -> None:
+        self._compact_if_crowded(refresh=True)
+
+    def _compact_if_crowded(self, *, refresh: bool = False) -> None:
         try:
-            self.delta.optimize.compact(target_size=4 * 1024 * 1024)
-        except DeltaError as error:
+            with delta_errors(self._name):
+                if refresh:
+                    self.delta.update_incremental()
+                if len(self.delta.file_uris()) < CROWD:
+                    return
+                sizes = self.delta.get_add_actions().column("size_bytes").to_pylist()
+                if sum(size < SMALL_FILE for size in sizes) >= CROWD:
+                    self.delta.optimize.compact(target_size=_COMPACTED_SIZE)
+        except ContractForgeError as error:
             log.info("%s was not compacted this time: %s", self._name, error)
 
     def read_rows(

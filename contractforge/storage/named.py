@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +16,10 @@ from contractforge.errors import ContractForgeError, PrivilegeError, SqlError
 from contractforge.sql import build, statements
 from contractforge.sql.dialect import spark_sql
 from contractforge.sql.types import Column, Schema
-from contractforge.storage.base import Mark, newest_mark
+from contractforge.storage import retention
+from contractforge.storage.base import Mark, TableInfo, newest_mark
+
+_USUAL_RETENTION_PROPERTY = "contractforge.retentionToRestore"
 
 
 def _definitions(columns: Sequence[Column]) -> str:
@@ -44,6 +48,10 @@ class NamedTable(ABC):
     @abstractmethod
     def schema(self) -> Schema: ...
 
+    @property
+    @abstractmethod
+    def info(self) -> TableInfo: ...
+
     def _history(self, limit: int) -> list[dict[str, Any]]:
         return self._query(f"DESCRIBE HISTORY {self.in_catalog.quoted} LIMIT {limit}")
 
@@ -53,6 +61,10 @@ class NamedTable(ABC):
             return int(self._history(1)[0]["version"])
         except (SqlError, PrivilegeError):
             return None
+
+    def is_latest(self) -> bool:
+        """Whether nobody has committed since `version` was first read."""
+        return self.version is None or self.version == self._history(1)[0]["version"]
 
     def mark(self, at_most: int | None = None) -> Mark:
         version, oldest = self.version or 0, 0
@@ -95,12 +107,33 @@ class NamedTable(ABC):
         [done] = self._change(f"DELETE FROM {self.in_catalog.quoted} WHERE {spark_sql(where)}")
         return int(done["num_affected_rows"])
 
-    def vacuum(self, hours: int | None) -> None:
-        self._change(f"VACUUM {self.in_catalog.quoted}" + ("" if hours is None else f" RETAIN {hours} HOURS"))
+    def vacuum(self, hours: int | None) -> int | None:
+        """By the table's retention property, since newer Delta ignores `RETAIN`."""
+        self._restore_retention()  # an earlier vacuum may have been killed
+        usual = retention.of_files(self.info.properties)
+        span = usual if hours is None else timedelta(hours=hours)
+        if changes := retention.lengthened(self.info.properties, span):
+            self.set_properties(changes)
+        if not retention.has_every_tombstone(self.info.properties, span):
+            return 0  # VACUUM would date a file without a tombstone by when it was written
+        if span < usual:
+            written = self.info.properties.get(retention.FILES_PROPERTY, retention.interval(usual))
+            self.set_properties(
+                {retention.FILES_PROPERTY: retention.interval(span), _USUAL_RETENTION_PROPERTY: written}
+            )
+        try:
+            self._change(f"VACUUM {self.in_catalog.quoted}")
+        finally:
+            self._restore_retention()
+        return None
+
+    def _restore_retention(self) -> None:
+        if usual := self.info.properties.get(_USUAL_RETENTION_PROPERTY):
+            self.set_properties({retention.FILES_PROPERTY: usual, _USUAL_RETENTION_PROPERTY: ""})
 
     def _alter(self, statement: str) -> None:
         self._change(statement)
-        for known in ("info", "schema", "version", "described"):
+        for known in ("info", "schema", "version", "described", "detail"):
             self.__dict__.pop(known, None)
 
     def add_columns(self, columns: Sequence[Column]) -> None:
@@ -111,12 +144,18 @@ class NamedTable(ABC):
         self._alter(f"ALTER TABLE {self.in_catalog.quoted} ALTER COLUMN {statements.name(column.name)} TYPE {to}")
 
     def cluster_by(self, columns: Sequence[str]) -> None:
-        self._alter(f"ALTER TABLE {self.in_catalog.quoted} CLUSTER BY ({statements.names(columns)})")
+        by = f"({statements.names(columns)})" if columns else "NONE"
+        self._alter(f"ALTER TABLE {self.in_catalog.quoted} CLUSTER BY {by}")
 
     def set_description(self, column: str | None, text: str) -> None:
         self._alter(statements.comments(self.in_catalog, {column: text})[0])
 
     def set_properties(self, properties: Mapping[str, str]) -> None:
+        retentions = {retention.FILES_PROPERTY, retention.LOG_PROPERTY}
+        if retentions & set(properties):  # Delta compares the two, and takes the default for one that isn't given
+            properties = {key: value for key, value in self.info.properties.items() if key in retentions} | {
+                **properties
+            }
         self._alter(f"ALTER TABLE {self.in_catalog.quoted} SET TBLPROPERTIES ({statements.pairs(properties)})")
 
     def _values(self, rows: Sequence[Mapping[str, Any]]) -> str:

@@ -10,6 +10,7 @@ from deltalake import write_deltalake
 
 from contractforge.engines.embedded import plain_commits
 from contractforge.engines.embedded.plain_tables import plain_files
+from contractforge.errors import SchemaError
 from contractforge.storage.folder import FolderTable
 from tests.projects import outcomes
 
@@ -97,7 +98,7 @@ def test_another_tools_commit_during_a_rewrite_makes_the_load_start_again(embedd
     assert embedded.rows("id", "v") == [(1, "b"), (2, "b")]
 
 
-def test_a_key_doubled_by_another_tool_just_before_an_insert_is_refused_by_the_next_load(embedded, monkeypatch):
+def test_a_key_doubled_by_another_tool_just_before_an_insert_is_refused_by_that_load(embedded, monkeypatch):
     embedded.load([{"id": 1, "v": "a"}], **UPSERT)
     source, statistics = embedded.file("rows.json", '{"id": 2, "v": "a"}'), plain_commits.delta_statistics
 
@@ -107,8 +108,9 @@ def test_a_key_doubled_by_another_tool_just_before_an_insert_is_refused_by_the_n
         return statistics(*arguments)
 
     monkeypatch.setattr(plain_commits, "delta_statistics", with_a_rival)
-    embedded.load(source, **UPSERT)
-    embedded.refuses(embedded.file("rows.json", '{"id": 1, "v": "b"}'), "several rows", **UPSERT)
+    with pytest.raises(SchemaError, match="several rows"):
+        embedded.load(source, **UPSERT)
+    assert embedded.rows("id", "v") == [(1, "a"), (1, "theirs")]
 
 
 def test_a_missing_data_file_is_the_tables_fault_and_not_the_sources(embedded):

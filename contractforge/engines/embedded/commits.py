@@ -7,14 +7,15 @@ from collections.abc import Sequence
 import pyarrow as pa
 from deltalake import write_deltalake
 
-from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, Write
+from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, Write, is_blind
 from contractforge.sql.types import Kind
+from contractforge.storage import statistics
 from contractforge.storage.base import Transaction
 from contractforge.storage.folder import FolderTable, commit_properties, delta_schema
 
 
 def commit_rows(table: FolderTable, write: Write, rows: pa.RecordBatchReader, transaction: Transaction | None) -> None:
-    properties = commit_properties(transaction)
+    properties = commit_properties(transaction, is_blind=is_blind(write))
     if isinstance(write, Append):
         write_deltalake(table.delta, rows, mode="append", commit_properties=properties)
     elif isinstance(write, Overwrite) and write.retype:
@@ -33,7 +34,7 @@ def commit_rows(table: FolderTable, write: Write, rows: pa.RecordBatchReader, tr
     elif isinstance(write, Overwrite):
         write_deltalake(table.delta, rows, mode="overwrite", commit_properties=properties)
     else:
-        on = [f"t.{_ticked(key)} = s.{_ticked(key)}" for key in write.keys]
+        on = _same_key(table, write.keys)
         on += [] if isinstance(write, Merge) else [f"s.{REMOVES}"]
         # Unstreamed, delta-rs skips files by the keys' least and greatest values, which a NaN makes meaningless.
         streamed = any(write.rows.schema[key].type.kind in (Kind.FLOAT, Kind.DOUBLE) for key in write.keys)
@@ -45,6 +46,19 @@ def commit_rows(table: FolderTable, write: Write, rows: pa.RecordBatchReader, tr
             merger.when_matched_update(_from_source(write.updated)).when_not_matched_insert(inserted).execute()
         else:
             merger.when_matched_delete().when_not_matched_insert(inserted, f"NOT s.{REMOVES}").execute()
+
+
+def _same_key(table: FolderTable, keys: Sequence[str]) -> list[str]:
+    """For a key that is compared with `=`, delta-rs writes its least and greatest values into the log.
+
+    So a key that is to have no statistics is compared in another way, which is the same where no key is null.
+    """
+    info = table.info
+    with_statistics = {path[0].lower() for path in statistics.indexed(info.schema, info.properties)}
+    is_restricted = statistics.COLUMNS_PROPERTY in info.properties or statistics.COUNT_PROPERTY in info.properties
+    with_statistics |= set(map(str.lower, info.partition_columns if is_restricted else keys))
+    signs = {key: "=" if key.lower() in with_statistics else "IS NOT DISTINCT FROM" for key in keys}
+    return [f"(t.{_ticked(key)} {sign} s.{_ticked(key)})" for key, sign in signs.items()]
 
 
 def _ticked(name: str) -> str:

@@ -16,9 +16,11 @@ from contractforge.engines.embedded.plain_tables import plain_files
 from contractforge.engines.embedded.readers import EmbeddedReaders
 from contractforge.engines.embedded.session import Session
 from contractforge.engines.embedded.translation import duckdb_type, quote_name, quote_text, translate
+from contractforge.engines.partition_values import require_storable_partitions
 from contractforge.errors import DataError, UsageError
 from contractforge.sql.types import INTEGER_DIGITS, Column, Kind
 from contractforge.storage.base import Table, Transaction
+from contractforge.storage.compaction import is_control_table
 from contractforge.storage.folder import FolderTable, delta_errors
 
 
@@ -86,11 +88,15 @@ class EmbeddedEngine:
 
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
         assert isinstance(table, FolderTable)
-        with duckdb_errors(), delta_errors(table.info.name):
+        info = table.info
+        with duckdb_errors(), delta_errors(info.name):
             if transaction and table.has_landed(transaction):
                 return
+            require_storable_partitions(self, info, write.rows)
             if (files := plain_files(table)) is not None and write.rows.schema == table.schema:
                 commit_files(self._session, table, files, write, transaction)
             else:
                 rows = self.define(write.as_merge_source()) if isinstance(write, Replace) else write.rows
                 commit_rows(table, write, self._session.stream_for_delta(rows), transaction)
+        if is_control_table(info):
+            table.compact_if_crowded()

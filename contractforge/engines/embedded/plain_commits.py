@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import duckdb
 from deltalake.transaction import AddAction, RemoveAction
 
-from contractforge.engines.base import Append, Merge, Overwrite, Replace, Write
+from contractforge.engines.base import Merge, Overwrite, Replace, Write, is_blind
 from contractforge.engines.embedded.plain_tables import delta_statistics
 from contractforge.engines.embedded.session import FILE, Session
 from contractforge.engines.embedded.translation import quote_name, quote_text
@@ -17,6 +18,7 @@ from contractforge.errors import StorageError
 from contractforge.sql.types import Schema
 from contractforge.storage.base import Transaction
 from contractforge.storage.folder import FolderTable, commit_properties
+from contractforge.storage.statistics import indexed
 
 # A change rewrites each file that holds one of its rows, so small files keep its cost near its size.
 _FILE_SIZE = "32MB"
@@ -25,7 +27,7 @@ _FILE_SIZE = "32MB"
 def commit_files(
     session: Session, table: FolderTable, files: Mapping[Path, int], write: Write, transaction: Transaction | None
 ) -> None:
-    query, replaced = f"FROM {quote_name(write.rows.name)}", list(files) if isinstance(write, Overwrite) else []
+    query, replaced = f"FROM {quote_name(write.rows.name)}", []
     if isinstance(write, Merge | Replace):
         replaced = _holding_the_keys(session, table.schema, list(files), write)
         query = _merged(write, session.parquet_rows(replaced, table.schema)) if replaced else query
@@ -39,14 +41,29 @@ def commit_files(
         written = session.connection.execute(f"COPY ({query}) TO {target}").fetchall()
     except duckdb.IOException as error:
         raise StorageError(f"{table.info.name}: {str(error).splitlines()[0]}") from None
+    schema = table.schema
+    with_statistics = [schema[name] for name, *_ in indexed(schema, table.delta.metadata().configuration)]
     for path, count, size, _, columns, *_ in written:
-        statistics = delta_statistics(table.schema, count, columns)
+        statistics = delta_statistics(with_statistics, count, columns)
         actions.append(AddAction(Path(path).name, size, {}, moment, True, statistics))
-    properties = commit_properties(transaction)
-    properties.custom_metadata = {**(properties.custom_metadata or {}), "contractforgeWrite": type(write).__name__}
-    if not isinstance(write, Append):  # delta-rs can't tell what was read, so any other commit is a conflict
-        properties.max_commit_retries = 0
-    table.delta.create_write_transaction(actions, "append", table.delta.schema(), commit_properties=properties)
+    metrics = {
+        "num_added_files": len(written),
+        "num_removed_files": len(files if isinstance(write, Overwrite) else replaced),
+        "num_added_rows": sum(count for _, count, *_ in written),
+    }
+    properties = commit_properties(transaction, is_blind=is_blind(write))
+    properties.custom_metadata = {**(properties.custom_metadata or {}), **_commit_info(write, table.version, metrics)}
+    mode = "overwrite" if isinstance(write, Overwrite) else "append"  # an overwrite removes every file by itself
+    table.delta.create_write_transaction(actions, mode, table.delta.schema(), commit_properties=properties)
+
+
+def _commit_info(write: Write, read_version: int, metrics: Mapping[str, int]) -> dict[str, Any]:
+    """For Delta's history. delta-rs calls every commit that names the files to remove a WRITE in mode Append."""
+    kind = type(write).__name__
+    info = {"contractforgeWrite": kind, "isBlindAppend": is_blind(write), "readVersion": read_version}
+    if isinstance(write, Merge | Replace):
+        info["operationParameters"] = {"operation": "MERGE", "mergePredicate": _same_key(write)}
+    return info | {"operationMetrics": metrics}
 
 
 def _same_key(write: Merge | Replace) -> str:

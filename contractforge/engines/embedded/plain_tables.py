@@ -17,13 +17,18 @@ from typing import Any
 import pyarrow as pa
 
 from contractforge.engines.embedded.translation import quote_name, quote_text
-from contractforge.sql.types import INTEGER_DIGITS, Kind, Schema, SqlType
+from contractforge.sql.types import INTEGER_DIGITS, Column, Kind, SqlType
 from contractforge.storage.folder import FolderTable
 from contractforge.storage.locations import Location
 
 _HARMLESS_FEATURES = {"timestampntz", "timestampwithouttimezone", "appendonly", "invariants"}
-_SETTINGS_TO_OBEY = ("delta.appendOnly", "delta.dataSkipping", "delta.targetFileSize", "delta.parquet")
-_INDEXED_COLUMNS, _LONGEST_BOUND = 32, 64
+_SETTINGS_TO_OBEY = (
+    "delta.appendOnly",
+    "delta.dataSkippingStringPrefixLength",
+    "delta.targetFileSize",
+    "delta.parquet",
+)
+_LONGEST_BOUND = 64
 
 
 def plain_files(table: FolderTable) -> dict[Path, int] | None:
@@ -68,10 +73,10 @@ def _bound(text: str, sql_type: SqlType) -> object:
     raise ValueError("a reader does without these bounds")
 
 
-def delta_statistics(schema: Schema, count: int, found: Mapping[str, Mapping[str, str]]) -> str:
+def delta_statistics(indexed: Iterable[Column], count: int, found: Mapping[str, Mapping[str, str]]) -> str:
     """From what DuckDB reports of a file that it wrote."""
     statistics: dict[str, Any] = {"numRecords": count, "minValues": {}, "maxValues": {}, "nullCount": {}}
-    for column in schema.columns[:_INDEXED_COLUMNS]:
+    for column in indexed:
         of_column = found.get(quote_name(column.name), {})
         with suppress(KeyError, ValueError):
             statistics["nullCount"][column.name] = int(of_column["null_count"])

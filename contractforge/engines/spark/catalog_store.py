@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,14 @@ from pyspark.sql import DataFrame
 from contractforge.contracts.names import TableName
 from contractforge.engines.spark.failures import spark_errors
 from contractforge.engines.spark.session import WRITE_LOCK, Spark, delta_writer, schema_of
+from contractforge.errors import ContractForgeError
+from contractforge.sql import statements
 from contractforge.sql.types import Schema
 from contractforge.storage.base import TableInfo, Transaction
+from contractforge.storage.compaction import CROWD, SMALL_FILE
 from contractforge.storage.named import NamedTable
+
+log = logging.getLogger(__name__)
 
 
 class CatalogTable(NamedTable):
@@ -42,8 +48,12 @@ class CatalogTable(NamedTable):
             return schema_of(self.described)
 
     @cached_property
+    def detail(self) -> dict[str, Any]:
+        return self._query(f"DESCRIBE DETAIL {self.in_catalog.quoted}")[0]
+
+    @cached_property
     def info(self) -> TableInfo:
-        [detail] = self._query(f"DESCRIBE DETAIL {self.in_catalog.quoted}")
+        detail = self.detail
         return TableInfo(
             name=self._name,
             delta_id=detail["id"],
@@ -54,6 +64,15 @@ class CatalogTable(NamedTable):
             partition_columns=tuple(detail["partitionColumns"]),
             cluster_columns=tuple(detail.get("clusteringColumns") or ()),
         )
+
+    def compact_if_crowded(self) -> None:
+        """Only the files' number and total size are known, so the small ones are estimated."""
+        if self.detail["numFiles"] - self.detail["sizeInBytes"] // SMALL_FILE >= CROWD:
+            try:
+                with WRITE_LOCK:  # not through `_change`: Arrow can't hold OPTIMIZE's result
+                    self._spark.sql(statements.optimize(self.in_catalog.quoted, ()))
+            except ContractForgeError as error:
+                log.info("%s was not compacted this time: %s", self._name, error)
 
     def append_rows(self, rows: Sequence[Mapping[str, Any]], once: Transaction | None = None) -> None:
         frame = self._spark.sql(self._values(rows)).coalesce(1)

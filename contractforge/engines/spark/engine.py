@@ -9,20 +9,24 @@ from typing import Any
 from pyspark.sql import DataFrame
 from sqlglot import exp
 
-from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, Relation, Replace, Write
+from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, Relation, Replace, Write, is_blind
+from contractforge.engines.partition_values import require_storable_partitions
 from contractforge.engines.spark.catalog_store import CatalogTable
-from contractforge.engines.spark.failures import spark_errors
+from contractforge.engines.spark.failures import KEYS_TAKEN, spark_errors
 from contractforge.engines.spark.hadoop import hadoop_path
 from contractforge.engines.spark.readers import SparkReaders
 from contractforge.engines.spark.scratch import Scratch, new_name
 from contractforge.engines.spark.session import WRITE_LOCK, Spark, delta_writer, schema_of
-from contractforge.errors import ContractForgeError, SchemaError
+from contractforge.errors import ConflictError, ContractForgeError, SchemaError
 from contractforge.sql import build, statements
 from contractforge.sql.dialect import spark_sql
 from contractforge.sql.fitting import fits
 from contractforge.sql.types import Column, Schema
+from contractforge.storage import statistics
 from contractforge.storage.base import TYPE_WIDENING_PROPERTY, Table, Transaction
+from contractforge.storage.compaction import is_control_table
 from contractforge.storage.locations import Location
+from contractforge.storage.properties import KeptByDeltaRs
 
 _DELTA = "spark.databricks.delta"
 
@@ -50,6 +54,19 @@ def _retype_in_place(table: CatalogTable, wanted: Schema) -> None:
         table.widen(column)
     if added := [column for column in wanted if column.name not in existing]:
         table.add_columns(added)
+
+
+def _is_clustered(table: Table) -> bool:
+    return "clustering" in table.features if isinstance(table, KeptByDeltaRs) else bool(table.info.cluster_columns)
+
+
+def _index_what_stays(table: Table, wanted: Schema) -> None:
+    """Spark refuses a schema that lacks a column which is listed for statistics."""
+    info = table.info
+    if statistics.COLUMNS_PROPERTY in info.properties:
+        staying = statistics.indexed(wanted, info.properties)
+        if set(statistics.indexed(info.schema, info.properties)) - set(staying):
+            table.set_properties(statistics.indexing(staying))
 
 
 class SparkEngine:
@@ -104,21 +121,55 @@ class SparkEngine:
             self._spark.sql(statements.optimize(_sql_name(table), zorder))
 
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
+        assert isinstance(table, CatalogTable | KeptByDeltaRs)
+        info = table.info
+        require_storable_partitions(self, info, write.rows)
+        self._write(table, write, transaction)
+        if is_control_table(info):
+            table.compact_if_crowded()
+
+    def _write(self, table: Table, write: Write, transaction: Transaction | None) -> None:
+        assert isinstance(table, CatalogTable | KeptByDeltaRs)
         with spark_errors(), WRITE_LOCK:
+            # Spark writes on top of the latest version, and detects only the commits that land while it writes.
+            # On Databricks the write comes from the redo log, which keeps no snapshot.
+            is_redone = isinstance(table, CatalogTable) and self._spark.on_databricks
+            if not (is_blind(write) or is_redone or table.is_latest()):
+                raise ConflictError(f"another writer changed {table.info.name} first")
             if isinstance(write, Merge | Replace):
                 return self._merge(table, write, transaction)
             if isinstance(write, Overwrite) and write.retype:
                 if not (isinstance(table, CatalogTable) and self._spark.on_databricks):
                     return self._retype(table, write.rows, transaction)
                 _retype_in_place(table, write.rows.schema)
-            writer = delta_writer(self._spark.session.table(write.rows.name), transaction)
+            if isinstance(write, Append) and write.keys:
+                frame = self._while_the_keys_are_new(table, write)
+            else:
+                frame = self._spark.session.table(write.rows.name)
+            writer = delta_writer(frame, transaction)
+            if isinstance(write, Overwrite) and _is_clustered(table):
+                writer = writer.option("replaceWhere", "true")  # a plain overwrite also clears the clustering columns
             if table.location:
                 mode = "overwrite" if isinstance(write, Overwrite) else "append"
                 return writer.mode(mode).save(hadoop_path(table.location))
             return writer.insertInto(_sql_name(table), overwrite=isinstance(write, Overwrite))
 
+    def _while_the_keys_are_new(self, table: Table, append: Append) -> DataFrame:
+        """The rows, from a query that fails if the table has one of their keys.
+
+        The query reads the table inside the write's transaction, so Delta also refuses the commit if rows are added
+        meanwhile. An empty table costs next to nothing to read.
+        """
+        rows, keys = append.rows.name, map(statements.name, append.keys)
+        on = " AND ".join(f"t.{key} = s.{key}" for key in keys)
+        check = f"assert_true(count(*) = 0, '{KEYS_TAKEN}') IS NULL"
+        taken = f"{_sql_name(table)} AS t LEFT SEMI JOIN {rows} AS s ON {on}"
+        return self._spark.sql(f"SELECT * FROM {rows} WHERE (SELECT {check} FROM {taken})")
+
     def _retype(self, table: Table, rows: Relation, transaction: Transaction | None) -> None:
         """By path even in a catalog, where overwriting the schema by name would replace the table."""
+        clustering = [name for name in table.info.cluster_columns if name in rows.schema]
+        _index_what_stays(table, rows.schema)
         frame, before = (
             self._spark.session.table(rows.name),
             self._spark.sql(f"SELECT * FROM {_sql_name(table)}").schema,
@@ -138,6 +189,8 @@ class SparkEngine:
             .partitionBy(list(table.info.partition_columns))
         )
         writer.mode("overwrite").save(location)
+        if clustering and isinstance(table, CatalogTable):  # overwriting the schema clears them
+            table.cluster_by(clustering)
 
     def _merge(self, table: Table, merge: Merge | Replace, transaction: Transaction | None) -> None:
         def paired(names: Sequence[str]) -> list[str]:
@@ -163,4 +216,4 @@ class SparkEngine:
             # The mark follows in a commit of its own. A run killed between the two is completed by the next,
             # which finds these rows unchanged.
             nothing = build.select(build.columns(merge.rows.schema.names), merge.rows.name, where=build.literal(False))
-            self.commit(table, Append(self.define(nothing)), transaction)
+            self._write(table, Append(self.define(nothing)), transaction)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
 
-from contractforge.engines.base import Database
+from contractforge.engines.base import Database, KeysTakenError
 from contractforge.errors import (
     ConflictError,
     ContractForgeError,
@@ -19,10 +19,11 @@ from contractforge.errors import (
     StorageError,
     UsageError,
 )
-from contractforge.redaction import without_values
+from contractforge.redaction import without_partition_values, without_values
 from contractforge.sources.databases.failures import database_error
 from contractforge.sql.privileges import missing_privilege
 
+KEYS_TAKEN = "contractforge: the keys are taken"
 _CONDITION = re.compile(r"\[([A-Z][A-Z0-9_]{5,}(?:\.[A-Z0-9_]+)?)\]")
 _CONFLICT = re.compile(r"DELTA_(CONCURRENT|METADATA_CHANGED|PROTOCOL_CHANGED)")
 _MISSING = re.compile(r"PATH_NOT_FOUND|FILE_NOT_EXIST|DELTA_(MISSING_DELTA_TABLE|PATH_DOES_NOT_EXIST|TABLE_NOT_FOUND)")
@@ -34,6 +35,8 @@ def _translated(error: Exception) -> ContractForgeError:
     text = str(error)
     conditions = list(dict.fromkeys(_CONDITION.findall(text)))
     named = " ".join(conditions)
+    if f"[USER_RAISED_EXCEPTION] {KEYS_TAKEN}" in text:
+        return KeysTakenError("another writer added some of these keys to the table first")
     if _CONFLICT.search(named):
         return ConflictError(f"another writer changed the table first ({conditions[0]})")
     if refusal := missing_privilege(text):
@@ -47,9 +50,10 @@ def _translated(error: Exception) -> ContractForgeError:
     if _NO_DELTA.search(named):
         return UsageError("this Spark session has no Delta: start it with Delta's jars, extension and catalog")
     if _MISSING.search(named):
-        return SourceUnavailableError(text.splitlines()[0])
+        is_given = "PATH_NOT_FOUND" in conditions  # the contract's own path, and not that of a table's file
+        return SourceUnavailableError(text.splitlines()[0] if is_given else without_partition_values(text))
     if isinstance(error, AnalysisException):
-        return SqlError(re.sub(r" ?SQLSTATE: .*", "", text.strip().splitlines()[0]))
+        return SqlError(re.sub(r" ?SQLSTATE: .*", "", without_partition_values(text)))
     if _BAD_DATA.search(text):
         return DataError(f"Spark refused a value ({conditions[-1] if conditions else type(error).__name__})")
     cause = text.split("\n: ", 1)[-1]  # py4j's own first line says only which call failed

@@ -120,6 +120,10 @@ class Session:
     def add_columns(self, table, columns):
         self.catalog.table(self.who, "MODIFY", name(table)).add_columns(parse_schema(columns).columns)
 
+    @form(rf"ALTER TABLE ({NAME}) SET TBLPROPERTIES \(({listed(PAIR)})\)")
+    def set_properties(self, table, properties):
+        self.catalog.table(self.who, "MODIFY", name(table)).set_properties(pairs(properties))
+
     @form(rf"ALTER TABLE ({NAME}) OWNER TO ({WORD})")
     def set_owner(self, table, principal):
         self.catalog.table(self.who, "MANAGE", name(table))
@@ -140,9 +144,11 @@ class Session:
     def optimize(self, table):
         self.catalog.table(self.who, "MODIFY", name(table)).delta.optimize.compact()
 
-    @form(rf"VACUUM ({NAME})(?: RETAIN (\d+) HOURS)?")
-    def vacuum(self, table, hours):
-        self.catalog.table(self.who, "MODIFY", name(table)).vacuum(hours and int(hours))
+    @form(rf"VACUUM ({NAME})(?: RETAIN \d+ HOURS)?")
+    def vacuum(self, table):
+        """As in newer Delta, `RETAIN` is ignored."""
+        delta = self.catalog.table(self.who, "MODIFY", name(table)).delta
+        delta.vacuum(dry_run=False, full=True)
 
     def _require_history(self, table):
         if self.catalog.protections[table]:

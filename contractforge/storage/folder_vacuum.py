@@ -1,0 +1,57 @@
+"""Vacuuming with delta-rs without deleting a file whose tombstone a checkpoint has dropped too early."""
+
+from __future__ import annotations
+
+import json
+import math
+import time
+from datetime import timedelta
+from pathlib import Path
+
+from deltalake import DeltaTable
+
+from contractforge.storage import retention
+from contractforge.storage.locations import Location, open_bytes
+
+
+def vacuum(delta: DeltaTable, location: Location, span: timedelta) -> int:
+    """Delete the files that have been unused for that long. Returns how many."""
+    hours = math.ceil(span / timedelta(hours=1))
+    # `full` also finds the files without a tombstone, such as those of a run that was killed before its commit.
+    candidates = set(map(_name, delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)))
+    if not candidates:
+        return 0
+    needed, oldest, is_complete = _versions_that_need(candidates, delta.version(), location, span)
+    is_complete = is_complete or retention.has_every_tombstone(delta.metadata().configuration, span)
+    full = is_complete and all(version >= oldest for version in needed)
+    kept = needed if full and needed else None
+    return len(delta.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=full, keep_versions=kept))
+
+
+def _name(path: str) -> str:
+    """A file's own name holds a UUID, and unlike its folders is spelled alike in the log and on disk."""
+    return path.rpartition("/")[2]
+
+
+def _versions_that_need(
+    files: set[str], latest: int, location: Location, span: timedelta
+) -> tuple[list[int], int, bool]:
+    """The versions that used one of the files within that time, the oldest read, and whether the log covers it all."""
+    cutoff, commits = (time.time() - span.total_seconds()) * 1000, _commits(location)
+    needed: list[int] = []
+    for version in range(latest, -1, -1):
+        if (commit := commits.get(f"{version:020}.json")) is None:
+            return needed, version + 1, False
+        with open_bytes(commit) as lines:
+            actions = [json.loads(line) for line in lines if line.strip()]
+        removals = [action["remove"] for action in actions if "remove" in action]
+        if any(_name(each["path"]) in files and (each.get("deletionTimestamp") or 0) > cutoff for each in removals):
+            needed.append(version - 1)
+        if any(action.get("commitInfo", {}).get("timestamp", math.inf) <= cutoff for action in actions):
+            return needed, version, True
+    return needed, 0, True
+
+
+def _commits(location: Location) -> dict[str, Location]:
+    log = location / "_delta_log"
+    return {file.name: file for file in (log.iterdir() if isinstance(log, Path) else log.objects())}
