@@ -38,6 +38,7 @@ def ingest(
     source: Any = None,
     *,
     source_table: str | None = None,
+    source_options: Mapping[str, object] | None = None,
     target_catalog: str | None = None,
     target_schema: str | None = None,
     target_table: str | None = None,
@@ -55,6 +56,7 @@ def ingest(
 
     :param source: a contract's source map, a table's name, or the rows: a Spark DataFrame or an Arrow table.
     :param source_table: a table's name, in place of `source`.
+    :param source_options: the source's `options`, where `source` is the rows.
     :param warehouse: the folder of the tables; by default `.contractforge/warehouse` in the current project.
     :param engine: `embedded` or `spark`.
     :param spark: a session to run on. Without a warehouse, tables go by name in its catalog.
@@ -69,7 +71,10 @@ def ingest(
     if (source is None) == (source_table is None):
         raise UsageError("give either source or source_table")
     frame = None if source is None or isinstance(source, str | Mapping) else source
-    contract["source"] = {"type": "dataframe"} if frame is not None else source_table or source
+    if source_options and frame is None:
+        raise UsageError("source_options goes with rows as the source; a source map has options of its own")
+    as_frame = {"type": "dataframe"} | ({"options": dict(source_options)} if source_options else {})
+    contract["source"] = as_frame if frame is not None else source_table or source
     parts = {"catalog": target_catalog, "schema": target_schema, "table": target_table}
     if given := {key: part for key, part in parts.items() if part is not None}:
         contract["target"] = (

@@ -1,4 +1,4 @@
-"""Proposing a CSV file's reader options. Only `init` guesses: a load takes the options as they are written."""
+"""Proposing where a CSV file's table starts and what parts its fields. Only `init` guesses: a load never does."""
 
 from __future__ import annotations
 
@@ -7,105 +7,147 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
+from contractforge.authoring.csv_formats import propose_formats
 from contractforge.contracts.file_options import FileOptions
-from contractforge.errors import UsageError
+from contractforge.errors import DataError, UsageError
 from contractforge.sources.csv_files import SEPARATORS
 from contractforge.sources.text_files import open_text
 
 _SAMPLE_LINES = 5_000
-_DATE_FORMATS = {
-    f"{first}{sign}{second}{sign}yyyy": f"%{first.lower()}{sign}%{second.lower()}{sign}%Y"
-    for sign in "/.-"
-    for first, second in ("dM", "Md")
-}
+_MOST_HEADING_ROWS = 20
 _VALUE = re.compile(r"-?[\d.,/:T -]*\d|\S+@\S+\.\w+")
-_NULL_WORDS = ("NA", "N/A", "NULL", "null", r"\N", "#N/A")
 
-Records = list[tuple[int, list[str]]]
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
 
 
 @dataclass(frozen=True)
 class Layout:
     options: dict[str, object]
     notes: list[str]
-    """What the file leaves open."""
+    """What is skipped, what was chosen, and what the file leaves open."""
 
 
-def propose_layout(file: Path, encoding: str, header: bool | None) -> Layout:
-    with open_text(file, FileOptions(encoding=encoding)) as text:
+def propose_layout(file: Path, encoding: str, header: bool | None, skip_rows: int | None = None) -> Layout:
+    with open_text(file, FileOptions(encoding=encoding, skipRows=skip_rows or 0)) as text:
         lines = list(islice(text, _SAMPLE_LINES))
-    readings = {sep: _records(lines, sep) for sep in SEPARATORS}
+    readings = {sep: _rows(lines, sep, skip_rows or 0) for sep in SEPARATORS}
     sep = max(readings, key=lambda each: _regularity(readings[each]))
-    width = _usual_width(readings[sep])
-    starts = (at for at, (_, cells) in enumerate(readings[sep]) if _fills_a_table(cells, width))
-    if (start := next(starts, None)) is None:
+    if not (rows := readings[sep]):
         raise UsageError(f"{file.name} holds no rows to learn its columns from")
-    (skipped, first), *rest = readings[sep][start:]
-    above = readings[sep][start - 1] if start else (0, [])
-    if len(above[1]) == width - 1 > 1 and all(above[1]) and not any(cells[-1] for _, cells in readings[sep][start:]):
-        raise UsageError(
-            f"{file.name}:{above[0] + 1}: the rows end in a separator and the header doesn't; add one to it"
-        )
-    if header is None and any(_VALUE.fullmatch(cell) for cell in first):
-        raise UsageError(f"{file.name}:{skipped + 1}: this may be a header or a row; pass --header or --no-header")
+    start = _table_start(file, rows, header) if skip_rows is None else 0
+    first, *rest = rows[start:]
+    if header is None and any(_VALUE.fullmatch(cell) for cell in first.cells):
+        raise UsageError(f"{file.name}:{first.line}: this may be a header or a row; pass --header or --no-header")
 
     options: dict[str, object] = {"header": header is not False, "inferSchema": True}
-    options |= ({"sep": sep} if sep != "," else {}) | ({"skipRows": skipped} if skipped else {})
-    cells, notes = {cell for _, record in rest for cell in record}, []
-    if _has_decimal_commas(cells):
-        options["decimalSeparator"] = ","
-    if len(formats := _date_formats(cells)) == 1:
-        options["dateFormat"] = formats[0]
-    elif formats:
-        notes.append(f"Dates stay text, since they may be {' or '.join(formats)}. Choose one as dateFormat.")
-    notes += [f"If {word} stands for a missing value, set it as nullValue." for word in _NULL_WORDS if word in cells]
-    return Layout(options, notes)
+    options |= ({"sep": sep} if sep != "," else {}) | ({"skipRows": first.line - 1} if first.line > 1 else {})
+    notes = [_skipped(first.line, header is not False)] if start else []
+    if header is not False and _is_header(rows, start + 1):
+        notes.append(f"Line {rest[0].line} looks like a second header, and loads as a row. If so, remove it.")
+    if _has_spaces_after_separators(lines[first.line - 1 - (skip_rows or 0) :], sep):
+        options["ignoreLeadingWhiteSpace"] = True
+        notes.append("A space follows each separator, so ignoreLeadingWhiteSpace drops the spaces that start a value.")
+    data = [row.cells for row in rows[start + (header is not False) :] if len(row.cells) == len(first.cells)]
+    names = [(header is not False and name) or f"_c{at}" for at, name in enumerate(first.cells)]
+    formats, open_questions = propose_formats({name: [row[at] for row in data] for at, name in enumerate(names)}, sep)
+    return Layout(options | formats, notes + open_questions)
 
 
-def _records(lines: Sequence[str], sep: str) -> Records:
-    """Each with the number of lines above it."""
+def _skipped(line: int, has_header: bool) -> str:
+    lines = "Line 1 is" if line == 2 else f"Lines 1 to {line - 1} are"
+    first = "the header" if has_header else "the first row"
+    return f"{lines} skipped as a title, and line {line} is {first}. If not, change skipRows."
+
+
+def _rows(lines: Sequence[str], sep: str, skipped: int) -> list[_Row]:
+    """All but the empty ones."""
     csv.field_size_limit(2**31 - 1)
-    reader, found, above = csv.reader(lines, delimiter=sep), [], 0
+    reader, found, above = csv.reader(lines, delimiter=sep, skipinitialspace=True), [], 0
     for record in reader:
-        found += [(above, [cell.strip() for cell in record])] if any(map(str.strip, record)) else []
+        found += [_Row(skipped + above + 1, [cell.strip() for cell in record])] if any(map(str.strip, record)) else []
         above = reader.line_num
     return found
 
 
-def _usual_width(records: Records) -> int:
-    widths = Counter(len(cells) for _, cells in records)
+def _usual_width(rows: Sequence[_Row]) -> int:
+    widths = Counter(len(row.cells) for row in rows)
     return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
-def _regularity(records: Records) -> tuple[int, int]:
-    """How many records have the usual width. With the wrong separator, a header's width differs from its rows'."""
-    width = _usual_width(records)
-    return sum(len(cells) == width > 1 for _, cells in records), width
+def _regularity(rows: Sequence[_Row]) -> tuple[int, int]:
+    """How many rows have the usual width. With the wrong separator, a header's width differs from its rows'."""
+    width = _usual_width(rows)
+    return sum(len(row.cells) == width > 1 for row in rows), width
 
 
-def _fills_a_table(cells: Sequence[str], width: int) -> bool:
-    """A spreadsheet pads a title to the table's width."""
-    return len(cells) == width and sum(map(bool, cells)) >= min(width, 2)
+def _has_spaces_after_separators(lines: Sequence[str], sep: str) -> bool:
+    """Outside quotes, in the first line and in the others."""
+    bare = re.sub(r'"[^"]*"', "q", "".join(lines))
+    return f"{sep} " in lines[0] and not re.search(rf"{re.escape(sep)}[^ \r\n{re.escape(sep)}]", bare)
 
 
-def _has_decimal_commas(cells: set[str]) -> bool:
-    """`1,234` alone may be a thousand."""
-    has_comma = any(re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", cell) for cell in cells)
-    return has_comma and not any(re.fullmatch(r"-?\d+\.\d+", cell) for cell in cells)
+def _is_header(rows: Sequence[_Row], at: int) -> bool:
+    """Whether the row holds only words, one of them above a column of numbers, dates or addresses."""
+    if at >= len(rows) or any(_VALUE.fullmatch(cell) for cell in rows[at].cells):
+        return False
+    below = [row.cells for row in rows[at + 1 :] if len(row.cells) == len(rows[at].cells)]
+    columns = ([cell for cell in column if cell] for column in zip(*below, strict=True))
+    return any(
+        name and cells and all(map(_VALUE.fullmatch, cells))
+        for name, cells in zip(rows[at].cells, columns, strict=False)
+    )
 
 
-def _date_formats(cells: set[str]) -> list[str]:
-    """Those that every date in the sample fits."""
-    dates = [cell for cell in cells if re.fullmatch(r"\d\d?[/.-]\d\d?[/.-]\d{4}|\d{4}-\d\d-\d\d", cell)]
+def _table_start(file: Path, rows: Sequence[_Row], header: bool | None) -> int:
+    """The first row of the table. Rows above it are skipped only where they can be told from a table's own."""
+    width = _usual_width(rows)
+    # A spreadsheet pads a title to the table's width.
+    starts = (at for at, row in enumerate(rows) if len(row.cells) == width and row.filled >= min(width, 2))
+    if (start := next(starts, None)) is None:
+        raise UsageError(f"{file.name} holds no rows to learn its columns from")
+    if header is not False and (below := _header_below(rows, start)):
+        return below
+    above, first = rows[:start], rows[start]
+    if (
+        above
+        and len(above[-1].cells) == above[-1].filled == width - 1 > 1
+        and not any(row.cells[-1] for row in rows[start:])
+    ):
+        raise UsageError(
+            f"{file.name}:{above[-1].line}: the rows end in a separator and the header doesn't; add one to it"
+        )
+    if above and not (header is not False and _is_header(rows, start)) and not _is_title(above, first):
+        raise DataError(
+            f"{file.name}:{first.line}: expected {len(above[-1].cells)} fields, found {width}; "
+            f"if the lines above it are a title, pass --skip-rows {first.line - 1}"
+        )
+    return start
 
-    def fits(pattern: str) -> bool:
-        try:
-            return all(datetime.strptime(text, pattern) for text in dates)  # noqa: DTZ007
-        except ValueError:
-            return False
 
-    return [name for name, pattern in _DATE_FORMATS.items() if dates and fits(pattern)]
+def _header_below(rows: Sequence[_Row], start: int) -> int | None:
+    """The header, where padded details of an export, or the names of groups of columns, stand above it."""
+    for at in range(start + 1, min(len(rows), start + _MOST_HEADING_ROWS)):
+        if rows[at].filled > max(row.filled for row in rows[start:at]):
+            fullest = max(row.filled for row in rows[at:])
+            return at if rows[at].filled == fullest and _is_header(rows, at) else None
+    return None
+
+
+def _is_title(above: Sequence[_Row], first: _Row) -> bool:
+    """One lone cell, or what an empty line parts from the table and is no table itself."""
+    if len(above) == 1 and above[0].filled == 1:
+        return True
+    widths = Counter(row.filled for row in above if row.filled > 1 and not row.cells[0].endswith(":"))
+    is_parted = first.line > above[-1].line + 1 or all(row.cells[0].startswith("#") for row in above)
+    return is_parted and max(widths.values(), default=0) < 2

@@ -5,15 +5,20 @@ from __future__ import annotations
 import json
 import os
 import re
+import textwrap
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from contractforge.authoring.csv_layout import Layout, propose_layout
+from contractforge.authoring.value_notes import value_notes
 from contractforge.contracts.file_options import option_errors
 from contractforge.contracts.ingestion import RESERVED_COLUMNS
 from contractforge.contracts.names import TableName
 from contractforge.contracts.project import bundle_at, find_root
 from contractforge.contracts.sources import SPARK_FORMATS, Source, format_of
+from contractforge.engines.base import Engine, Relation
 from contractforge.engines.embedded.engine import EmbeddedEngine
 from contractforge.errors import DataError, UsageError
 from contractforge.governance.likely_pii import likely_pii
@@ -21,30 +26,70 @@ from contractforge.ingestion.columns import storable
 from contractforge.sources.files import read_files
 from contractforge.sources.request import Wanted
 from contractforge.sql import build
-from contractforge.sql.types import BIGINT, INT, Schema
+from contractforge.sql.types import BIGINT, INT, TIMESTAMP, Column, Schema
+
+_SAMPLE_ROWS, _SHOWN_ROWS = 5_000, 5
+
+
+@dataclass(frozen=True)
+class Starter:
+    files: list[Path]
+    notes: list[str]
+    """What is skipped, what was chosen, and what the file leaves open."""
+    first_rows: list[dict[str, Any]]
+    """As they will load."""
+    schema: Schema
+
+
+@dataclass(frozen=True)
+class _Contents:
+    schema: Schema
+    pii: dict[str, str]
+    sample: list[dict[str, Any]]
+    unnamed: list[str]
+    """Columns with neither a name nor a value, as a separator at the end of each line makes."""
 
 
 def write_starter(file: Path, target: TableName, folder: Path, encoding: str, header: bool | None) -> list[Path]:
+    return make_starter(file, target, folder, encoding, header).files
+
+
+def make_starter(
+    file: Path, target: TableName, folder: Path, encoding: str, header: bool | None, skip_rows: int | None = None
+) -> Starter:
     """Write the ingestion and annotations files, once the whole data file has been read with their options."""
     if existing := bundle_at(folder / target.table):
         raise UsageError(f"{existing.main_file} exists already; choose another table's name or --folder")
     kind = format_of(re.sub(r"\.tsv\b", ".csv", file.name.lower()))
+    if file.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
+        raise UsageError(f"{file.name} is a workbook; init reads .csv, so save the sheet as CSV")
     if kind in (None, "delta", *SPARK_FORMATS):
         raise UsageError(f"{file.name}: init reads .csv, .tsv, .json, .jsonl, .ndjson, .parquet, .orc and .txt files")
     stated: dict[str, object] = {"encoding": encoding} if encoding != "utf-8" else {}
     for _, message in option_errors(Source(type=kind, options=stated)):
         raise UsageError(f"--encoding: {message}")
     try:
-        layout = propose_layout(file, encoding, header) if kind == "csv" else Layout({}, [])
-        source = Source(type=kind, path=_from_root(file, folder), options=layout.options | stated)
-        schema, pii = _read(source, file)
+        layout = propose_layout(file, encoding, header, skip_rows) if kind == "csv" else Layout({}, [])
+        with_times = {"inferTimestamp": True} if kind in ("json", "jsonl", "ndjson") else {}
+        source = Source(type=kind, path=_from_root(file, folder), options=layout.options | with_times | stated)
+        contents = _read(source, file)
     except DataError as error:
-        raise DataError(str(error).replace("set options.encoding", "pass --encoding")) from None
+        as_flags = str(error).replace("set options.encoding", "pass --encoding")
+        raise DataError(as_flags.replace("set options.skipRows", "pass --skip-rows")) from None
+    if with_times and all(column.type != TIMESTAMP for column in contents.schema):
+        source = source.model_copy(update={"options": stated})
 
-    names = _stored_names(schema.names)
+    kept = Schema.of(column for column in contents.schema if column.name not in contents.unnamed)
+    names = _stored_names(kept.names)
+    notes = [*layout.notes, *(value_notes(kept, contents.sample, kind) if kind not in ("parquet", "orc") else ())]
+    if contents.unnamed:
+        places = ", ".join(str(contents.schema.names.index(name) + 1) for name in contents.unnamed)
+        notes.append(f"Column {places} has neither a name nor a value, so select_columns leaves it out.")
+    # One file's whole numbers say nothing about how large the next file's are.
+    schema = Schema.of(Column(names[c.name], BIGINT if c.type == INT and kind == "csv" else c.type) for c in kept)
     texts = {
-        "ingestion": _ingestion(source, layout.notes, target, schema, names),
-        "annotations": _annotations(file, {names[name]: found for name, found in pii.items()}),
+        "ingestion": _ingestion(source, notes, target, schema, names, selects=bool(contents.unnamed)),
+        "annotations": _annotations(file, {names[name]: found for name, found in contents.pii.items()}),
     }
     written = {folder / f"{target.table}.{part}.yaml": [*_schema_line(folder, part), *texts[part]] for part in texts}
     try:
@@ -53,14 +98,15 @@ def write_starter(file: Path, target: TableName, folder: Path, encoding: str, he
             path.write_text("\n".join(lines) + "\n", encoding="utf-8")
     except OSError as error:
         raise UsageError(f"{folder} can't be written to: {error.strerror}") from None
-    return list(written)
+    first_rows = [{new: row[old] for old, new in names.items()} for row in contents.sample[:_SHOWN_ROWS]]
+    return Starter(list(written), notes, first_rows, schema)
 
 
 def _from_root(file: Path, folder: Path) -> str:
     return Path(os.path.relpath(file.absolute(), find_root(folder.absolute()) or folder)).as_posix()
 
 
-def _read(source: Source, file: Path) -> tuple[Schema, dict[str, str]]:
+def _read(source: Source, file: Path) -> _Contents:
     engine = EmbeddedEngine()
     try:
         found = read_files(source, [file.absolute()], engine, Wanted())
@@ -71,9 +117,21 @@ def _read(source: Source, file: Path) -> tuple[Schema, dict[str, str]]:
         except DataError:
             found.find_fault()
             raise
-        return rows.schema, likely_pii(engine, rows)
+        sample = engine.fetch(build.select(build.columns(rows.schema.names), rows.name).limit(_SAMPLE_ROWS))
+        unnamed = _unnamed_and_empty(engine, rows) if source.option("header") and sample else []
+        return _Contents(rows.schema, likely_pii(engine, rows), sample, unnamed)
     finally:
         engine.release()
+
+
+def _unnamed_and_empty(engine: Engine, rows: Relation) -> list[str]:
+    unnamed = [name for at, name in enumerate(rows.schema.names) if name == f"_c{at}"]
+    counts = {name: build.call("count", build.column(name)) for name in unnamed}
+    return (
+        [name for name, count in engine.fetch(build.select(counts, rows.name))[0].items() if not count]
+        if counts
+        else []
+    )
 
 
 def _stored_names(names: Iterable[str]) -> dict[str, str]:
@@ -97,19 +155,20 @@ def _block(key: str, entries: Mapping[str, object], indent: str = "") -> list[st
     return [f"{indent}{key}:", *lines] if lines else []
 
 
-def _ingestion(source: Source, notes: list[str], target: TableName, schema: Schema, names: dict[str, str]) -> list[str]:
-    # One file's whole numbers say nothing about how large the next file's are.
-    types = {names[c.name]: BIGINT if c.type == INT and source.kind == "csv" else c.type for c in schema}
+def _ingestion(
+    source: Source, notes: list[str], target: TableName, schema: Schema, names: dict[str, str], *, selects: bool
+) -> list[str]:
     return [
         *_block("source", {"type": source.kind, "path": source.path}),
         *_block("options", source.options, "  "),
-        *(f"    # {note}" for note in notes),
+        *(f"# {line}" for note in notes for line in textwrap.wrap(note, 118)),
         *_block("target", dict(zip(("catalog", "schema", "table"), target.parts, strict=True))),
         "# To keep earlier rows, choose append, or upsert with merge_keys.",
         "mode: overwrite",
+        *([f"select_columns: [{', '.join(map(_yaml, names))}]"] if selects else []),
         *_block("column_mapping", {old: new for old, new in names.items() if old != new}),
         "columns:",
-        *(f"  {_yaml(name)}: {{type: {_yaml(str(found))}}}" for name, found in types.items()),
+        *(f"  {_yaml(column.name)}: {{type: {_yaml(str(column.type))}}}" for column in schema),
     ]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,6 +12,7 @@ from contractforge.cli import options, output
 from contractforge.errors import UsageError
 
 _PARTS = ("ingestion", "annotations", "operations", "access", "consumers", "environment", "connection", "project")
+_SHOWN_CHARACTERS = 60
 
 
 @click.command()
@@ -23,10 +25,21 @@ _PARTS = ("ingestion", "annotations", "operations", "access", "consumers", "envi
 )
 @click.option("--encoding", default="utf-8", show_default=True, help="That of a text file.")
 @click.option("--header/--no-header", default=None, help="Whether a CSV file has one, if that can't be told.")
+@click.option(
+    "--skip-rows", type=click.IntRange(min=0), help="The lines above a CSV file's table, if that can't be told."
+)
 @options.as_json
-def init(file: Path, target: str, folder: Path | None, encoding: str, header: bool | None, as_json: bool) -> None:
+def init(
+    file: Path,
+    target: str,
+    folder: Path | None,
+    encoding: str,
+    header: bool | None,
+    as_json: bool,
+    skip_rows: int | None = None,
+) -> None:
     """Write a starter bundle for a data file."""
-    from contractforge.authoring.starter import write_starter
+    from contractforge.authoring.starter import make_starter
     from contractforge.contracts.loading import project_folder
     from contractforge.contracts.names import TableName
 
@@ -36,13 +49,28 @@ def init(file: Path, target: str, folder: Path | None, encoding: str, header: bo
         raise UsageError(f"--target: {error}") from None
     folder = folder or project_folder(Path.cwd()).relative_to(Path.cwd())
     with output.working(f"Reading {file.name}"):
-        written = write_starter(file, name, folder, encoding, header)
+        starter = make_starter(file, name, folder, encoding, header, skip_rows)
+    if not as_json:
+        click.echo("The first rows, as they will load:")
+        headings = [_shown(f"{column.name} ({column.type})") for column in starter.schema]
+        output.print_table(headings, ([_shown(value) for value in row.values()] for row in starter.first_rows))
+    output.warn(starter.notes)
     if as_json:
-        output.print_json({"status": "SUCCESS", "files": written})
+        found = {"files": starter.files, "warnings": starter.notes, "first_rows": starter.first_rows}
+        output.print_json({"status": "SUCCESS", **found})
     else:
-        click.echo(
-            f"Wrote {' and '.join(map(str, written))}.\nCheck them, then: contractforge run {folder / name.table}"
-        )
+        written = " and ".join(map(str, starter.files))
+        click.echo(f"Wrote {written}.\nCheck them, then: contractforge run {folder / name.table}")
+
+
+def _shown(value: Any) -> Any:
+    """Short, and without the control characters that would steer a terminal."""
+    if isinstance(value, list | dict):
+        value = output.to_json(value)
+    if not isinstance(value, str):
+        return value
+    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in value[:_SHOWN_CHARACTERS])
+    return f"{text}..." if len(value) > _SHOWN_CHARACTERS else text
 
 
 @click.command()

@@ -15,8 +15,9 @@ from contractforge.contracts.sources import Family, Source
 from contractforge.contracts.store_options import OPTIONS as STORE_OPTIONS
 from contractforge.errors import suggestion
 
-_LISTING = ("recursiveFileLookup", "pathGlobFilter")
-_TEXT = (*_LISTING, "encoding", "multiLine", "dateFormat", "timestampFormat")
+_ANY_FORMAT = ("truncateNanoseconds",)
+_FILES = (*_ANY_FORMAT, "recursiveFileLookup", "pathGlobFilter")
+_TEXT = (*_FILES, "encoding", "multiLine", "dateFormat", "timestampFormat")
 _CSV = (
     *_TEXT,
     "header",
@@ -28,11 +29,13 @@ _CSV = (
     "escape",
     "skipRows",
     "decimalSeparator",
+    "ignoreLeadingWhiteSpace",
 )
-_BY_FORMAT = {"csv": _CSV, "json": _TEXT, "jsonl": _TEXT, "ndjson": _TEXT, "text": (*_LISTING, "encoding", "skipRows")}
-_BY_FORMAT["xml"] = (*_LISTING, "dateFormat", "timestampFormat", "decimalSeparator")
+_JSON = (*_TEXT, "inferTimestamp")
+_BY_FORMAT = {"csv": _CSV, "json": _JSON, "jsonl": _JSON, "ndjson": _JSON, "text": (*_FILES, "encoding", "skipRows")}
+_BY_FORMAT["xml"] = (*_FILES, "dateFormat", "timestampFormat", "decimalSeparator")
 XML_OPTIONS = ("rowTag", "attributePrefix", "valueTag", "excludeAttribute", "ignoreNamespace", "nullValue", "encoding")
-_SPELLINGS = {name.lower(): name for name in _CSV} | {"delimiter": "sep"}
+_SPELLINGS = {name.lower(): name for name in (*_CSV, *_JSON)} | {"delimiter": "sep"}
 
 
 def _encoding(name: str) -> str:
@@ -68,6 +71,9 @@ class FileOptions(TolerantModel):
     pathGlobFilter: Name | None = None
     skipRows: Count = 0
     decimalSeparator: Character = "."
+    ignoreLeadingWhiteSpace: bool = False
+    inferTimestamp: bool = False
+    truncateNanoseconds: bool = False
 
     @classmethod
     def canonical(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -76,8 +82,8 @@ class FileOptions(TolerantModel):
 
 def _known(source: Source) -> tuple[str, ...]:
     if source.file_format == "delta":
-        return ()
-    return _BY_FORMAT.get(source.file_format or "", _LISTING)
+        return _ANY_FORMAT
+    return _BY_FORMAT.get(source.file_format or "", _FILES)
 
 
 def file_options(source: Source) -> FileOptions:
@@ -85,6 +91,16 @@ def file_options(source: Source) -> FileOptions:
     known = {name.lower() for name in _known(source)}
     given = {key: value for key, value in source.options.items() if not PLACEHOLDER.search(str(value))}
     return FileOptions.model_validate({key: value for key, value in given.items() if key.lower() in known})
+
+
+def truncates_nanoseconds(source: Source) -> bool:
+    """This option holds for every kind of source, since `shape.parse_json` can make times of any text."""
+    try:
+        return FileOptions.model_validate(
+            {"truncateNanoseconds": source.option("truncatenanoseconds")}
+        ).truncateNanoseconds
+    except ValidationError:
+        return False
 
 
 def option_errors(source: Source) -> Iterator[Finding]:

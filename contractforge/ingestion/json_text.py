@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from contractforge.sources.json_files import text_leaves
-from contractforge.sources.text_values import would_round
+from contractforge.sources.nanoseconds import failing_where
+from contractforge.sources.text_values import has_nanoseconds, would_drop_time, would_round
 from contractforge.sql import build
-from contractforge.sql.types import INT, Kind, SqlType
+from contractforge.sql.types import Kind, SqlType
 
 
 def from_json(text: exp.Expr, to: SqlType) -> exp.Expr:
@@ -32,9 +33,31 @@ def checked(text: exp.Expr, typed: exp.Expr, texts: exp.Expr, to: SqlType) -> ex
         _loses(typed, texts, to),
         *_misfits(text, typed, to, "$"),
     ]
-    # Text that no cast takes is the one way to raise an error that both engines share.
-    trap = build.cast(build.case((build.any_of(faults), "?"), otherwise="0"), INT)
-    return build.case((build.equals(trap, 0), typed))
+    return failing_where(build.any_of(faults), typed)
+
+
+def holds_times(to: SqlType) -> bool:
+    return to.contains(Kind.TIMESTAMP) or to.contains(Kind.TIMESTAMP_NTZ)
+
+
+def refusing_nanoseconds(typed: exp.Expr, texts: exp.Expr, to: SqlType) -> exp.Expr:
+    """`typed`, or an error if one of its times lost digits."""
+    return failing_where(_has_nanoseconds(texts, to), typed)
+
+
+def _has_nanoseconds(texts: exp.Expr, to: SqlType, depth: int = 0) -> exp.Expr:
+    if not holds_times(to):
+        return build.literal(False)
+    if to.kind is Kind.STRUCT:
+        return build.any_of(_has_nanoseconds(build.field(texts, f.name), f.type, depth) for f in to.fields)
+    if to.is_nested:
+        found = _has_nanoseconds(build.column(f"text{depth}"), to.items[-1], depth + 1)
+        return build.call("exists", _items(texts, to), build.function_of([f"text{depth}"], found))
+    return has_nanoseconds(texts)
+
+
+def _items(value: exp.Expr, to: SqlType) -> exp.Expr:
+    return build.call("map_values", value) if to.kind is Kind.MAP else value
 
 
 def _is_set(value: exp.Expr) -> exp.Expr:
@@ -45,12 +68,16 @@ def _loses(typed: exp.Expr, texts: exp.Expr, to: SqlType, depth: int = 0) -> exp
     faults = [build.all_of([_is_set(texts), build.is_null(typed)])]
     if to.kind is Kind.DECIMAL:
         faults.append(would_round(texts, to))
+    if to.kind is Kind.DATE:
+        faults.append(would_drop_time(texts))
     for field in to.fields:
         faults.append(_loses(build.field(typed, field.name), build.field(texts, field.name), field.type, depth))
-    if to.kind is Kind.ARRAY:
+    if to.kind in (Kind.ARRAY, Kind.MAP):
         names = (f"typed{depth}", f"text{depth}")
-        lost = build.function_of(names, _loses(build.column(names[0]), build.column(names[1]), to.items[0], depth + 1))
-        faults.append(build.call("array_contains", build.call("zip_with", typed, texts, lost), True))
+        lost = build.function_of(names, _loses(build.column(names[0]), build.column(names[1]), to.items[-1], depth + 1))
+        faults.append(
+            build.call("array_contains", build.call("zip_with", _items(typed, to), _items(texts, to), lost), True)
+        )
     return build.any_of(faults)
 
 

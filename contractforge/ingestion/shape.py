@@ -9,12 +9,14 @@ from sqlglot import exp
 
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.fields import Finding
+from contractforge.contracts.file_options import truncates_nanoseconds
 from contractforge.contracts.ingestion import SchemaPolicy
 from contractforge.contracts.shape import ArrayStep, Flatten, ParseJson, Shape, ZipArrays, json_type, steps_of
 from contractforge.errors import suggestion
 from contractforge.ingestion import json_text
 from contractforge.ingestion.columns import INTERNAL_PREFIX, is_reserved, storable
 from contractforge.ingestion.transforms import Computed, Pipeline, cast_step
+from contractforge.sources.nanoseconds import HAS_NANOSECONDS, REMEDY
 from contractforge.sql import build, types
 from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import STRING, Kind, Schema, SqlType
@@ -128,6 +130,10 @@ class _Shaper:
                 texts: Computed(key, json_text.with_text_values(text, to)),
             }
         )
+        if json_text.holds_times(to) and not truncates_nanoseconds(self._ingestion.source):
+            exact = json_text.refusing_nanoseconds(build.column(typed), build.column(texts), to)
+            failure = f"the column '{step.column}' {HAS_NANOSECONDS}; {REMEDY}"
+            self._pipeline.compute({typed: Computed(key, exact, failure)})
         failure = (
             "a value is not valid JSON, or holds something that doesn't fit the schema, letter case included. "
             "To let it be null, derive the column with from_json."

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from contractforge.contracts.fields import as_text
 from contractforge.contracts.file_options import XML_OPTIONS, FileOptions, file_options
 from contractforge.contracts.sources import Source
 from contractforge.engines.base import Engine, Relation
+from contractforge.engines.file_readers import file_readers
 from contractforge.errors import DataError
-from contractforge.sources import csv_files, json_files
+from contractforge.sources.file_faults import FileFaultError, FileNames
+from contractforge.sources.file_versions import FileVersions
 from contractforge.sources.listing import list_files, location_of
-from contractforge.sources.request import SourceRows, Wanted
-from contractforge.sources.text_values import converted, guided, infer_schema
+from contractforge.sources.locating import decode_all, first_failing
+from contractforge.sources.nanoseconds import refusing_nanoseconds
+from contractforge.sources.nesting import require_shallow
+from contractforge.sources.request import Attempt, SourceRows, Wanted
+from contractforge.sources.text_files import open_text
+from contractforge.sources.text_records import CsvRecords, JsonRecords, as_types
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed, fits
 from contractforge.sql.types import Schema, parse_schema
 from contractforge.storage.locations import Location
+
+_TYPED_FORMATS = {"parquet": "Parquet", "orc": "ORC", "avro": "Avro"}
 
 
 def read_path(source: Source, root: Path, engine: Engine, wanted: Wanted) -> SourceRows:
@@ -39,50 +46,106 @@ def read_files(source: Source, files: Sequence[Location], engine: Engine, wanted
     """A text file is read whole, so its rows from before the watermark are counted, and a typed file's are not."""
     if not files:
         return SourceRows(None)
-    files, options = engine.readers.reachable(files), file_options(source)
-    declared = parse_schema(source.read.ddl) if source.read.ddl else None
-    if source.file_format in ("parquet", "orc", "avro"):
-        rows = _as_declared(engine, engine.readers.typed(source.file_format, files), declared)
-        return SourceRows(narrowed(engine, rows, wanted))
+    readable = engine.readers.reachable(files)
+    names = FileNames(files, readable)
+    versions = FileVersions(readable, names)
+    with versions.unchanged(), names.in_errors():
+        found = _read(source, readable, names, engine, wanted)
+
+    def find_fault() -> None:
+        versions.require_unchanged()
+        with versions.unchanged(), names.in_errors():
+            found.find_fault()
+
+    return replace(found, find_fault=find_fault, require_unchanged=versions.require_unchanged)
+
+
+def _read(source: Source, files: Sequence[Location], names: FileNames, engine: Engine, wanted: Wanted) -> SourceRows:
+    options, declared = file_options(source), parse_schema(source.read.ddl) if source.read.ddl else None
+    if source.file_format in _TYPED_FORMATS:
+        return _typed(source.file_format, files, names, engine, options, declared, wanted)
     if source.file_format == "text":
+        for file in files:
+            with open_text(file, options) as text:
+                text.read(1)
         return SourceRows(_as_declared(engine, engine.readers.lines(files, options), declared))
     if source.file_format == "xml":
-        given = {
-            name: str(as_text(value)) for name in XML_OPTIONS if (value := source.option(name.lower())) is not None
-        }
-        rows = engine.readers.xml(files, given, declared)
-        if not rows.schema.columns:
-            raise DataError(f"no <{given['rowTag']}> element was found; check options.rowTag")
-        return as_types(engine, rows, declared, options) if declared else SourceRows(rows)
-    return _csv_or_json(source.file_format == "csv", files, engine, options, declared, wanted.stored)
+        return _xml(source, files, engine, options, declared)
+    records = CsvRecords if source.file_format == "csv" else JsonRecords
+    return records(engine, files, names, options, declared, wanted.stored).read()
 
 
-def _csv_or_json(
-    is_csv: bool,
+def _typed(
+    file_format: str,
     files: Sequence[Location],
+    names: FileNames,
     engine: Engine,
     options: FileOptions,
     declared: Schema | None,
-    stored: Schema | None,
+    wanted: Wanted,
 ) -> SourceRows:
-    find_fault = partial((csv_files if is_csv else json_files).find_fault, files, options)
-    warnings: list[str] = []
+    prepared = dict(zip(files, file_readers(engine).files_in_microseconds(file_format, files), strict=True))
+
+    def read(some: Sequence[Location]) -> Relation:
+        return engine.readers.typed(file_format, [prepared[file][0] for file in some])
+
+    def find_undecodable() -> None:
+        def decode(some: Sequence[Location]) -> None:
+            decode_all(engine, read(some))
+
+        if (file := first_failing(files, decode)) is not None:
+            try:
+                decode([file])
+            except FileFaultError as fault:
+                raise FileFaultError(file, None, fault.text) from None
+            except DataError as error:
+                cause = f"is damaged, or uses a part of {_TYPED_FORMATS[file_format]} that this engine lacks"
+                raise FileFaultError(file, None, f"can't be decoded: it {cause} ({error})") from None
+
     try:
-        if is_csv:
-            text = csv_files.read_text_columns(engine, files, options, declared, stored)
-            schema = declared or (
-                guided(infer_schema(engine, text, options), stored) if text and options.inferSchema else None
-            )
-        else:
-            found = engine.readers.json_schema(files, options)
-            schema = declared or guided(found, stored)
-            spelled = json_files.spelled_as_found(schema, found, warnings)
-            text = engine.readers.json(files, spelled, options) if schema.columns else None
+        rows = read(files)
     except DataError:
-        find_fault()
+        find_undecodable()
         raise
-    rows = as_types(engine, text, schema, options, find_fault) if text and schema else SourceRows(text, find_fault)
-    return replace(rows, warnings=warnings)
+    rows = _as_declared(engine, rows, declared)
+    require_shallow(rows.schema)
+    cut = {column: names.place(file) for file in reversed(files) for column in prepared[file][1]}
+    exact = refusing_nanoseconds(engine, narrowed(engine, rows, wanted), {} if options.truncateNanoseconds else cut)
+
+    def find_fault() -> None:
+        find_undecodable()
+        exact.find_fault()
+
+    def locate(attempt: Attempt) -> str | None:
+        def attempt_on(some: Sequence[Location]) -> None:
+            attempt(_as_declared(engine, _with_columns(engine, read(some), rows.schema), rows.schema))
+
+        return None if (file := first_failing(files, attempt_on)) is None else names.place(file)
+
+    return SourceRows(exact.rows, find_fault, locate=locate)
+
+
+def _with_columns(engine: Engine, rows: Relation, schema: Schema) -> Relation:
+    """Null where these rows lack a column."""
+    nulls = {c.name: build.cast(build.literal(None), c.type) for c in schema if c.name not in rows.schema}
+    return engine.define(build.select(build.columns(rows.schema.names) | nulls, rows.name))
+
+
+def _xml(
+    source: Source, files: Sequence[Location], engine: Engine, options: FileOptions, declared: Schema | None
+) -> SourceRows:
+    given = {name: str(as_text(value)) for name in XML_OPTIONS if (value := source.option(name.lower())) is not None}
+    text = engine.readers.xml(files, given, declared)
+    if not text.schema.columns:
+        raise DataError(f"no <{given['rowTag']}> element was found; check options.rowTag")
+    if declared is None:
+        return SourceRows(text)
+
+    def find(attempt: Attempt) -> tuple[Location, None] | None:
+        file = first_failing(files, lambda some: attempt(engine.readers.xml(some, given, declared)))
+        return None if file is None else (file, None)
+
+    return as_types(engine, text, declared, options, find)
 
 
 def _as_declared(engine: Engine, rows: Relation, declared: Schema | None) -> Relation:
@@ -97,24 +160,3 @@ def _as_declared(engine: Engine, rows: Relation, declared: Schema | None) -> Rel
             )
     outputs = {c.name: conformed(build.column(c.name), rows.schema[c.name].type, c.type) for c in declared}
     return engine.define(build.select(outputs, rows.name))
-
-
-def as_types(
-    engine: Engine, text: Relation, schema: Schema, options: FileOptions, find_fault: Callable[[], None] = lambda: None
-) -> SourceRows:
-    outputs = {column.name: converted(build.column(column.name), column.type, options) for column in schema}
-    rows = engine.define(build.select(outputs, text.name))
-
-    def find_unreadable() -> None:
-        find_fault()
-        engine.fetch(build.select({name: build.call("count", build.column(name)) for name in schema.names}, text.name))
-        for column in schema:
-            try:
-                engine.fetch(build.select({"n": build.call("count", build.column(column.name))}, rows.name))
-            except DataError:
-                raise DataError(
-                    f"the source's column '{column.name}' holds a value that is not a valid {column.type}; "
-                    "check read.schema, and the options nullValue, dateFormat, timestampFormat and decimalSeparator"
-                ) from None
-
-    return SourceRows(rows, find_unreadable)

@@ -10,15 +10,18 @@ from sqlglot import exp
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.fields import findings_of
-from contractforge.contracts.file_options import option_errors
+from contractforge.contracts.file_options import option_errors, truncates_nanoseconds
 from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.placeholders import fill, parse_filled
 from contractforge.contracts.sources import Family, Source
 from contractforge.engines.base import Engine, Relation
+from contractforge.engines.file_readers import file_readers
 from contractforge.errors import ContractError, SourceUnavailableError, UsageError
 from contractforge.sources.databases.native_sql import native_query
 from contractforge.sources.databases.reading import read_database
 from contractforge.sources.files import narrowed, read_path
+from contractforge.sources.nanoseconds import refusing_nanoseconds
+from contractforge.sources.nesting import require_shallow
 from contractforge.sources.request import SourceRows, Wanted
 from contractforge.sql.dialect import parse_query
 from contractforge.sql.tables import bind_tables
@@ -44,7 +47,7 @@ def filled_source(bundle: Bundle, context: RunContext) -> Source:
 def read_source(bundle: Bundle, engine: Engine, store: Store, context: RunContext, wanted: Wanted) -> SourceRows:
     source = filled_source(bundle, context)
     if source.family is Family.FRAME:
-        return SourceRows(engine.readers.frame(context.frame))
+        return _from_frame(source, engine, context.frame)
     if source.family is Family.DATABASE:
         return read_database(source, native_query(bundle.ingestion.source, context.placeholder), engine, wanted)
     if source.family in (Family.HTTP_FILE, Family.REST):
@@ -54,6 +57,15 @@ def read_source(bundle: Bundle, engine: Engine, store: Store, context: RunContex
     if source.file_format:
         return read_path(source, bundle.root, engine, wanted)
     return SourceRows(narrowed(engine, _from_warehouse(bundle, source, engine, store, context), wanted))
+
+
+def _from_frame(source: Source, engine: Engine, frame: object) -> SourceRows:
+    frame, cut = file_readers(engine).frame_in_microseconds(frame)
+    rows = engine.readers.frame(frame)
+    require_shallow(rows.schema)
+    places = {} if truncates_nanoseconds(source) else dict.fromkeys(cut, "source")
+    remedy = 'to drop the extra digits, pass source_options={"truncateNanoseconds": True}'
+    return refusing_nanoseconds(engine, rows, places, remedy)
 
 
 def _from_warehouse(bundle: Bundle, source: Source, engine: Engine, store: Store, context: RunContext) -> Relation:

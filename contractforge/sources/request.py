@@ -12,6 +12,9 @@ from contractforge.storage.locations import Location
 Least = tuple[Column, str]
 """A column of the source, and the least value of it that is still to be read."""
 
+Attempt = Callable[[Relation], object]
+"""Computes something from some of a source's rows, and raises a `DataError` if that fails."""
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -34,3 +37,7 @@ class SourceRows:
     find_fault: Callable[[], None] = lambda: None
     """Called once reading has failed, to raise an error that says where."""
     warnings: Sequence[str] = ()
+    require_unchanged: Callable[[], None] = lambda: None
+    """Called once the rows have been read for the last time, to raise an error if a file has changed meanwhile."""
+    locate: Callable[[Attempt], str | None] = lambda attempt: None
+    """The file, and in a text file the line, of the first row that makes the attempt fail."""

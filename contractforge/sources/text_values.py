@@ -23,6 +23,7 @@ class _Looks(IntFlag):
     DATE = auto()
     TIMESTAMP = auto()
     TEXT = auto()
+    NANOSECONDS = auto()
 
 
 _SMALL = _Looks.INT | _Looks.EXACT_AS_DOUBLE
@@ -36,7 +37,8 @@ _NARROWEST_FIRST = (
     (_Looks.DATE | _Looks.TIMESTAMP, types.TIMESTAMP),
 )
 _DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
-_TIME = r"[T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6}0*)?)?(Z|[-+][0-9]{2}(:?[0-9]{2})?)?"
+_TIME = r"[T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?(Z|[-+][0-9]{2}(:?[0-9]{2})?)?"
+_TIMES = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 
 
 def _matches(text: exp.Expr, pattern: str) -> exp.Expr:
@@ -61,7 +63,10 @@ def _looks(text: exp.Expr, options: FileOptions) -> exp.Expr:
         otherwise=_Looks.LONG_INTEGER.value,
     )
     as_date = (_converts(text, types.DATE, _DAY, options.dateFormat), _Looks.DATE.value)
-    as_time = (_converts(text, types.TIMESTAMP, _DAY + _TIME, options.timestampFormat), _Looks.TIMESTAMP.value)
+    time = build.case(
+        (has_nanoseconds(text, options.timestampFormat), _Looks.NANOSECONDS.value), otherwise=_Looks.TIMESTAMP.value
+    )
+    as_time = (_converts(text, types.TIMESTAMP, _DAY + _TIME, options.timestampFormat), time)
     exact = build.case(
         (build.operator(exp.LTE, build.call("length", digits), 17), _Looks.FRACTION.value), otherwise=_Looks.TEXT.value
     )
@@ -78,12 +83,21 @@ def _looks(text: exp.Expr, options: FileOptions) -> exp.Expr:
     )
 
 
-def infer_schema(engine: Engine, text: Relation, options: FileOptions) -> Schema:
+def infer_schema(engine: Engine, text: Relation, options: FileOptions, stored: Schema | None = None) -> Schema:
     """The narrowest type that holds every value of each column. All rows count, not a sample."""
     looks = {name: _looks(build.call("trim", build.column(name)), options) for name in text.schema.names}
     totals = {name: build.call("sum", exp.Distinct(expressions=[build.column(name)])) for name in looks}
     [seen] = engine.fetch(build.select(totals, build.select(looks, text.name)))
-    return Schema.of(Column(name, _narrowest(int(seen[name] or 0))) for name in looks)
+
+    def narrowest(name: str) -> SqlType:
+        """Times with nanoseconds stay text, which keeps every digit, unless they are known to be meant as times."""
+        found = int(seen[name] or 0)
+        is_stored_time = stored is not None and name in stored and stored[name].type.kind in _TIMES
+        if found & _Looks.NANOSECONDS and (options.truncateNanoseconds or options.timestampFormat or is_stored_time):
+            found = found - _Looks.NANOSECONDS.value | _Looks.TIMESTAMP.value
+        return _narrowest(found)
+
+    return Schema.of(Column(name, narrowest(name)) for name in looks)
 
 
 def _narrowest(seen: int) -> SqlType:
@@ -121,19 +135,46 @@ def would_round(text: exp.Expr, to: SqlType) -> exp.Expr:
     return _matches(text, rf"[^.]*\.[0-9]{{{to.scale}}}0*[1-9][^eE]*")
 
 
+def would_drop_time(text: exp.Expr) -> exp.Expr:
+    """For text that is to become a date."""
+    return build.negate(_matches(text, r" *[-0-9]+([T ]00:00(:00(\.0*)?)?Z?)? *"))
+
+
+def has_nanoseconds(text: exp.Expr, time_format: str | None = None) -> exp.Expr:
+    if time_format and "S" * 7 not in time_format:
+        return build.literal(False)
+    start = "(:[0-9]{2}[.,:]|[0-9]{6}[.,])" if time_format else r":[0-9]{1,2}\."
+    return build.operator(exp.RegexpLike, text, start + "[0-9]{6}0*[1-9]")
+
+
+def _unless_cut(text: exp.Expr, to: SqlType, options: FileOptions, depth: int = 0) -> exp.Expr:
+    """A cast would round a number, or drop a part of a time. Text that no cast takes stands in for such a value."""
+    if not any(map(to.contains, (Kind.DECIMAL, Kind.DATE, *(() if options.truncateNanoseconds else _TIMES)))):
+        return text
+    if to.kind is Kind.STRUCT:
+        fields = ((f.name, _unless_cut(build.field(text, f.name), f.type, options, depth)) for f in to.fields)
+        whole = build.call("named_struct", *(part for field in fields for part in field))
+        return build.case((build.negate(build.is_null(text)), whole))
+    if to.is_nested:
+        item = f"item{depth}"
+        body = _unless_cut(build.column(item), to.items[-1], options, depth + 1)
+        if to.kind is Kind.ARRAY:
+            return build.call("transform", text, build.function_of([item], body))
+        values = build.call("transform", build.call("map_values", text), build.function_of([item], body))
+        return build.call("map_from_arrays", build.call("map_keys", text), values)
+    if to.kind is Kind.DECIMAL:
+        return build.case((would_round(text, to), "?"), otherwise=text)
+    return build.case((would_drop_time(text) if to.kind is Kind.DATE else has_nanoseconds(text), "?"), otherwise=text)
+
+
 def converted(text: exp.Expr, to: SqlType, options: FileOptions) -> exp.Expr:
-    time_format = {Kind.DATE: options.dateFormat, Kind.TIMESTAMP: options.timestampFormat}
-    time_format[Kind.TIMESTAMP_NTZ] = options.timestampFormat
-    if time_format.get(to.kind):
-        text = build.call("to_timestamp", build.call("trim", text), time_format[to.kind])
-    elif to.kind in (Kind.DECIMAL, Kind.DOUBLE, Kind.FLOAT) and options.decimalSeparator != ".":
+    """The formats apply to a column's own values, and not to those inside a struct or an array."""
+    time_format = options.dateFormat if to.kind is Kind.DATE else options.timestampFormat if to.kind in _TIMES else None
+    if time_format:
+        if not options.truncateNanoseconds:
+            text = build.case((has_nanoseconds(text, time_format), "?"), otherwise=text)
+        return build.cast(build.call("to_timestamp", build.call("trim", text), time_format), to)
+    if to.kind in (Kind.DECIMAL, Kind.DOUBLE, Kind.FLOAT) and options.decimalSeparator != ".":
         # The two signs swap, so that a point, which here can only group thousands, fails the cast.
         text = build.call("translate", text, f"{options.decimalSeparator}.", f".{options.decimalSeparator}")
-    # A cast would round a number, or drop a date's time. Text that no cast takes stands in for such a value.
-    if to.kind is Kind.DECIMAL:
-        text = build.case((would_round(text, to), "?"), otherwise=text)
-    elif to.kind is Kind.DATE and not options.dateFormat:
-        text = build.case(
-            (_matches(text, r" *[-0-9]+([T ]00:00(:00(\.0*)?)?Z?)? *"), text), (build.negate(build.is_null(text)), "?")
-        )
-    return text if to == types.STRING else build.cast(text, to)
+    return text if to == types.STRING else build.cast(_unless_cut(text, to, options), to)

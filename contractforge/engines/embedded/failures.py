@@ -11,17 +11,23 @@ import duckdb
 from contractforge.errors import DataError, SourceUnavailableError, TransientError, UnsupportedSqlError
 from contractforge.redaction import without_values
 
+_OF_A_FILE = re.compile(r"(?i)CSV reader|parquet|encoding|codec|compression")
+
 
 @contextmanager
 def duckdb_errors() -> Iterator[None]:
     try:
         yield
     except duckdb.IOException as error:
+        if "Could not read enough bytes" in str(error):
+            raise DataError("a part of the file is said to lie past its end") from None
         raise SourceUnavailableError(str(error).splitlines()[0]) from None
     except duckdb.OutOfMemoryException:
         raise TransientError("the embedded engine ran out of memory and of room to spill") from None
     except (duckdb.BinderException, duckdb.ParserException, duckdb.NotImplementedException) as error:
         reason = without_values(str(error))
+        if isinstance(error, duckdb.NotImplementedException) and _OF_A_FILE.search(str(error).splitlines()[0]):
+            raise DataError(reason) from None
         raise UnsupportedSqlError(f"the embedded engine can't run this ({reason}); use the spark engine") from None
     except duckdb.Error as error:
         raise DataError(without_values(re.sub(r"^[\w ]+ Error: ", "", str(error)))) from None

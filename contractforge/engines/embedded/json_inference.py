@@ -8,17 +8,20 @@ from functools import reduce
 from typing import Any
 
 from contractforge.errors import DataError
+from contractforge.sources.nesting import MAX_DEPTH
 from contractforge.sql import types
 from contractforge.sql.types import Column, Kind, Schema, SqlType
 
 _NUMBERS = (Kind.BIGINT, Kind.DECIMAL, Kind.DOUBLE)
 
 
-def _type_of(value: Any) -> SqlType:
+def _type_of(value: Any, depth: int = 0) -> SqlType:
+    if depth > MAX_DEPTH + 1:  # enough to tell that it is too deep
+        return types.STRING
     if isinstance(value, dict):
-        return types.struct(Column(key, _type_of(item)) for key, item in value.items())
+        return types.struct(Column(key, _type_of(item, depth + 1)) for key, item in value.items())
     if isinstance(value, list):
-        return types.array(reduce(_common, map(_type_of, value), types.VOID))
+        return types.array(reduce(_common, (_type_of(item, depth + 1) for item in value), types.VOID))
     if isinstance(value, int) and not isinstance(value, bool):
         digits = len(str(abs(value)))
         if -(2**63) <= value < 2**63:

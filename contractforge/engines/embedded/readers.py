@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.contracts.names import TableName
+from contractforge.engines import nanoseconds
 from contractforge.engines.base import Database, Relation
 from contractforge.engines.embedded import postgres
 from contractforge.engines.embedded.failures import duckdb_errors
@@ -21,20 +22,23 @@ from contractforge.engines.embedded.plain_tables import paths
 from contractforge.engines.embedded.session import Session
 from contractforge.engines.embedded.translation import duckdb_type, quote_name, quote_text
 from contractforge.engines.frames import arrow_table
-from contractforge.errors import DataError, SourceUnavailableError, UsageError
-from contractforge.sources.json_files import with_text_leaves
+from contractforge.errors import SourceUnavailableError, UsageError
+from contractforge.sources import csv_text
+from contractforge.sources.file_faults import FileFaultError
+from contractforge.sources.json_files import with_text_decimals
 from contractforge.sources.text_files import is_plain_utf8, mixes_line_ends, open_text, recode
 from contractforge.sql.fitting import fits
 from contractforge.sql.types import STRING, Column, Kind, Schema
 from contractforge.storage.folder import open_at
 from contractforge.storage.locations import Location, open_bytes
 
-_MAX_RECORD_BYTES = 64 * 1024 * 1024
+_RECORD_LIMITS = {"csv": 8 << 20, "json": 64 << 20}
 _STRING_OR_LONG_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?[0-9.]{16,}(?:[eE][-+]?[0-9]+)?)'
 
 
 class EmbeddedReaders:
     speaks_jdbc = False
+    record_limits = _RECORD_LIMITS
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -63,6 +67,12 @@ class EmbeddedReaders:
             raise UsageError("a Spark DataFrame as the source needs the spark engine")
         return self._session.typed(self._session.registered(arrow_table(frame)))
 
+    def frame_in_microseconds(self, frame: Any) -> tuple[Any, list[str]]:
+        return nanoseconds.frame_in_microseconds(frame)
+
+    def files_in_microseconds(self, file_format: str, files: Sequence[Location]) -> list[tuple[Location, list[str]]]:
+        return nanoseconds.files_in_microseconds(file_format, files, self.temporary_file, always_copy=False)
+
     def typed(self, file_format: str, files: Sequence[Location]) -> Relation:
         if file_format == "avro":
             raise UsageError("avro files need the spark engine")
@@ -82,8 +92,8 @@ class EmbeddedReaders:
             blank = {field.name for field in _parquet_schema(file) if pa.types.is_null(field.type)}
             for column in read([file]).schema:
                 if column.name not in blank and not fits(column.type, common := rows.schema[column.name].type):
-                    raise DataError(
-                        f"{file.name} has {column.name} as {column.type}, which doesn't fit the other files' {common}"
+                    raise FileFaultError(
+                        file, None, f"has {column.name} as {column.type}, which doesn't fit the other files' {common}"
                     )
         return rows
 
@@ -100,9 +110,12 @@ class EmbeddedReaders:
             with open_bytes(file) as content:
                 orc = ORCFile(content)
                 schema = pa.schema(field.with_type(_as_spark_reads_orc(field.type)) for field in orc.schema)
-                return self._spooled(file.name, schema, map(orc.read_stripe, range(orc.nstripes)))
+                stripes = (nanoseconds.floored(orc.read_stripe(at)) for at in range(orc.nstripes))
+                return self._spooled(file.name, schema, stripes)
         except (pa.ArrowException, OSError):
-            raise DataError(f"{file.name} is not a complete ORC file, or has times finer than microseconds") from None
+            raise FileFaultError(
+                file, None, "is not a complete ORC file, or has a time outside the years 1678 to 2261"
+            ) from None
 
     def lines(self, files: Sequence[Location], options: FileOptions) -> Relation:
         def batches() -> Iterable[pa.RecordBatch]:
@@ -125,19 +138,26 @@ class EmbeddedReaders:
                 )
         return paths([self._recoded[file] for file in files])
 
+    def _regular_csv(self, file: Location, options: FileOptions) -> tuple[Location, str]:
+        if not csv_text.is_regular(file, options):
+            return csv_text.write_regular(file, options, self.temporary_file("text"), _RECORD_LIMITS["csv"]), "\n"
+        plain = file if is_plain_utf8(file, options) else recode(file, options, self.temporary_file("text"))
+        return plain, csv_text.first_line_end(file, options)
+
     def csv(self, files: Sequence[Location], names: Sequence[str], options: FileOptions) -> Relation:
         schema = Schema.of(Column(name, STRING) for name in names)
         dialect = {"delim": options.sep, "quote": options.quote, "escape": options.escape or options.quote}
-        return self._session.typed(
-            f"read_csv({self._as_utf8(files, options)}, auto_detect = false, hive_partitioning = false,"
+        reads = (
+            f"FROM read_csv({paths(group)}, auto_detect = false, hive_partitioning = false,"
             f" columns = {_columns(schema)}, header = {options.header}, allow_quoted_nulls = false,"
-            f" max_line_size = {_MAX_RECORD_BYTES // 8},"
-            f" {', '.join(f'{key} = {quote_text(sign)}' for key, sign in dialect.items())})",
-            schema,
+            f" max_line_size = {_RECORD_LIMITS['csv']}, new_line = {end!r},"
+            f" {', '.join(f'{key} = {quote_text(sign)}' for key, sign in dialect.items())})"
+            for end, group in csv_text.by_line_end(files, lambda file: self._regular_csv(file, options)).items()
         )
+        return self._session.typed(f"({' UNION ALL '.join(reads)})", schema)
 
     def _json_arguments(self, files: Sequence[Location], options: FileOptions) -> str:
-        limit = f"maximum_object_size = {_MAX_RECORD_BYTES}"
+        limit = f"maximum_object_size = {_RECORD_LIMITS['json']}"
         return f"{self._as_utf8(files, options)}, format = 'auto', hive_partitioning = false, {limit}"
 
     def json_schema(self, files: Sequence[Location], options: FileOptions) -> Schema:
@@ -150,7 +170,7 @@ class EmbeddedReaders:
         return schema_of_records(record for (record,) in samples)
 
     def json(self, files: Sequence[Location], schema: Schema, options: FileOptions) -> Relation:
-        arguments, text = self._json_arguments(files, options), with_text_leaves(schema)
+        arguments, text = self._json_arguments(files, options), with_text_decimals(schema)
         if not any(column.type.contains(Kind.DECIMAL) for column in schema):
             return self._session.typed(f"read_json({arguments}, records = true, columns = {_columns(text)})", text)
         # DuckDB reads a fraction as a double, so a long one is put in quotes first to keep all of its digits.
@@ -185,8 +205,8 @@ def _as_spark_reads_orc(arrow: pa.DataType) -> pa.DataType:
 def _parquet_schema(file: Location) -> pa.Schema:
     try:
         return pq.read_schema(file)
-    except pa.ArrowException:
-        raise DataError(f"{file.name} is not a complete Parquet file") from None
+    except (pa.ArrowException, OSError):
+        raise FileFaultError(file, None, "is not a complete Parquet file") from None
 
 
 def _columns(schema: Schema) -> str:

@@ -10,24 +10,28 @@ from typing import Any
 from pyspark.sql import DataFrame, DataFrameReader
 
 from contractforge.contracts.file_options import FileOptions
+from contractforge.engines import nanoseconds
 from contractforge.engines.base import Database, Relation
 from contractforge.engines.frames import arrow_table
 from contractforge.engines.spark.failures import spark_errors
 from contractforge.engines.spark.hadoop import hadoop_options, hadoop_path, literal_path
 from contractforge.engines.spark.scratch import Scratch
 from contractforge.engines.spark.session import Spark, schema_of, spark_schema
-from contractforge.sources import csv_files
-from contractforge.sources.json_files import is_one_document, with_text_leaves
+from contractforge.errors import SqlError
+from contractforge.sources import csv_files, csv_text
+from contractforge.sources.json_files import is_one_document, with_text_decimals, with_text_leaves
 from contractforge.sources.text_files import recode
 from contractforge.sql.types import STRING, Column, Schema
 from contractforge.storage.locations import Location, size_of
 
 _CHECKED_BYTES = 64 * 1024 * 1024
+_SCANNED_BYTES = 1024 * 1024 * 1024
 _POSTGRES = {"driver": "org.postgresql.Driver", "readOnly": "true", "readOnlyMode": "always", "fetchsize": "10000"}
 
 
 class SparkReaders:
     speaks_jdbc = True
+    record_limits: Mapping[str, int] = {}
 
     def __init__(self, spark: Spark, scratch: Scratch, view: Callable[[DataFrame], Relation]) -> None:
         self._spark = spark
@@ -55,6 +59,13 @@ class SparkReaders:
             return self._view(
                 frame if isinstance(frame, DataFrame) else self._spark.session.createDataFrame(arrow_table(frame))
             )
+
+    def frame_in_microseconds(self, frame: Any) -> tuple[Any, list[str]]:
+        return nanoseconds.frame_in_microseconds(frame)
+
+    def files_in_microseconds(self, file_format: str, files: Sequence[Location]) -> list[tuple[Location, list[str]]]:
+        found = nanoseconds.files_in_microseconds(file_format, files, self.temporary_file, always_copy=True)
+        return [(self._scratch.shared(file), cut) for file, cut in found]
 
     def typed(self, file_format: str, files: Sequence[Location]) -> Relation:
         def read(paths: Sequence[Location]) -> DataFrame:
@@ -89,21 +100,33 @@ class SparkReaders:
         with spark_errors():
             return self._view(self._reader(files).text(list(map(literal_path, self._as_utf8(files, options)))))
 
+    def _regular_csv(self, file: Location, options: FileOptions, is_scanned: bool) -> tuple[Location, str]:
+        if options.ignoreLeadingWhiteSpace or (is_scanned and not csv_text.is_regular(file, options)):
+            return self._scratch.shared(csv_text.write_regular(file, options, self.temporary_file("text"))), "\n"
+        return self._as_utf8([file], options)[0], csv_text.first_line_end(file, options)
+
     def csv(self, files: Sequence[Location], names: Sequence[str], options: FileOptions) -> Relation:
-        if sum(map(size_of, files)) <= _CHECKED_BYTES:  # Spark reads on past a quote left open in the last column
+        size = sum(map(size_of, files))
+        if size <= _CHECKED_BYTES:  # Spark reads on past a quote left open in the last column
             csv_files.find_fault(files, options)
-        with spark_errors():
+        groups = csv_text.by_line_end(files, lambda file: self._regular_csv(file, options, size <= _SCANNED_BYTES))
+        schema = spark_schema(Schema.of(Column(name, STRING) for name in names))
+
+        def read(line_end: str, group: Sequence[Location]) -> DataFrame:
             reader = self._reader(files).options(
                 header=options.header,
                 sep=options.sep,
                 quote=options.quote,
                 escape=options.escape or options.quote,
                 multiLine=True,
+                lineSep=line_end,
                 nullValue="\0\0",  # with the default, a quoted empty text would be null too
                 columnPruning=False,  # a pruned read doesn't notice a ragged line
             )
-            schema = spark_schema(Schema.of(Column(name, STRING) for name in names))
-            return self._view(reader.schema(schema).csv(list(map(literal_path, self._as_utf8(files, options)))))
+            return reader.schema(schema).csv(list(map(literal_path, group)))
+
+        with spark_errors():
+            return self._view(_by_name([read(end, group) for end, group in groups.items()]))
 
     def _json(self, files: Sequence[Location], options: FileOptions, schema: Schema | None) -> DataFrame:
         layouts: dict[bool, list[str]] = {}
@@ -113,12 +136,16 @@ class SparkReaders:
         return _by_name([self._reader(files).json(paths, wanted, multiLine=whole) for whole, paths in layouts.items()])
 
     def json_schema(self, files: Sequence[Location], options: FileOptions) -> Schema:
-        with spark_errors():
-            return schema_of(self._json(files, options, None))
+        try:
+            with spark_errors():
+                return schema_of(self._json(files, options, None))
+        except SqlError:  # Spark refuses keys that differ only in letter case, which the contract may not use
+            with spark_errors(), self._spark.configured({"spark.sql.caseSensitive": "true"}):
+                return schema_of(self._json(files, options, None))
 
     def json(self, files: Sequence[Location], schema: Schema, options: FileOptions) -> Relation:
         with spark_errors():
-            return self._view(self._json(files, options, with_text_leaves(schema)))
+            return self._view(self._json(files, options, with_text_decimals(schema)))
 
     def _jdbc(self, database: Database, table: str, defaults: Mapping[str, str]) -> DataFrame:
         options = {**defaults, **database.options, "url": database.url, "dbtable": table}

@@ -15,7 +15,7 @@ from contractforge.sources.databases.native_sql import dialect_of, name_parts, q
 from contractforge.sources.databases.postgres import read_postgres
 from contractforge.sources.request import SourceRows, Wanted
 
-_NOT_PASSED_ON = ("url", "dbtable", "query")
+_NOT_PASSED_ON = ("url", "dbtable", "query", "truncatenanoseconds")
 _PARTITIONING = {
     "partitioncolumn": "partition_column",
     "lowerbound": "lower_bound",

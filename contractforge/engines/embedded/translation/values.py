@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from hashlib import blake2b
 
@@ -13,6 +14,9 @@ from .refusal import refusal_text, refuse
 from .syntax import duckdb_type, quote_name, quote_text
 
 _CHEAP = re.compile(r"\w+|'[^']{0,40}'|CAST\((?:-?\w+|'[^']{0,40}') AS [\w(),]+\)")
+_FIELD_OF_A_VARIABLE = re.compile(r"(?:struct_extract\()+\w+(?:, '(?:[^']|'')*'\))+")
+_MAX_NESTED_LAMBDAS = 14
+_nested_lambdas = ContextVar("nested_lambdas", default=0)
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,17 @@ def variable(seed: str) -> str:
     return "v" + blake2b(seed.encode(errors="replace"), digest_size=5).hexdigest()
 
 
+def _lambda_body(body: Callable[..., Sql], *names: str) -> Sql:
+    """Each level of nesting doubles the memory that DuckDB plans in, and `memory_limit` doesn't cover that."""
+    if _nested_lambdas.get() >= _MAX_NESTED_LAMBDAS:
+        raise refuse("converting a value that lies inside so many arrays")
+    outer = _nested_lambdas.set(_nested_lambdas.get() + 1)
+    try:
+        return body(*names)
+    finally:
+        _nested_lambdas.reset(outer)
+
+
 def let(body: Callable[..., str], *arguments: Sql) -> str:
     """`body` over the arguments, each of them written and evaluated once however often it is used.
 
@@ -62,14 +77,14 @@ def let(body: Callable[..., str], *arguments: Sql) -> str:
     bound: dict[str, str] = {}
     names = []
     for position, sql in enumerate(map(str, arguments)):
-        if _CHEAP.fullmatch(sql):
+        if _CHEAP.fullmatch(sql) or _FIELD_OF_A_VARIABLE.fullmatch(sql):
             names.append(sql)
         else:
             names.append(variable(f"{position} {sql}"))
             bound[names[-1]] = sql
     if not bound:
         return f"({body(*names)})"
-    return f"invoke(lambda {listed(bound)}: {body(*names)}, {listed(bound.values())})"
+    return f"invoke(lambda {listed(bound)}: {_lambda_body(body, *names)}, {listed(bound.values())})"
 
 
 def require_repeatable(value: Value) -> Value:
@@ -81,7 +96,7 @@ def require_repeatable(value: Value) -> Value:
 
 def each(items: Sql, body: Callable[[str], Sql], function: str = "list_transform") -> str:
     name = variable(f"each {items}")
-    return f"{function}({items}, lambda {name}: {body(name)})"
+    return f"{function}({items}, lambda {name}: {_lambda_body(body, name)})"
 
 
 def unless_null(body: Callable[..., str], *arguments: Sql) -> str:

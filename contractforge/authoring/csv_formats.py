@@ -1,0 +1,121 @@
+"""Proposing how a CSV file writes numbers and dates. An option holds for the whole file, so every column has a say."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+_NULL_WORDS = ("NA", "N/A", "NULL", "null", r"\N", "#N/A")
+_NUMBER = re.compile(r"-?\d+([.,]\d+)*")
+_THOUSANDS = r"-?[1-9]\d{0,2}(%s\d{3})+"
+_DAYS = {
+    **{
+        f"{first}{sign}{second}{sign}yyyy": f"%{first.lower()}{sign}%{second.lower()}{sign}%Y"
+        for sign in "/.-"
+        for first, second in ("dM", "Md")
+    },
+    **{f"yyyy{sign}M{sign}d": f"%Y{sign}%m{sign}%d" for sign in "/."},
+    **{f"d{sign}MMM{sign}yyyy": f"%d{sign}%b{sign}%Y" for sign in " -"},
+    "MMM d, yyyy": "%b %d, %Y",
+}
+_CLOCKS = {" H:mm:ss": " %H:%M:%S", " H:mm": " %H:%M", " h:mm:ss a": " %I:%M:%S %p", " h:mm a": " %I:%M %p"}
+_DAY = (
+    r"\d{1,4}[/.-]\d\d?[/.-](\d\d|\d{4})|\d{4}[/.]\d\d?[/.]\d|"
+    r"\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
+)
+_DATE = re.compile(_DAY)
+_TIME = re.compile(rf"({_DAY})[ T]\d\d?:\d\d.*")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d.*")
+
+Columns = Mapping[str, Sequence[str]]
+Proposal = tuple[dict[str, object], list[str]]
+"""Options, and notes on what was chosen or left open."""
+
+
+def propose_formats(columns: Columns, sep: str) -> Proposal:
+    given = {name: [cell for cell in cells if cell and cell not in _NULL_WORDS] for name, cells in columns.items()}
+    given = {name: cells for name, cells in given.items() if cells}
+    numbers, dates = _numbers(given, sep), _dates(given)
+    seen = {cell for cells in columns.values() for cell in cells}
+    nulls = [f"If {word} stands for a missing value, set it as nullValue." for word in _NULL_WORDS if word in seen]
+    return numbers[0] | dates[0], numbers[1] + dates[1] + nulls
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def _all_match(columns: Columns, pattern: re.Pattern[str]) -> dict[str, Sequence[str]]:
+    return {name: cells for name, cells in columns.items() if all(map(pattern.fullmatch, cells))}
+
+
+def _shows_decimal_commas(cells: Sequence[str]) -> bool:
+    """`1,234` may be a thousand, and one odd cell among many may be a slip or a list."""
+    clear = [cell for cell in cells if "," in cell and not re.fullmatch(_THOUSANDS % ",", cell)]
+    is_common = len(set(clear)) > 1 or 2 * len(clear) >= len(cells)
+    return is_common and all(cell.count(",") <= 1 for cell in cells)
+
+
+def _numbers(columns: Columns, sep: str) -> Proposal:
+    numbers = {
+        name: cells for name, cells in _all_match(columns, _NUMBER).items() if not all(map(_DATE.fullmatch, cells))
+    }
+    with_commas = [name for name, cells in numbers.items() if any("," in cell for cell in cells)]
+    with_points = [name for name, cells in numbers.items() if any(cell.count(".") == 1 for cell in cells)]
+    notes = [
+        f"In {name!r} a point is read as a decimal point. If it groups thousands, save the file without grouping."
+        for name in with_points
+        if sep != "," and all(re.fullmatch(_THOUSANDS % r"\.", cell) for cell in numbers[name] if "." in cell)
+    ]
+    if not with_commas:
+        return {}, notes
+    # Where commas part the fields, a program hardly writes decimal commas too.
+    if sep != "," and not with_points and all(_shows_decimal_commas(numbers[name]) for name in with_commas):
+        chosen = f"In {_listed(with_commas)} a comma is read as a decimal comma. If not, remove decimalSeparator."
+        return {"decimalSeparator": ","}, [chosen]
+    left_open = (
+        f"Values in {_listed(with_commas)} stay text, since a comma there may be a decimal comma, group thousands or "
+        'part a list. For decimal commas in every column, set decimalSeparator: "," and the types under columns.'
+    )
+    return {}, [left_open, *notes]
+
+
+def _fits(cell: str, pattern: str) -> bool:
+    try:
+        datetime.strptime(cell, pattern)  # noqa: DTZ007
+    except ValueError:
+        return False
+    return bool(re.search(r"\d{4}", cell))
+
+
+def _fitting(columns: Columns, formats: Mapping[str, str]) -> list[str]:
+    cells = {cell for column in columns.values() for cell in column}
+    return [name for name, pattern in formats.items() if all(_fits(cell, pattern) for cell in cells)]
+
+
+def _dates(columns: Columns) -> Proposal:
+    """Dates and times share the order of day and month. A column that doesn't show it needs two cells that do."""
+    dates, times = _all_match(columns, _DATE), _all_match(columns, _TIME)
+    foreign = [name for name, cells in (dates | times).items() if not all(map(_ISO.fullmatch, cells))]
+    if not foreign:
+        return {}, []
+    dates, times = (found if found.keys() & foreign else {} for found in (dates, times))
+    clocks = {day + clock: _DAYS[day] + pattern for day in _DAYS for clock, pattern in _CLOCKS.items()}
+    days = {name: [re.split(r"[ T](?=\d\d?:)", cell)[0] for cell in cells] for name, cells in (dates | times).items()}
+    readings = _fitting(days, _DAYS)
+    clock = next((name for name in _fitting(times, clocks) if readings and name.startswith(f"{readings[0]} ")), None)
+    if len(readings) == 1 and (clock or not times):
+        proofs = {
+            name: {cell for cell in set(cells) if len(_fitting({name: [cell]}, _DAYS)) == 1}
+            for name, cells in days.items()
+        }
+        if all(proofs.values()) or len(set().union(*proofs.values())) > 1:
+            chosen: dict[str, object] = {"dateFormat": readings[0]} if dates else {}
+            return chosen | ({"timestampFormat": clock} if times else {}), [
+                f"Dates in {_listed(days)} are read as {readings[0]}."
+            ]
+    readings = list(dict.fromkeys(found for name in foreign for found in _fitting({name: days[name]}, _DAYS)))
+    cause = f"they may be {' or '.join(readings)}" if len(readings) > 1 else "they fit no one known format"
+    remedy = "Set dateFormat, or for times timestampFormat, and the types under columns."
+    return {}, [f"Dates in {_listed(foreign)} stay text, since {cause}. {remedy}"]

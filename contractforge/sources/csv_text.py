@@ -1,0 +1,112 @@
+"""A CSV file's records as they are written, and the file in a form that both engines read alike."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from contractforge.contracts.file_options import FileOptions
+from contractforge.sources.file_faults import FileFaultError, too_long
+from contractforge.sources.text_files import open_text
+from contractforge.storage.locations import Location
+
+_LINE_END = re.compile(r"\r\n?|\n")
+_BLANKS = " \t\r\n"
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+    text: str
+    """As it is written, without the line end that closes it."""
+
+
+class BadQuoteError(FileFaultError):
+    pass
+
+
+def records(file: Location, options: FileOptions, limit: int | None = None, *, strict: bool = True) -> Iterator[Record]:
+    """All but blank lines. `limit` is the most bytes that a record may have."""
+    csv.field_size_limit(2**31 - 1)
+    line, size, written = 1 + options.skipRows, 0, list[str]()
+
+    def lines() -> Iterator[str]:
+        nonlocal size
+        while found := text.readline(limit + 1 if limit else -1):
+            if limit and (size := size + len(found.encode())) > limit:
+                raise too_long(file, line, limit)
+            written.append(found)
+            yield found
+
+    with open_text(file, options) as text:
+        reader = csv.reader(
+            lines(),
+            delimiter=options.sep,
+            quotechar=options.quote,
+            escapechar=None if options.escape == options.quote else options.escape,
+            skipinitialspace=options.ignoreLeadingWhiteSpace,
+            strict=strict,
+        )
+        try:
+            for cells in reader:
+                if (whole := "".join(written)).strip(_BLANKS):
+                    yield Record(line, cells, whole.removesuffix("\n").removesuffix("\r"))
+                line, size = line + len(written), 0
+                written.clear()
+        except csv.Error:
+            raise BadQuoteError(file, line, "a quote is not closed, or text follows a closing quote") from None
+
+
+def is_regular(file: Location, options: FileOptions) -> bool:
+    """Whether all line ends are of one kind, and no line holds only spaces. Quotes are not looked at, to be quick."""
+    with open_text(file, options) as text:
+        last = "\n"
+        while chunk := text.read(1 << 20):
+            chunk = last + chunk + text.readline(1 << 20)
+            end = "\r" if text.newlines == "\r" else "\n"
+            if isinstance(text.newlines, tuple) or re.search(rf"{end}[ \t]+(?![^\r\n])", chunk):
+                return False
+            if last == "\n" != end and re.match(r"\n[ \t]+\r", chunk):
+                return False
+            last = chunk[-1]
+    return not options.ignoreLeadingWhiteSpace
+
+
+def first_line_end(file: Location, options: FileOptions) -> str:
+    """The line end that closes the first record."""
+    first = next(records(file, options, strict=False), None)
+    with open_text(file, options) as text:
+        for _ in range(first.line - 1 - options.skipRows + len(_LINE_END.findall(first.text)) if first else 0):
+            text.readline()
+        found = _LINE_END.search(text.readline())
+    return found[0] if found else "\n"
+
+
+def _without_leading_spaces(options: FileOptions) -> Callable[[str], str]:
+    sep, quote, escape = map(re.escape, (options.sep, options.quote, options.escape or options.quote))
+    inside = f"[^{quote}{escape}]|{quote}{quote}" + (f"|{escape}." if escape != quote else "")
+    start = re.compile(rf"(\A|{sep}) *({quote}(?:{inside})*+{quote})?", re.S)
+    return lambda text: start.sub(r"\1\2", text)
+
+
+def write_regular(file: Location, options: FileOptions, to: Path, limit: int | None = None) -> Path:
+    """Copy the records as UTF-8, each closed by a line feed. What stands inside quotes is kept as it is."""
+    texts = (record.text for record in records(file, options, limit, strict=False))
+    with to.open("w", encoding="utf-8", newline="") as copy:
+        for text in map(_without_leading_spaces(options), texts) if options.ignoreLeadingWhiteSpace else texts:
+            copy.write(f"{text}\n")
+    return to
+
+
+def by_line_end(
+    files: Sequence[Location], ready: Callable[[Location], tuple[Location, str]]
+) -> dict[str, list[Location]]:
+    """`ready` gives what to read for a file, and its line end. Left to guess it, the engines change or lose values."""
+    groups: dict[str, list[Location]] = defaultdict(list)
+    for readable, end in map(ready, files):
+        groups[end].append(readable)
+    return groups

@@ -1,0 +1,58 @@
+"""A fault in a file, and the name by which the user knows its place."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import takewhile
+
+from contractforge.errors import DataError
+from contractforge.storage.locations import Location
+
+
+class FileFaultError(DataError):
+    """Without a line, `text` goes on from the file's name, as in "is not complete". Line 0 is the whole file."""
+
+    def __init__(self, file: Location, line: int | None, text: str) -> None:
+        super().__init__(file, line, text)
+        self.file, self.line, self.text = file, line, text
+
+    def at(self, place: str) -> str:
+        return f"{place} {self.text}" if self.line is None else f"{place}: {self.text}"
+
+    def __str__(self) -> str:
+        return self.redacted or self.at(f"{self.file.name}:{self.line}" if self.line else self.file.name)
+
+
+def too_long(file: Location, line: int, limit: int) -> FileFaultError:
+    return FileFaultError(
+        file,
+        line,
+        f"the record is longer than {limit >> 20} MiB, the embedded engine's limit; "
+        "if it is meant to be so long, use the spark engine",
+    )
+
+
+class FileNames:
+    """A file goes by its name, with its folders where another file of the load has the same."""
+
+    def __init__(self, files: Sequence[Location], copies: Sequence[Location]) -> None:
+        uses = Counter(file.name for file in files)
+        folders = zip(*(str(file).split("/")[:-1] for file in files), strict=False)
+        shared = len(list(takewhile(lambda names: len(set(names)) == 1, folders)))
+        self._names = {
+            copy: "/".join(str(file).split("/")[shared:]) if uses[file.name] > 1 else file.name
+            for file, copy in zip(files, copies, strict=True)
+        }
+
+    def place(self, file: Location, line: int | None = None) -> str:
+        name = self._names.get(file, file.name)
+        return f"{name}:{line}" if line else name
+
+    @contextmanager
+    def in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except FileFaultError as fault:
+            raise DataError(fault.at(self.place(fault.file, fault.line))) from None

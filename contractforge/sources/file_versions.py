@@ -1,0 +1,52 @@
+"""A load reads a file several times, for its header, its types and its rows. All have to see one version of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from contractforge.errors import ContractForgeError, SourceUnavailableError
+from contractforge.sources.file_faults import FileNames
+from contractforge.storage.locations import Location
+
+
+def _version(file: Location) -> object:
+    """None if the file is gone. The change time also moves where a copy keeps the size and the modification time."""
+    if not isinstance(file, Path):
+        return (found.size, found.etag) if (found := file.head()) else None
+    try:
+        status = file.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class FileVersions:
+    def __init__(self, files: Sequence[Location], names: FileNames) -> None:
+        self._names = names
+        # An object is read by the size that it was listed with.
+        self._first = {
+            file: (file.size, file.etag) if not isinstance(file, Path) and file.etag else _version(file)
+            for file in files
+        }
+
+    def require_unchanged(self) -> None:
+        with ThreadPoolExecutor(8) as pool:
+            versions = list(pool.map(_version, self._first))
+        for (file, first), now in zip(self._first.items(), versions, strict=True):
+            if now is None or now != first:
+                raise SourceUnavailableError(
+                    f"{self._names.place(file)} changed while it was read, so nothing was loaded; run again"
+                ) from None
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """A failure may come of the change, and is then no fault of either version."""
+        try:
+            yield
+        except (ContractForgeError, OSError):
+            self.require_unchanged()
+            raise
+        self.require_unchanged()

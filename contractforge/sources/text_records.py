@@ -1,0 +1,195 @@
+"""CSV and JSON files as typed rows, and the file and line to blame when a value fails."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from contractforge.contracts.file_options import FileOptions
+from contractforge.engines.base import Engine, Relation
+from contractforge.engines.file_readers import file_readers
+from contractforge.errors import DataError
+from contractforge.sources import csv_files, csv_text, json_files
+from contractforge.sources.file_faults import FileFaultError, FileNames
+from contractforge.sources.locating import compute, fails, first_failing, first_failing_line
+from contractforge.sources.nanoseconds import HAS_NANOSECONDS, REMEDY
+from contractforge.sources.nesting import MAX_DEPTH, depth, require_shallow
+from contractforge.sources.request import Attempt, SourceRows
+from contractforge.sources.text_values import converted, guided, infer_schema
+from contractforge.sql import build
+from contractforge.sql.types import STRING, TIMESTAMP, Column, Schema
+from contractforge.storage.locations import Location
+
+Place = tuple[Location, int | None]
+Find = Callable[[Attempt], Place | None]
+"""Gives the first place whose rows, as text, make the attempt fail."""
+
+
+def _converted(engine: Engine, text: Relation, schema: Schema, options: FileOptions) -> Relation:
+    """Some of a source's files may lack a column that others have."""
+    outputs = {}
+    for column in schema:
+        given = text.schema.find(column.name)
+        value = build.column(column.name) if given else build.cast(build.literal(None), STRING)
+        outputs[column.name] = value if given and given.type == column.type else converted(value, column.type, options)
+    return engine.define(build.select(outputs, text.name))
+
+
+def as_types(engine: Engine, text: Relation, schema: Schema, options: FileOptions, find: Find) -> SourceRows:
+    def convert(column: Column, reading: FileOptions, rows: Relation) -> None:
+        compute(engine, _converted(engine, rows, Schema((column,)), reading))
+
+    def find_bad_value() -> None:
+        compute(engine, text)
+        for column in schema:
+            if not fails(attempt := partial(convert, column, options), text):
+                continue
+            message = f"the source's column '{column.name}' {HAS_NANOSECONDS}; {REMEDY}"
+            if fails(truncating := partial(convert, column, options.model_copy(update=_TRUNCATING)), text):
+                attempt = truncating
+                message = (
+                    f"the source's column '{column.name}' holds a value that is not a valid {column.type}; "
+                    "check read.schema, and the options nullValue, dateFormat, timestampFormat and decimalSeparator"
+                )
+            if (place := find(attempt)) is None:
+                raise DataError(message) from None
+            raise FileFaultError(place[0], place[1] or 0, message) from None
+
+    return SourceRows(_converted(engine, text, schema, options), find_bad_value)
+
+
+_TRUNCATING = {"truncateNanoseconds": True}
+
+
+class _Records(ABC):
+    def __init__(
+        self,
+        engine: Engine,
+        files: Sequence[Location],
+        names: FileNames,
+        options: FileOptions,
+        declared: Schema | None,
+        stored: Schema | None,
+    ) -> None:
+        self._engine = engine
+        self._files = files
+        self._names = names
+        self._options = options
+        self._declared = declared
+        self._stored = stored
+        self._warnings: list[str] = []
+
+    @abstractmethod
+    def _text_and_schema(self) -> tuple[Relation | None, Schema | None]:
+        """The rows of all the files, and the types to give them, if any."""
+
+    @abstractmethod
+    def _text(self, files: Sequence[Location], options: FileOptions) -> Relation | None:
+        """The rows of some of the files, or of a part of one."""
+
+    @abstractmethod
+    def _split(self, file: Location) -> tuple[str, Iterator[tuple[int, str]]]:
+        """The header's text, and each record's line and text."""
+
+    @abstractmethod
+    def _find_malformed(self) -> None: ...
+
+    def read(self) -> SourceRows:
+        try:
+            text, schema = self._text_and_schema()
+        except DataError:
+            self._find_malformed()
+            raise
+        if text is None:
+            return SourceRows(None, self._find_malformed, self._warnings)
+        types = schema or text.schema
+        typed = as_types(self._engine, text, types, self._options, self._find)
+
+        def find_fault() -> None:
+            self._find_malformed()
+            typed.find_fault()
+
+        def locate(attempt: Attempt) -> str | None:
+            place = self._find(lambda rows: attempt(_converted(self._engine, rows, types, self._options)))
+            return self._names.place(*place) if place else None
+
+        return replace(typed, find_fault=find_fault, locate=locate, warnings=self._warnings)
+
+    def _find(self, attempt: Attempt) -> Place | None:
+        def attempt_on(files: Sequence[Location], options: FileOptions = self._options) -> None:
+            if rows := self._text(files, options):
+                attempt(rows)
+
+        def attempt_on_part(part: Path) -> None:
+            plain = self._options.model_copy(update={"encoding": "utf-8", "skipRows": 0})
+            attempt_on(self._engine.readers.reachable([part]), plain)
+
+        if (file := first_failing(self._files, attempt_on)) is None:
+            return None
+        return file, first_failing_line(*self._split(file), self._engine.readers.temporary_file, attempt_on_part)
+
+
+class CsvRecords(_Records):
+    def _text_and_schema(self) -> tuple[Relation | None, Schema | None]:
+        layouts = csv_files.by_layout(self._files, self._options, self._declared)
+        csv_files.check_layouts(layouts, self._options, self._declared, self._stored)
+        text = csv_files.read_text_columns(self._engine, layouts, self._options, self._declared)
+        if self._declared or not (text and self._options.inferSchema):
+            return text, self._declared
+        return text, guided(infer_schema(self._engine, text, self._options, self._stored), self._stored)
+
+    def _text(self, files: Sequence[Location], options: FileOptions) -> Relation | None:
+        layouts = csv_files.by_layout(files, options, self._declared)
+        return csv_files.read_text_columns(self._engine, layouts, options, self._declared)
+
+    def _split(self, file: Location) -> tuple[str, Iterator[tuple[int, str]]]:
+        found = csv_text.records(file, self._options)
+        header = next(found).text if self._options.header else ""
+        return header, ((record.line, record.text) for record in found)
+
+    def _find_malformed(self) -> None:
+        csv_files.find_fault(self._files, self._options, file_readers(self._engine).record_limits.get("csv"))
+
+
+class JsonRecords(_Records):
+    _as_read = Schema(())
+
+    def _text_and_schema(self) -> tuple[Relation | None, Schema | None]:
+        try:
+            found = self._engine.readers.json_schema(self._files, self._options)
+        except RecursionError:
+            json_files.find_too_deep(self._files, self._options, None)
+            raise
+        schema = self._declared or guided(found, self._stored)
+        if any(depth(column.type) > MAX_DEPTH for column in schema):
+            json_files.find_too_deep(self._files, self._options, schema)
+            require_shallow(schema)
+        spelled = json_files.spelled_as_found(schema, found, self._warnings)
+        self._as_read = json_files.as_read(spelled, found)
+        text = self._text(self._files, self._options)
+        if text and self._options.inferTimestamp and not self._declared:
+            schema = guided(self._with_timestamps(text, schema), self._stored)
+        return text, schema
+
+    def _with_timestamps(self, text: Relation, schema: Schema) -> Schema:
+        if not (names := [column.name for column in schema if column.type == STRING]):
+            return schema
+        texts = self._engine.define(build.select(build.columns(names), text.name))
+        times = {
+            c.name: c for c in infer_schema(self._engine, texts, self._options, self._stored) if c.type == TIMESTAMP
+        }
+        return Schema.of(times.get(column.name, column) for column in schema)
+
+    def _text(self, files: Sequence[Location], options: FileOptions) -> Relation | None:
+        return self._engine.readers.json(files, self._as_read, options) if self._as_read.columns else None
+
+    def _split(self, file: Location) -> tuple[str, Iterator[tuple[int, str]]]:
+        # In valid JSON a line break can stand only between values.
+        found = json_files.records(file, self._options)
+        return "", ((record.line, record.text.replace("\r", " ").replace("\n", " ")) for record in found)
+
+    def _find_malformed(self) -> None:
+        json_files.find_fault(self._files, self._options, file_readers(self._engine).record_limits.get("json"))
