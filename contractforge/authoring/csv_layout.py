@@ -93,7 +93,7 @@ def _regularity(rows: Sequence[_Row]) -> tuple[int, int]:
 
 def _has_spaces_after_separators(lines: Sequence[str], sep: str) -> bool:
     """Outside quotes, in the first line and in the others."""
-    bare = re.sub(r'"[^"]*"', "q", "".join(lines))
+    bare = re.sub(r'"( ?)[^"]*"', r"\1q", "".join(lines))
     return f"{sep} " in lines[0] and not re.search(rf"{re.escape(sep)}[^ \r\n{re.escape(sep)}]", bare)
 
 

@@ -72,7 +72,7 @@ def _read(source: Source, files: Sequence[Location], names: FileNames, engine: E
     if source.file_format == "xml":
         return _xml(source, files, engine, options, declared)
     records = CsvRecords if source.file_format == "csv" else JsonRecords
-    return records(engine, files, names, options, declared, wanted.stored).read()
+    return records(engine, files, names, options, declared, wanted.stored).read(wanted.published)
 
 
 def _typed(

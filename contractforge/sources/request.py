@@ -28,6 +28,8 @@ class Wanted:
     """Where the watermark stands, less the lookback, as an API takes it."""
     unloaded: Callable[[list[Location]], list[Location]] | None = None
     """For incremental files: of these, the ones to read."""
+    published: Schema | None = None
+    """The types that the contract's `columns` give to the source's columns, which inferred ones will have to fit."""
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def as_types(engine: Engine, text: Relation, schema: Schema, options: FileOption
                 attempt = truncating
                 message = (
                     f"the source's column '{column.name}' holds a value that is not a valid {column.type}; "
-                    "check read.schema, and the options nullValue, dateFormat, timestampFormat and decimalSeparator"
+                    "check its declared type, and the options nullValue, dateFormat, timestampFormat and decimalSeparator"
                 )
             if (place := find(attempt)) is None:
                 raise DataError(message) from None
@@ -97,7 +97,7 @@ class _Records(ABC):
     @abstractmethod
     def _find_malformed(self) -> None: ...
 
-    def read(self) -> SourceRows:
+    def read(self, published: Schema | None) -> SourceRows:
         try:
             text, schema = self._text_and_schema()
         except DataError:
@@ -106,6 +106,12 @@ class _Records(ABC):
         if text is None:
             return SourceRows(None, self._find_malformed, self._warnings)
         types = schema or text.schema
+        if published and schema and not self._declared:
+            # One bad value makes text of an inferred column, and the refusal of that type couldn't say which.
+            texts = Schema.of(column for column in schema if column.type == STRING)
+            misfits = Schema.of(c for c in published if c.name in texts and c.type != STRING and not c.type.is_nested)
+            if misfits.columns:
+                as_types(self._engine, text, misfits, self._options, self._find).find_fault()
         typed = as_types(self._engine, text, types, self._options, self._find)
 
         def find_fault() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contractforge.sql.types import Kind
 
 from .coercion import FLOATING
-from .values import Sql, Value, each, fail_unsupported, field_of, let, listed, unless_null, wall_clock
+from .values import Sql, Value, each, fail_unsupported, field_of, joined, let, listed, unless_null, wall_clock
 
 
 def _scientific(digits: str) -> str:
@@ -70,7 +70,7 @@ def _member_text(value: Value) -> str:
 def _nested_text(value: Value) -> str:
     items = value.type.items
     if value.type.kind is Kind.ARRAY:
-        return f"('[' || array_to_string({each(value, lambda e: _member_text(Value(e, items[0])))}, ', ') || ']')"
+        return f"('[' || {joined(each(value, lambda e: _member_text(Value(e, items[0]))), ', ')} || ']')"
     if value.type.kind is Kind.MAP:
         entries = each(
             f"map_entries({value})",

@@ -99,6 +99,11 @@ def each(items: Sql, body: Callable[[str], Sql], function: str = "list_transform
     return f"{function}({items}, lambda {name}: {_lambda_body(body, name)})"
 
 
+def joined(texts: Sql, separator: str) -> str:
+    """DuckDB's `array_to_string` is a macro that repeats its argument, which would multiply with each level."""
+    return let(lambda parts: f"array_to_string({parts}, {quote_text(separator)})", texts)
+
+
 def unless_null(body: Callable[..., str], *arguments: Sql) -> str:
     """Like `let`, and null when any argument is."""
 

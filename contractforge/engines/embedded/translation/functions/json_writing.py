@@ -11,7 +11,7 @@ from ..refusal import refuse
 from ..registry import Call, Topic
 from ..time_patterns import format_clock
 from ..to_text import floating_text, shortest_double, to_text
-from ..values import Sql, Value, each, field_of, let, listed, text, unless_null, wall_clock
+from ..values import Sql, Value, each, field_of, joined, let, listed, text, unless_null, wall_clock
 
 topic = Topic("JSON")
 
@@ -81,7 +81,7 @@ def _nested(value: Value, options: JsonOptions) -> str:
         return f"coalesce({_json(member, options)}, 'null')"
 
     if value.type.kind is Kind.ARRAY:
-        return f"('[' || array_to_string({each(value, lambda e: or_null(Value(e, items[0])))}, ',') || ']')"
+        return f"('[' || {joined(each(value, lambda e: or_null(Value(e, items[0]))), ',')} || ']')"
     if value.type.kind is Kind.MAP:
         if items[0].is_nested or items[0].kind in (Kind.BINARY, Kind.DECIMAL):
             raise refuse(f"to_json of a map whose keys are {items[0]}")
@@ -96,7 +96,7 @@ def _nested(value: Value, options: JsonOptions) -> str:
             )
             return f"{_string(key)} || ':' || {or_null(Value(f'{e}.value', items[1]))}"
 
-        return f"('{{' || array_to_string({each(f'map_entries({value})', entry)}, ',') || '}}')"
+        return f"('{{' || {joined(each(f'map_entries({value})', entry), ',')} || '}}')"
 
     def fields(parent: str) -> str:
         members = []
