@@ -92,9 +92,9 @@ def _regularity(rows: Sequence[_Row]) -> tuple[int, int]:
 
 
 def _has_spaces_after_separators(lines: Sequence[str], sep: str) -> bool:
-    """Outside quotes, in the first line and in the others."""
-    bare = re.sub(r'"( ?)[^"]*"', r"\1q", "".join(lines))
-    return f"{sep} " in lines[0] and not re.search(rf"{re.escape(sep)}[^ \r\n{re.escape(sep)}]", bare)
+    """In the first line, and before every value that has no quotes."""
+    bare, sep = re.sub(r'"[^"]*"', '"', "".join(lines)), re.escape(sep)
+    return bool(re.match(rf"[^\r\n]*{sep} ", bare)) and not re.search(rf'{sep}[^ "\r\n{sep}]', bare)
 
 
 def _is_header(rows: Sequence[_Row], at: int) -> bool:

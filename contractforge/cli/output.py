@@ -99,7 +99,11 @@ def print_table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     for row in rows:
         table.add_row(*(Text("NULL", style="dim") if value is None else Text(_cell(value)) for value in row))
     console = Console()
-    (console if console.is_terminal else Console(width=100_000)).print(table)
+    console = console if console.is_terminal else Console(width=100_000)
+    with console.capture() as captured:
+        console.print(table)
+    # Under an ASCII locale or a Windows code page, the output can't hold every character.
+    console.file.write(captured.get().encode(console.encoding, "backslashreplace").decode(console.encoding))
 
 
 def _cell(value: Any) -> str:

@@ -15,6 +15,8 @@ from contractforge.sources.text_files import open_text
 from contractforge.storage.locations import Location
 
 _LINE_END = re.compile(r"\r\n?|\n")
+# Two patterns, because one that starts with a fixed character is searched for much faster.
+_LINES_OF_SPACES = [re.compile(rf"{end}[ \t]+(?![^\r\n])") for end in "\r\n"]
 _BLANKS = " \t\r\n"
 
 
@@ -67,10 +69,7 @@ def is_regular(file: Location, options: FileOptions) -> bool:
         last = "\n"
         while chunk := text.read(1 << 20):
             chunk = last + chunk + text.readline(1 << 20)
-            end = "\r" if text.newlines == "\r" else "\n"
-            if isinstance(text.newlines, tuple) or re.search(rf"{end}[ \t]+(?![^\r\n])", chunk):
-                return False
-            if last == "\n" != end and re.match(r"\n[ \t]+\r", chunk):
+            if isinstance(text.newlines, tuple) or any(blank.search(chunk) for blank in _LINES_OF_SPACES):
                 return False
             last = chunk[-1]
     return not options.ignoreLeadingWhiteSpace

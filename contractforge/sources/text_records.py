@@ -23,6 +23,8 @@ from contractforge.sql import build
 from contractforge.sql.types import STRING, TIMESTAMP, Column, Schema
 from contractforge.storage.locations import Location
 
+_TRUNCATING = {"truncateNanoseconds": True}
+
 Place = tuple[Location, int | None]
 Find = Callable[[Attempt], Place | None]
 """Gives the first place whose rows, as text, make the attempt fail."""
@@ -52,16 +54,13 @@ def as_types(engine: Engine, text: Relation, schema: Schema, options: FileOption
                 attempt = truncating
                 message = (
                     f"the source's column '{column.name}' holds a value that is not a valid {column.type}; "
-                    "check its declared type, and the options nullValue, dateFormat, timestampFormat and decimalSeparator"
+                    "check that type, and the options nullValue, dateFormat, timestampFormat and decimalSeparator"
                 )
             if (place := find(attempt)) is None:
                 raise DataError(message) from None
             raise FileFaultError(place[0], place[1] or 0, message) from None
 
     return SourceRows(_converted(engine, text, schema, options), find_bad_value)
-
-
-_TRUNCATING = {"truncateNanoseconds": True}
 
 
 class _Records(ABC):

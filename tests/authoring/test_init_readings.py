@@ -3,7 +3,9 @@
 from datetime import UTC, date, datetime
 
 import pytest
+from click.testing import CliRunner
 
+from contractforge.cli.main import main
 from tests.authoring.test_init import init
 
 CLEAN = 'id,name,day,at\n1,"Gil, Jr.",2025-01-14,2026-03-01 09:00:00\n2,Ana,2025-02-21,2026-03-02 16:40:00\n'
@@ -91,3 +93,9 @@ def test_json_times_are_the_same_instants_however_they_are_written(project):
 )
 def test_values_that_may_not_be_meant_as_written_draw_a_warning(project, name, content, note):
     assert note in first_rows(project, name, content)[1]
+
+
+def test_the_first_rows_are_shown_where_the_output_is_ascii(project):
+    project.write("a.csv", "id,name\n1,José\n")
+    result = CliRunner(charset="ascii").invoke(main, ["init", "a.csv", "--target", "main.s.t"])
+    assert (result.exit_code, "Jos\\xe9" in result.stdout) == (0, True)
