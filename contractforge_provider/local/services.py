@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Self, TypeVar
 
 import httpx
@@ -21,27 +22,58 @@ from contractforge_provider.local.private_airflow import PrivateAirflow
 T = TypeVar("T")
 PASSWORDS_FILE = "simple_auth_manager_passwords.json.generated"
 _SECONDS_TO_STOP = 15
+_SECONDS_FOR_THE_LOCK = 60
+"""SQLite waits 5 by default, and the scheduler exits if that is not enough."""
+
+
+def _answers(address: str) -> bool:
+    return httpx.get(address, trust_env=False).is_success
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 class Services:
-    """While it is entered, the API server, the scheduler and the DAG processor run, on loopback alone."""
+    """While it is entered, two API servers, the scheduler and the DAG processor run, on loopback alone.
+
+    Tasks have an API server of their own. Airflow writes a user's action to its audit log on the event loop. If a
+    task's request to the same server holds SQLite's one write lock, it needs that loop to commit, and the two wait for
+    each other until the user's request fails.
+    """
 
     def __init__(
         self, airflow: PrivateAirflow, port: int, roles: Mapping[str, str], *, prefix: str = "", triggerer: bool = False
     ) -> None:
         self.address = f"http://127.0.0.1:{port}{prefix}"
-        self._home, self._port = airflow.home, port
-        self._commands = [["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"]]
-        self._commands += [["triggerer", "--skip-serve-logs"]] * triggerer
+        self._airflow, self._home, self._port = airflow, airflow.home, port
+        while (tasks_port := _free_port()) == port:
+            pass
+        self._for_tasks = f"http://127.0.0.1:{tasks_port}{prefix}/execution/"
+        self._commands = {
+            "api-server": ["api-server", "--apps", "core"],
+            "task-api-server": ["api-server", "--apps", "execution", "--port", str(tasks_port)],
+            "dag-processor": ["dag-processor"],
+            "scheduler": ["scheduler", "--skip-serve-logs"],
+            **({"triggerer": ["triggerer", "--skip-serve-logs"]} if triggerer else {}),
+        }
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._environment = {
+        self._settings = {
             "AIRFLOW__API__PORT": str(port),
             "AIRFLOW__API__BASE_URL": self.address + "/",
-            "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{self.address}/execution/",
+            "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": self._for_tasks,
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(f"{name}:{role}" for name, role in roles.items()),
             "AIRFLOW__CORE__PARALLELISM": "2",
             "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
-        } | airflow.environment
+            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": str(_SECONDS_FOR_THE_LOCK),
+        }
+
+    def _environment(self, name: str) -> dict[str, str]:
+        """Two users' actions can still block each other. Their server gives up first, so that the scheduler lives."""
+        seconds = _SECONDS_FOR_THE_LOCK // 3 if name == "api-server" else _SECONDS_FOR_THE_LOCK
+        database = {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{self._home}/airflow.db?timeout={seconds}"}
+        return self._settings | database | self._airflow.environment
 
     def __enter__(self) -> Self:
         try:
@@ -51,17 +83,19 @@ class Services:
                 f"port {self._port} can't be used ({os.strerror(error.errno or 0)}); pass --port"
             ) from None
         try:
-            for command in self._commands:
-                with (self._home / f"{command[0]}.log").open("wb") as log:
-                    self._processes[command[0]] = subprocess.Popen(
+            for name, command in self._commands.items():
+                with (self._home / f"{name}.log").open("wb") as log:
+                    self._processes[name] = subprocess.Popen(
                         [sys.executable, "-m", "airflow", *command],
-                        env=self._environment,
+                        env=self._environment(name),
                         stdin=subprocess.DEVNULL,
                         stdout=log,
                         stderr=log,
                         start_new_session=True,
                     )
-            self.wait_for(lambda: httpx.get(f"{self.address}/api/v2/monitor/health", trust_env=False).is_success)
+            # The tasks' server builds its routes at its first request, which takes longer than a task would wait.
+            for health in (f"{self._for_tasks}health", f"{self.address}/api/v2/monitor/health"):
+                self.wait_for(partial(_answers, health))
         except BaseException:
             self.__exit__()
             raise
