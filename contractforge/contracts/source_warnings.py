@@ -67,7 +67,7 @@ def source_warnings(source: Source) -> Iterator[Finding]:
             if key in type(block).model_fields and key not in {"type", *_ALWAYS_READ, *honoured.get(name, ())}:  # type: ignore[union-attr]
                 unused.append([name, "schema" if key == "ddl" else key])
     if source.family in (Family.SQL, Family.TABLE, Family.FRAME) and not source.path:
-        unused += [["options", key] for key in source.options]
+        unused += [["options", key] for key in source.options if key.lower() != "truncatenanoseconds"]
     if source.format not in (None, source.kind) and source.file_format is None:
         unused.append(["format"])
     yield from ((path, f"has no effect on this {source.kind} source") for path in unused)

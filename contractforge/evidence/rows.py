@@ -11,6 +11,8 @@ from contractforge.sql.types import Column, Schema
 
 CTRL_SCHEMA_VERSION = 1
 DRY_RUN = "a dry run"
+LATER_COLUMNS = {"runs": {"sequence"}, "files": {"path_digest"}}
+"""By table, the columns that release 0.1.0 did not write. They are added on the next write, and null in older rows."""
 _TYPES = {str: types.STRING, int: types.BIGINT, float: types.DOUBLE, bool: types.BOOLEAN}
 _TYPES |= {datetime: types.TIMESTAMP, date: types.DATE}
 
@@ -109,6 +111,8 @@ class RunRow(Counts, TaskRow):
     run_group_id: str | None = None
     master_job_id: str | None = None
     master_run_id: str | None = None
+    sequence: int | None = None
+    """The number of this run's commit or, if it made none, of the table's last load."""
 
 
 @dataclass(kw_only=True)
@@ -217,10 +221,11 @@ class CommitRow(Row):
 
 @dataclass(kw_only=True)
 class FingerprintRow(Row):
-    """Hashes of three kinds, written before the commit and so harmless if it never lands.
+    """Hashes of four kinds, written before the commit and so harmless if it never lands.
 
     - The rows at a watermark, which count once a state names their intent.
     - With `origin_run_id`, the quarantined rows that a replay settled, which count once a run names their intent.
+    - With its own run as `origin_run_id`, the rows that a repeated load rejected, which count in the same way.
     - With `sequence_value`, a key and the time at which it was deleted, which count if history shows that deletion.
     """
 
@@ -245,6 +250,8 @@ class FileRow(Row):
     size_bytes: int
     modified_at_utc: datetime | None
     content_hash: str | None
+    path_digest: str | None = None
+    """Identifies the file, since secrets are struck from `path`."""
 
 
 @dataclass(kw_only=True)

@@ -10,28 +10,25 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from contractforge.context import new_id
 from contractforge.engines.base import Engine, Overwrite, Relation
 from contractforge.errors import RestoreError, UsageError
-from contractforge.evidence.rows import FingerprintRow, RunRow, SchemaChangeRow, StateRow, now
+from contractforge.evidence.rows import FingerprintRow, RunRow, SchemaChangeRow, StateRow
 from contractforge.evidence.tables import Evidence, matching
 from contractforge.impact.versions import rows_at
 from contractforge.ingestion import repeats
-from contractforge.ingestion.journal import Intent, Journal, Pinned, finished
+from contractforge.ingestion.journal import Journal, Pinned
 from contractforge.ingestion.quarantine import fingerprint
+from contractforge.ingestion.rewind import Rewind, commit_rewind, plan_rewind
 from contractforge.sql import build
 from contractforge.sql.types import Schema
-from contractforge.storage.base import Table
-
-RESTORE_MODE = "restore"
+from contractforge.storage.base import Table, newest_mark
 
 
 @dataclass(frozen=True)
 class RestorePlan:
     to: RunRow
-    undone: Sequence[RunRow]
+    rewind: Rewind
     rows: Relation
-    states: Sequence[StateRow]
     changes: Sequence[SchemaChangeRow]
     rows_now: int
     rows_restored: int
@@ -53,17 +50,34 @@ class Restore:
         to = next((run for run in runs if run.run_id == run_id), None) or self._refuse(run_id)
         if to.table_version_after is None:
             raise RestoreError(f"the log of {to.target_table} no longer shows which version run {run_id} left")
-        then = repeats.standing_runs([*runs, replace(self.run, restored_run_id=run_id, table_version_after=2**62)])[:-1]
-        kept = {run.run_id for run in then}
+        rewind = plan_rewind(self.evidence, table, runs, self.run.bundle, run_id)
+        self._require_its_version(table, to.table_version_after, rewind)
         rows = self._with_protected(rows_at(self.engine, table, to.table_version_after), table.schema)
-        return RestorePlan(
-            to,
-            [run for run in repeats.standing_runs(runs) if run.run_id not in kept],
-            rows,
-            list(self._states(runs, then)),
-            list(self._changes(table.schema, rows.schema)),
-            *self._counts(self.engine.scan(table), rows),
-        )
+        self._require_fingerprints(rewind.states)
+        changes = list(self._changes(table.schema, rows.schema))
+        return RestorePlan(to, rewind, rows, changes, *self._counts(self.engine.scan(table), rows))
+
+    def _require_its_version(self, table: Table, version: int, rewind: Rewind) -> None:
+        """A table that was put back from a copy has given that version's number to another commit, or lacks it."""
+        if table.version is None or self.evidence.store.on_databricks:
+            return
+        last = next((run.intent_id for run in reversed(rewind.kept) if run.write_committed), None)
+        markers = (commit for commit in table.history() if commit["version"] <= version)
+        found = newest_mark(markers)
+        if version > table.version or (found.is_exact and found.intent_id != last):
+            raise RestoreError(
+                f"{table.info.name} was put back from a copy that lacks the version which run {rewind.run_id} left; "
+                "restore to a run that the copy holds"
+            )
+
+    def _require_fingerprints(self, states: Sequence[StateRow]) -> None:
+        for state in states:
+            at_mark = matching(intent_id=state.watermark_rows_id, sequence_value=None)
+            if state.watermark_rows_id and not self.evidence.read(FingerprintRow, at_mark, newest_by=["row_count"]):
+                raise RestoreError(
+                    "maintain has vacuumed the record of the rows at that run's watermark, so the next load would take "
+                    "them again. Restore to a later run, or run a full refresh"
+                )
 
     def _refuse(self, run_id: str) -> RunRow:
         found = self.evidence.read(RunRow, matching(target_table=self.run.target_table, run_id=run_id))
@@ -82,28 +96,6 @@ class Restore:
                 raise RestoreError(f"{column.name} can't change its type back while the {guard} depends on it")
         nulls = {c.name: build.cast(exp.Null(), c.type) for c in guarded if c.name not in rows.schema}
         return self.engine.define(build.select(build.columns(rows.schema.names) | nulls, rows.name))
-
-    def _states(self, runs: Sequence[RunRow], then: Sequence[RunRow]) -> Iterator[StateRow]:
-        """This bundle's first, and then that of each other one which has loaded the table."""
-        run = self.run
-        for bundle in dict.fromkeys([run.bundle, *(each.bundle for each in runs)]):
-            last = next((each for each in reversed(then) if each.bundle == bundle and not each.restored_run_id), None)
-            found = self.evidence.read(StateRow, matching(run_id=last.run_id, last_status="SUCCESS")) if last else []
-            blank = StateRow(target_table=run.target_table, run_id="", bundle=bundle, last_run_id="", last_status="")
-            state = found[0] if found else blank
-            at_mark = matching(intent_id=state.watermark_rows_id, sequence_value=None)
-            if state.watermark_rows_id and not self.evidence.read(FingerprintRow, at_mark, newest_by=["row_count"]):
-                raise RestoreError(
-                    "maintain has vacuumed the record of the rows at that run's watermark, so the next load would take "
-                    "them again. Restore to a later run, or run a full refresh"
-                )
-            yield replace(
-                state,
-                run_id=run.run_id,
-                table_incarnation=run.table_incarnation,
-                last_run_id=run.run_id,
-                last_status="SUCCESS",
-            )
 
     def _changes(self, current: Schema, restored: Schema) -> Iterator[SchemaChangeRow]:
         for name in dict.fromkeys([*current.names, *restored.names]):
@@ -137,23 +129,9 @@ class Restore:
         return [int(count or 0) for count in self.engine.fetch(build.select(sums, counted))[0].values()]
 
     def carry_out(self, plan: RestorePlan, journal: Journal, pinned: Pinned, table: Table) -> RunRow:
-        """Its row names the restored run's contract and schema, since the table holds what those made."""
-        intent_id, sequence = new_id(), pinned.sequence + 1
-        own, *others = (replace(state, sequence=sequence, updated_at_utc=now()) for state in plan.states)
+        count = plan.rows_restored
         run = replace(
-            finished(self.run, "SUCCESS"),
-            mode=RESTORE_MODE,
-            intent_id=intent_id,
-            restored_run_id=plan.to.run_id,
-            contract_digest=plan.to.contract_digest,
-            schema_digest=plan.to.schema_digest,
-            watermark_column=own.watermark_column,
-            watermark_current=own.watermark_value,
-            rows_read=plan.rows_restored,
-            rows_inserted=plan.rows_restored,
-            rows_written=plan.rows_restored,
-            rows_overwritten=plan.rows_now,
+            self.run, rows_read=count, rows_inserted=count, rows_written=count, rows_overwritten=plan.rows_now
         )
-        intent = Intent(intent_id, sequence, run, own, schema_changes=list(plan.changes), other_states=others)
         write = Overwrite(plan.rows, retype=plan.rows.schema != table.schema)
-        return journal.commit(pinned, intent, None, [], lambda: table, write)
+        return commit_rewind(journal, pinned, plan.rewind, run, write, plan.changes)

@@ -1,12 +1,14 @@
 """The rows at a watermark.
 
 Rows are read from the mark inclusive, since another row with the very same value may arrive later. Counted
-fingerprints of the rows at the mark tell those from the ones already loaded.
+fingerprints of the rows at the mark tell those from the ones already loaded. That works while a row that is read again
+has the same values; where it may not, an append needs to be told what identifies a row.
 """
 
 from __future__ import annotations
 
 import json
+from functools import cached_property
 
 from sqlglot import exp
 
@@ -16,25 +18,33 @@ from contractforge.engines.base import Engine
 from contractforge.errors import DataError
 from contractforge.evidence.rows import FingerprintRow, StateRow
 from contractforge.evidence.tables import Evidence, matching
+from contractforge.ingestion.appended_rows import DECLARE_IDENTITY
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.quarantine import fingerprint, stable_columns
+from contractforge.ingestion.quarantine import fingerprint
+from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
 from contractforge.ingestion.transforms import Computed, Pipeline
+from contractforge.ingestion.volatility import run_independent_columns
 from contractforge.sql import build
 from contractforge.sql.types import Column, Schema, parse_type
+from contractforge.storage.base import Table
 
-_PRINT, _HELD, _COUNT = (f"{INTERNAL_PREFIX}{name}" for name in ("print", "held", "count"))
+_PRINT, _HELD, _COUNT, _IS_SEEN = (f"{INTERNAL_PREFIX}{name}" for name in ("print", "held", "count", "is_seen"))
 
 
 class Boundary:
-    def __init__(self, ingestion: Ingestion, engine: Engine, evidence: Evidence, state: StateRow) -> None:
+    def __init__(
+        self, ingestion: Ingestion, engine: Engine, evidence: Evidence, state: StateRow, table: Table | None
+    ) -> None:
+        self._table = table
         self._ingestion = ingestion
         self._engine = engine
         self._basis: dict[str, dict[str, str]] = json.loads(state.watermark_rows_columns or "{}")
         """The columns that the fingerprints cover, each with its type and how it was made."""
+        self._has_fingerprints = bool(state.watermark_rows_id)
         self._held: exp.Select | None = None
-        if state.watermark_rows_id and (table := evidence.store.open(evidence.name(FingerprintRow.table))):
+        if state.watermark_rows_id and (table := evidence.open(FingerprintRow)):
             values = {_HELD: build.column("row_fingerprint"), _COUNT: build.column("row_count")}
-            where = matching(intent_id=state.watermark_rows_id, sequence_value=None)
+            where = matching(intent_id=state.watermark_rows_id, sequence_value=None, origin_run_id=None)
             self._held = build.select(values, engine.scan(table).name, where=where)
 
     def _made_by(self, name: str) -> str:
@@ -45,44 +55,92 @@ class Boundary:
         own = [rule for block in blocks.values() for key, rule in block.items() if key.lower() == name.lower()]
         return digest_of(own)[:16]
 
+    def _intact(self, data: Schema) -> dict[str, dict[str, str]]:
+        """The part of the basis that still gives the same values. Adding or retyping a column changes none."""
+        stable = run_independent_columns(self._ingestion, data)
+        return {
+            name: was for name, was in self._basis.items() if name in stable and was["made_by"] == self._made_by(name)
+        }
+
     def is_outdated(self, data: Schema) -> bool:
-        """Whether the same rows would now give other fingerprints. Adding or retyping a column doesn't do that."""
-        return any(name not in data or was["made_by"] != self._made_by(name) for name, was in self._basis.items())
+        """Whether the same rows would now give other fingerprints."""
+        return self._intact(data) != self._basis
 
     def _fingerprint(self, data: Schema, basis: dict[str, dict[str, str]]) -> exp.Expr:
         return fingerprint(data, Schema.of(Column(name, parse_type(was["type"])) for name, was in basis.items()))
 
-    def is_unseen(self, pipeline: Pipeline, at_mark: exp.Expr) -> exp.Expr:
-        """Of the rows at the mark, those that no earlier run has read."""
-        if self._held is None:  # an adopted mark, whose rows count as loaded
+    @cached_property
+    def _held_count(self) -> int:
+        total = {"n": build.call("sum", build.column(_COUNT))}
+        return int(self._engine.fetch(build.select(total, self._held))[0]["n"] or 0) if self._held else 0
+
+    def is_unseen(self, pipeline: Pipeline, at_mark: exp.Expr, *, can_read_again: bool) -> exp.Expr:
+        """Of the rows at the mark, those that no earlier run has read.
+
+        With `can_read_again`, a key keeps a row that is wrongly taken for new from being doubled.
+        """
+        if not self._has_fingerprints:  # an adopted mark, whose rows count as loaded
             return build.literal(False)
-        if self.is_outdated(pipeline.data):
-            return self._judged_by_count(pipeline, at_mark, self._held)
+        if self._held is None or self.is_outdated(pipeline.data):
+            if not can_read_again:
+                self._require_the_tables_rows(pipeline, at_mark)
+            return at_mark if can_read_again else build.literal(False)
         printed, value = build.column(_PRINT), build.case((at_mark, self._fingerprint(pipeline.data, self._basis)))
         pipeline.compute({_PRINT: Computed(["watermark_columns"], value)})
         pipeline.join(self._held, build.equals(printed, build.column(_HELD)))
+        # Filtered rows come last among their copies, and still show that the source has them.
         group = [*build.columns(self._ingestion.watermark_columns).values(), printed]
-        copy = build.over(build.call("row_number"), group, [build.ordered(printed)])
-        return build.all_of([at_mark, build.operator(exp.GT, copy, build.call("coalesce", build.column(_COUNT), 0))])
+        copy = build.over(build.call("row_number"), group, [build.ordered(build.column(OUTCOME))])
+        is_seen = build.operator(exp.LTE, copy, build.call("coalesce", build.column(_COUNT), 0))
+        pipeline.compute({_IS_SEEN: Computed(["watermark_columns"], is_seen)})
+        return build.all_of([at_mark, build.negate(build.column(_IS_SEEN))])
 
-    def _judged_by_count(self, pipeline: Pipeline, at_mark: exp.Expr, held: exp.Select) -> exp.Expr:
-        [now] = self._engine.fetch(build.select({"n": build.count_where(at_mark)}, pipeline.rows.name))
-        [before] = self._engine.fetch(build.select({"n": build.call("sum", build.column(_COUNT))}, held))
-        if now["n"] in (0, before["n"]):
-            return build.literal(False)
-        if self._ingestion.keys:  # which can take a row again without doubling it
-            return at_mark
-        raise DataError(
-            "the columns have changed and so have the rows at the watermark, so new ones can't be told from loaded "
-            "ones; load once with the columns as they were, or run a full refresh"
-        )
+    def _require_the_tables_rows(self, pipeline: Pipeline, at_mark: exp.Expr) -> None:
+        """Without usable fingerprints, the rows at the mark must be the table's in the columns that are as before."""
+        assert self._table
+        stored, intact = self._engine.scan(self._table), self._intact(pipeline.data)
+        intact = {name: was for name, was in intact.items() if name in stored.schema}
+        sides = [
+            build.select(
+                {_PRINT: self._fingerprint(rows.schema, intact), "read": build.literal(read)}, rows.name, where=where
+            )
+            for rows, read, where in (
+                (pipeline.rows, 1, build.all_of([at_mark, has_outcome(Outcome.CHECKED)])),
+                (stored, 0, at_mark),
+            )
+        ]
+        read, held = (build.count_where(build.equals(build.column("read"), side)) for side in (1, 0))
+        groups = build.select({"read": read, "held": held}, build.union_all(*sides), group_by=[build.column(_PRINT)])
+        matched = build.call("least", build.column("read"), build.column("held"))
+        totals = {"read": build.call("sum", build.column("read")), "matched": build.call("sum", matched)}
+        [found] = self._engine.fetch(build.select(totals, groups))
+        if found["read"] and not found["read"] == found["matched"] <= self._held_count:
+            raise DataError(
+                "the columns have changed, and not all the rows at the watermark are in the table, so new ones can't "
+                f"be told from loaded ones, and nothing was written; {DECLARE_IDENTITY}, or run a full refresh"
+            )
+
+    def require_unchanged_rows(self, staged: Staged, at_mark: exp.Expr) -> None:
+        """If a row that was read at the mark is gone, one that looks new there may be that row with other values."""
+        if _IS_SEEN not in staged.rows.schema:
+            return
+        is_new = build.all_of([at_mark, has_outcome(Outcome.CHECKED)])
+        counts = {"new": build.count_where(is_new), "seen": build.count_where(build.column(_IS_SEEN))}
+        [found] = self._engine.fetch(build.select(counts, staged.rows.name))
+        if found["new"] and not 0 < self._held_count <= found["seen"]:
+            raise DataError(
+                f"{found['new']:,} rows at the watermark look new, but not all that were read there before are still "
+                "as they were, so new ones can't be told from loaded ones, and nothing was written; "
+                f"{DECLARE_IDENTITY}. If the source delivers each row only once, remove watermark_columns"
+            )
 
     def after(self, rows: str, data: Schema, at_mark: exp.Expr, *, mark_moved: bool) -> tuple[str, exp.Select]:
         """The basis to store, and the fingerprints at the mark once these rows are in."""
-        held = None if mark_moved or self.is_outdated(data) else self._held
+        # Under a key, a row that was replaced at the mark and then returns is a change again.
+        held = None if mark_moved or self._ingestion.keys or self.is_outdated(data) else self._held
         fresh = {
             c.name: {"type": str(c.type), "made_by": self._made_by(c.name)}
-            for c in stable_columns(self._ingestion, data)
+            for c in run_independent_columns(self._ingestion, data)
         }
         basis, key = self._basis if held else fresh, build.column(_HELD)
         printed = build.select({_HELD: self._fingerprint(data, basis)}, rows, where=at_mark)

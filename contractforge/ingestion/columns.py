@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -12,7 +12,7 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion
-from contractforge.contracts.placeholders import parse_filled
+from contractforge.contracts.placeholders import PLACEHOLDER, parse_filled
 from contractforge.contracts.shape import default_alias
 from contractforge.contracts.sources import Family
 from contractforge.errors import suggestion
@@ -42,18 +42,23 @@ def columns_in(tree: exp.Expr) -> list[str]:
     return found
 
 
-def volatile_columns(ingestion: Ingestion) -> set[str]:
+def is_volatile(tree: exp.Expr, volatile: Set[str]) -> bool:
+    """Whether an expression uses the clock, chance, or one of these columns, which are in lower case."""
+    calls = [(f.name if isinstance(f, exp.Anonymous) else f.key, f) for f in tree.find_all(exp.Func)]
+    return not volatile.isdisjoint(map(str.lower, columns_in(tree))) or any(
+        _VOLATILE.fullmatch(called.lower()) or (called.lower() == "unix_timestamp" and not call.expressions)
+        for called, call in calls
+    )
+
+
+def volatile_columns(ingestion: Ingestion, in_source: Iterable[str] = (), *, or_parameters: bool = False) -> set[str]:
     """In lower case, the columns derived from the clock or chance, directly or through another such column."""
-    volatile: set[str] = set()
+    volatile = set(in_source)
     listed = ingestion.reshaping[1].columns if ingestion.reshaping else {}
     shaped = [(column.alias or default_alias(path), column.expression) for path, column in listed.items()]
     for name, text in (*shaped, *ingestion.transform.derive.items()):
-        tree = parse_expression(text or "NULL")
-        calls = [(f.name if isinstance(f, exp.Anonymous) else f.key, f) for f in tree.find_all(exp.Func)]
-        if volatile.intersection(map(str.lower, columns_in(tree))) or any(
-            _VOLATILE.fullmatch(called.lower()) or (called.lower() == "unix_timestamp" and not call.expressions)
-            for called, call in calls
-        ):
+        has_parameter = or_parameters and PLACEHOLDER.search(text or "")
+        if has_parameter or is_volatile(parse_filled(text or "NULL", parse_expression), volatile):
             volatile.add(name.lower())
         else:
             volatile.discard(name.lower())

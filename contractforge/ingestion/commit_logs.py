@@ -9,7 +9,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from contractforge.contracts.names import TableName
-from contractforge.engines.base import Append, Engine, Merge, Overwrite, Replace, Write
+from contractforge.engines.base import Append, Engine, KeysTakenError, Merge, Overwrite, Replace, Write
 from contractforge.errors import (
     ConflictError,
     ContractForgeError,
@@ -20,13 +20,18 @@ from contractforge.errors import (
     TerminalError,
 )
 from contractforge.evidence.rows import CommitRow, RunRow, StateRow
-from contractforge.evidence.tables import Evidence, matching
+from contractforge.evidence.tables import NO_STATISTICS, Evidence, matching
 from contractforge.retries import on_conflict
 from contractforge.sql import build
 from contractforge.storage.base import Mark, Table, Transaction
 
 _NEVER_TO_LAND = (DataError, SchemaError, SqlError)
 _WRITES: dict[str, type[Write]] = {kind.__name__: kind for kind in (Append, Overwrite, Merge, Replace)}
+
+
+def staged_table(evidence: Evidence, intent_id: str) -> TableName:
+    """Under a redo log, holds the rows to write until they are written."""
+    return evidence.name(f"pending_{intent_id}_write")
 
 
 class DeltaLog:
@@ -59,7 +64,7 @@ class RedoLog(DeltaLog):
     """
 
     def _staged(self, intent_id: str) -> TableName:
-        return self._evidence.name(f"pending_{intent_id}_write")
+        return staged_table(self._evidence, intent_id)
 
     @staticmethod
     def _up_to(table: Table, at_most: int | None) -> exp.Expr:
@@ -95,7 +100,7 @@ class RedoLog(DeltaLog):
 
     def commit(self, table: Table, write: Write, mark: Mark, run: RunRow) -> None:
         assert mark.intent_id
-        staged = self._evidence.store.create(self._staged(mark.intent_id), write.rows.schema, {})
+        staged = self._evidence.store.create(self._staged(mark.intent_id), write.rows.schema, NO_STATISTICS)
         self._engine.commit(staged, Append(write.rows), None)
         how = {key: value for key, value in vars(write).items() if key != "rows"}
         row = CommitRow(
@@ -117,7 +122,8 @@ class RedoLog(DeltaLog):
     def _carry_out(self, row: CommitRow, final: tuple[type[ContractForgeError], ...]) -> None:
         """After an error of a `final` kind the write is void. After any other it stays outstanding."""
         try:
-            on_conflict(self._write, row)
+            if taken := on_conflict(self._write_unless_keys_are_taken, row):
+                raise taken
         except ContractForgeError as error:
             if self._evidence.store.open(self._staged(row.intent_id)) is None:
                 return  # another run finished it
@@ -129,6 +135,14 @@ class RedoLog(DeltaLog):
             self.discard(row.intent_id)
             raise
         self.discard(row.intent_id)
+
+    def _write_unless_keys_are_taken(self, row: CommitRow) -> KeysTakenError | None:
+        """Returns that conflict, since making the same write again can't end it."""
+        try:
+            self._write(row)
+        except KeysTakenError as error:
+            return error
+        return None
 
     def _write(self, row: CommitRow) -> None:
         store, how = self._evidence.store, json.loads(row.write_json)

@@ -8,6 +8,7 @@ the run that made it died. Where Delta can't keep the numbers, a redo log does.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
@@ -17,7 +18,7 @@ from sqlglot import exp
 
 from contractforge.contracts.names import TableName
 from contractforge.engines.base import Append, Engine, Relation, Write
-from contractforge.errors import ConflictError, ContractForgeError, EvidenceError
+from contractforge.errors import ConflictError, ContractForgeError, TerminalError
 from contractforge.evidence.rows import (
     FingerprintRow,
     IntentRow,
@@ -26,10 +27,14 @@ from contractforge.evidence.rows import (
     RunRow,
     SchemaChangeRow,
     StateRow,
+    StepRow,
     now,
 )
-from contractforge.evidence.tables import Evidence, matching
+from contractforge.evidence.tables import NO_STATISTICS, Evidence, matching
+from contractforge.formats import require_readable
+from contractforge.ingestion.alignment import Alignment, align, unrecorded_loads
 from contractforge.ingestion.commit_logs import DeltaLog, RedoLog
+from contractforge.ingestion.repeats import on_table
 from contractforge.sql import build
 from contractforge.storage.base import Mark, Table, Transaction
 
@@ -48,13 +53,23 @@ class Intent:
     schema_changes: list[SchemaChangeRow] = field(default_factory=list)
     has_rejected_rows: bool = False
     other_states: list[StateRow] = field(default_factory=list)
-    """In a restore, those of the other bundles that load the table."""
+    """In a restore, or a load that replaces all rows, those of the other bundles that load the table."""
     format: int = INTENT_FORMAT
 
 
 @cache
 def _codec() -> TypeAdapter[Intent]:
     return TypeAdapter(Intent)
+
+
+def intent_of(row: IntentRow) -> Intent:
+    require_readable(f"the intent of run {row.run_id}", json.loads(row.intent_json).get("format"), INTENT_FORMAT)
+    return _codec().validate_json(row.intent_json)
+
+
+def pending_table(evidence: Evidence, intent_id: str) -> TableName:
+    """Holds a run's rejected rows from before its commit until they are in the quarantine."""
+    return evidence.name(f"pending_{intent_id}")
 
 
 @dataclass(frozen=True)
@@ -65,6 +80,7 @@ class Pinned:
     sequence: int = 0
     undecided: Sequence[Intent] = ()
     """Intents for the next number, of runs that died or are still at work."""
+    alignment: Alignment = field(default_factory=Alignment)
 
 
 def finished(run: RunRow, status: str) -> RunRow:
@@ -90,20 +106,57 @@ class Journal:
             return Pinned(None)
         table = self._log.settled(table)
         mark = self._log.mark(table)
-        recent = build.operator(exp.GTE, build.column("sequence"), mark.sequence)
-        mine = matching(target_table=str(self._target), table_incarnation=table.info.incarnation)
-        rows = self._evidence.read(IntentRow, build.all_of([mine, recent]))
-        intents = [_codec().validate_json(row.intent_json) for row in rows]
+        intents = self._intents(table, since=mark.sequence) if mark.is_exact else []
+        is_on_record = self._finish_last_load(mark, intents)
+        recorded = self._recorded_sequence(table)
+        if recorded > mark.sequence:
+            if (latest := self._store.open(self._target)) is None or self._log.mark(latest) != mark:
+                return self.pin()  # another run has loaded the table in the meantime
+            self._finish_lost_load(table, recorded, intents)
+        marker = mark if mark.is_exact and not self._store.on_databricks else None
+        alignment = align(self._evidence, table, marker, recorded)
+        if not is_on_record and not alignment.doubt:
+            alignment = unrecorded_loads(table)
+        if not mark.is_exact and self._may_have_landed(table, recorded, oldest_version=mark.sequence):
+            alignment = Alignment(
+                doubt=f"the log of {self._target} no longer shows whether an unfinished run loaded it"
+            )
+        # A number is never used twice, even where the table has forgotten it.
+        sequence = max(mark.sequence, recorded)
+        return Pinned(table, sequence, [intent for intent in intents if intent.sequence > sequence], alignment)
+
+    def _intents(self, table: Table, since: int) -> list[Intent]:
+        recent = build.operator(exp.GTE, build.column("sequence"), since)
+        return list(map(intent_of, self._evidence.read(IntentRow, build.all_of([on_table(table), recent]))))
+
+    def _recorded_sequence(self, table: Table) -> int:
+        return max((s.sequence for s in self._evidence.read(StateRow, on_table(table), ["sequence"])), default=0)
+
+    def _finish_last_load(self, mark: Mark, intents: Sequence[Intent]) -> bool:
+        """Publish its evidence if that is missing. Returns False if the record has another load under its number."""
         decided = [intent for intent in intents if intent.sequence == mark.sequence]
         winners = [intent for intent in decided if mark.intent_id in (None, intent.id)]
+        is_on_record = bool(winners) or not (decided and mark.intent_id)
         if winners and not any(self._is_published(intent) for intent in winners):
             if len(winners) > 1:
-                raise EvidenceError(
-                    f"the log of {self._target} no longer shows which of {len(winners)} runs loaded it last"
-                )
+                return False
             self._publish(winners[0], mark)
+            is_on_record = self._is_published(winners[0])
         self._discard(decided)
-        return Pinned(table, mark.sequence, [intent for intent in intents if intent.sequence > mark.sequence])
+        return is_on_record
+
+    def _finish_lost_load(self, table: Table, recorded: int, intents: Sequence[Intent]) -> None:
+        """A run died while it published its evidence, and then the table was put back to before its commit."""
+        states = self._evidence.read(StateRow, on_table(table, sequence=recorded, last_status="SUCCESS"))
+        begun = [i for i in intents if i.sequence == recorded and i.run.run_id in {state.run_id for state in states}]
+        if begun and not any(self._is_published(intent) for intent in begun):
+            self._publish(begun[-1], Mark(recorded))
+            self._discard(begun)
+
+    def _may_have_landed(self, table: Table, recorded: int, oldest_version: int) -> bool:
+        """Whether an unpublished intent is so old that its commit would have expired from the log."""
+        unpublished = self._intents(table, since=recorded + 1)
+        return any((intent.run.table_version_before or 0) + 1 < oldest_version for intent in unpublished)
 
     def commit(
         self,
@@ -115,9 +168,11 @@ class Journal:
         write: Write,
     ) -> RunRow:
         """`alter` makes the table ready for the write, and returns the snapshot to write through."""
+        published = [(QuarantineRow, rejected), (QualityRow, intent.quality), (SchemaChangeRow, intent.schema_changes)]
+        for kind in (StepRow, RunRow, *(kind for kind, rows in published if rows)):
+            self._evidence.require_readable(kind)
         self._record(intent, rejected)
-        for rows in fingerprints:
-            self._evidence.write(FingerprintRow, partial(self._copy, rows, run=intent.run, once=None))
+        self.keep_fingerprints(intent.run, fingerprints)
         mark = Mark(intent.sequence, intent.id)
         failure: ContractForgeError = ConflictError(f"another run loaded {self._target} first")
         try:
@@ -128,7 +183,7 @@ class Journal:
         table = self._store.open(self._target)
         found = self._log.mark(table, at_most=intent.sequence) if table else Mark(0)
         if found.intent_id != intent.id:
-            if isinstance(failure, ConflictError) or found.sequence == intent.sequence:
+            if isinstance(failure, ConflictError | TerminalError) or found.sequence == intent.sequence:
                 self._discard([intent])
             raise failure
         self.landed = self._completed(intent, found)
@@ -136,8 +191,9 @@ class Journal:
         self._discard([intent, *pinned.undecided])
         return run
 
-    def _pending(self, intent: Intent) -> TableName:
-        return self._evidence.name(f"pending_{intent.id}")
+    def keep_fingerprints(self, run: RunRow, fingerprints: Sequence[Relation]) -> None:
+        for rows in fingerprints:
+            self._evidence.write(FingerprintRow, partial(self._copy, rows, run=run, once=None))
 
     def _record(self, intent: Intent, rejected: Relation | None) -> None:
         run = intent.run
@@ -153,9 +209,8 @@ class Journal:
         self._evidence.append([row])
         if rejected:
             try:
-                self._engine.commit(
-                    self._store.create(self._pending(intent), rejected.schema, {}), Append(rejected), None
-                )
+                pending = self._store.create(pending_table(self._evidence, intent.id), rejected.schema, NO_STATISTICS)
+                self._engine.commit(pending, Append(rejected), None)
             except ContractForgeError:
                 self._discard([intent])
                 table = self._store.open(self._target)
@@ -169,39 +224,41 @@ class Journal:
         for intent in intents:
             self._log.discard(intent.id)
             if intent.has_rejected_rows:
-                self._store.drop(self._pending(intent))
+                self._store.drop(pending_table(self._evidence, intent.id))
 
     def _is_published(self, intent: Intent) -> bool:
-        run = intent.run
-        return bool(
-            self._evidence.read(
-                RunRow, matching(target_table=run.target_table, run_id=run.run_id, write_committed=True)
-            )
-        )
+        own = matching(target_table=intent.run.target_table, intent_id=intent.id, write_committed=True)
+        return bool(self._evidence.read(RunRow, own))
 
     @staticmethod
     def _completed(intent: Intent, mark: Mark) -> RunRow:
-        return replace(intent.run, write_committed=True, table_version_after=mark.table_version)
+        return replace(
+            intent.run, write_committed=True, sequence=intent.sequence, table_version_after=mark.table_version
+        )
 
     def _publish(self, intent: Intent, mark: Mark) -> RunRow:
-        """Safe to repeat, also at once by two runs. The run's row comes last, as the sign that all is there."""
+        """Safe to repeat, also at once by two runs. The state shows that it began, and the run's row that it ended."""
         run = self._completed(intent, mark)
         run = finished(run, "SUCCESS") if self.landed and self.landed.run_id == run.run_id else run
         once = Transaction(f"contractforge/{run.target_table}/{run.table_incarnation}", intent.sequence)
-        try:
-            if intent.has_rejected_rows:
-                self._evidence.write(QuarantineRow, lambda table: self._quarantine(table, intent, once))
-        except EvidenceError:
-            if not self._is_published(intent):  # else another run finished the work, and dropped the pending rows
-                raise
-        for rows in (intent.quality, intent.schema_changes, [intent.state, *intent.other_states], [run]):
+        self._evidence.append([intent.state, *intent.other_states], once)
+        if intent.has_rejected_rows and not self._quarantine(intent, once):
+            run = replace(run, error_message="its rejected rows were removed before they reached the quarantine")
+        for rows in (intent.quality, intent.schema_changes, [run]):
             self._evidence.append(rows, once)
         return run
 
-    def _quarantine(self, table: Table, intent: Intent, once: Transaction) -> None:
-        if (pending := self._store.open(self._pending(intent))) is None:
-            raise EvidenceError(f"the rejected rows of run {intent.run.run_id} are gone from {self._pending(intent)}")
-        self._copy(self._engine.scan(pending), table, intent.run, once)
+    def _quarantine(self, intent: Intent, once: Transaction) -> bool:
+        """Returns False if the pending rows are gone, as after `maintain --quarantine-days`."""
+        try:
+            if pending := self._store.open(pending_table(self._evidence, intent.id)):
+                rows = self._engine.scan(pending)
+                self._evidence.write(QuarantineRow, partial(self._copy, rows, run=intent.run, once=once))
+                return True
+        except ContractForgeError:
+            if not self._is_published(intent):  # else another run finished the work, and dropped the pending rows
+                raise
+        return self._is_published(intent)
 
     def _copy(self, rows: Relation, table: Table, run: RunRow, once: Transaction | None) -> None:
         """Append rows to a control table through the engine, taking the columns that they lack from the run."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from sqlglot import exp
@@ -16,9 +16,13 @@ from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, DataError, SqlError
 from contractforge.evidence.rows import Counts, RunRow
 from contractforge.ingestion import layout, quality, quarantine, repeats, staging
+from contractforge.ingestion.appended_rows import AppendedRows, last_writing_run
 from contractforge.ingestion.columns import as_the_source_names_them, column_errors, follow_transforms, rename_columns
+from contractforge.ingestion.failing_row import place_of_failure
 from contractforge.ingestion.journal import Pinned
 from contractforge.ingestion.loaded_files import LoadedFiles
+from contractforge.ingestion.mode_change import leftover_columns
+from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.shape import Loaded, apply_shape
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.transforms import Pipeline, apply_filter, renamed, transform
@@ -27,6 +31,7 @@ from contractforge.ingestion.writer import Planned, Writer
 from contractforge.sources.reading import read_source
 from contractforge.sources.request import SourceRows, Wanted
 from contractforge.sql import build
+from contractforge.sql.types import Column, Schema, parse_type
 from contractforge.storage.base import Table
 
 
@@ -39,6 +44,7 @@ class Load:
         self._source: SourceRows | None = None
 
     def attempt(self, pinned: Pinned) -> RunRow:
+        pinned = realigned(self._writer, pinned)
         record, table = self._record, pinned.table
         record.run.idempotency_key = fill(self._ingestion.idempotency_key, self._context.placeholder)
         same_key = repeats.finished_run(self._evidence, record.run, "run_key")
@@ -46,9 +52,12 @@ class Load:
         if record.run.skip_reason:
             return record.close_without_commit("SKIPPED")
         record.warnings += layout.warnings(self._bundle, self._evidence.store, table)
-        watermark, files = self._watermark(), self._files()
-        with record.timed("read"):
+        kept = None if record.run.full_refresh else table
+        earlier = self._last_append(kept)
+        watermark, files = self._watermark(kept, earlier), self._files(earlier)
+        with record.timed("read"), ExitStack() as after_reading:
             source = self._read(table, watermark, files)
+            after_reading.callback(source.require_unchanged)
             record.warnings += files.warnings if files else ()
             record.warnings += map(str, self._bundle.problems((["source"], each) for each in source.warnings))
             pipeline = self._transform(source, table) if source.rows else self._no_rows(table)
@@ -65,32 +74,54 @@ class Load:
                 staging.deduplicate(pipeline)
                 staged = staging.stage(self._engine, pipeline, staging.judge(pipeline))
         advance = watermark.advance(staged) if watermark else None
+        record.warnings += watermark.require_new_rows(staged) if watermark else ()
+        record.warnings += [
+            *(advance.warnings if advance else ()),
+            *staging.filtered_deletions(self._engine, staged, self._ingestion),
+        ]
         planned = self._writer.plan(self._ingestion, staged, table)
-        rejected = self._rejected(staged, planned, watermark, again=same_key is not None)
+        rejected, rejected_again = self._rejected(staged, planned, watermark, again=same_key is not None)
         state = advance.state if advance else None
         state = (files.advance(state or record.starting_state()) if files else None) or state
-        return self._writer.write(pinned, planned, rejected, advance.fingerprints if advance else None, state)
+        return self._writer.write(
+            pinned, planned, rejected, advance.fingerprints if advance else None, state, rejected_again
+        )
 
-    def _files(self) -> LoadedFiles | None:
+    def _last_append(self, table: Table | None) -> RunRow | None:
+        """Where the load relies on its progress not to double rows, the last run that wrote this source's rows."""
+        ingestion = self._ingestion
+        has_progress = ingestion.watermark_columns or ingestion.source.family is Family.INCREMENTAL_FILES
+        if table is None or ingestion.mode is not Mode.APPEND or not has_progress:
+            return None
+        return last_writing_run(self._bundle, self._evidence, self._record.run)
+
+    def _files(self, earlier: RunRow | None) -> LoadedFiles | None:
         if self._ingestion.source.family is not Family.INCREMENTAL_FILES:
             return None
         state = self._record.starting_state()
-        return LoadedFiles(self._bundle.root, self._evidence, self._record.run, state, self._context.secrets)
+        return LoadedFiles(self._bundle, self._evidence, self._record.run, state, self._context.secrets, earlier)
 
-    def _watermark(self) -> Watermark | None:
+    def _watermark(self, table: Table | None, earlier: RunRow | None) -> Watermark | None:
         if not self._ingestion.watermark_columns:
             return None
         run, state = self._record.run, self._record.starting_state()
         run.watermark_column = ",".join(self._ingestion.watermark_columns)
         run.watermark_previous = run.watermark_current = state.watermark_value
-        return Watermark(self._bundle, self._engine, self._evidence, state)
+        # A file is read only once, so its rows are new.
+        may_double = (
+            self._ingestion.mode is Mode.APPEND and self._ingestion.source.family is not Family.INCREMENTAL_FILES
+        )
+        appended = AppendedRows(self._bundle, self._engine, table, earlier) if table and may_double else None
+        return Watermark(self._bundle, self._engine, self._evidence, state, appended)
 
     def _read(self, table: Table | None, watermark: Watermark | None, files: LoadedFiles | None) -> SourceRows:
         ingestion = self._ingestion
         # Each attempt reads afresh, since a query may read the target. A frame may be a stream that can be read once.
         if self._source is None or ingestion.source.family is not Family.FRAME:
+            published = Schema.of(Column(name, parse_type(each.type)) for name, each in ingestion.columns.items())
             wanted = Wanted(
                 stored=as_the_source_names_them(ingestion, table.schema) if table else None,
+                published=as_the_source_names_them(ingestion, published),
                 columns=ingestion.select_columns,
                 unloaded=files.unloaded if files else None,
             )
@@ -132,7 +163,8 @@ class Load:
                 raise DataError("the snapshot has no rows; if that is right, set allow_empty: true")
             self._record.warnings.append("the source is empty and names no columns, so no table was created")
             return None
-        technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns)
+        leftover = leftover_columns(self._ingestion.mode, table.schema, Schema(()))
+        technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns, *leftover)
         nulls = {c.name: build.cast(exp.Null(), c.type) for c in table.schema if c.name.lower() not in technical}
         pipeline = Pipeline(self._bundle, self._engine, self._engine.define(build.no_rows(nulls)))
         apply_filter(pipeline, self._context.placeholder)
@@ -151,34 +183,39 @@ class Load:
                     self._engine.fetch(build.select(counts, rows.name))
                 except DataError as error:
                     raise DataError(str(self._bundle.locator.problem(["source"], str(error)))) from None
-            pipeline.find_fault(self._engine)
+            try:
+                pipeline.find_fault(self._engine)
+            except DataError as error:
+                place = place_of_failure(self._bundle, self._engine, source, self._context.placeholder, str(error))
+                raise DataError(f"{error} The first such row is in {place}." if place else str(error)) from None
             raise
 
     def _rejected(
         self, staged: Staged, planned: Planned, watermark: Watermark | None, *, again: bool
-    ) -> Relation | None:
-        """The rejected rows that the quarantine doesn't hold yet."""
+    ) -> tuple[Relation | None, Relation | None]:
+        """The rejected rows that the quarantine doesn't hold yet and, in a repeated load, the fingerprints of all."""
         if not planned.tally.rejected:
-            return None
-        run, engine = self._record.run, self._engine
+            return None, None
+        run, engine, everything = self._record.run, self._engine, build.literal(True)
 
         def rows(where: exp.Expr) -> exp.Select:
             return quarantine.rejected_rows(staged, self._ingestion, planned.schema.table, where)
 
-        increments = watermark is not None and not run.full_refresh
+        increments, rejected_again = watermark is not None and not run.full_refresh, None
         if watermark and increments:
             # An increment reads again the rows of its lookback, and those that have no place before or after the mark.
-            reread = build.literal(True) if self._ingestion.lookback else watermark.has_null
+            reread = everything if self._ingestion.lookback else watermark.order.has_no_place(staged.data)
             earlier = repeats.of_this_bundle(run)
-        elif again:
-            reread, earlier = build.literal(True), repeats.of_this_bundle(run, run_key=run.run_key)
+        elif again and not any(name in staged.data for name in planned.schema.retyped):
+            reread, earlier = everything, repeats.of_this_bundle(run, run_key=run.run_key)
+            rejected_again = engine.define(quarantine.counted_fingerprints(rows(everything), run.run_id))
         else:
-            return engine.define(rows(build.literal(True)))
+            return engine.define(rows(everything)), None
         earlier = build.all_of([earlier, repeats.not_undone(self._evidence, run)])
         unseen = quarantine.not_yet_quarantined(engine, self._evidence, rows(reread), earlier)
         new = engine.materialize(build.union_all(unseen, rows(build.negate(reread))))
-        [count] = planned.batch.count_where(new, [build.literal(True)])
+        [count] = planned.batch.count_where(new, [everything])
         if increments:
             known = planned.tally.rejected - count
             self._record.count(Counts(rows_quarantined=-known, rows_already_loaded=known))
-        return new if count else None
+        return new if count else None, rejected_again

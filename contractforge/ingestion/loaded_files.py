@@ -7,19 +7,24 @@ of their rows, a killed run's never do, and a full refresh simply starts another
 from __future__ import annotations
 
 import hashlib
+import os
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from contractforge.context import new_id
-from contractforge.errors import SourceUnavailableError
+from contractforge.contracts.bundle import Bundle, digest_of
+from contractforge.errors import DataError, SourceUnavailableError
 from contractforge.evidence.rows import FileRow, RunRow, StateRow
 from contractforge.evidence.tables import Evidence, matching
 from contractforge.redaction import Secrets
 from contractforge.storage.locations import Location, size_of
 
 _NAMED_AT_MOST = 5
+_STRUCK = "***"
 
 
 def _modified(file: Location) -> datetime | None:
@@ -43,58 +48,140 @@ def _differs(file: Location | None, row: FileRow) -> bool:
     )
 
 
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED_AT_MOST:,} more" if len(names) > _NAMED_AT_MOST else ""
+    return ", ".join(names[:_NAMED_AT_MOST]) + more
+
+
+def _identity(name: str) -> str:
+    """The same for each way of writing one path."""
+    return digest_of(os.path.normpath(name.replace("s3a://", "s3://", 1)))
+
+
+def _has_lost_its_name(row: FileRow) -> bool:
+    """Release 0.1.0 kept only the path, from which secrets were struck."""
+    return row.path_digest is None and _STRUCK in row.path
+
+
+def _is_same_file(name: str, row: FileRow, loaded: FileRow) -> bool:
+    """For a file with the content of a loaded one that is gone. One that was moved or renamed keeps its date."""
+    if _has_lost_its_name(loaded) and re.fullmatch(".+".join(map(re.escape, loaded.path.split(_STRUCK))), name):
+        return True
+    if row.modified_at_utc is None or row.modified_at_utc != loaded.modified_at_utc:
+        return False
+    # A date in whole seconds may be one that an archive gives to all of its files.
+    return bool(row.modified_at_utc.microsecond) or Path(row.path).name == Path(loaded.path).name
+
+
 class LoadedFiles:
-    def __init__(self, root: Path, evidence: Evidence, run: RunRow, state: StateRow, secrets: Secrets) -> None:
-        self._root = root
+    def __init__(
+        self, bundle: Bundle, evidence: Evidence, run: RunRow, state: StateRow, secrets: Secrets, earlier: RunRow | None
+    ) -> None:
+        """`earlier` is the last run that wrote this source's rows, if loading a file again would double them."""
+        self._bundle = bundle
         self._evidence = evidence
         self._run = run
         self._previous = state.files_id
         self._secrets = secrets
+        self._earlier = earlier
         self._id = new_id()
         self._new: list[tuple[Location, FileRow]] = []
         self.warnings: list[str] = []
 
-    def _loaded(self) -> dict[str, FileRow]:
+    def _loaded(self) -> list[FileRow]:
         links: dict[str | None, list[FileRow]] = defaultdict(list)
         for row in self._evidence.read(FileRow, matching(target_table=self._run.target_table, bundle=self._run.bundle)):
             links[row.files_id].append(row)
-        loaded: dict[str, FileRow] = {}
+        loaded: list[FileRow] = []
         link = self._previous
-        while rows := links.pop(link, None):
-            loaded |= {row.path: row for row in rows}
-            link = rows[0].previous_files_id
+        while link:
+            if not (rows := links.pop(link, None)):
+                raise DataError(
+                    f"{self._evidence.name(FileRow.table)} no longer lists all the files that were loaded, so they "
+                    "would load again; put that table back as it was, or run a full refresh"
+                )
+            loaded, link = loaded + rows, rows[0].previous_files_id
         return loaded
 
     def _name(self, file: Location) -> str:
         """From the project's root, so that the project can move."""
-        is_inside = isinstance(file, Path) and file.is_relative_to(self._root)
-        return self._secrets.redact(Path(str(file)).relative_to(self._root).as_posix() if is_inside else str(file))
+        root = self._bundle.root
+        return file.relative_to(root).as_posix() if isinstance(file, Path) and file.is_relative_to(root) else str(file)
+
+    def _row(self, file: Location) -> FileRow:
+        return FileRow(
+            target_table=self._run.target_table,
+            run_id=self._run.run_id,
+            bundle=self._run.bundle,
+            files_id=self._id,
+            previous_files_id=self._previous,
+            path=self._secrets.redact(self._name(file)),
+            path_digest=_identity(self._name(file)),
+            size_bytes=size_of(file),
+            modified_at_utc=_modified(file),
+            content_hash=_content_hash(file),
+        )
 
     def unloaded(self, files: list[Location]) -> list[Location]:
-        loaded, changed, run = self._loaded(), [], self._run
-        for file in files:
-            if (name := self._name(file)) in loaded:
-                changed += [name] if _differs(file, loaded[name]) else []
-            elif size := size_of(file):  # an empty one may be about to be written
-                row = FileRow(
-                    target_table=run.target_table,
-                    run_id=run.run_id,
-                    bundle=run.bundle,
-                    files_id=self._id,
-                    previous_files_id=self._previous,
-                    path=name,
-                    size_bytes=size,
-                    modified_at_utc=_modified(file),
-                    content_hash=_content_hash(file),
-                )
-                self._new.append((file, row))
-        if changed:
-            more = f" and {len(changed) - _NAMED_AT_MOST:,} more" if len(changed) > _NAMED_AT_MOST else ""
+        loaded, listed = self._loaded(), {_identity(self._name(file)): file for file in files}
+        known = {row.path_digest or _identity(row.path): row for row in loaded}
+        absent = [row for row in loaded if (row.path_digest or _identity(row.path)) not in listed]
+        # An empty file may be about to be written.
+        unknown = [(file, self._row(file)) for key, file in listed.items() if key not in known and size_of(file)]
+        self._new, gone = self._less_moved_files(unknown, absent)
+        self._require_never_loaded(gone)
+        if changed := [self._name(file) for key, file in listed.items() if key in known and _differs(file, known[key])]:
             self.warnings.append(
-                f"changed since it was loaded, and not loaded again: {', '.join(changed[:_NAMED_AT_MOST])}{more}. "
-                "Deliver a correction under a new name, or run a full refresh"
+                f"changed since it was loaded, and not loaded again: {_some(changed)}. {self._advice(gone)}"
             )
         return [file for file, _ in self._new]
+
+    def _less_moved_files(
+        self, unknown: list[tuple[Location, FileRow]], absent: list[FileRow]
+    ) -> tuple[list[tuple[Location, FileRow]], list[FileRow]]:
+        """The new files, and the loaded ones that are gone."""
+        by_content: dict[str | None, list[FileRow]] = defaultdict(list)
+        for row in absent:
+            by_content[row.content_hash].append(row)
+        new = []
+        for file, row in unknown:
+            twins = by_content[row.content_hash] if row.content_hash else []
+            if same := [twin for twin in twins if _is_same_file(self._name(file), row, twin)]:
+                twins.remove(same[0])
+            else:
+                new.append((file, row))
+        return new, [row for rows in by_content.values() for row in rows]
+
+    def _require_never_loaded(self, gone: list[FileRow]) -> None:
+        nameless = list(filter(_has_lost_its_name, gone))
+        earlier, run = self._earlier, self._run
+        is_listed = earlier and earlier.bundle == run.bundle and earlier.source_connector == run.source_connector
+        read_until = earlier.finished_at_utc if earlier and not is_listed and self._overlaps(earlier) else None
+        doubtful = [
+            self._name(file)
+            for file, row in self._new
+            if (read_until and row.modified_at_utc and row.modified_at_utc <= read_until)
+            or any(self._secrets.redact(self._name(file)) == each.path for each in nameless)
+        ]
+        if doubtful:
+            raise DataError(
+                f"an earlier run may have loaded {_some(doubtful)} without listing it for this bundle, so nothing was "
+                "written; run a full refresh, or move the files that are already in the table out of the folder"
+            )
+
+    def _overlaps(self, earlier: RunRow) -> bool:
+        """Whether that run read this folder, a part of it, or more."""
+        first, second = (Path(re.split(r"[*?\[{]", run.source_path or "")[0]) for run in (earlier, self._run))
+        return bool(earlier.source_path) and (first.is_relative_to(second) or second.is_relative_to(first))
+
+    def _advice(self, gone: list[FileRow]) -> str:
+        ingestion = self._bundle.ingestion
+        if ingestion.keys and not ingestion.watermark_columns:
+            return "Deliver the corrected rows in a new file, which updates their keys; a row that it lacks stays"
+        missing = f" after putting back {_some([row.path for row in gone])}" if gone else ""
+        return (
+            f"To replace its rows, run a full refresh{missing}: that loads the files which are there now, and no others"
+        )
 
     def advance(self, state: StateRow) -> StateRow | None:
         """Record the new files, once they have been read. Returns the state that makes them count."""

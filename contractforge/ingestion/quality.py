@@ -12,7 +12,7 @@ from contractforge.contracts.quality import OnQualityFail, Severity
 from contractforge.engines.base import Engine
 from contractforge.errors import QualityError
 from contractforge.evidence.rows import Counts
-from contractforge.ingestion.staging import Outcome, Staged, has_outcome
+from contractforge.ingestion.staging import Outcome, Staged, has_outcome, judges_deletions
 from contractforge.sql import build
 
 
@@ -94,6 +94,10 @@ def tally(engine: Engine, staged: Staged, ingestion: Ingestion) -> Tally:
     positions = {name.lower(): index for index, name in enumerate(staged.data.names)}
     for name, index in positions.items():
         counts[f"nulls_{index}"] = build.count_where(build.all_of([checked, build.is_null(build.column(name))]))
+    holds_values = build.all_of([checked, build.negate(staged.is_deletion)])
+    counts["with_values"] = build.count_where(holds_values)
+    for index, name in enumerate(rules.max_null_ratio):
+        counts[f"ratio_{index}"] = build.count_where(build.all_of([holds_values, build.is_null(build.column(name))]))
     [found] = engine.fetch(build.select(counts, staged.rows.name))
 
     total = found[Outcome.CHECKED.name]
@@ -103,9 +107,9 @@ def tally(engine: Engine, staged: Staged, ingestion: Ingestion) -> Tally:
         count = found[f"rule_{index}"]
         message = f"{rule.reason} ({count:,} of {total:,} rows)"
         checks.append(Check(rule.name, rule.severity, rule.effect(staged.on_fail), count, message, count))
-    for name, limit in rules.max_null_ratio.items():
-        ratio = nulls[name.lower()] / total if total else 0.0
-        message, count = f"{ratio:.2%} of {name} is null, above {limit:.2%}", nulls[name.lower()] * (ratio > limit)
+    for index, (name, limit) in enumerate(rules.max_null_ratio.items()):
+        ratio = found[f"ratio_{index}"] / (found["with_values"] or 1)
+        message, count = f"{ratio:.2%} of {name} is null, above {limit:.2%}", found[f"ratio_{index}"] * (ratio > limit)
         checks.append(Check(f"{name}_max_null_ratio", Severity.WARN, OnQualityFail.WARN, count, message, ratio))
     checks += _uniqueness(engine, staged, ingestion)
     all_null = frozenset(name for name, count in nulls.items() if count == total)
@@ -122,6 +126,8 @@ def _uniqueness(engine: Engine, staged: Staged, ingestion: Ingestion) -> Iterato
         if (same := frozenset(map(str.lower, columns))) not in counted:
             keyless = build.all_of([staged.is_rejected, build.any_of(build.is_null(build.column(c)) for c in columns)])
             where = build.all_of([has_outcome(Outcome.CHECKED), build.negate(keyless)])
+            if not judges_deletions(ingestion, columns):
+                where = build.all_of([where, build.negate(staged.is_deletion)])
             values = {c: build.comparable(build.column(c), staged.data[c].type) for c in columns}
             counted[same] = count_duplicates(engine, build.select(values, staged.rows.name, where=where))
         hint = "; add transform.deduplicate, or a column to the key" if name == "merge_keys_unique" else ""

@@ -8,19 +8,13 @@ from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Engine
 from contractforge.evidence.rows import QuarantineRow
 from contractforge.evidence.tables import Evidence
-from contractforge.ingestion.columns import volatile_columns
 from contractforge.ingestion.staging import Staged
+from contractforge.ingestion.volatility import stable_columns
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed, fits
 from contractforge.sql.types import Schema
 
 _COLUMNS = ("rule_name", "error_reason", "record_payload", "row_fingerprint")
-
-
-def stable_columns(ingestion: Ingestion, data: Schema) -> Schema:
-    """Those that have the same values when a row is read again."""
-    volatile = volatile_columns(ingestion)
-    return Schema.of(column for column in data if column.name.lower() not in volatile)
 
 
 def fingerprint(data: Schema, covered: Schema) -> exp.Expr:
@@ -55,9 +49,15 @@ def rejected_rows(staged: Staged, ingestion: Ingestion, table: Schema, where: ex
     )
 
 
+def counted_fingerprints(rejected: exp.Select, run_id: str) -> exp.Select:
+    key = build.column("row_fingerprint")
+    values = {"origin_run_id": build.literal(run_id), "row_fingerprint": key, "row_count": build.count_rows()}
+    return build.select(values, rejected, group_by=[key])
+
+
 def not_yet_quarantined(engine: Engine, evidence: Evidence, rejected: exp.Select, earlier: exp.Expr) -> exp.Select:
     """The rejected rows less those among the quarantine's `earlier` rows. Equal rows are matched one for one."""
-    table = evidence.store.open(evidence.name(QuarantineRow.table))
+    table = evidence.open(QuarantineRow)
     if table is None or "row_fingerprint" not in table.schema:
         return rejected
     key = build.column("row_fingerprint")

@@ -8,9 +8,10 @@ from sqlglot import exp
 
 from contractforge.contracts.ingestion import IdempotencyPolicy, Ingestion, Mode
 from contractforge.errors import AlreadyLoadedError
-from contractforge.evidence.rows import RunRow
-from contractforge.evidence.tables import Evidence, matching
+from contractforge.evidence.rows import RunRow, StateRow
+from contractforge.evidence.tables import Evidence, among, matching
 from contractforge.sql import build
+from contractforge.storage.base import Table
 
 
 def of_this_bundle(run: RunRow, **values: build.Scalar) -> exp.Expr:
@@ -18,15 +19,50 @@ def of_this_bundle(run: RunRow, **values: build.Scalar) -> exp.Expr:
     return matching(target_table=run.target_table, bundle=run.bundle, table_incarnation=run.table_incarnation, **values)
 
 
-def standing_runs(runs: Iterable[RunRow]) -> list[RunRow]:
-    """Of a table's successful runs, those whose work it still holds, oldest first. A restore can itself be undone."""
-    ordered = sorted(runs, key=lambda run: (run.table_version_after or 0, run.run_ts_utc), reverse=True)
-    standing, wanted = [], None
-    for run in ordered:
+def on_table(table: Table, **values: build.Scalar) -> exp.Expr:
+    """Evidence of any bundle on this table."""
+    return matching(target_table=str(table.info.name), table_incarnation=table.info.incarnation, **values)
+
+
+def in_load_order(runs: Iterable[RunRow]) -> list[RunRow]:
+    """By number, since a table that is put back from a copy uses its versions again. Runs without one are older."""
+    return sorted(
+        runs, key=lambda run: (run.sequence or 0, run.table_version_after or 0, not run.write_committed, run.run_ts_utc)
+    )
+
+
+def standing_runs(runs: Iterable[RunRow], up_to: str | None = None) -> list[RunRow]:
+    """Of a table's successful runs, those whose work it holds, or held after the run `up_to`, oldest first.
+
+    A restore can itself be undone.
+    """
+    standing, wanted = [], up_to
+    for run in reversed(in_load_order(runs)):
         if wanted in (None, run.run_id):
             standing.append(run)
             wanted = run.restored_run_id
     return standing[::-1]
+
+
+def reads_its_target(run: RunRow) -> bool:
+    return run.target_table in (run.source_table or "").split(", ")
+
+
+def replaces_all_rows(run: RunRow) -> bool:
+    """An overwrite that reads the table itself only tidies it."""
+    return not run.is_replay and (run.full_refresh or (run.mode == Mode.OVERWRITE and not reads_its_target(run)))
+
+
+def states_with_progress(evidence: Evidence, table: Table) -> list[StateRow]:
+    """The present state of each bundle that keeps a watermark or a list of files for the table."""
+    states = sorted(evidence.read(StateRow, on_table(table)), key=lambda state: (state.sequence, state.updated_at_utc))
+    return [
+        state for state in {each.bundle: each for each in states}.values() if state.watermark_value or state.files_id
+    ]
+
+
+def successes_on(table: Table) -> exp.Expr:
+    return on_table(table, status="SUCCESS")
 
 
 def successes(run: RunRow) -> exp.Expr:
@@ -39,7 +75,7 @@ def not_undone(evidence: Evidence, run: RunRow) -> exp.Expr:
         return build.literal(True)
     runs = evidence.read(RunRow, successes(run))
     undone = {each.run_id for each in runs} - {each.run_id for each in standing_runs(runs)}
-    return build.negate(build.any_of(matching(run_id=run_id) for run_id in sorted(undone)))
+    return build.negate(among("run_id", sorted(undone)))
 
 
 def finished_run(evidence: Evidence, run: RunRow, key: str) -> RunRow | None:

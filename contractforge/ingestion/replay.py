@@ -10,28 +10,31 @@ from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, Mode
 from contractforge.contracts.quality import OnQualityFail
 from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, ContractForgeError
-from contractforge.evidence.rows import Counts, FingerprintRow, QuarantineRow, RunRow
-from contractforge.ingestion import repeats, staging
+from contractforge.evidence.rows import Counts, RunRow
+from contractforge.ingestion import staging
+from contractforge.ingestion.appended_rows import row_identity, stored_copies
 from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, row_mentions
 from contractforge.ingestion.journal import Pinned
+from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.staging import OUTCOME, Outcome, has_outcome, set_outcome
 from contractforge.ingestion.transforms import Computed, Pipeline
+from contractforge.ingestion.waiting_rows import LOSES_TIES, ORDER, PAYLOAD, PRINT, RUN, VERSION, WaitingRows
 from contractforge.ingestion.writer import Writer
 from contractforge.sql import build
-from contractforge.sql.types import BIGINT, Schema, struct
+from contractforge.sql.types import Schema, struct
 from contractforge.storage.base import Table
 
-_RUN, _PRINT, _AT, _VERSION, _MOVED = (
-    f"{INTERNAL_PREFIX}{name}" for name in ("run", "print", "at", "version", "moved")
-)
-_NAMES = f"{INTERNAL_PREFIX}names"
+_MOVED, _NAMES = f"{INTERNAL_PREFIX}moved", f"{INTERNAL_PREFIX}names"
 _PATH = ["quality_rules"]
 
 
 def _for_replay(ingestion: Ingestion) -> Ingestion:
     """Rules about a load as a whole don't apply, and rows that still fail stay where they are."""
+    rules: dict[str, object] = {"min_rows": None, "max_null_ratio": {}}
+    if (key := ingestion.quality_rules.unique_key) and ingestion.mode is Mode.APPEND:
+        rules["unique_key"] = (*key, *ingestion.watermark_columns)  # each increment may have had a row for the key
     changes = {
-        "quality_rules": ingestion.quality_rules.model_copy(update={"min_rows": None, "max_null_ratio": {}}),
+        "quality_rules": ingestion.quality_rules.model_copy(update=rules),
         "on_quality_fail": OnQualityFail.QUARANTINE
         if ingestion.on_quality_fail is OnQualityFail.FAIL
         else ingestion.on_quality_fail,
@@ -40,29 +43,6 @@ def _for_replay(ingestion: Ingestion) -> Ingestion:
         "scd2_late_arriving_policy": "apply" if ingestion.scd2_late_arriving_policy == "apply" else "ignore",
     }
     return ingestion.model_copy(update=changes)
-
-
-def _rejecting_runs(ingestion: Ingestion, runs: list[RunRow]) -> dict[str, int | None]:
-    """The runs whose rejected rows still count, each with the version of the table that tells if a key has moved since.
-
-    There is none if a later load found rows unchanged: it may have confirmed a key's old values, which leaves no trace.
-    """
-
-    def repeats_it(later: RunRow, run: RunRow) -> bool:  # its rejected rows then stand under the first try
-        facts = ("run_key", "contract_digest", "rows_read", "rows_quarantined")
-        return bool(run.run_key) and all(getattr(later, name) == getattr(run, name) for name in facts)
-
-    loads = [run for run in runs if not run.is_replay]
-    if whole := [run for run in loads if run.full_refresh or ingestion.mode in (Mode.OVERWRITE, Mode.SNAPSHOT)]:
-        loads = [run for run in loads if run.run_ts_utc >= whole[-1].run_ts_utc or repeats_it(whole[-1], run)]
-    confirming = [] if ingestion.watermark_columns else [run for run in loads if run.rows_unchanged]
-    return {
-        run.run_id: None
-        if any(later.run_ts_utc > run.run_ts_utc and not repeats_it(later, run) for later in confirming)
-        else run.table_version_after
-        for run in loads
-        if run.rows_quarantined
-    }
 
 
 class Replay:
@@ -75,18 +55,29 @@ class Replay:
         self._bundle = replace(writer.bundle, ingestion=self._ingestion)
 
     def attempt(self, pinned: Pinned) -> RunRow:
-        record, table = self._record, pinned.table
+        record = self._record
         record.run.is_replay = True
-        standing = repeats.standing_runs(self._evidence.read(RunRow, repeats.successes(record.run)))
-        runs = [run for run in standing if run.bundle == record.run.bundle and not run.restored_run_id]
-        pipeline = self._waiting_rows(table, runs) if table else None
+        pinned = realigned(self._writer, pinned)
+        table, waiting = (
+            pinned.table,
+            WaitingRows(
+                self._engine, self._evidence, record.run, has_watermark=bool(self._ingestion.watermark_columns)
+            ),
+        )
+        rows = waiting.read()
+        record.warnings += waiting.warnings
+        pipeline = self._parsed(rows, table) if table and rows else None
         if table is None or pipeline is None:
             record.run.skip_reason = "no quarantined row is waiting"
             return record.close_without_commit("SKIPPED")
         pipeline.compute({OUTCOME: Computed(_PATH, build.literal(Outcome.CHECKED.value))})
         if self._ingestion.keys:
-            self._keep_the_newest(pipeline)
+            self._keep_the_newest(pipeline, [*self._ingestion.keys, *filter(None, [self._ingestion.sequence_column])])
             self._against_stored_rows(pipeline, table)
+        elif identity := row_identity(self._ingestion, table.schema):
+            self._keep_the_newest(pipeline, identity)
+            is_loaded = build.operator(exp.GT, stored_copies(pipeline, self._engine.scan(table), identity), 0)
+            set_outcome(pipeline, _PATH[0], is_loaded, Outcome.ALREADY_LOADED)
         if self._ingestion.keys and not self._ingestion.sequence_column:
             self._pass_over_moved_keys(pipeline, table)
         staged = staging.stage(self._engine, pipeline, staging.judge(pipeline))
@@ -96,47 +87,14 @@ class Replay:
         if planned.tally.rejected == record.run.rows_read:
             return self._writer.write(pinned, planned)
         settled = build.any_of([build.negate(has_outcome(Outcome.CHECKED)), staged.is_accepted])
-        origin = {"origin_run_id": build.column(_RUN), "row_fingerprint": build.column(_PRINT)}
+        origin = {"origin_run_id": build.column(RUN), "row_fingerprint": build.column(PRINT)}
         counted = build.select(
             origin | {"row_count": build.count_rows()}, staged.rows.name, where=settled, group_by=origin.values()
         )
         return self._writer.write(pinned, planned, fingerprints=self._engine.define(counted))
 
-    def _scan(self, suffix: str) -> str:
-        table = self._evidence.store.open(self._evidence.name(suffix))
-        assert table
-        return self._engine.scan(table).name
-
-    def _waiting_rows(self, table: Table, runs: list[RunRow]) -> Pipeline | None:
-        """Those that no replay has settled, and that no later load of the whole table has made obsolete."""
-        if not (versions := _rejecting_runs(self._writer.bundle.ingestion, runs)):
-            return None
-        settling = [build.literal(run.intent_id) for run in runs if run.is_replay and run.intent_id]
-        done = build.select(
-            {_RUN: build.column("origin_run_id"), _PRINT: build.column("row_fingerprint")},
-            self._scan(FingerprintRow.table),
-            where=exp.In(this=build.column("intent_id"), expressions=settling or [build.literal("")]),
-        )
-        values = {
-            "payload": build.column("record_payload"),
-            _RUN: build.column("run_id"),
-            _PRINT: build.column("row_fingerprint"),
-            _AT: build.column("quarantined_at_utc"),
-            _VERSION: build.cast(
-                build.case(*((build.equals(build.column("run_id"), key), value) for key, value in versions.items())),
-                BIGINT,
-            ),
-        }
-        mine = exp.In(this=build.column("run_id"), expressions=[build.literal(run_id) for run_id in versions])
-        held = build.select(values, self._scan(QuarantineRow.table), where=mine)
-        same = build.all_of(build.equals(build.column(name, "q"), build.column(name, "d")) for name in (_RUN, _PRINT))
-        unsettled = build.select(
-            build.columns(values, "q"), held, alias="q", where=build.is_null(build.column(_RUN, "d"))
-        )
-        return self._parsed(self._engine.materialize(build.join(unsettled, done, "d", same, side="LEFT")), table)
-
     def _parsed(self, waiting: Relation, table: Table) -> Pipeline | None:
-        keys = build.call("json_object_keys", build.column("payload"))
+        keys = build.call("json_object_keys", build.column(PAYLOAD))
         layouts = self._engine.fetch(build.select({"names": keys}, waiting.name, group_by=[keys]))
         if not (written := {name for layout in layouts for name in layout["names"]}):
             return None
@@ -144,10 +102,10 @@ class Replay:
         schema = Schema.of(c for c in table.schema if c.name in written and c.name.lower() not in technical)
         if errors := list(absent(row_mentions(self._ingestion), schema.names, "a quarantined row")):
             raise ContractError(self._bundle.problems(errors))
-        carried = build.columns([_RUN, _PRINT, _AT, _VERSION, _NAMES])
+        carried = build.columns([RUN, PRINT, ORDER, VERSION, LOSES_TIES, _NAMES])
         self._lacking = [name for name in schema.names if any(name not in layout["names"] for layout in layouts)]
         records = build.select(
-            carried | {_NAMES: keys, "record": build.call("from_json", build.column("payload"), str(struct(schema)))},
+            carried | {_NAMES: keys, "record": build.call("from_json", build.column(PAYLOAD), str(struct(schema)))},
             waiting.name,
         )
         fields: dict[str, exp.Expr] = {
@@ -155,11 +113,10 @@ class Replay:
         }
         return Pipeline(self._bundle, self._engine, self._engine.materialize(build.select(fields | carried, records)))
 
-    def _keep_the_newest(self, pipeline: Pipeline) -> None:
-        identity = [*self._ingestion.keys, *filter(None, [self._ingestion.sequence_column])]
+    def _keep_the_newest(self, pipeline: Pipeline, identity: list[str]) -> None:
         order = [
             build.ordered(build.column(name), descending=True)
-            for name in (*self._ingestion.watermark_columns, _AT, _PRINT)
+            for name in (*self._ingestion.watermark_columns, ORDER, PRINT)
         ]
         rank = build.over(build.call("row_number"), build.columns(identity).values(), order)
         keyed = [build.negate(build.is_null(build.column(name))) for name in identity]
@@ -190,7 +147,8 @@ class Replay:
             build.all_of([*(build.equals(*pair) for pair in pairs[:at]), build.operator(exp.GT, *pairs[at])])
             for at in range(len(pairs))
         )
-        set_outcome(pipeline, _PATH[0], is_older, Outcome.ALREADY_LOADED)
+        ties = [build.all_of([build.column(LOSES_TIES), *(build.equals(*pair) for pair in pairs)])] if pairs else []
+        set_outcome(pipeline, _PATH[0], build.any_of([is_older, *ties]), Outcome.ALREADY_LOADED)
         has = {name: build.call("array_contains", build.column(_NAMES), name) for name in self._lacking}
         pipeline.compute(
             {n: Computed(_PATH, build.case((has[n], build.column(n)), otherwise=stored[n.lower()])) for n in has}
@@ -198,7 +156,7 @@ class Replay:
 
     def _pass_over_moved_keys(self, pipeline: Pipeline, table: Table) -> None:
         """A key whose rows have changed since the run that rejected this one has a newer version."""
-        version = build.column(_VERSION)
+        version = build.column(VERSION)
         versions = self._engine.fetch(
             build.select({"v": version}, pipeline.rows.name, where=has_outcome(Outcome.CHECKED), group_by=[version])
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import TypedDict
@@ -26,13 +26,20 @@ from contractforge.evidence.rows import (
 from contractforge.evidence.tables import Evidence, matching
 from contractforge.ingestion.journal import finished
 from contractforge.ingestion.quality import Check, enforce, quality_status
-from contractforge.ingestion.repeats import of_this_bundle
-from contractforge.ingestion.schema_policy import SchemaChange
+from contractforge.ingestion.repeats import of_this_bundle, replaces_all_rows
+from contractforge.ingestion.schema_policy import SchemaChange, SchemaPlan
 from contractforge.sql.types import Schema, struct, type_from_json, type_to_json
 from contractforge.storage.base import INCARNATION_PROPERTY, Table
 from contractforge.version import __version__
 
 _EFFECTS = ("inserted", "updated", "deleted", "written", "quarantined", "expired", "deactivated", "overwritten")
+_ALTERATIONS = {
+    "add_column": "would add {} {}",
+    "add_field": "would extend {} to {}",
+    "type_widening": "would widen {} to {}",
+    "type_change": "would change {} to {}",
+    "drop_column": "would drop {}",
+}
 
 
 class RowIdentity(TypedDict):
@@ -78,6 +85,17 @@ def supplied_columns(row: SchemaRow) -> Schema:
     return Schema(type_from_json({"type": "struct", "fields": fields}).fields)
 
 
+def without_progress(state: StateRow) -> StateRow:
+    return replace(
+        state,
+        watermark_column=None,
+        watermark_value=None,
+        watermark_rows_id=None,
+        watermark_rows_columns=None,
+        files_id=None,
+    )
+
+
 class RunRecord:
     def __init__(self, bundle: Bundle, context: RunContext, engine: str, evidence: Evidence) -> None:
         self._bundle = bundle
@@ -85,10 +103,13 @@ class RunRecord:
         self._identity = identity(bundle, context)
         self._is_adopted = False
         self._durations: dict[str, float] = {}
+        self.may_discard_history = context.discard_history
         self.run = _opening_row(bundle, context, engine)
         self.checks: list[Check] = []
         self.schema_changes: Sequence[SchemaChange] = ()
         self.warnings: list[str] = []
+        self.lasting_warnings: list[str] = []
+        """Those that an attempt leaves for the attempts after it."""
         self.alterations: list[str] = []
         self.attempts = 0
         self.schema = Schema(())
@@ -110,8 +131,8 @@ class RunRecord:
 
     def start_attempt(self) -> None:
         self.attempts += 1
-        self.run = replace(self.run, **asdict(Counts()), quality_status=None)
-        self.checks, self.schema_changes, self.warnings = [], (), []
+        self.run = replace(self.run, **asdict(Counts()), quality_status=None, intent_id=None)
+        self.checks, self.schema_changes, self.warnings = [], (), list(self.lasting_warnings)
 
     def count(self, counts: Counts) -> None:
         for name, count in asdict(counts).items():
@@ -145,7 +166,7 @@ class RunRecord:
                 **self._identity,
                 change_type=change.change_type,
                 column_name=change.column,
-                source_type=str(change.source_type),
+                source_type=str(change.source_type) if change.source_type else None,
                 target_type=str(change.target_type) if change.target_type else None,
                 applied=applied,
             )
@@ -164,16 +185,7 @@ class RunRecord:
 
     def starting_state(self) -> StateRow:
         state = self._last_state()
-        if self.run.full_refresh:
-            return replace(
-                state,
-                watermark_column=None,
-                watermark_value=None,
-                watermark_rows_id=None,
-                watermark_rows_columns=None,
-                files_id=None,
-            )
-        return state
+        return without_progress(state) if replaces_all_rows(self.run) else state
 
     def next_state(self, status: str, moved: StateRow | None = None) -> StateRow:
         """The state with this run as its latest. It keeps the last one's number, so it can't hide a newer one."""
@@ -194,10 +206,12 @@ class RunRecord:
             content = json.dumps(self._bundle.resolved, ensure_ascii=False, default=str)
             self._evidence.append([ContractRow(**self._identity, contract_digest=digest, contract_json=content)])
 
-    def store_schema(self, schema: Schema, supplied: Container[str]) -> None:
-        self.schema, content = schema, type_to_json(struct(schema))
+    def store_schema(self, plan: SchemaPlan) -> None:
+        self.schema, content = plan.table, type_to_json(struct(plan.table))
         for field in content["fields"]:
-            field["metadata"] = {} if field["name"] in supplied else {"supplied": False}
+            field["metadata"] = {} if field["name"] in plan.supplied else {"supplied": False}
+            if lacks := [path for path in plan.missing if path.startswith(f"{field['name']}.")]:
+                field["metadata"]["lacks"] = lacks
         digest = self.run.schema_digest = digest_of(content)
         if not self._evidence.read(SchemaRow, matching(target_table=self.run.target_table, schema_digest=digest)):
             self._evidence.append([SchemaRow(**self._identity, schema_digest=digest, schema_json=json.dumps(content))])
@@ -210,7 +224,7 @@ class RunRecord:
                 setattr(self.run, f"rows_{name}", 0)
         self.store_contract()
         self._evidence.append(self.quality_rows())
-        self._evidence.append(self.schema_change_rows(applied=False))
+        self._evidence.append(self.schema_change_rows(applied=status == "SUCCESS"))
         if status != "SKIPPED" and not self.run.dry_run:
             self._evidence.append([self.next_state(status)])
         self._evidence.append([self.run])
@@ -219,10 +233,8 @@ class RunRecord:
     def close_dry_run(self, *, creates: bool) -> RunRow:
         """The result has the counts that a real run would have. The recorded row claims no effect."""
         self.alterations = ["would create the table"] * creates
-        for change in self.schema_changes:
-            verb = f"change {change.column} to" if change.target_type else f"add {change.column}"
-            verb = f"widen {change.column} to" if change.change_type == "type_widening" else verb
-            self.alterations.append(f"would {verb} {change.source_type}")
+        for change in (change for change in self.schema_changes if change.change_type in _ALTERATIONS):
+            self.alterations.append(_ALTERATIONS[change.change_type].format(change.column, change.source_type))
         would = {f"rows_{name}": getattr(self.run, f"rows_{name}") for name in _EFFECTS}
         self.run.skip_reason = DRY_RUN
         return replace(self.close_without_commit("SKIPPED"), **would)

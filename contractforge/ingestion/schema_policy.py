@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, SchemaPolicy
 from contractforge.ingestion.columns import altered_columns
+from contractforge.ingestion.mode_change import leftover_columns
 from contractforge.sql import build, types
-from contractforge.sql.fitting import conformed, fits
+from contractforge.sql.fitting import conformed, fits, new_fields, with_new_fields
 from contractforge.sql.types import Column, Schema, SqlType, parse_type
 
 TECHNICAL_TYPES = {
@@ -32,7 +33,8 @@ def _widens(stored: SqlType, wanted: SqlType) -> bool:
 class SchemaChange:
     change_type: str
     column: str
-    source_type: SqlType
+    source_type: SqlType | None
+    """None for a column that is dropped, or that the source lacks."""
     target_type: SqlType | None
 
 
@@ -44,27 +46,42 @@ class SchemaPlan:
     """For each of the table's columns that the rows supply, its value in the table's type."""
     changes: list[SchemaChange]
     refusals: list[str]
+    missing: dict[str, SqlType] = field(default_factory=dict)
+    """The table's columns and struct fields that the rows lack, by their dotted paths."""
+    arrived: dict[str, SqlType] = field(default_factory=dict)
+    """The columns and struct fields that are new to the table."""
 
     @property
     def published(self) -> dict[str, SqlType]:
         """The supplied columns, each in the type that it has or asks for."""
-        asked = {change.column: change.source_type for change in self.changes}
+        asked = {change.column: change.source_type for change in self.changes if change.source_type}
         return {name: asked.get(name, self.table[name].type) for name in self.supplied}
 
     @property
     def gains_validity(self) -> bool:
         """A plain table becomes a history or a snapshot, so its rows need to be marked as current."""
         return any(
-            column.name in ("is_current", "is_active") and column.name not in self.supplied for column in self.added
+            column.name in ("is_current", "is_active") and column.name not in self.supplied
+            for column in self.new_columns
         )
 
     @property
     def rewrites(self) -> bool:
-        return any(change.target_type for change in self.changes) or self.gains_validity
+        return bool(self.retyped) or self.gains_validity
+
+    @property
+    def retyped(self) -> set[str]:
+        """The columns whose stored values have to be written again."""
+        return {c.column for c in self.changes if c.change_type in ("type_change", "type_widening", "drop_column")}
+
+    @property
+    def new_columns(self) -> list[Column]:
+        return [self.table[change.column] for change in self.changes if change.change_type == "add_column"]
 
     @property
     def added(self) -> list[Column]:
-        return [self.table[change.column] for change in self.changes if change.change_type == "add_column"]
+        """The new columns, and those whose structs gain fields."""
+        return self.new_columns + [self.table[c.column] for c in self.changes if c.change_type == "add_field"]
 
 
 def plan_schema(
@@ -89,6 +106,7 @@ def plan_schema(
             retyped = afresh and wanted != stored.type
         else:
             retyped = column.name.lower() in stated and not fits(wanted, stored.type)
+        grown = with_new_fields(stored.type, wanted)
         if not fits(given, published):
             refusals.append(f"{column.name} is {given}, which doesn't fit its declared type {published}; add a cast")
         elif column.name in current and (retyped or (may_widen and _widens(stored.type, wanted))):
@@ -96,9 +114,15 @@ def plan_schema(
             changes.append(SchemaChange(kind, stored.name, wanted, stored.type))
             position, stored = columns.index(stored), Column(stored.name, wanted)
             columns[position] = stored
+        elif policy is not SchemaPolicy.STRICT and grown != stored.type and fits(wanted, grown):
+            changes.append(SchemaChange("add_field", stored.name, grown, stored.type))
+            position, stored = columns.index(stored), Column(stored.name, grown)
+            columns[position] = stored
         elif not fits(wanted, stored.type):
             changes.append(SchemaChange("type_change", stored.name, published, stored.type))
             remedy = "add a cast, or declare the type and run a full refresh"
+            if fits(wanted, grown):
+                remedy = "schema_policy strict adds no field"
             refusals.append(f"{column.name} is {published}, which doesn't fit the table's {stored.type}; {remedy}")
         elif policy is SchemaPolicy.STRICT and not empty and published != stored.type:
             changes.append(SchemaChange("type_change", stored.name, published, stored.type))
@@ -115,7 +139,11 @@ def plan_schema(
         for key in ingestion.keys
         if rows[key].type.is_nested
     ]
-    technical = (*ingestion.mode.added_columns, *RESERVED_COLUMNS)
+    leftover = leftover_columns(ingestion.mode, current, rows)
+    technical = (*ingestion.mode.added_columns, *RESERVED_COLUMNS, *leftover)
+    if afresh:
+        columns = [column for column in columns if column.name.lower() not in leftover]
+        changes += [SchemaChange("drop_column", current[name].name, None, current[name].type) for name in leftover]
     missing = [name for name in current.names if name not in rows and name.lower() not in technical]
     if missing and policy is not SchemaPolicy.PERMISSIVE:
         refusals.append(f"the rows lack {', '.join(missing)}, which schema_policy {policy} refuses")
@@ -123,12 +151,23 @@ def plan_schema(
         if name not in current:
             columns.append(Column(name, TECHNICAL_TYPES[name]))
             changes += [SchemaChange("add_column", name, TECHNICAL_TYPES[name], None)] if existing else []
-    return SchemaPlan(Schema.of(columns), supplied, changes, refusals)
+    # A value that is null in every row says nothing about its fields.
+    filled = types.struct(current.find(c.name) or c if c.name.lower() in all_null else c for c in rows)
+    stored_data = types.struct(column for column in current if column.name.lower() not in technical)
+    return SchemaPlan(
+        Schema.of(columns), supplied, changes, refusals, _only_in(stored_data, filled), _only_in(filled, stored_data)
+    )
+
+
+def _only_in(given: SqlType, other: SqlType) -> dict[str, SqlType]:
+    return {".".join(path): found for path, found in new_fields(given, other)}
 
 
 def protection_refusals(plan: SchemaPlan, protected: Mapping[str, str]) -> Iterator[str]:
     """A renamed column would arrive unmasked, and a filter on a column that is no longer filled decides wrongly."""
     retyped = {change.column for change in plan.changes if change.target_type}
+    for name in (name for name in retyped if name not in plan.table and name.lower() in protected):
+        yield f"{name} can't be dropped while the {protected[name.lower()]} depends on it"
     for column in plan.table:
         if (guard := protected.get(column.name.lower())) and column.name.lower() not in TECHNICAL_TYPES:
             if column.name not in plan.supplied:

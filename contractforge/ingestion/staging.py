@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from sqlglot import exp
 
+from contractforge.contracts.ingestion import Ingestion, Mode
 from contractforge.contracts.quality import OnQualityFail
 from contractforge.engines.base import Engine, Relation
-from contractforge.ingestion.columns import INTERNAL_PREFIX, row_mentions, volatile_columns
+from contractforge.errors import DataError
+from contractforge.ingestion.columns import INTERNAL_PREFIX, columns_in, row_mentions, volatile_columns
 from contractforge.ingestion.rules import Rule, row_rules
 from contractforge.ingestion.transforms import KEPT, Computed, Pipeline
 from contractforge.sql import build
-from contractforge.sql.types import Schema
+from contractforge.sql.dialect import parse_expression
+from contractforge.sql.types import Column, Kind, Schema
 
 OUTCOME = f"{INTERNAL_PREFIX}outcome"
-_RANK = f"{INTERNAL_PREFIX}rank"
+_RANK, _DELETES = f"{INTERNAL_PREFIX}rank", f"{INTERNAL_PREFIX}deletes"
 
 
 class Outcome(IntEnum):
@@ -29,6 +32,30 @@ class Outcome(IntEnum):
 
 def has_outcome(outcome: Outcome) -> exp.Expr:
     return build.equals(build.column(OUTCOME), outcome.value)
+
+
+def is_kept() -> exp.Expr:
+    return build.negate(has_outcome(Outcome.FILTERED))
+
+
+def has_no_order(column: Column) -> exp.Expr:
+    """Whether a value is no use as a watermark or a sequence: null, NaN or infinite."""
+    value = build.column(column.name)
+    if column.type.kind not in (Kind.FLOAT, Kind.DOUBLE):
+        return build.is_null(value)
+    return build.negate(build.is_true(build.operator(exp.LT, build.call("abs", value), float("inf"))))
+
+
+def is_deletion(ingestion: Ingestion) -> exp.Expr | None:
+    """In a history with deletes, the condition of a row that closes its key."""
+    condition = ingestion.scd2_apply_as_deletes if ingestion.mode is Mode.HISTORICAL else None
+    return build.is_true(parse_expression(condition)) if condition else None
+
+
+def judges_deletions(ingestion: Ingestion, names: Sequence[str]) -> bool:
+    """A deletion needs only its key and its place in time, so no rule on another column applies to it."""
+    needed = (*ingestion.keys, *ingestion.version_columns, *ingestion.watermark_columns)
+    return set(map(str.lower, names)) <= set(map(str.lower, needed))
 
 
 def _verdict(index: int) -> str:
@@ -44,6 +71,9 @@ class Staged:
     rules: Sequence[Rule]
     on_fail: OnQualityFail
 
+    def count(self, engine: Engine, where: exp.Expr) -> int:
+        return int(engine.fetch(build.select({"n": build.count_where(where)}, self.rows.name))[0]["n"])
+
     def breaks(self, rule: Rule) -> exp.Expr:
         index = next(index for index, each in enumerate(self.rules) if each is rule)
         return build.negate(build.is_true(build.column(_verdict(index))))
@@ -55,6 +85,10 @@ class Staged:
     @property
     def is_rejected(self) -> exp.Expr:
         return build.any_of(self.breaks(rule) for rule in self.rejecting_rules)
+
+    @property
+    def is_deletion(self) -> exp.Expr:
+        return build.column(_DELETES) if _DELETES in self.rows.schema else build.literal(False)
 
     @property
     def is_accepted(self) -> exp.Expr:
@@ -91,16 +125,28 @@ def deduplicate(pipeline: Pipeline) -> None:
 
 def judge(pipeline: Pipeline) -> list[Rule]:
     """Add each rule's verdict. Rows already set aside pass unseen, since a rule may not be computable on them."""
-    rules = row_rules(pipeline.bundle.ingestion, pipeline.data)
-    pipeline.compute_conditions(
-        {
-            _verdict(index): Computed(
-                rule.path, build.case((has_outcome(Outcome.CHECKED), rule.passes), otherwise=True)
-            )
-            for index, rule in enumerate(rules)
-        }
-    )
+    ingestion, checked = pipeline.bundle.ingestion, has_outcome(Outcome.CHECKED)
+    rules = [_with_order(rule, ingestion, pipeline.data) for rule in row_rules(ingestion, pipeline.data)]
+    deletes, verdicts = is_deletion(ingestion), {}
+    if deletes:
+        pipeline.compute(
+            {_DELETES: Computed(["scd2_apply_as_deletes"], build.case((checked, deletes), otherwise=False))}
+        )
+    for index, rule in enumerate(rules):
+        is_spared = deletes and not judges_deletions(ingestion, columns_in(rule.passes))
+        spared = [(build.column(_DELETES), True)] if is_spared else []
+        verdicts[_verdict(index)] = Computed(rule.path, build.case(*spared, (checked, rule.passes), otherwise=True))
+    pipeline.compute_conditions(verdicts)
     return rules
+
+
+def _with_order(rule: Rule, ingestion: Ingestion, data: Schema) -> Rule:
+    """In a column that orders the rows, NaN and infinity count as null."""
+    for column in (data[name] for name in (*ingestion.watermark_columns, *ingestion.version_columns) if name in data):
+        if rule.binding and rule.name == f"{column.name}_not_null" and column.type.kind in (Kind.FLOAT, Kind.DOUBLE):
+            reason = f"{column.name} is null, NaN or infinite"
+            return replace(rule, passes=build.negate(has_no_order(column)), reason=reason)
+    return rule
 
 
 def plan_verdicts(pipeline: Pipeline) -> None:
@@ -115,3 +161,14 @@ def stage(engine: Engine, pipeline: Pipeline, rules: Sequence[Rule]) -> Staged:
     kept = [name for name in pipeline.rows.schema.names if name not in (KEPT, _RANK)]
     rows = engine.materialize(build.select(build.columns(kept), pipeline.rows.name))
     return Staged(rows, pipeline.data, rules, pipeline.bundle.ingestion.on_quality_fail)
+
+
+def filtered_deletions(engine: Engine, staged: Staged, ingestion: Ingestion) -> list[str]:
+    """A warning if the filter drops deletions, which often lack the values that it asks about."""
+    if not ingestion.filter_expression or (deletes := is_deletion(ingestion)) is None:
+        return []
+    try:
+        count = staged.count(engine, build.all_of([has_outcome(Outcome.FILTERED), deletes]))
+    except DataError:  # the filter is what keeps those rows from the condition
+        return []
+    return [f"filter_expression drops {count:,} deletions, so their keys stay current; let them through"] * bool(count)

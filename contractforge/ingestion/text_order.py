@@ -10,6 +10,8 @@ from contractforge.sql import build
 
 _DAY_OR_MONTH_FIRST = "^[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{4}"
 _ISO_TIME = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+)(.*)$"
+_NUMBER_OR_ISO_DATE = "^(-?[0-9]+([.][0-9]+)?$|[0-9]{4}-[0-9]{2}-[0-9]{2})"
+_STAND_IN = "^[^0-9]*$"
 
 
 def require_sortable(engine: Engine, name: str, *texts: exp.Select) -> None:
@@ -24,6 +26,8 @@ def require_sortable(engine: Engine, name: str, *texts: exp.Select) -> None:
         "forms": build.call("count", exp.Distinct(expressions=[form])),
         "narrowest": build.call("min", width),
         "widest": build.call("max", width),
+        "ordered": build.count_where(build.operator(exp.RegexpLike, text, _NUMBER_OR_ISO_DATE)),
+        "words": build.count_where(build.operator(exp.RegexpLike, text, _STAND_IN)),
         "dates": build.count_where(build.operator(exp.RegexpLike, text, _DAY_OR_MONTH_FIRST)),
     }
     [found] = engine.fetch(build.select(totals, build.union_all(*texts)))
@@ -31,4 +35,9 @@ def require_sortable(engine: Engine, name: str, *texts: exp.Select) -> None:
         kind = "dates" if found["dates"] else "times of several forms" if found["forms"] > 1 else "numbers"
         raise DataError(
             f"{name} holds {kind} as text, which sort in the wrong order; give it a type with transform.cast"
+        )
+    if found["ordered"] and found["words"]:
+        raise DataError(
+            f"{name} holds dates or numbers as text, and among them text such as N/A, which has no place in their "
+            "order; make that null with the option nullValue, or derive the column with try_cast"
         )

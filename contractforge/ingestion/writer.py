@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from sqlglot import exp
-
 from contractforge.context import new_id
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import Ingestion, Mode
@@ -14,20 +12,21 @@ from contractforge.engines.base import Append, Engine, Relation
 from contractforge.errors import DataError, SchemaError
 from contractforge.evidence.rows import FingerprintRow, RunRow, StateRow
 from contractforge.evidence.tables import Evidence, matching
-from contractforge.ingestion import layout, quality
+from contractforge.ingestion import layout, mode_change, quality, repeats
 from contractforge.ingestion.grain import grain_check
 from contractforge.ingestion.journal import Intent, Journal, Pinned, finished
+from contractforge.ingestion.missing_columns import missing_columns
 from contractforge.ingestion.modes import MODES
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.modes.rewrite import as_rewrite
 from contractforge.ingestion.modes.upsert import require_one_row_a_key
 from contractforge.ingestion.repeats import of_this_bundle
-from contractforge.ingestion.run_record import RunRecord
+from contractforge.ingestion.run_record import RunRecord, without_progress
 from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema, protection_refusals
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
+from contractforge.ingestion.stored_rows import stored_rows
 from contractforge.sql import build
-from contractforge.sql.fitting import conformed
-from contractforge.sql.types import TIMESTAMP, SqlType
+from contractforge.sql.types import SqlType
 from contractforge.storage.base import Table
 
 
@@ -61,18 +60,22 @@ class Writer:
             record.count(tally.counts)
             record.check(tally.checks)
             schema = self._check_schema(ingestion, staged, tally, table)
-            batch = self._batch(ingestion, staged, tally, schema, table, is_whole_source)
+            stored = stored_rows(self.engine, ingestion, table, schema, record.run) if table else None
+            batch = self._batch(ingestion, staged, tally, schema, stored.rows if stored else None, is_whole_source)
+            is_known_unique = table is not None and not schema.changes and self._keys_were_checked(ingestion, table)
+            batch = replace(batch, is_known_unique=is_known_unique and not (stored and stored.is_mended))
             afresh = replace(batch, current=None) if record.run.full_refresh else batch
             record.check(grain_check(afresh))
         with record.timed("compare"):
-            if schema.gains_validity and afresh.current:
+            rewrites = schema.rewrites or bool(stored and stored.is_mended)
+            if afresh.current and (ingestion.mode is Mode.HISTORICAL or (rewrites and ingestion.keys)):
                 require_one_row_a_key(batch, afresh.current)
             change = MODES[ingestion.mode](afresh)
             if record.run.full_refresh and batch.current:
                 if not batch.count and not ingestion.allow_empty:
                     raise DataError("a full refresh found no rows to load; to empty the table, set allow_empty: true")
                 change.counts.rows_overwritten = batch.count_where(batch.current, [build.literal(True)])[0]
-            if table and (schema.rewrites or record.run.full_refresh):
+            if table and (rewrites or record.run.full_refresh):
                 change = as_rewrite(afresh, change, retype=schema.rewrites)
         record.count(change.counts)
         record.warnings += change.warnings
@@ -84,9 +87,21 @@ class Writer:
         run, existing = self.record.run, table.schema if table else None
         plan = plan_schema(ingestion, staged.data, tally.all_null, existing, afresh=run.full_refresh)
         self.record.schema_changes = plan.changes
+        if not run.is_replay and run.rows_read:
+            missing = missing_columns(ingestion, self.evidence, run, plan)
+            self.record.schema_changes = [*plan.changes, *missing.changes]
+            self.record.warnings += [] if plan.refusals else missing.warnings
         if not run.is_replay and (run.rows_read or plan.changes or not table):
             self.record.warnings += self.gate(plan.published)
         refusals = [*plan.refusals, *protection_refusals(plan, self.protected)]
+        if existing:
+            refusals += mode_change.refusals(
+                ingestion.mode,
+                existing,
+                staged.data,
+                full_refresh=run.full_refresh,
+                discard_history=self.record.may_discard_history,
+            )
         if refusals := refusals + layout.refusals(self.bundle, self.evidence.store, table, plan.table):
             lines = "\n".join(f"  {refusal}" for refusal in refusals)
             raise SchemaError(f"the rows don't fit {self.bundle.target}, and nothing was written:\n{lines}")
@@ -98,27 +113,11 @@ class Writer:
         staged: Staged,
         tally: quality.Tally,
         schema: SchemaPlan,
-        table: Table | None,
+        current: Relation | None,
         is_whole_source: bool,
     ) -> Batch:
-        engine, run, current, keys_read = self.engine, self.record.run, None, None
+        engine, run, keys_read = self.engine, self.record.run, None
         rows = engine.define(build.select(schema.supplied, staged.rows.name, where=staged.is_accepted))
-        if table:
-            current = engine.scan(table)
-            if schema.changes and not run.full_refresh:
-                values = {
-                    c.name: conformed(build.column(c.name), c.type, schema.table[c.name].type) for c in current.schema
-                }
-                since = ingestion.scd2_effective_from_column
-                began = build.call(
-                    "coalesce",
-                    build.cast(build.column(since), TIMESTAMP) if since and since in current.schema else None,
-                    run.run_ts_utc,
-                )
-                marks = {"is_current": build.literal(True), "is_active": build.literal(True), "valid_from": began}
-                marks = {name: marks[name] for name in ingestion.mode.added_columns if name in marks}
-                values |= {c.name: build.cast(marks.get(c.name, exp.Null()), c.type) for c in schema.added}
-                current = engine.define(build.select(values, current.name))
         if ingestion.mode is Mode.SNAPSHOT and is_whole_source:
             keys = {name: schema.supplied[schema.table[name].name] for name in ingestion.keys}
             keys_read = engine.define(build.select(keys, staged.rows.name, where=has_outcome(Outcome.CHECKED)))
@@ -133,17 +132,18 @@ class Writer:
             self._deletions(ingestion),
             run.run_id,
             run.run_ts_utc,
-            is_known_unique=table is not None and not schema.changes and self._is_as_left(ingestion, table),
         )
 
-    def _is_as_left(self, ingestion: Ingestion, table: Table) -> bool:
+    def _keys_were_checked(self, ingestion: Ingestion, table: Table) -> bool:
         """Whether the rows are still those that this contract left when it last checked their keys."""
-        if not ingestion.keys or ingestion.mode is Mode.HISTORICAL:
+        if not ingestion.keys:
             return False
         run = self.record.run
         same = of_this_bundle(run, status="SUCCESS", contract_digest=run.contract_digest, restored_run_id=None)
         had_rows = build.negate(matching(rows_inserted=0, rows_updated=0, rows_unchanged=0))
         for last in self.evidence.read(RunRow, build.all_of([same, had_rows]), newest_by=["run_ts_utc"]):
+            if last.sequence != run.sequence:  # a table that was put back has used that run's versions again
+                return False
             checked, left = last.table_version_before, last.table_version_after
             # An append lands even if another writer has committed since the check.
             return checked is not None and left is not None and left - checked <= 1 and table.has_the_rows_of(left)
@@ -151,7 +151,7 @@ class Writer:
 
     def _deletions(self, ingestion: Ingestion) -> Relation | None:
         needed = ingestion.sequence_column and not ingestion.scd2_effective_from_column
-        if not needed or (table := self.evidence.store.open(self.evidence.name(FingerprintRow.table))) is None:
+        if not needed or (table := self.evidence.open(FingerprintRow)) is None:
             return None
         mine = build.all_of(
             [matching(target_table=self.record.run.target_table), build.negate(matching(sequence_value=None))]
@@ -167,18 +167,25 @@ class Writer:
         rejected: Relation | None = None,
         fingerprints: Relation | None = None,
         state: StateRow | None = None,
+        rejected_again: Relation | None = None,
     ) -> RunRow:
-        """`state` is the bundle's after this run, if it moves. `fingerprints` that go with it are of a new mark."""
+        """`state` is the bundle's after this run, if it moves. `fingerprints` that go with it are of a new mark.
+
+        `rejected_again` are the fingerprints of all that a repeated load rejects. They need no commit.
+        """
         record, schema = self.record, planned.schema
         if record.run.dry_run:
             return record.close_dry_run(creates=pinned.table is None)
         table = pinned.table or layout.create_table(self.bundle, self.evidence.store, schema)
         record.at_table(table)
-        record.store_schema(schema.table, schema.supplied)
+        record.store_schema(schema)
+        intent_id = new_id()
         if not (planned.change.write or rejected or fingerprints or state or schema.changes):
+            if rejected_again:
+                record.run.intent_id = intent_id
+                self.journal.keep_fingerprints(record.run, [rejected_again])
             return record.close_without_commit("SUCCESS")
         record.store_contract()
-        intent_id = new_id()
         state = replace(state, watermark_rows_id=intent_id) if state and fingerprints else state
         intent = self._intent(intent_id, pinned, table, state, has_rejected_rows=rejected is not None)
         write = planned.change.write or Append(self.engine.define(planned.batch.no_rows()))
@@ -186,7 +193,7 @@ class Writer:
             pinned,
             intent,
             rejected,
-            list(filter(None, [fingerprints, planned.change.deletions])),
+            list(filter(None, [fingerprints, planned.change.deletions, rejected_again])),
             lambda: layout.prepare_for_write(self.bundle, table, schema),
             write,
         )
@@ -204,9 +211,13 @@ class Writer:
             row.column_name: row
             for other in pinned.undecided
             for row in other.schema_changes
-            if row.change_type == "add_column"
+            if row.change_type in ("add_column", "add_field")
         }
-        changes = [replace(row, run_id=record.run.run_id) for name, row in inherited.items() if name in table.schema]
+        changes = [
+            replace(row, run_id=record.run.run_id)
+            for name, row in inherited.items()
+            if name in table.schema and str(table.schema[name].type) == row.source_type
+        ]
         return Intent(
             id=intent_id,
             sequence=sequence,
@@ -215,4 +226,16 @@ class Writer:
             quality=record.quality_rows(),
             schema_changes=changes + record.schema_change_rows(applied=True),
             has_rejected_rows=has_rejected_rows,
+            other_states=self._voided_progress(pinned, sequence),
         )
+
+    def _voided_progress(self, pinned: Pinned, sequence: int) -> list[StateRow]:
+        """Once their rows are gone, the other bundles start from the beginning."""
+        run = self.record.run
+        if not (pinned.table and repeats.replaces_all_rows(run)):
+            return []
+        return [
+            replace(without_progress(state), run_id=run.run_id, last_status="SUCCESS", sequence=sequence)
+            for state in repeats.states_with_progress(self.evidence, pinned.table)
+            if state.bundle != run.bundle
+        ]

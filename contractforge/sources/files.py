@@ -10,7 +10,6 @@ from contractforge.contracts.fields import as_text
 from contractforge.contracts.file_options import XML_OPTIONS, FileOptions, file_options
 from contractforge.contracts.sources import Source
 from contractforge.engines.base import Engine, Relation
-from contractforge.engines.file_readers import file_readers
 from contractforge.errors import DataError
 from contractforge.sources.file_faults import FileFaultError, FileNames
 from contractforge.sources.file_versions import FileVersions
@@ -84,7 +83,7 @@ def _typed(
     declared: Schema | None,
     wanted: Wanted,
 ) -> SourceRows:
-    prepared = dict(zip(files, file_readers(engine).files_in_microseconds(file_format, files), strict=True))
+    prepared = dict(zip(files, engine.readers.files_in_microseconds(file_format, files), strict=True))
 
     def read(some: Sequence[Location]) -> Relation:
         return engine.readers.typed(file_format, [prepared[file][0] for file in some])

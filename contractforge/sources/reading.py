@@ -15,7 +15,6 @@ from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.placeholders import fill, parse_filled
 from contractforge.contracts.sources import Family, Source
 from contractforge.engines.base import Engine, Relation
-from contractforge.engines.file_readers import file_readers
 from contractforge.errors import ContractError, SourceUnavailableError, UsageError
 from contractforge.sources.databases.native_sql import native_query
 from contractforge.sources.databases.reading import read_database
@@ -60,7 +59,7 @@ def read_source(bundle: Bundle, engine: Engine, store: Store, context: RunContex
 
 
 def _from_frame(source: Source, engine: Engine, frame: object) -> SourceRows:
-    frame, cut = file_readers(engine).frame_in_microseconds(frame)
+    frame, cut = engine.readers.frame_in_microseconds(frame)
     rows = engine.readers.frame(frame)
     require_shallow(rows.schema)
     places = {} if truncates_nanoseconds(source) else dict.fromkeys(cut, "source")

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.engines.base import Engine, Relation
-from contractforge.engines.file_readers import file_readers
 from contractforge.errors import DataError
 from contractforge.sources import csv_files, csv_text, json_files
 from contractforge.sources.file_faults import FileFaultError, FileNames
@@ -156,7 +155,7 @@ class CsvRecords(_Records):
         return header, ((record.line, record.text) for record in found)
 
     def _find_malformed(self) -> None:
-        csv_files.find_fault(self._files, self._options, file_readers(self._engine).record_limits.get("csv"))
+        csv_files.find_fault(self._files, self._options, self._engine.readers.record_limits.get("csv"))
 
 
 class JsonRecords(_Records):
@@ -197,4 +196,4 @@ class JsonRecords(_Records):
         return "", ((record.line, record.text.replace("\r", " ").replace("\n", " ")) for record in found)
 
     def _find_malformed(self) -> None:
-        json_files.find_fault(self._files, self._options, file_readers(self._engine).record_limits.get("json"))
+        json_files.find_fault(self._files, self._options, self._engine.readers.record_limits.get("json"))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from sqlglot import exp
 
 from contractforge.sql import build, types
-from contractforge.sql.types import INTEGER_DIGITS, Kind, Schema, SqlType
+from contractforge.sql.types import INTEGER_DIGITS, Column, Kind, Schema, SqlType
 
 _EXACT_DIGITS = {Kind.FLOAT: 6, Kind.DOUBLE: 15}
 _TIMES = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
@@ -32,6 +35,32 @@ def fits(source: SqlType, target: SqlType) -> bool:
     return (source.kind, target.kind) == (Kind.FLOAT, Kind.DOUBLE)
 
 
+def new_fields(
+    given: SqlType, known: SqlType, path: tuple[str, ...] = (), into_arrays: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], SqlType]]:
+    """The path and type of each struct field that only `given` has. `into_arrays` is the step to an array's element."""
+    if given.kind is known.kind is Kind.STRUCT:
+        fields = Schema(known.fields)
+        for field in given.fields:
+            if found := fields.find(field.name):
+                yield from new_fields(field.type, found.type, (*path, found.name), into_arrays)
+            else:
+                yield (*path, field.name), field.type
+    elif given.kind is known.kind is Kind.ARRAY:
+        yield from new_fields(given.items[0], known.items[0], (*path, *into_arrays), into_arrays)
+
+
+def with_new_fields(known: SqlType, given: SqlType) -> SqlType:
+    """`known`, with its structs' new fields at their ends. Not inside a map, where delta-rs can't read older files."""
+    if given.kind is known.kind is Kind.STRUCT:
+        ours, theirs = Schema(known.fields), Schema(given.fields)
+        kept = (Column(f.name, with_new_fields(f.type, (theirs.find(f.name) or f).type)) for f in ours)
+        return types.struct([*kept, *(field for field in theirs if field.name not in ours)])
+    if given.kind is known.kind is Kind.ARRAY:
+        return replace(known, items=(with_new_fields(known.items[0], given.items[0]),))
+    return known
+
+
 def conformed(value: exp.Expr, source: SqlType, target: SqlType, depth: int = 0) -> exp.Expr:
     """The value as the target's type. A cast would match a struct's fields by position, so they go by name here."""
     if source == target:
@@ -52,4 +81,8 @@ def conformed(value: exp.Expr, source: SqlType, target: SqlType, depth: int = 0)
         item = f"item{depth}"
         body = conformed(build.column(item), source.items[0], target.items[0], depth + 1)
         return build.call("transform", value, build.function_of([item], body))
+    if source.kind is target.kind is Kind.MAP and target.items[1].contains(Kind.STRUCT):
+        names = [f"key{depth}", f"item{depth}"]
+        body = conformed(build.column(names[1]), source.items[1], target.items[1], depth + 1)
+        value = build.call("transform_values", value, build.function_of(names, body))
     return build.cast(value, target)

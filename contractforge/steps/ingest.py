@@ -10,7 +10,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
-from contractforge.errors import EvidenceError, TransientError
+from contractforge.errors import EvidenceError, InternalError, TransientError
 from contractforge.evidence.rows import QualityRow, RunRow
 from contractforge.evidence.tables import matching
 from contractforge.impact.gate import Gate
@@ -25,6 +25,7 @@ from contractforge.retries import on_conflict
 from contractforge.steps.load_guards import protected, require_allowed
 from contractforge.steps.load_job import LoadJob
 from contractforge.steps.recording import keep, recorded, reportable
+from contractforge.steps.shared_target import require_no_other_bundles_rows
 from contractforge.workspace import Workspace
 
 Attempt = Callable[[Pinned], RunRow]
@@ -47,7 +48,7 @@ def _here_or_as_a_job(name: str, bundle: Bundle, workspace: Workspace, context: 
 def load_here(
     name: str, bundle: Bundle, workspace: Workspace, context: RunContext, guarded: Mapping[str, str] | None = None
 ) -> IngestResult:
-    """`guarded` are the protected columns, for a cluster, which is told them and does not ask the catalog."""
+    """`guarded` are the protected columns, for a cluster. The worker has asked the catalog and the project."""
     workspace.expect([bundle.ingestion.source])
     context = context.with_defaults(bundle.environment.default_parameters)
     evidence = workspace.evidence(bundle.evidence_home)
@@ -63,6 +64,8 @@ def load_here(
         try:
             require_allowed(bundle, context)
             bundle = bundle.with_parameters(context.placeholder, rules_only=name == "replay")
+            if guarded is None and name == "ingest":
+                require_no_other_bundles_rows(bundle, context, evidence)
             guarded = protected(bundle, workspace) if guarded is None else guarded
             journal = Journal(bundle.target, workspace.engine, evidence)
             gate = Gate(bundle, evidence, context).before_the_write
@@ -74,9 +77,8 @@ def load_here(
             if journal and journal.landed:
                 # The run's row is the next run's to publish, from the intent.
                 report(journal.landed)
-                raise EvidenceError(
-                    f"the data is written, and the next run will complete its evidence: {cause}"
-                ) from None
+                kind = InternalError if isinstance(cause, InternalError) else EvidenceError
+                raise kind(f"the data is written, and the next run will complete its evidence: {cause}") from None
             record.run.error_message = str(cause)
             with suppress(EvidenceError):
                 record.close_without_commit("FAILED")

@@ -29,6 +29,7 @@ from contractforge.sql.privileges import SOMEONE
 from contractforge.steps.job_messages import OUTCOME, PROJECT, REQUEST, Outcome, Request
 from contractforge.steps.load_guards import protected, require_allowed, require_exempt
 from contractforge.steps.recording import recorded, reportable
+from contractforge.steps.shared_target import require_no_other_bundles_rows
 from contractforge.storage.locations import cloud_of, is_url
 from contractforge.workspace import Workspace
 
@@ -90,6 +91,8 @@ class LoadJob:
             # A parameter without a value fails here, before a cluster starts.
             bundle.with_parameters(context.placeholder, rules_only=self._step == "replay")
             require_exempt(bundle, self._workspace)
+            if self._step == "ingest":
+                require_no_other_bundles_rows(bundle, context, self._workspace.evidence(bundle.evidence_home))
             if bundle.ingestion.source.family is Family.FRAME:
                 raise UsageError("rows in memory can't be sent to a job; call ingest in a Databricks notebook")
             jobs = self._workspace.jobs

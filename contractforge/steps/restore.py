@@ -9,6 +9,7 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.errors import ConflictError, UsageError
 from contractforge.evidence.rows import SchemaChangeRow
 from contractforge.impact.restoring import Restore, RestorePlan
+from contractforge.ingestion import layout
 from contractforge.ingestion.journal import Journal
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.results import RestoreResult
@@ -43,6 +44,10 @@ def restore(bundle: Bundle, workspace: Workspace, context: RunContext, run_id: s
         try:
             if (latest := workspace.store.open(bundle.target)) is None or latest.version != table.version:
                 raise ConflictError
+            if layout.hide_pii_statistics(bundle, table):
+                shown, pinned = pinned.sequence, journal.pin()
+                if (table := pinned.table) is None or pinned.sequence != shown:
+                    raise ConflictError
             result.table_version_after = work.carry_out(plan, journal, pinned, table).table_version_after
         except ConflictError:
             raise ConflictError(f"{bundle.target} changed after this was shown, so it was not restored") from None
@@ -61,7 +66,7 @@ def _describe(result: RestoreResult, plan: RestorePlan) -> None:
     result.restored_version = plan.to.table_version_after
     result.runs_undone = [
         {"run_id": run.run_id, "bundle": run.bundle, "at": run.run_ts_utc.isoformat(), "rows_written": run.rows_written}
-        for run in plan.undone
+        for run in plan.rewind.undone
     ]
     result.rows_now, result.rows_restored = plan.rows_now, plan.rows_restored
     result.rows_lost, result.rows_returning = plan.rows_lost, plan.rows_returning

@@ -22,6 +22,7 @@ from contractforge.errors import ConsumerBreakError, ContractError, EvidenceErro
 from contractforge.impact.compatibility import judge
 from contractforge.impact.gate import Gate
 from contractforge.impact.publishing import declared_needs, published_by
+from contractforge.ingestion import layout
 from contractforge.ingestion.columns import column_errors, row_mentions, source_mentions, table_mentions
 from contractforge.ingestion.quality import required_columns
 from contractforge.ingestion.run_record import RunRecord
@@ -120,6 +121,11 @@ def _predict(bundle: Bundle, workspace: Workspace, context: RunContext, writers:
     prediction = Predictor(workspace, context, writers).predict(bundle)
     if workspace.engine_name == "embedded":
         prediction.errors += bundle.problems(_beyond_the_embedded_engine(bundle))
+    if bundle.ingestion.extensions.databricks.delta_properties:
+        table = workspace.store.open(bundle.target) if workspace.may_have_tables else None
+        prediction.errors += bundle.problems(
+            layout.contract_errors(bundle, table, in_folder=workspace.folder is not None)
+        )
     return prediction
 
 

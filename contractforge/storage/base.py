@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from sqlglot import exp
 
 from contractforge.contracts.names import TableName
+from contractforge.formats import require_readable
 from contractforge.sql.types import Column, Schema
 from contractforge.storage.locations import Location
 
@@ -36,20 +37,25 @@ class Mark:
     intent_id: str | None = None
     """None where the log no longer holds the commit itself."""
     table_version: int | None = None
+    is_exact: bool = True
+    """False where the log has expired, and `sequence` is only the oldest version that it still holds."""
 
     def transaction(self, run_id: str) -> Transaction:
         note = {"contractforge": _MARK_FORMAT, "sequence": self.sequence, "intent_id": self.intent_id, "run_id": run_id}
         return Transaction(LOADS_APP_ID, self.sequence, json.dumps(note))
 
 
-def newest_mark(history: Iterable[Mapping[str, Any]], at_most: int | None = None) -> Mark | None:
-    """The first mark in a history that runs from new to old, passing over those numbered above `at_most`."""
+def newest_mark(history: Iterable[Mapping[str, Any]], at_most: int | None = None) -> Mark:
+    """The first marker in a history that runs from new to old, passing over those numbered above `at_most`."""
+    oldest = 0
     for commit in history:
+        oldest = commit["version"]
         if str(commit.get("userMetadata")).startswith('{"contractforge":'):
             note = json.loads(commit["userMetadata"])
+            require_readable(f"the commit marker in version {oldest} of the table", note["contractforge"], _MARK_FORMAT)
             if at_most is None or note["sequence"] <= at_most:
-                return Mark(note["sequence"], note["intent_id"], commit["version"])
-    return None
+                return Mark(note["sequence"], note["intent_id"], oldest)
+    return Mark(oldest, is_exact=not oldest)
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,9 @@ class Table(Protocol):
     def location(self) -> Location | None:
         """Its path, unless a catalog knows it by name."""
 
+    def history(self) -> Iterator[Mapping[str, Any]]:
+        """The commits up to this version that the log still holds, from new to old."""
+
     def mark(self, at_most: int | None = None) -> Mark: ...
 
     def has_the_rows_of(self, version: int) -> bool:
@@ -99,7 +108,8 @@ class Table(Protocol):
     def vacuum(self, hours: int | None) -> int | None:
         """Remove unused files. Returns how many, if that is known."""
 
-    def add_columns(self, columns: Sequence[Column]) -> None: ...
+    def add_columns(self, columns: Sequence[Column]) -> None:
+        """A column that the table already has gains the struct fields that it lacks."""
 
     def set_description(self, column: str | None, text: str) -> None: ...
 

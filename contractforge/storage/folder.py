@@ -133,9 +133,15 @@ class FolderTable:
 
     def mark(self, at_most: int | None = None) -> Mark:
         with delta_errors(self._name):
-            sequence = self.delta.transaction_version(LOADS_APP_ID) or 0
-            sequence = sequence if at_most is None else min(sequence, at_most)
-            return (newest_mark(self._history(), sequence) if sequence else None) or Mark(sequence)
+            found, sequence = newest_mark(self.history(), at_most), self.delta.transaction_version(LOADS_APP_ID)
+        # The transaction and the commit that carries the marker expire independently.
+        if found.intent_id or sequence is None:
+            return found
+        return Mark(sequence if at_most is None else min(sequence, at_most))
+
+    def history(self) -> Iterator[dict[str, Any]]:
+        with delta_errors(self._name):
+            yield from (commit for commit in self._history() if commit["version"] <= self.version)
 
     def _history(self) -> Iterator[dict[str, Any]]:
         # delta-rs lists the log as it is now but numbers it from the version that it holds, so the two must agree.

@@ -15,7 +15,8 @@ from contractforge.contracts.names import TableName
 from contractforge.errors import ContractForgeError, PrivilegeError, SqlError
 from contractforge.sql import build, statements
 from contractforge.sql.dialect import spark_sql
-from contractforge.sql.types import Column, Schema
+from contractforge.sql.fitting import new_fields
+from contractforge.sql.types import Column, Schema, struct
 from contractforge.storage import retention
 from contractforge.storage.base import Mark, TableInfo, newest_mark
 
@@ -66,21 +67,17 @@ class NamedTable(ABC):
         """Whether nobody has committed since `version` was first read."""
         return self.version is None or self.version == self._history(1)[0]["version"]
 
+    def history(self) -> Iterator[dict[str, Any]]:
+        below = (self.version or 0) + 1
+        for limit in (32, 2**31 - 1):
+            commits = self._history(limit)
+            yield from (commit for commit in commits if commit["version"] < below)
+            if len(commits) < limit:
+                return
+            below = min(below, commits[-1]["version"])
+
     def mark(self, at_most: int | None = None) -> Mark:
-        version, oldest = self.version or 0, 0
-
-        def commits() -> Iterator[dict[str, Any]]:
-            nonlocal oldest
-            for limit in (32, 2**31 - 1):
-                history = self._history(limit)
-                oldest = history[-1]["version"]
-                yield from (commit for commit in history if commit["version"] <= version)
-                if len(history) < limit:
-                    return
-
-        # SQL can't read a transaction's number. A load's number never exceeds the version that it landed in,
-        # so where the log has expired, the oldest version left is above every number that was taken.
-        return newest_mark(commits(), at_most) or Mark(oldest)
+        return newest_mark(self.history(), at_most)  # SQL can't read a transaction's number
 
     def has_the_rows_of(self, version: int) -> bool:
         return False  # under a redo log, a run's recorded version can be later than its own write
@@ -137,7 +134,11 @@ class NamedTable(ABC):
             self.__dict__.pop(known, None)
 
     def add_columns(self, columns: Sequence[Column]) -> None:
-        self._alter(f"ALTER TABLE {self.in_catalog.quoted} ADD COLUMNS ({_definitions(columns)})")
+        added = [
+            f"{'.'.join(map(statements.name, path))} {spark_sql(build.type_node(field))}"
+            for path, field in new_fields(struct(columns), struct(self.schema), into_arrays=("element",))
+        ]
+        self._alter(f"ALTER TABLE {self.in_catalog.quoted} ADD COLUMNS ({', '.join(added)})")
 
     def widen(self, column: Column) -> None:
         to = spark_sql(build.type_node(column.type))

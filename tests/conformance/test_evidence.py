@@ -48,15 +48,13 @@ def test_evidence_that_fails_after_the_commit_is_completed_by_the_next_run(lab):
     contract = {"quality_rules": {"not_null": "v"}, "on_quality_fail": "quarantine", "run_key": "k"}
     rows = [{"id": 1, "v": "a"}, {"id": 2, "v": None}]
     lab.load([{"id": 0, "v": "z"}])
-    state = lab.path("main.ops.ctrl_ingestion_quality")
-    state.rename(lab.folder / "away")
-    state.write_text("in the way")
+    quality = "main.ops.ctrl_ingestion_quality"
+    lab.delta(quality).alter.add_constraint({"in_the_way": "failed_count < 0"})
     with pytest.raises(EvidenceError, match="the data is written") as caught:
         lab.load(rows, **contract)
     assert caught.value.result.write_committed
 
-    state.unlink()
-    (lab.folder / "away").rename(state)
+    lab.delta(quality).alter.drop_constraint("in_the_way")
     assert lab.load(rows, **contract).status == "SKIPPED"
     assert lab.rows("id") == [(0,), (1,)]
     assert len(lab.evidence("quarantine")) == 1

@@ -13,6 +13,7 @@ import pytest
 from pyarrow import orc
 
 from contractforge.errors import SourceUnavailableError, TerminalError
+from contractforge.ingestion import staging
 from contractforge.sources import csv_files
 from tests.servers.http import Answer
 
@@ -128,7 +129,7 @@ def test_nanoseconds_in_a_frame_fail_unless_truncated(lab):
     frame = pa.table({"v": pa.array([[("k", -1)]], pa.map_(pa.string(), pa.timestamp("ns", "UTC")))})
     lab.source = lambda rows: rows
     lab.refuses(frame, NANOSECONDS)
-    lab.load(frame, source_options=TRUNCATE)
+    assert not lab.load(frame, source_options=TRUNCATE).warnings
     assert lab.rows("v") == [([("k", datetime(1969, 12, 31, 23, 59, 59, 999999, UTC))],)]
 
 
@@ -236,6 +237,40 @@ def damaged_parquet(lab, start, damage):
 @pytest.mark.parametrize(
     ("start", "damage"), [(4, b"\xff" * 8), (10, b"\x7f"), (40, b"\xff" * 64)], ids=["header", "size", "page"]
 )
-def test_a_parquet_file_that_cannot_be_decoded_is_named_and_not_retried(embedded, start, damage):
-    error = embedded.refuses(damaged_parquet(embedded, start, damage), r"b\.parquet can't be decoded")
+def test_a_parquet_file_that_cannot_be_decoded_is_named_and_not_retried(lab, start, damage):
+    error = lab.refuses(damaged_parquet(lab, start, damage), r"b\.parquet can't be decoded")
     assert isinstance(error, TerminalError)
+
+
+@pytest.mark.fault(15)
+@pytest.mark.parametrize("kind", ["csv", "json", "parquet"])
+def test_a_file_replaced_just_before_its_rows_are_read_fails(lab, monkeypatch, kind):
+    def write(row):
+        if kind == "parquet":
+            pq.write_table(pa.Table.from_pylist([row]), "a")
+        else:
+            lab.file("a", json.dumps(row) if kind == "json" else f"{','.join(row)}\n{','.join(row.values())}\n")
+
+    def replace_then_stage(*arguments, stage=staging.stage):
+        write({"c": "2", "a": "1"})
+        return stage(*arguments)
+
+    write({"a": "1", "b": "2"})
+    monkeypatch.setattr(staging, "stage", replace_then_stage)
+    lab.refuses({"type": kind, "path": "a", "options": HEADER}, "a changed while it was read")
+
+
+@pytest.mark.fault(33)
+def test_a_value_that_a_cast_fails_on_is_named_by_file_and_line(lab):
+    lab.file("in/a.csv", "n\n1\n")
+    lab.file("in/b.csv", "n\n2\nx\n3\n")
+    cast = {"cast": {"n": "int"}}
+    lab.refuses(folder("csv", options=HEADER), r"transform.cast.n: .* is in b\.csv:3", transform=cast)
+
+
+@pytest.mark.fault(33)
+def test_a_value_that_does_not_fit_the_contracts_columns_is_named_by_file_and_line(lab):
+    lab.file("in/a.csv", "n\n1\n")
+    lab.file("in/b.csv", "n\n2\nx\n3\n")
+    source = folder("csv", options=HEADER | {"inferSchema": True})
+    lab.refuses(source, r"b\.csv:3: .* 'n' .* not a valid bigint", columns={"n": {"type": "bigint"}})

@@ -4,28 +4,16 @@ import pytest
 
 from contractforge import ContractForgeError
 from contractforge.context import RunContext
-from contractforge.contracts.loading import Loader, bundle_from_values
-from contractforge.contracts.project import Project
+from contractforge.contracts.loading import Loader
 from contractforge.errors import ReconciliationError
 from contractforge.impact.findings import Request
-from contractforge.settings import Settings
 from contractforge.steps.ingest import replay
 from contractforge.steps.maintain import maintain
 from contractforge.steps.reconcile import reconcile
-from contractforge.steps.restore import restore
-from contractforge.workspace import Workspace
 from tests.projects import outcomes
+from tests.steps_on import back_to, bundle, workspace
 
 PII = {"columns": {"email": {"description": "Theirs.", "pii": {"type": "email"}}}}
-
-
-def workspace(lab):
-    return Workspace(lab.folder, Settings("spark" if lab.spark else "embedded", lab.warehouse), lab.spark)
-
-
-def bundle(lab, **contract):
-    values = {"source": "s.unused", "target": {"schema": "s", "table": "t"}, **contract}
-    return bundle_from_values("t", values, Project(lab.folder))
 
 
 def compared(lab, a, b, **request):
@@ -33,10 +21,6 @@ def compared(lab, a, b, **request):
         return reconcile(a, b, Request(**request), Loader(lab.folder), workspace(lab), RunContext())
     except ReconciliationError as error:
         return error.result
-
-
-def back_to(lab, run, confirm=lambda plan: "me"):
-    return restore(bundle(lab), workspace(lab), RunContext(), run.run_id, confirm)
 
 
 def test_each_kind_of_difference_is_counted_and_nothing_is_rounded(lab):

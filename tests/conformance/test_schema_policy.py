@@ -7,7 +7,10 @@ def test_permissive_adds_columns_and_tolerates_missing_ones(lab):
     lab.load([{"a": 1, "b": "x"}])
     lab.load([{"c": 2.5, "A": 2}])
     assert lab.rows("a", "b", "c") == [(1, "x", None), (2, None, 2.5)]
-    assert lab.evidence("schema_changes", "change_type", "column_name", "applied") == [("add_column", "c", True)]
+    assert lab.evidence("schema_changes", "change_type", "column_name", "applied") == [
+        ("add_column", "c", True),
+        ("missing_column", "b", True),
+    ]
 
 
 def test_additive_only_refuses_a_missing_column_and_strict_any_difference(lab):

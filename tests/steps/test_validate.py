@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 
 def test_a_column_that_the_source_lacks_is_reported_where_it_is_named(project):
     project.bundle("a", extra="mode: upsert\nmerge_keys: idd")
@@ -54,3 +56,9 @@ def test_declared_columns_are_validated_without_loading_an_engine(project):
         "except SystemExit as end: print(end.code, {'duckdb', 'pyarrow', 'deltalake', 'airflow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1] == "0 set()"
+
+
+@pytest.mark.fault(19)
+def test_a_property_that_a_folder_cannot_honour_is_refused_before_any_load(project):
+    project.bundle("a", extra="extensions: {databricks: {delta_properties: {delta.enableRowTracking: true}}}")
+    assert "delta.enableRowTracking" in project.cli("validate", status=2).output

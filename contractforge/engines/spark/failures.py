@@ -29,6 +29,11 @@ _CONFLICT = re.compile(r"DELTA_(CONCURRENT|METADATA_CHANGED|PROTOCOL_CHANGED)")
 _MISSING = re.compile(r"PATH_NOT_FOUND|FILE_NOT_EXIST|DELTA_(MISSING_DELTA_TABLE|PATH_DOES_NOT_EXIST|TABLE_NOT_FOUND)")
 _NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION")
 _BAD_DATA = re.compile(r"SQLSTATE: (22|23|P0001)|MALFORMED_|CANNOT_READ_FILE_FOOTER|TextParsingException")
+_UNDECODABLE = re.compile(r"ParquetDecodingException|PageHeader|FAILED_TO_UNCOMPRESS|[Cc]orrupt|Unsupported encoding")
+
+
+def _java_stack(error: Exception) -> str:
+    return str(getattr(error, "_stackTrace", None) or getattr(error, "_stacktrace", ""))
 
 
 def _translated(error: Exception) -> ContractForgeError:
@@ -56,6 +61,8 @@ def _translated(error: Exception) -> ContractForgeError:
         return SqlError(re.sub(r" ?SQLSTATE: .*", "", without_partition_values(text)))
     if _BAD_DATA.search(text):
         return DataError(f"Spark refused a value ({conditions[-1] if conditions else type(error).__name__})")
+    if "FAILED_READ_FILE" in named and _UNDECODABLE.search(f"{text}\n{_java_stack(error)}"):
+        return DataError(f"Spark can't decode a file ({conditions[0]})")
     cause = text.split("\n: ", 1)[-1]  # py4j's own first line says only which call failed
     return StorageError(f"Spark failed: {without_values(cause)}")
 

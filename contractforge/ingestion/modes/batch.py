@@ -8,10 +8,11 @@ from datetime import datetime
 
 from sqlglot import exp
 
-from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.ingestion import Ingestion, Mode
 from contractforge.engines.base import Engine, Relation, Write
 from contractforge.evidence.rows import Counts
 from contractforge.ingestion.columns import compared_columns
+from contractforge.ingestion.mode_change import keeps
 from contractforge.sql import build
 from contractforge.sql.types import Schema
 
@@ -41,7 +42,7 @@ class Batch:
     """Those that earlier changes of this history kept."""
     run_id: str
     run_time: datetime
-    is_known_unique: bool
+    is_known_unique: bool = False
     """Whether the table is sure to hold one row a key."""
 
     @property
@@ -51,6 +52,10 @@ class Batch:
     @property
     def compared(self) -> list[str]:
         return compared_columns(self.ingestion, [name for name in self.table.names if name in self.rows.schema])
+
+    def keeps(self, mode: Mode) -> bool:
+        """Whether the table has that mode's technical columns, which stay right whichever mode loads it."""
+        return keeps(mode, self.table, self.rows.schema)
 
     def same_key(self, left: str, right: str) -> exp.Expr:
         return build.all_of(build.equals(build.column(key, left), build.column(key, right)) for key in self.keys)
@@ -70,7 +75,9 @@ class Batch:
     def fresh_values(self) -> dict[str, exp.Expr]:
         """What a new or changed row gets: the supplied columns, and those of the technical ones that the table has."""
         technical = {"ingestion_ts_utc": build.literal(self.run_time), "__run_id": build.literal(self.run_id)}
-        technical |= {"row_hash": self.row_hash()} if self.ingestion.mode.added_columns else {}
+        technical |= {"row_hash": self.row_hash()} if self.keeps(Mode.HASH_DIFF_UPSERT) else {}
+        if self.keeps(Mode.SNAPSHOT):
+            technical |= {"is_active": build.literal(True), "deleted_at": build.literal(None)}
         present = {self.table[name].name: value for name, value in technical.items() if name in self.table}
         return build.columns(self.rows.schema.names) | present
 

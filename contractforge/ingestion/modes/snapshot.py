@@ -13,7 +13,7 @@ from contractforge.sql import build
 def snapshot(batch: Batch) -> Change:
     _require_rows(batch)
     active, deleted_at = batch.table["is_active"].name, batch.table["deleted_at"].name
-    values = batch.fresh_values() | {active: build.literal(True), deleted_at: build.literal(None)}
+    values = batch.fresh_values()
     if batch.current is None:
         write = (
             Append(batch.engine.define(batch.as_table(values, batch.rows.name)), batch.keys) if batch.count else None
@@ -21,7 +21,7 @@ def snapshot(batch: Batch) -> Change:
         return Change(write, Counts(rows_inserted=batch.count))
     require_one_row_a_key(batch, batch.current)
     was_active = build.call("coalesce", build.column(active, "t"), True)
-    changed = changed_rows(batch, batch.current, also=build.negate(was_active))
+    changed = changed_rows(batch, batch.current)
     inserted, updated = batch.count_where(changed, [build.column(IS_NEW), build.negate(build.column(IS_NEW))])
     counts = Counts(rows_inserted=inserted, rows_updated=updated, rows_unchanged=batch.count - inserted - updated)
     parts = [batch.as_table(values, changed.name)]

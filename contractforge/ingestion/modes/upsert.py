@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from sqlglot import exp
-
+from contractforge.contracts.ingestion import Mode
 from contractforge.engines.base import Append, Merge, Relation
 from contractforge.errors import SchemaError
 from contractforge.evidence.rows import Counts
@@ -20,8 +19,16 @@ IS_NEW = f"{INTERNAL_PREFIX}is_new"
 def require_one_row_a_key(batch: Batch, current: Relation) -> None:
     if batch.is_known_unique:
         return
-    present = build.all_of(build.negate(build.is_null(build.column(key))) for key in batch.keys)
-    repeated, _ = count_duplicates(batch.engine, build.select(build.columns(batch.keys), current.name, where=present))
+    is_history = batch.ingestion.mode is Mode.HISTORICAL
+    counted = [build.negate(build.is_null(build.column(key))) for key in batch.keys] + [
+        build.column("is_current")
+    ] * is_history
+    keys = build.select(build.columns(batch.keys), current.name, where=build.all_of(counted))
+    if (repeated := count_duplicates(batch.engine, keys)[0]) and is_history:
+        raise SchemaError(
+            f"the table already holds several current rows for {repeated:,} of its keys ({', '.join(batch.keys)}); "
+            "check merge_keys, restore the table to an earlier run, or run a full refresh with --discard-history"
+        )
     if repeated:
         raise SchemaError(
             f"the table already holds several rows for {repeated:,} of its keys ({', '.join(batch.keys)}); "
@@ -29,11 +36,12 @@ def require_one_row_a_key(batch: Batch, current: Relation) -> None:
         )
 
 
-def changed_rows(batch: Batch, current: Relation, also: exp.Expr | None = None) -> Relation:
+def changed_rows(batch: Batch, current: Relation) -> Relation:
     """The rows that are new or differ from the table's, `t`. A MERGE that compares them itself is far slower."""
     is_new = build.is_null(build.column(batch.keys[0], "t"))
     outputs = build.columns(batch.rows.schema.names, "s") | {IS_NEW: is_new}
-    wanted = build.any_of([is_new, batch.differs("s", "t"), *([also] if also else [])])
+    revives = [build.is_true(build.negate(build.column("is_active", "t")))] if batch.keeps(Mode.SNAPSHOT) else []
+    wanted = build.any_of([is_new, batch.differs("s", "t"), *revives])
     differing = build.select(outputs, batch.rows.name, alias="s", where=wanted)
     return batch.engine.materialize(build.join(differing, current.name, "t", batch.same_key("s", "t"), side="LEFT"))
 

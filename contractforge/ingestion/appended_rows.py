@@ -1,0 +1,121 @@
+"""Telling which rows an append has already loaded, where its watermark or its list of files doesn't say."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from sqlglot import exp
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.ingestion import Ingestion, Mode
+from contractforge.contracts.placeholders import PLACEHOLDER
+from contractforge.engines.base import Engine, Relation
+from contractforge.errors import DataError
+from contractforge.evidence.rows import ContractRow, RunRow
+from contractforge.evidence.tables import Evidence, matching
+from contractforge.ingestion import repeats
+from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.mark_order import MarkOrder
+from contractforge.ingestion.staging import Outcome, Staged, has_outcome, is_kept, set_outcome
+from contractforge.ingestion.transforms import Computed, Pipeline
+from contractforge.sql import build
+from contractforge.sql.types import Schema
+from contractforge.storage.base import Table
+
+DECLARE_IDENTITY = "declare the columns that identify a row, as quality_rules.unique_key or grain"
+_COPIES, _IS_STORED = f"{INTERNAL_PREFIX}stored_copies", f"{INTERNAL_PREFIX}is_stored"
+
+
+def row_identity(ingestion: Ingestion, table: Schema) -> list[str]:
+    """In an append with a watermark, the declared key and the watermark's columns, if the table has them all."""
+    key = ingestion.quality_rules.unique_key or ingestion.grain
+    if ingestion.mode is not Mode.APPEND or not (key and ingestion.watermark_columns):
+        return []
+    names = list({name.lower(): name for name in (*key, *ingestion.watermark_columns)}.values())
+    return names if all(name in table for name in names) else []
+
+
+def stored_copies(pipeline: Pipeline, table: Relation, identity: list[str]) -> exp.Expr:
+    """For each row, how many of the table's rows have its identity."""
+    stored = {
+        f"{_COPIES}_{index}": build.comparable(build.column(name), table.schema[name].type)
+        for index, name in enumerate(identity)
+    }
+    own = (build.comparable(build.column(name), pipeline.data[name].type) for name in identity)
+    counted = build.select(stored | {_COPIES: build.count_rows()}, table.name, group_by=stored.values())
+    pipeline.join(counted, build.all_of(build.equals(build.column(a), b) for a, b in zip(stored, own, strict=True)))
+    return build.call("coalesce", build.column(_COPIES), 0)
+
+
+class AppendedRows:
+    """The table of an append with a watermark. `earlier` is the last run that wrote this source's rows to it."""
+
+    def __init__(self, bundle: Bundle, engine: Engine, table: Table, earlier: RunRow | None) -> None:
+        self._stem = bundle.stem
+        self._engine = engine
+        self.table = table
+        self._untracked = None if earlier and earlier.bundle == bundle.stem and earlier.watermark_column else earlier
+        """A run whose rows the stored mark doesn't cover."""
+        self.identity = row_identity(bundle.ingestion, table.schema)
+
+    def mark_stored_rows(self, pipeline: Pipeline, order: MarkOrder, mark: Sequence[str]) -> None:
+        """A row that looks new is in the table already, unless the source has more rows with its identity."""
+        if not (self.identity and (mark or self._untracked)):
+            return
+        stored = self._engine.scan(self.table)
+        if not self._untracked:
+            at_mark = build.select(build.columns(self.identity), stored.name, where=order.is_at(stored.schema, mark))
+            stored = self._engine.define(at_mark)
+        copies = stored_copies(pipeline, stored, self.identity)
+        identity = (build.comparable(build.column(name), pipeline.data[name].type) for name in self.identity)
+        is_stored = build.operator(exp.LTE, build.over(build.count_where(is_kept()), identity), copies)
+        path = ["watermark_columns"]
+        pipeline.compute({_IS_STORED: Computed(path, build.all_of([has_outcome(Outcome.CHECKED), is_stored]))})
+        set_outcome(pipeline, path[0], build.column(_IS_STORED), Outcome.ALREADY_LOADED)
+
+    def warnings(self, staged: Staged) -> list[str]:
+        count = staged.count(self._engine, build.column(_IS_STORED)) if _IS_STORED in staged.rows.schema else 0
+        known = f"{count:,} rows were loaded before under the same {', '.join(self.identity)}"
+        return [f"{known}, and an append keeps their first values"] if count else []
+
+    def require_no_overlap(self, staged: Staged, order: MarkOrder) -> None:
+        """After a load that moved no mark, only the rows past the table's latest are sure to be new."""
+        if (run := self._untracked) is None:
+            return
+        doubtful = [has_outcome(Outcome.CHECKED), build.negate(order.has_no_place(staged.data))]
+        if all(name in self.table.schema for name in order.names):
+            latest = order.greatest(self._engine, self._engine.scan(self.table), build.literal(True))
+            doubtful += [build.negate(order.is_past(self.table.schema, latest))] if latest else []
+        if staged.count(self._engine, build.all_of(doubtful)):
+            how = "without this watermark" if run.bundle == self._stem else f"as the bundle {run.bundle}"
+            raise DataError(
+                f"run {run.run_id} loaded this source {how}, and the source has rows that are no later than the "
+                f"table's, so new ones can't be told from loaded ones; run a full refresh, or {DECLARE_IDENTITY}"
+            )
+
+
+def last_writing_run(bundle: Bundle, evidence: Evidence, run: RunRow) -> RunRow | None:
+    """The last load that put this source's rows in the table: by this bundle or, as after a rename, by its twin."""
+    wrote = [matching(is_replay=False, restored_run_id=None), build.operator(exp.GT, build.column("rows_written"), 0)]
+    wrote += [repeats.successes(run), repeats.not_undone(evidence, run)]
+    if own := evidence.read(RunRow, build.all_of([*wrote, matching(bundle=run.bundle)]), newest_by=["finished_at_utc"]):
+        return own[0]
+    wanted = _what_it_reads(bundle.resolved)
+    if any(kind == "parameter" for kind, _ in PLACEHOLDER.findall(wanted)):
+        return None  # the same text may mean other rows
+    alike = matching(source_path=run.source_path, source_table=run.source_table)
+    others = {
+        each.contract_digest: each
+        for each in repeats.in_load_order(evidence.read(RunRow, build.all_of([*wrote, alike])))
+    }
+    for other in reversed(repeats.in_load_order(others.values())):
+        contracts = evidence.read(ContractRow, matching(contract_digest=other.contract_digest), limit=1)
+        if contracts and _what_it_reads(json.loads(contracts[0].contract_json)) == wanted:
+            return other
+    return None
+
+
+def _what_it_reads(contract: dict[str, Any]) -> str:
+    return json.dumps([contract["source"], contract.get("filter_expression")], sort_keys=True, default=str)

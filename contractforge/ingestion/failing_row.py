@@ -1,0 +1,31 @@
+"""The file and line of the row on which a contract's shape or transforms fail."""
+
+from __future__ import annotations
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.placeholders import Resolve
+from contractforge.engines.base import Engine, Relation
+from contractforge.errors import ContractError, DataError
+from contractforge.ingestion.columns import rename_columns
+from contractforge.ingestion.shape import apply_shape
+from contractforge.ingestion.transforms import renamed, transform
+from contractforge.sources.request import SourceRows
+
+
+def place_of_failure(bundle: Bundle, engine: Engine, source: SourceRows, resolve: Resolve, error: str) -> str | None:
+    """None unless the source is files, and one row alone fails with this error."""
+
+    def attempt(rows: Relation) -> None:
+        pipeline = renamed(bundle, engine, rows, rename_columns(bundle.ingestion, rows.schema.names))
+        apply_shape(pipeline)
+        transform(pipeline, resolve)
+        try:
+            pipeline.find_fault(engine)
+        except DataError as found:
+            if str(found) == error:
+                raise
+
+    try:
+        return source.locate(attempt)
+    except ContractError:  # a part of the rows may lack a path that the shape names
+        return None

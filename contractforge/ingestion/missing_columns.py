@@ -1,0 +1,97 @@
+"""Columns and struct fields that a source has stopped supplying. Under `permissive` the load goes on, and says so."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import get_close_matches
+
+from contractforge.contracts.ingestion import Ingestion
+from contractforge.evidence.rows import RunRow, SchemaChangeRow, SchemaRow
+from contractforge.evidence.tables import Evidence, matching
+from contractforge.ingestion import repeats
+from contractforge.ingestion.schema_policy import SchemaChange, SchemaPlan
+from contractforge.sql import build
+from contractforge.sql.fitting import new_fields
+from contractforge.sql.types import SqlType, parse_type
+
+MISSING = "missing_column"
+
+
+@dataclass(frozen=True)
+class Missing:
+    changes: list[SchemaChange]
+    """One for each column that the last load still had."""
+    warnings: list[str]
+
+
+def missing_columns(ingestion: Ingestion, evidence: Evidence, run: RunRow, plan: SchemaPlan) -> Missing:
+    """A column that only another bundle supplies is not missing."""
+    if not plan.missing:
+        return Missing([], [])
+    stopped = _supplied_last_time(evidence, run, list(plan.missing))
+    history = evidence.read(SchemaChangeRow, matching(target_table=run.target_table, bundle=run.bundle, applied=True))
+    reported = {row.column_name: row.run_id for row in sorted(history, key=_time) if row.change_type == MISSING}
+    # A column that the contract itself leaves out is mentioned once, and one that it now maps to its old name never.
+    mapped = {old.lower() for old in ingestion.column_mapping}
+    stopped = [name for name in stopped if name.lower() not in mapped]
+    is_chosen = bool(ingestion.select_columns or ingestion.columns)
+    warnings = []
+    for name in plan.missing:
+        if name in stopped:
+            warnings.append(_warning(ingestion, name, plan, plan.arrived))
+        elif name in reported and not is_chosen and name.lower() not in mapped:
+            then = (row for row in history if row.run_id == reported[name])
+            warnings.append(_warning(ingestion, name, plan, _arrivals(then)))
+    return Missing([SchemaChange(MISSING, name, None, plan.missing[name]) for name in stopped], warnings)
+
+
+def _time(row: SchemaChangeRow) -> datetime:
+    return row.change_ts_utc
+
+
+def _arrivals(changes: Iterable[SchemaChangeRow]) -> dict[str, SqlType]:
+    arrived = {}
+    for row in changes:
+        if row.change_type == "add_column" and row.source_type:
+            arrived[row.column_name] = parse_type(row.source_type)
+        elif row.change_type == "add_field" and row.source_type and row.target_type:
+            added = new_fields(parse_type(row.source_type), parse_type(row.target_type), (row.column_name,))
+            arrived |= {".".join(path): found for path, found in added}
+    return arrived
+
+
+def _supplied_last_time(evidence: Evidence, run: RunRow, names: list[str]) -> list[str]:
+    loads = [repeats.successes(run), matching(is_replay=False), build.negate(matching(schema_digest=None))]
+    loads += [build.negate(matching(rows_read=0)), repeats.not_undone(evidence, run)]
+    last = evidence.read(RunRow, build.all_of([*loads, matching(bundle=run.bundle)]), newest_by=["finished_at_utc"])
+    if not last:  # the columns are another bundle's, unless the table was adopted
+        return [] if evidence.read(RunRow, build.all_of(loads), limit=1) else names
+    stored = evidence.read(SchemaRow, matching(target_table=run.target_table, schema_digest=last[0].schema_digest))
+    fields = {f["name"]: f["metadata"] for row in stored for f in json.loads(row.schema_json)["fields"]}
+    lacked = {name for column, noted in fields.items() for name in noted.get("lacks", ())}
+    lacked |= {column for column, noted in fields.items() if not noted.get("supplied", True)}
+    return [name for name in names if name not in lacked and (name in fields or name.split(".")[0] in fields)]
+
+
+def _warning(ingestion: Ingestion, name: str, plan: SchemaPlan, arrived: Mapping[str, SqlType]) -> str:
+    """`arrived` is what was new in the run that first lacked this column."""
+    is_column = name in plan.table
+    effect = "null in new rows, and updated rows keep its old value" if ingestion.keys and is_column else "null"
+    message = f"the source no longer has {name}, so it is {effect}"
+    if new := _likely_new_name(name, plan.missing, arrived):
+        remedy = f"add column_mapping: {{{new}: {name}}}" if is_column else "rebuild the struct in transform.derive"
+        message += f". If it was renamed to {new}, {remedy}"
+    return message
+
+
+def _likely_new_name(name: str, missing: Mapping[str, SqlType], arrived: Mapping[str, SqlType]) -> str | None:
+    parent = name.rpartition(".")[0]
+    siblings = {new.lower(): new for new in arrived if new.rpartition(".")[0] == parent}
+    alike = [new for new in siblings if name.lower() in new or new in name.lower()]
+    alike = alike or get_close_matches(name.lower(), siblings, n=1)
+    if not alike and len(missing) == 1:
+        alike = [new for new, spelled in siblings.items() if arrived[spelled] == missing[name]]
+    return siblings[alike[0]] if len(alike) == 1 else None

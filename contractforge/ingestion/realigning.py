@@ -1,0 +1,75 @@
+"""What a load does about a table that is out of step with its control tables: carry on from its rows, or stop."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from contractforge.context import new_id
+from contractforge.contracts.ingestion import Mode
+from contractforge.contracts.sources import Family
+from contractforge.engines.base import Append
+from contractforge.errors import DataError
+from contractforge.evidence.rows import RunRow
+from contractforge.ingestion import repeats
+from contractforge.ingestion.journal import Journal, Pinned
+from contractforge.ingestion.rewind import commit_rewind, plan_rewind
+from contractforge.ingestion.writer import Writer
+from contractforge.sql import build
+from contractforge.storage.base import Table
+
+_NAMED_AT_MOST = 5
+
+
+def realigned(writer: Writer, pinned: Pinned) -> Pinned:
+    """The snapshot to load into, once the control tables agree with it."""
+    while pinned.table and (run_id := pinned.alignment.put_back_to):
+        _record_put_back(writer, pinned, pinned.table, run_id)
+        pinned = writer.journal.pin()
+        writer.record.at_table(pinned.table)
+    if pinned.table and (doubt := pinned.alignment.doubt):
+        if _depends_on_earlier_loads(writer, pinned.table, has_no_record=pinned.alignment.has_no_record):
+            raise DataError(_ways_out(writer, doubt))
+        writer.record.warnings.append(f"{doubt}, so their run keys and rejected rows are not known")
+    writer.record.run.sequence = pinned.sequence
+    return pinned
+
+
+def _record_put_back(writer: Writer, pinned: Pinned, table: Table, run_id: str) -> None:
+    """As a restore that writes no row, since the table already holds that run's."""
+    evidence, run = writer.evidence, writer.record.run
+    rewind = plan_rewind(evidence, table, evidence.read(RunRow, repeats.successes(run)), run.bundle, run_id)
+    lost = [each.run_id for each in rewind.undone if each.write_committed]
+    named = ", ".join(lost[-_NAMED_AT_MOST:]) + (" and earlier ones" if len(lost) > _NAMED_AT_MOST else "")
+    held = f"as run {run_id} left it" if rewind.kept else "as it was before its first load"
+    found = f"{run.target_table} was put back, and is {held}" + (f", without the work of {named}" if lost else "")
+    if run.dry_run:
+        raise DataError(f"{found}. A real run first takes the progress back there too, which a dry run can't")
+    nulls = {column.name: build.cast(exp.Null(), column.type) for column in table.schema}
+    own = replace(run, run_id=new_id(), run_key=None, idempotency_key=None, full_refresh=False, is_replay=False)
+    journal = Journal(writer.bundle.target, writer.engine, evidence)
+    commit_rewind(journal, pinned, rewind, own, Append(writer.engine.define(build.no_rows(nulls))))
+    warning = f"{found}. Watermarks, loaded files and run keys went back with it, so that work can be done again"
+    for warnings in (writer.record.warnings, writer.record.lasting_warnings):
+        warnings.append(warning)
+
+
+def _depends_on_earlier_loads(writer: Writer, table: Table, *, has_no_record: bool) -> bool:
+    ingestion, run = writer.bundle.ingestion, writer.record.run
+    if run.is_replay or repeats.replaces_all_rows(run):
+        return run.is_replay
+    has_files, appends = ingestion.source.family is Family.INCREMENTAL_FILES, ingestion.mode is Mode.APPEND
+    if has_no_record:
+        return has_files or (appends and bool(ingestion.watermark_columns))
+    # Once this load has committed, the gap can no longer be seen, so it also stops for the other bundles' sake.
+    return appends or has_files or bool(repeats.states_with_progress(writer.evidence, table))
+
+
+def _ways_out(writer: Writer, doubt: str) -> str:
+    runs = repeats.standing_runs(writer.evidence.read(RunRow, repeats.successes(writer.record.run)))
+    ways = ["Put back the control tables that go with it"]
+    if runs and not writer.evidence.store.on_databricks:
+        ways.append(f"take it back to the last recorded run with `restore --to-run {runs[-1].run_id}`")
+    remedies = f"{', '.join(ways)}, or run a full refresh"
+    return f"{doubt}, so this load could double or miss rows, and nothing was written. {remedies}"

@@ -1,0 +1,61 @@
+"""The table's rows as a write mode sees them: with the columns that the run adds, and each marked as current or not."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from contractforge.contracts.ingestion import Ingestion, Mode
+from contractforge.engines.base import Engine, Relation
+from contractforge.errors import SchemaError
+from contractforge.evidence.rows import RunRow
+from contractforge.ingestion.schema_policy import SchemaPlan
+from contractforge.sql import build
+from contractforge.sql.fitting import conformed
+from contractforge.sql.types import TIMESTAMP
+from contractforge.storage.base import Table
+
+_FLAGS = {Mode.HISTORICAL: "is_current", Mode.SNAPSHOT: "is_active"}
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    rows: Relation
+    is_mended: bool = False
+    """Some had no `is_current` or `is_active`, as another mode or writer leaves them. The table is rewritten."""
+
+
+def stored_rows(engine: Engine, ingestion: Ingestion, table: Table, schema: SchemaPlan, run: RunRow) -> StoredRows:
+    rows = engine.scan(table)
+    if run.full_refresh:
+        return StoredRows(rows)
+    if (new_keys := [key for key in ingestion.keys if key not in rows.schema]) and _count(
+        engine, rows, build.literal(True)
+    ):
+        raise SchemaError(
+            f"the table's rows have no {', '.join(new_keys)}, so as a key it would match none of them and double them; "
+            "run a full refresh, or keep the old merge_keys"
+        )
+    if schema.changes:
+        values = {c.name: conformed(build.column(c.name), c.type, schema.table[c.name].type) for c in rows.schema}
+        values |= {column.name: build.cast(exp.Null(), column.type) for column in schema.new_columns}
+        rows = engine.define(build.select(values, rows.name))
+    if (flag := _FLAGS.get(ingestion.mode)) is None or not _count(engine, rows, build.is_null(build.column(flag))):
+        return StoredRows(rows)
+    values = build.columns(rows.schema.names)
+    for name, value in _marks(ingestion, run).items():
+        values[rows.schema[name].name] = build.call("coalesce", build.column(name), value)
+    return StoredRows(engine.define(build.select(values, rows.name)), is_mended=True)
+
+
+def _count(engine: Engine, rows: Relation, where: exp.Expr) -> int:
+    return int(engine.fetch(build.select({"n": build.count_where(where)}, rows.name))[0]["n"])
+
+
+def _marks(ingestion: Ingestion, run: RunRow) -> dict[str, exp.Expr]:
+    if ingestion.mode is Mode.SNAPSHOT:
+        return {"is_active": build.is_null(build.column("deleted_at"))}
+    since = ingestion.scd2_effective_from_column
+    began = build.call("coalesce", build.cast(build.column(since), TIMESTAMP) if since else None, run.run_ts_utc)
+    return {"is_current": build.is_null(build.column("valid_to")), "valid_from": began}

@@ -1,0 +1,170 @@
+"""Which of a bundle's quarantined rows a replay is to try.
+
+A load that is repeated under its run key doesn't quarantine a row twice. It records which rows it rejected, and those
+then belong to it. A row waits until a replay settles it, or a later load of the whole table makes its run obsolete.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from contractforge.contracts.ingestion import Mode
+from contractforge.engines.base import Engine, Relation
+from contractforge.evidence.rows import FingerprintRow, QuarantineRow, Row, RunRow
+from contractforge.evidence.tables import Evidence, among, matching
+from contractforge.ingestion import repeats
+from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.sql import build
+from contractforge.sql.types import BIGINT
+
+PAYLOAD, RUN, PRINT, ORDER, VERSION, LOSES_TIES = (
+    f"{INTERNAL_PREFIX}{name}" for name in ("payload", "run", "print", "order", "version", "loses_ties")
+)
+"""The row as JSON, its run, its fingerprint, its run's place among the others, and the two fields of `_Rejection`."""
+
+
+@dataclass(frozen=True)
+class _Rejection:
+    """How to tell whether a key has had a later word since a run rejected its row."""
+
+    version: int | None
+    """The version of the table to compare with. None if that can't tell, so that only new keys load."""
+    loses_ties: bool
+    """Whether a stored row with the same watermark may be the later one."""
+
+
+def _looked_up(key: exp.Expr, pairs: Iterable[tuple[build.Scalar, build.Scalar]]) -> exp.Expr:
+    return build.case(*((build.equals(key, known), value) for known, value in pairs))
+
+
+class WaitingRows:
+    def __init__(self, engine: Engine, evidence: Evidence, replay: RunRow, *, has_watermark: bool) -> None:
+        self._has_watermark = has_watermark
+        self._engine = engine
+        self._evidence = evidence
+        standing = repeats.standing_runs(evidence.read(RunRow, repeats.successes(replay)))
+        self._replays = [run for run in standing if run.is_replay and run.bundle == replay.bundle]
+        self._runs = [run for run in standing if not run.restored_run_id]
+        self._rejecting = [
+            run for run in self._runs if run.bundle == replay.bundle and run.rows_quarantined and not run.is_replay
+        ]
+        self.warnings: list[str] = []
+
+    def read(self) -> Relation | None:
+        """None if no run's rejected rows count any more."""
+        if not (rejections := self._rejections()):
+            return None
+        order = build.column(ORDER)
+        live = {at: run.run_id for at, run in enumerate(self._rejecting) if run.run_id in rejections}
+        owned = build.columns([PAYLOAD, PRINT, ORDER]) | {
+            RUN: _looked_up(order, live.items()),
+            VERSION: build.cast(_looked_up(order, ((at, rejections[run].version) for at, run in live.items())), BIGINT),
+            LOSES_TIES: _looked_up(order, ((at, rejections[run].loses_ties) for at, run in live.items())),
+        }
+        settled = build.select(
+            {RUN: build.column("origin_run_id"), PRINT: build.column("row_fingerprint")},
+            self._scan(FingerprintRow),
+            where=among("intent_id", (run.intent_id for run in self._replays)),
+        )
+        same = build.all_of(build.equals(build.column(name, "q"), build.column(name, "d")) for name in (RUN, PRINT))
+        waits = build.all_of(
+            [build.negate(build.is_null(build.column(RUN, "q"))), build.is_null(build.column(RUN, "d"))]
+        )
+        rows = build.select(build.columns(owned, "q"), build.select(owned, self._by_last_run()), alias="q", where=waits)
+        return self._engine.materialize(build.join(rows, settled, "d", same, side="LEFT"))
+
+    def _scan(self, kind: type[Row]) -> str:
+        table = self._evidence.open(kind)
+        assert table
+        return self._engine.scan(table).name
+
+    def _by_last_run(self) -> exp.Select:
+        """The quarantined rows, each with the place of the last run that rejected it."""
+        runs = list(enumerate(self._rejecting))
+        first_under_key = {run.run_key or run.run_id: at for at, run in reversed(runs)}
+
+        def placed(column: str) -> dict[str, exp.Expr]:
+            named = [(name, at, run) for at, run in runs if (name := getattr(run, column))]
+            works = ((name, first_under_key[run.run_key or run.run_id]) for name, _, run in named)
+            return {
+                PRINT: build.column("row_fingerprint"),
+                ORDER: build.cast(_looked_up(build.column(column), ((name, at) for name, at, _ in named)), BIGINT),
+                "work": build.cast(_looked_up(build.column(column), works), BIGINT),
+            }
+
+        mine = among("run_id", (run.run_id for run in self._rejecting))
+        values = placed("run_id") | {PAYLOAD: build.column("record_payload")}
+        held = build.select(values, self._scan(QuarantineRow), where=mine)
+        if len(first_under_key) == len(runs):
+            return held
+        newest_first = [build.ordered(build.column(ORDER), descending=True), build.ordered(build.column(PAYLOAD))]
+        copy = build.over(build.call("row_number"), build.columns(["work", PRINT]).values(), newest_first)
+        numbered = build.select(build.columns(values) | {"copy": copy}, held)
+        of_reruns = [
+            among("intent_id", (r.intent_id for r in self._rejecting)),
+            build.negate(matching(origin_run_id=None)),
+        ]
+        rejected_again = build.select(
+            placed("intent_id") | {"copies": build.column("row_count")},
+            self._scan(FingerprintRow),
+            where=build.all_of(of_reruns),
+        )
+        on = [build.equals(build.column(name, "q"), build.column(name, "a")) for name in ("work", PRINT)]
+        on.append(build.operator(exp.LTE, build.column("copy", "q"), build.column("copies", "a")))
+        last = build.call("greatest", build.column(ORDER, "q"), build.call("max", build.column(ORDER, "a")))
+        each_row = build.columns(numbered.named_selects, "q").values()
+        rows = build.select(
+            build.columns([PAYLOAD, PRINT], "q") | {ORDER: last}, numbered, alias="q", group_by=each_row
+        )
+        return build.join(rows, rejected_again, "a", build.all_of(on), side="LEFT")
+
+    def _rejections(self) -> dict[str, _Rejection]:
+        """By run id, the runs whose rejected rows still count."""
+        place = {run.run_id: at for at, run in enumerate(self._runs)}
+        loads = [run for run in self._runs if not run.is_replay]
+        whole = (run for run in loads if repeats.replaces_all_rows(run) or run.mode == Mode.SNAPSHOT)
+        since = max((place[run.run_id] for run in whole), default=0)
+        place |= self._unlisted_reruns(place, since)
+        return {
+            run.run_id: self._rejection(run, self._runs[place[run.run_id] + 1 :])
+            for run in self._rejecting
+            if place[run.run_id] >= since
+        }
+
+    def _rejection(self, run: RunRow, later: Sequence[RunRow]) -> _Rejection:
+        """A later load that confirms a key's old values leaves no trace, nor do two that change them and back."""
+        unseen = [each for each in later if each.rows_unchanged and not each.is_replay]
+        updating = [each for each in later if each.rows_updated]
+        unseen += updating if len(updating) > 1 else []
+        watermarks_tell = self._has_watermark and all(
+            each.watermark_column or each.is_replay for each in (run, *unseen)
+        )
+        return _Rejection(run.table_version_after if watermarks_tell or not unseen else None, bool(unseen))
+
+    def _unlisted_reruns(self, place: Mapping[str, int], since: int) -> dict[str, int]:
+        """Release 0.1.0 did not record what a rerun rejected. Gives a first try its rerun's place, if safe."""
+        tries: dict[str, list[RunRow]] = {}
+        for run in self._rejecting:
+            if run.run_key and run.sequence is None:
+                tries.setdefault(run.run_key, []).append(run)
+        reruns = [runs for runs in tries.values() if len(runs) > 1 and place[runs[-1].run_id] >= since]
+        held = self._quarantined_counts([run for runs in reruns for run in runs]) if reruns else {}
+        moved = {}
+        for first, *later in reruns:
+            if all(run.run_id not in held and run.rows_quarantined == first.rows_quarantined for run in later):
+                moved[first.run_id] = place[later[-1].run_id]
+            elif place[first.run_id] < since and held.get(later[-1].run_id, 0) < later[-1].rows_quarantined:
+                self.warnings.append(
+                    f"some rows that run {later[-1].run_id} rejected can't be told from obsolete ones of an "
+                    "earlier try, and were not replayed; run the load again"
+                )
+        return moved
+
+    def _quarantined_counts(self, runs: Sequence[RunRow]) -> dict[str, int]:
+        run_id, mine = build.column("run_id"), among("run_id", (run.run_id for run in runs))
+        counts = {"run_id": run_id, "n": build.count_rows()}
+        query = build.select(counts, self._scan(QuarantineRow), where=mine, group_by=[run_id])
+        return {row["run_id"]: row["n"] for row in self._engine.fetch(query)}

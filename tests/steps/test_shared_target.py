@@ -1,0 +1,79 @@
+"""Two bundles on one table, loaded by the ingest step alone."""
+
+import pytest
+
+from contractforge import ContractForgeError, load_bundle
+from contractforge.context import RunContext
+from contractforge.steps.ingest import ingest
+from contractforge.workspace import Workspace
+from tests.projects import Lab
+
+pytestmark = pytest.mark.fault(5)
+SNAPSHOT = "mode: snapshot_reconcile_soft_delete\nmerge_keys: id"
+
+
+def write(project, stem, key, extra=""):
+    project.write("project.yaml", "name: shop")
+    project.write(f"{stem}.jsonl", f'{{"id": {key}}}')
+    source = f"{{type: jsonl, path: {stem}.jsonl, read: {{source_complete: true}}}}"
+    return project.write(f"{stem}.ingestion.yaml", f"source: {source}\ntarget: {{schema: s, table: t}}\n{extra}")
+
+
+def load(project, stem, **context):
+    return ingest(load_bundle(project.root / stem), Workspace(project.root), RunContext(**context))
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "context"),
+    [
+        ("", "watermark_columns: id", {"full_refresh": True}),
+        ("", "", {"full_refresh": True, "discard_history": True}),
+        ("mode: overwrite", "watermark_columns: id", {}),
+        (SNAPSHOT, SNAPSHOT, {}),
+    ],
+)
+def test_a_load_that_would_undo_another_bundles_work_is_refused(project, own, other, context):
+    write(project, "a", 1, own)
+    write(project, "b", 2, other)
+    load(project, "b")
+    version = project.delta().version()
+    with pytest.raises(ContractForgeError, match=r"would also \w+ the rows that b loaded"):
+        load(project, "a", **context)
+    assert project.delta().version() == version
+
+
+def test_the_refusal_comes_before_a_databricks_job_is_submitted(project, stand_in):
+    stand_in.set_up("s")
+    write(project, "a", 1, "mode: overwrite")
+    write(project, "b", 2, "watermark_columns: id")
+    project.cli("run", "b")
+    assert "would also erase the rows that b loaded" in project.cli("run", "a", status=2).output
+
+
+def test_an_overwrite_may_be_followed_by_a_bundle_that_appends_all_of_its_source(project):
+    write(project, "a", 1, "mode: overwrite")
+    write(project, "b", 2)
+    for stem in "abab":
+        load(project, stem)
+    assert project.rows("id") == [(1,), (2,)]
+
+
+def test_a_bundle_that_is_gone_is_no_obstacle_and_starts_again_if_it_returns(project):
+    write(project, "a", 1)
+    other = write(project, "b", 2, "watermark_columns: id")
+    load(project, "b")
+    other.unlink()
+    load(project, "a", full_refresh=True)
+    write(project, "b", 2, "watermark_columns: id")
+    load(project, "b")
+    assert project.rows("id") == [(1,), (2,)]
+
+
+def test_rows_from_outside_the_project_are_erased_only_when_that_is_asked_for(project):
+    write(project, "a", 1)
+    Lab(project.root).load([{"id": 2}], warehouse=project.warehouse)
+    with pytest.raises(ContractForgeError, match=r"the rows that t loaded.*--discard-history"):
+        load(project, "a", full_refresh=True)
+    load(project, "a", full_refresh=True, discard_history=True)
+    load(project, "a", full_refresh=True)
+    assert project.rows("id") == [(1,)]
