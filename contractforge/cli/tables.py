@@ -15,7 +15,9 @@ from contractforge.cli.opening import unused_parameters
 @click.option("--run-key", metavar="KEY", help="Names the work, so that running it again after a crash does it once.")
 @options.dry_run
 @click.option("--full-refresh", is_flag=True, help="Reload from the start, replacing the rows and keeping governance.")
-@click.option("--discard-history", is_flag=True, help="Let a full refresh erase a historical table's history.")
+@click.option(
+    "--discard-history", is_flag=True, help="Let a full refresh erase a history, or rows from outside the project."
+)
 @click.option("--shadow", metavar="SCHEMA", help="Rehearse: load into this schema, and leave production alone.")
 @options.parameters
 @options.on_tables
