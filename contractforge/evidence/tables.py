@@ -55,6 +55,9 @@ class Evidence:
         self.witness: Callable[[Sequence[Row]], None] = lambda rows: None
         """Is given the rows of each append."""
 
+    def __str__(self) -> str:
+        return ".".join(self._home)
+
     def name(self, suffix: str) -> TableName:
         return TableName(*self._home, f"ctrl_ingestion_{suffix}")
 

@@ -63,7 +63,7 @@ class Restore:
             return
         last = next((run.intent_id for run in reversed(rewind.kept) if run.write_committed), None)
         markers = (commit for commit in table.history() if commit["version"] <= version)
-        found = newest_mark(markers)
+        found = newest_mark(markers, lambda mark: mark.evidence in (None, str(self.evidence)))
         if version > table.version or (found.is_exact and found.intent_id != last):
             raise RestoreError(
                 f"{table.info.name} was put back from a copy that lacks the version which run {rewind.run_id} left; "

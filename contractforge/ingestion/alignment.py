@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from contractforge.evidence.rows import CommitRow, RunRow, StateRow
 from contractforge.evidence.tables import Evidence, matching
 from contractforge.ingestion import repeats
-from contractforge.storage.base import Mark, Table
+from contractforge.storage.base import Mark, Table, newest_mark
 
 BEFORE_THE_FIRST_LOAD = "none"
 """In place of a run's id: the table as it was before any load."""
@@ -30,10 +30,20 @@ def unrecorded_loads(table: Table, *, has_no_record: bool = False) -> Alignment:
     return Alignment(doubt=doubt, has_no_record=has_no_record)
 
 
+def own_mark(evidence: Evidence, table: Table, mark: Mark, bundle: str | None) -> Mark:
+    """`mark` or, if another bundle with control tables of its own made that load, the last that belongs in these."""
+
+    def is_own(each: Mark) -> bool:
+        return each.evidence in (None, str(evidence)) or each.bundle == bundle
+
+    return mark if is_own(mark) else newest_mark(table.history(), is_own)
+
+
 def align(evidence: Evidence, table: Table, mark: Mark | None, recorded: int) -> Alignment:
     """`mark` is the table's last commit marker, if its log has one. `recorded` is the last number on record."""
     if mark and mark.sequence > recorded:
-        return unrecorded_loads(table, has_no_record=not recorded)
+        may_be_anothers = mark.intent_id and mark.evidence is None
+        return Alignment() if may_be_anothers else unrecorded_loads(table, has_no_record=not recorded)
     if not recorded or (mark and mark.sequence == recorded and mark.table_version == table.version):
         return Alignment()
     committed = repeats.on_table(table, status="SUCCESS", write_committed=True)
@@ -47,7 +57,8 @@ def align(evidence: Evidence, table: Table, mark: Mark | None, recorded: int) ->
     if restored == _UNKNOWN_VERSION:
         return Alignment(doubt=f"Delta's RESTORE has taken {table.info.name} back to a time, and not to a version")
     if mark and restored is not None:
-        mark = earlier if (earlier := table.as_of(restored).mark()).is_exact else None
+        then = table.as_of(restored)
+        mark = earlier if (earlier := own_mark(evidence, then, then.mark(), None)).is_exact else None
     if mark:
         return Alignment() if mark.sequence == recorded else _at_marker(evidence, table, mark, _runs(evidence, table))
     version = table.version if restored is None else restored

@@ -16,6 +16,7 @@ from functools import cache, partial
 from pydantic import TypeAdapter
 from sqlglot import exp
 
+from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.names import TableName
 from contractforge.engines.base import Append, Engine, Relation, Write
 from contractforge.errors import ConflictError, ContractForgeError, TerminalError
@@ -32,7 +33,7 @@ from contractforge.evidence.rows import (
 )
 from contractforge.evidence.tables import NO_STATISTICS, Evidence, matching
 from contractforge.formats import require_readable
-from contractforge.ingestion.alignment import Alignment, align, unrecorded_loads
+from contractforge.ingestion.alignment import Alignment, align, own_mark, unrecorded_loads
 from contractforge.ingestion.commit_logs import DeltaLog, RedoLog
 from contractforge.ingestion.repeats import on_table
 from contractforge.sql import build
@@ -90,8 +91,9 @@ def finished(run: RunRow, status: str) -> RunRow:
 
 
 class Journal:
-    def __init__(self, target: TableName, engine: Engine, evidence: Evidence) -> None:
-        self._target = target
+    def __init__(self, bundle: Bundle, engine: Engine, evidence: Evidence) -> None:
+        self._target = bundle.target
+        self._stem = bundle.stem
         self._engine = engine
         self._evidence = evidence
         self._store = evidence.store
@@ -105,12 +107,13 @@ class Journal:
         if table is None:
             return Pinned(None)
         table = self._log.settled(table)
-        mark = self._log.mark(table)
+        last = self._log.mark(table)
+        mark = own_mark(self._evidence, table, last, self._stem)
         intents = self._intents(table, since=mark.sequence) if mark.is_exact else []
         is_on_record = self._finish_last_load(mark, intents)
         recorded = self._recorded_sequence(table)
         if recorded > mark.sequence:
-            if (latest := self._store.open(self._target)) is None or self._log.mark(latest) != mark:
+            if (latest := self._store.open(self._target)) is None or self._log.mark(latest) != last:
                 return self.pin()  # another run has loaded the table in the meantime
             self._finish_lost_load(table, recorded, intents)
         marker = mark if mark.is_exact and not self._store.on_databricks else None
@@ -122,7 +125,7 @@ class Journal:
                 doubt=f"the log of {self._target} no longer shows whether an unfinished run loaded it"
             )
         # A number is never used twice, even where the table has forgotten it.
-        sequence = max(mark.sequence, recorded)
+        sequence = max(last.sequence, recorded)
         return Pinned(table, sequence, [intent for intent in intents if intent.sequence > sequence], alignment)
 
     def _intents(self, table: Table, since: int) -> list[Intent]:
@@ -173,7 +176,7 @@ class Journal:
             self._evidence.require_readable(kind)
         self._record(intent, rejected)
         self.keep_fingerprints(intent.run, fingerprints)
-        mark = Mark(intent.sequence, intent.id)
+        mark = Mark(intent.sequence, intent.id, evidence=str(self._evidence), bundle=self._stem)
         failure: ContractForgeError = ConflictError(f"another run loaded {self._target} first")
         try:
             self._log.commit(alter(), write, mark, intent.run)

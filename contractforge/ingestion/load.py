@@ -21,7 +21,7 @@ from contractforge.ingestion.columns import as_the_source_names_them, column_err
 from contractforge.ingestion.failing_row import place_of_failure
 from contractforge.ingestion.journal import Pinned
 from contractforge.ingestion.loaded_files import LoadedFiles
-from contractforge.ingestion.mode_change import leftover_columns
+from contractforge.ingestion.mode_change import keeps
 from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.shape import Loaded, apply_shape
 from contractforge.ingestion.staging import Staged
@@ -163,8 +163,9 @@ class Load:
                 raise DataError("the snapshot has no rows; if that is right, set allow_empty: true")
             self._record.warnings.append("the source is empty and names no columns, so no table was created")
             return None
-        leftover = leftover_columns(self._ingestion.mode, table.schema, Schema(()))
-        technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns, *leftover)
+        # A history's columns are never the source's. Those of a snapshot have names that a source may well use.
+        history = Mode.HISTORICAL.added_columns if keeps(Mode.HISTORICAL, table.schema, Schema(())) else ()
+        technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns, *history)
         nulls = {c.name: build.cast(exp.Null(), c.type) for c in table.schema if c.name.lower() not in technical}
         pipeline = Pipeline(self._bundle, self._engine, self._engine.define(build.no_rows(nulls)))
         apply_filter(pipeline, self._context.placeholder)

@@ -48,7 +48,7 @@ def _record_put_back(writer: Writer, pinned: Pinned, table: Table, run_id: str) 
         raise DataError(f"{found}. A real run first takes the progress back there too, which a dry run can't")
     nulls = {column.name: build.cast(exp.Null(), column.type) for column in table.schema}
     own = replace(run, run_id=new_id(), run_key=None, idempotency_key=None, full_refresh=False, is_replay=False)
-    journal = Journal(writer.bundle.target, writer.engine, evidence)
+    journal = Journal(writer.bundle, writer.engine, evidence)
     commit_rewind(journal, pinned, rewind, own, Append(writer.engine.define(build.no_rows(nulls))))
     warning = f"{found}. Watermarks, loaded files and run keys went back with it, so that work can be done again"
     for warnings in (writer.record.warnings, writer.record.lasting_warnings):

@@ -67,7 +67,7 @@ def load_here(
             if guarded is None and name == "ingest":
                 require_no_other_bundles_rows(bundle, context, evidence)
             guarded = protected(bundle, workspace) if guarded is None else guarded
-            journal = Journal(bundle.target, workspace.engine, evidence)
+            journal = Journal(bundle, workspace.engine, evidence)
             gate = Gate(bundle, evidence, context).before_the_write
             writer = Writer(bundle, workspace.engine, evidence, record, journal, guarded, gate)
             work = Replay(writer) if name == "replay" else Load(writer, context)

@@ -28,7 +28,7 @@ def restore(bundle: Bundle, workspace: Workspace, context: RunContext, run_id: s
         require_runnable(bundle, context)
         if workspace.submits_jobs:
             raise UsageError("restore is not supported on Databricks; run a full refresh")
-        journal = Journal(bundle.target, workspace.engine, evidence)
+        journal = Journal(bundle, workspace.engine, evidence)
         pinned = journal.pin()
         if (table := pinned.table) is None:
             raise UsageError(f"there is no table {bundle.target} in {workspace.describe()}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -39,23 +39,33 @@ class Mark:
     table_version: int | None = None
     is_exact: bool = True
     """False where the log has expired, and `sequence` is only the oldest version that it still holds."""
+    evidence: str | None = None
+    """The schema of the control tables that record the load. Release 0.1.0 wrote neither this nor `bundle`."""
+    bundle: str | None = None
 
     def transaction(self, run_id: str) -> Transaction:
         note = {"contractforge": _MARK_FORMAT, "sequence": self.sequence, "intent_id": self.intent_id, "run_id": run_id}
-        return Transaction(LOADS_APP_ID, self.sequence, json.dumps(note))
+        return Transaction(
+            LOADS_APP_ID, self.sequence, json.dumps(note | {"evidence": self.evidence, "bundle": self.bundle})
+        )
 
 
-def newest_mark(history: Iterable[Mapping[str, Any]], at_most: int | None = None) -> Mark:
-    """The first marker in a history that runs from new to old, passing over those numbered above `at_most`."""
+def newest_mark(history: Iterable[Mapping[str, Any]], wanted: Callable[[Mark], bool] = lambda mark: True) -> Mark:
+    """The first wanted marker in a history that runs from new to old."""
     oldest = 0
     for commit in history:
         oldest = commit["version"]
         if str(commit.get("userMetadata")).startswith('{"contractforge":'):
             note = json.loads(commit["userMetadata"])
             require_readable(f"the commit marker in version {oldest} of the table", note["contractforge"], _MARK_FORMAT)
-            if at_most is None or note["sequence"] <= at_most:
-                return Mark(note["sequence"], note["intent_id"], oldest)
+            mark = Mark(note["sequence"], note["intent_id"], oldest, True, note.get("evidence"), note.get("bundle"))
+            if wanted(mark):
+                return mark
     return Mark(oldest, is_exact=not oldest)
+
+
+def numbered_up_to(at_most: int | None) -> Callable[[Mark], bool]:
+    return lambda mark: at_most is None or mark.sequence <= at_most
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from contractforge.errors import ConflictError, ContractForgeError, DataError, S
 from contractforge.redaction import without_partition_values, without_values
 from contractforge.sql.types import Column, Schema, struct, type_from_json, type_to_json
 from contractforge.storage import folder_vacuum, retention
-from contractforge.storage.base import LOADS_APP_ID, Mark, TableInfo, Transaction, newest_mark
+from contractforge.storage.base import LOADS_APP_ID, Mark, TableInfo, Transaction, newest_mark, numbered_up_to
 from contractforge.storage.compaction import CROWD, SMALL_FILE
 from contractforge.storage.locations import Location, Remote, remove_tree
 from contractforge.storage.properties import canonical, is_constraint, turned_off
@@ -133,7 +133,10 @@ class FolderTable:
 
     def mark(self, at_most: int | None = None) -> Mark:
         with delta_errors(self._name):
-            found, sequence = newest_mark(self.history(), at_most), self.delta.transaction_version(LOADS_APP_ID)
+            found, sequence = (
+                newest_mark(self.history(), numbered_up_to(at_most)),
+                self.delta.transaction_version(LOADS_APP_ID),
+            )
         # The transaction and the commit that carries the marker expire independently.
         if found.intent_id or sequence is None:
             return found

@@ -18,7 +18,7 @@ from contractforge.sql.dialect import spark_sql
 from contractforge.sql.fitting import new_fields
 from contractforge.sql.types import Column, Schema, struct
 from contractforge.storage import retention
-from contractforge.storage.base import Mark, TableInfo, newest_mark
+from contractforge.storage.base import Mark, TableInfo, newest_mark, numbered_up_to
 
 _USUAL_RETENTION_PROPERTY = "contractforge.retentionToRestore"
 
@@ -77,7 +77,7 @@ class NamedTable(ABC):
             below = min(below, commits[-1]["version"])
 
     def mark(self, at_most: int | None = None) -> Mark:
-        return newest_mark(self.history(), at_most)  # SQL can't read a transaction's number
+        return newest_mark(self.history(), numbered_up_to(at_most))  # SQL can't read a transaction's number
 
     def has_the_rows_of(self, version: int) -> bool:
         return False  # under a redo log, a run's recorded version can be later than its own write

@@ -91,3 +91,10 @@ def test_a_new_column_in_the_key_doubles_no_row(embedded):
     embedded.refuses([{"id": 1, "region": "eu"}], "the table's rows have no region", **contract)
     embedded.load([{"id": 1, "region": "eu"}], **contract, full_refresh=True)
     assert embedded.rows("id", "region") == [(1, "eu")]
+
+
+def test_a_sources_own_is_active_is_not_taken_for_a_snapshots_when_no_file_is_new(embedded):
+    embedded.file("in/a.jsonl", '{"id": 1, "is_active": false, "deleted_at": "then"}')
+    source = {"type": "incremental_files", "path": "in", "format": "jsonl"}
+    assert [embedded.load(source, mode="historical", merge_keys="id").rows_read for _ in range(2)] == [1, 0]
+    assert embedded.rows("is_active", "deleted_at") == [(False, "then")]

@@ -173,3 +173,19 @@ def test_loads_that_left_no_marker_on_databricks_are_not_taken_for_lost(embedded
         patch.setattr("contractforge.storage.folder.FolderStore.on_databricks", True)
         embedded.load(ids(1, 2), **MARK)
     assert (embedded.load(ids(1, 2, 3), **MARK).warnings, embedded.rows("id")) == ([], [(1,), (2,), (3,)])
+
+
+def test_bundles_with_control_tables_of_their_own_share_a_table_but_moved_ones_are_noticed(project):
+    for stem in "ab":
+        source = f"{{type: jsonl, path: {stem}.jsonl}}"
+        project.write(
+            f"{stem}.ingestion.yaml", f"source: {source}\ntarget: {{schema: s, table: t}}\nwatermark_columns: id"
+        )
+        project.write(f"{stem}.environment.yaml", f"evidence: {{schema: ops_{stem}}}")
+    for number in (1, 2):
+        for stem in "ab":
+            project.write(f"{stem}.jsonl", "".join(f'{{"id": {n + 1}, "by": "{stem}"}}\n' for n in range(number)))
+            assert project.json("run", stem)["bundles"][0]["ingest"]["warnings"] == []
+    assert project.rows("id", "by") == [(1, "a"), (1, "b"), (2, "a"), (2, "b")]
+    project.write("a.environment.yaml", "evidence: {schema: moved}")
+    assert "the control tables don't record" in project.cli("run", "a", status=1).output
