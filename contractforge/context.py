@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -41,6 +41,8 @@ class RunContext:
     """Allows a full refresh of a historical table."""
     expected_digest: str | None = None
     """The digest that this run validated. A step refuses a bundle with another."""
+    project_stems: Sequence[str] | None = None
+    """The project's bundles that may name the target, for a job, which lacks the project's files."""
 
     def with_defaults(self, parameters: Mapping[str, str]) -> RunContext:
         """The run's own parameters win over these."""

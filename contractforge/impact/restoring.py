@@ -51,20 +51,24 @@ class Restore:
         if to.table_version_after is None:
             raise RestoreError(f"the log of {to.target_table} no longer shows which version run {run_id} left")
         rewind = plan_rewind(self.evidence, table, runs, self.run.bundle, run_id)
-        self._require_its_version(table, to.table_version_after, rewind)
+        self._require_its_version(table, to, rewind)
+        if not self.evidence.read(StateRow, matching(run_id=run_id, last_status="SUCCESS"), limit=1):
+            raise RestoreError(
+                f"ctrl_ingestion_state no longer has the progress of run {run_id}; name a run that it has"
+            )
         rows = self._with_protected(rows_at(self.engine, table, to.table_version_after), table.schema)
         self._require_fingerprints(rewind.states)
         changes = list(self._changes(table.schema, rows.schema))
         return RestorePlan(to, rewind, rows, changes, *self._counts(self.engine.scan(table), rows))
 
-    def _require_its_version(self, table: Table, version: int, rewind: Rewind) -> None:
+    def _require_its_version(self, table: Table, to: RunRow, rewind: Rewind) -> None:
         """A table that was put back from a copy has given that version's number to another commit, or lacks it."""
-        if table.version is None or self.evidence.store.on_databricks:
+        if table.version is None or (version := to.table_version_after) is None or self.evidence.store.on_databricks:
             return
         last = next((run.intent_id for run in reversed(rewind.kept) if run.write_committed), None)
         markers = (commit for commit in table.history() if commit["version"] <= version)
         found = newest_mark(markers, lambda mark: mark.evidence in (None, str(self.evidence)))
-        if version > table.version or (found.is_exact and found.intent_id != last):
+        if version > table.version or (found.is_exact and found.intent_id != last and found.sequence != to.sequence):
             raise RestoreError(
                 f"{table.info.name} was put back from a copy that lacks the version which run {rewind.run_id} left; "
                 "restore to a run that the copy holds"

@@ -18,19 +18,22 @@ from contractforge.evidence.tables import Evidence, matching
 from contractforge.ingestion import repeats
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.mark_order import MarkOrder
+from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome, is_kept, set_outcome
 from contractforge.ingestion.transforms import Computed, Pipeline
 from contractforge.sql import build
 from contractforge.sql.types import Schema
 from contractforge.storage.base import Table
 
-DECLARE_IDENTITY = "declare the columns that identify a row, as quality_rules.unique_key or grain"
 _COPIES, _IS_STORED = f"{INTERNAL_PREFIX}stored_copies", f"{INTERNAL_PREFIX}is_stored"
 
 
-def row_identity(ingestion: Ingestion, table: Schema) -> list[str]:
-    """In an append with a watermark, the declared key and the watermark's columns, if the table has them all."""
-    key = ingestion.quality_rules.unique_key or ingestion.grain
+def row_identity(ingestion: Ingestion, table: Schema, *, is_shared: bool) -> list[str]:
+    """In an append with a watermark, the declared key and the watermark's columns, if the table has them all.
+
+    Only a grain holds for the whole table. Under a unique_key, another bundle's row may have the same values.
+    """
+    key = ingestion.grain or (() if is_shared else ingestion.quality_rules.unique_key)
     if ingestion.mode is not Mode.APPEND or not (key and ingestion.watermark_columns):
         return []
     names = list({name.lower(): name for name in (*key, *ingestion.watermark_columns)}.values())
@@ -50,15 +53,20 @@ def stored_copies(pipeline: Pipeline, table: Relation, identity: list[str]) -> e
 
 
 class AppendedRows:
-    """The table of an append with a watermark. `earlier` is the last run that wrote this source's rows to it."""
+    """The table of an append that keeps progress. `earlier` is the last run that wrote this source's rows to it."""
 
-    def __init__(self, bundle: Bundle, engine: Engine, table: Table, earlier: RunRow | None) -> None:
+    def __init__(
+        self, bundle: Bundle, engine: Engine, table: Table, earlier: RunRow | None, *, is_shared: bool
+    ) -> None:
         self._stem = bundle.stem
         self._engine = engine
         self.table = table
         self._untracked = None if earlier and earlier.bundle == bundle.stem and earlier.watermark_column else earlier
         """A run whose rows the stored mark doesn't cover."""
-        self.identity = row_identity(bundle.ingestion, table.schema)
+        self.earlier = earlier
+        self.identity = row_identity(bundle.ingestion, table.schema, is_shared=is_shared)
+        keys = "grain" if is_shared else "quality_rules.unique_key or grain"
+        self.way_out = f"declare the columns that identify a row in the table, as {keys}"
 
     def mark_stored_rows(self, pipeline: Pipeline, order: MarkOrder, mark: Sequence[str]) -> None:
         """A row that looks new is in the table already, unless the source has more rows with its identity."""
@@ -91,26 +99,23 @@ class AppendedRows:
         if staged.count(self._engine, build.all_of(doubtful)):
             how = "without this watermark" if run.bundle == self._stem else f"as the bundle {run.bundle}"
             raise DataError(
-                f"run {run.run_id} loaded this source {how}, and the source has rows that are no later than the "
-                f"table's, so new ones can't be told from loaded ones; run a full refresh, or {DECLARE_IDENTITY}"
+                f"run {run.run_id} may have loaded this source {how}, and the source has rows that are no later than "
+                f"the table's, so new ones can't be told from loaded ones; run a full refresh, or {self.way_out}"
             )
 
 
-def last_writing_run(bundle: Bundle, evidence: Evidence, run: RunRow) -> RunRow | None:
-    """The last load that put this source's rows in the table: by this bundle or, as after a rename, by its twin."""
+def last_writing_run(bundle: Bundle, evidence: Evidence, run: RunRow, others: OtherWriters) -> RunRow | None:
+    """The last load that may have put this source's rows in the table: by this bundle, or under an earlier name."""
     wrote = [matching(is_replay=False, restored_run_id=None), build.operator(exp.GT, build.column("rows_written"), 0)]
-    wrote += [repeats.successes(run), repeats.not_undone(evidence, run)]
-    if own := evidence.read(RunRow, build.all_of([*wrote, matching(bundle=run.bundle)]), newest_by=["finished_at_utc"]):
+    wrote += [repeats.of_this_bundle(run, status="SUCCESS"), repeats.not_undone(evidence, run)]
+    if own := evidence.read(RunRow, build.all_of(wrote), newest_by=["finished_at_utc"]):
         return own[0]
+    if others.removed:
+        return others.removed[-1]
     wanted = _what_it_reads(bundle.resolved)
     if any(kind == "parameter" for kind, _ in PLACEHOLDER.findall(wanted)):
         return None  # the same text may mean other rows
-    alike = matching(source_path=run.source_path, source_table=run.source_table)
-    others = {
-        each.contract_digest: each
-        for each in repeats.in_load_order(evidence.read(RunRow, build.all_of([*wrote, alike])))
-    }
-    for other in reversed(repeats.in_load_order(others.values())):
+    for other in reversed(others.elsewhere):
         contracts = evidence.read(ContractRow, matching(contract_digest=other.contract_digest), limit=1)
         if contracts and _what_it_reads(json.loads(contracts[0].contract_json)) == wanted:
             return other
@@ -118,4 +123,6 @@ def last_writing_run(bundle: Bundle, evidence: Evidence, run: RunRow) -> RunRow 
 
 
 def _what_it_reads(contract: dict[str, Any]) -> str:
-    return json.dumps([contract["source"], contract.get("filter_expression")], sort_keys=True, default=str)
+    return json.dumps(
+        [contract.get(key) for key in ("source", "filter_expression", "transform")], sort_keys=True, default=str
+    )

@@ -18,7 +18,7 @@ from contractforge.engines.base import Engine
 from contractforge.errors import DataError
 from contractforge.evidence.rows import FingerprintRow, StateRow
 from contractforge.evidence.tables import Evidence, matching
-from contractforge.ingestion.appended_rows import DECLARE_IDENTITY
+from contractforge.ingestion.appended_rows import AppendedRows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.quarantine import fingerprint
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
@@ -26,16 +26,15 @@ from contractforge.ingestion.transforms import Computed, Pipeline
 from contractforge.ingestion.volatility import run_independent_columns
 from contractforge.sql import build
 from contractforge.sql.types import Column, Schema, parse_type
-from contractforge.storage.base import Table
 
 _PRINT, _HELD, _COUNT, _IS_SEEN = (f"{INTERNAL_PREFIX}{name}" for name in ("print", "held", "count", "is_seen"))
 
 
 class Boundary:
     def __init__(
-        self, ingestion: Ingestion, engine: Engine, evidence: Evidence, state: StateRow, table: Table | None
+        self, ingestion: Ingestion, engine: Engine, evidence: Evidence, state: StateRow, appended: AppendedRows | None
     ) -> None:
-        self._table = table
+        self._appended = appended
         self._ingestion = ingestion
         self._engine = engine
         self._basis: dict[str, dict[str, str]] = json.loads(state.watermark_rows_columns or "{}")
@@ -97,8 +96,8 @@ class Boundary:
 
     def _require_the_tables_rows(self, pipeline: Pipeline, at_mark: exp.Expr) -> None:
         """Without usable fingerprints, the rows at the mark must be the table's in the columns that are as before."""
-        assert self._table
-        stored, intact = self._engine.scan(self._table), self._intact(pipeline.data)
+        assert self._appended
+        stored, intact = self._engine.scan(self._appended.table), self._intact(pipeline.data)
         intact = {name: was for name, was in intact.items() if name in stored.schema}
         sides = [
             build.select(
@@ -117,12 +116,12 @@ class Boundary:
         if found["read"] and not found["read"] == found["matched"] <= self._held_count:
             raise DataError(
                 "the columns have changed, and not all the rows at the watermark are in the table, so new ones can't "
-                f"be told from loaded ones, and nothing was written; {DECLARE_IDENTITY}, or run a full refresh"
+                f"be told from loaded ones, and nothing was written; {self._appended.way_out}, or run a full refresh"
             )
 
     def require_unchanged_rows(self, staged: Staged, at_mark: exp.Expr) -> None:
         """If a row that was read at the mark is gone, one that looks new there may be that row with other values."""
-        if _IS_SEEN not in staged.rows.schema:
+        if self._appended is None or _IS_SEEN not in staged.rows.schema:
             return
         is_new = build.all_of([at_mark, has_outcome(Outcome.CHECKED)])
         counts = {"new": build.count_where(is_new), "seen": build.count_where(build.column(_IS_SEEN))}
@@ -131,7 +130,7 @@ class Boundary:
             raise DataError(
                 f"{found['new']:,} rows at the watermark look new, but not all that were read there before are still "
                 "as they were, so new ones can't be told from loaded ones, and nothing was written; "
-                f"{DECLARE_IDENTITY}. If the source delivers each row only once, remove watermark_columns"
+                f"{self._appended.way_out}. If the source delivers each row only once, remove watermark_columns"
             )
 
     def after(self, rows: str, data: Schema, at_mark: exp.Expr, *, mark_moved: bool) -> tuple[str, exp.Select]:

@@ -115,7 +115,7 @@ class Journal:
         if recorded > mark.sequence:
             if (latest := self._store.open(self._target)) is None or self._log.mark(latest) != last:
                 return self.pin()  # another run has loaded the table in the meantime
-            self._finish_lost_load(table, recorded, intents)
+            self._finish_lost_load(recorded, intents)
         marker = mark if mark.is_exact and not self._store.on_databricks else None
         alignment = align(self._evidence, table, marker, recorded)
         if not is_on_record and not alignment.doubt:
@@ -144,14 +144,13 @@ class Journal:
             if len(winners) > 1:
                 return False
             self._publish(winners[0], mark)
-            is_on_record = self._is_published(winners[0])
+            is_on_record = self._has_state(winners[0])  # the run's own row may have been cleaned away
         self._discard(decided)
         return is_on_record
 
-    def _finish_lost_load(self, table: Table, recorded: int, intents: Sequence[Intent]) -> None:
+    def _finish_lost_load(self, recorded: int, intents: Sequence[Intent]) -> None:
         """A run died while it published its evidence, and then the table was put back to before its commit."""
-        states = self._evidence.read(StateRow, on_table(table, sequence=recorded, last_status="SUCCESS"))
-        begun = [i for i in intents if i.sequence == recorded and i.run.run_id in {state.run_id for state in states}]
+        begun = [intent for intent in intents if intent.sequence == recorded and self._has_state(intent)]
         if begun and not any(self._is_published(intent) for intent in begun):
             self._publish(begun[-1], Mark(recorded))
             self._discard(begun)
@@ -228,6 +227,10 @@ class Journal:
             self._log.discard(intent.id)
             if intent.has_rejected_rows:
                 self._store.drop(pending_table(self._evidence, intent.id))
+
+    def _has_state(self, intent: Intent) -> bool:
+        own = matching(run_id=intent.run.run_id, sequence=intent.sequence, last_status="SUCCESS")
+        return bool(self._evidence.read(StateRow, own, limit=1))
 
     def _is_published(self, intent: Intent) -> bool:
         own = matching(target_table=intent.run.target_table, intent_id=intent.id, write_committed=True)

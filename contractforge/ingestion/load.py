@@ -15,13 +15,14 @@ from contractforge.contracts.sources import Family
 from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, DataError, SqlError
 from contractforge.evidence.rows import Counts, RunRow
-from contractforge.ingestion import layout, quality, quarantine, repeats, staging
+from contractforge.ingestion import early_deletions, layout, quality, quarantine, repeats, staging
 from contractforge.ingestion.appended_rows import AppendedRows, last_writing_run
 from contractforge.ingestion.columns import as_the_source_names_them, column_errors, follow_transforms, rename_columns
 from contractforge.ingestion.failing_row import place_of_failure
 from contractforge.ingestion.journal import Pinned
 from contractforge.ingestion.loaded_files import LoadedFiles
 from contractforge.ingestion.mode_change import keeps
+from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.shape import Loaded, apply_shape
 from contractforge.ingestion.staging import Staged
@@ -52,9 +53,10 @@ class Load:
         if record.run.skip_reason:
             return record.close_without_commit("SKIPPED")
         record.warnings += layout.warnings(self._bundle, self._evidence.store, table)
-        kept = None if record.run.full_refresh else table
-        earlier = self._last_append(kept)
-        watermark, files = self._watermark(kept, earlier), self._files(earlier)
+        others = OtherWriters(self._bundle, self._context, self._evidence, table) if table else None
+        record.warnings += others.require_no_loss() if others else ()
+        appended = self._appended(table, others)
+        watermark, files = self._watermark(appended), self._files(appended.earlier if appended else None)
         with record.timed("read"), ExitStack() as after_reading:
             source = self._read(table, watermark, files)
             after_reading.callback(source.require_unchanged)
@@ -73,6 +75,7 @@ class Load:
                     watermark.mark_already_loaded(pipeline)
                 staging.deduplicate(pipeline)
                 staged = staging.stage(self._engine, pipeline, staging.judge(pipeline))
+        staged = early_deletions.hold_back(self._engine, self._evidence, record.run, self._ingestion, staged, table)
         advance = watermark.advance(staged) if watermark else None
         record.warnings += watermark.require_new_rows(staged) if watermark else ()
         record.warnings += [
@@ -87,13 +90,15 @@ class Load:
             pinned, planned, rejected, advance.fingerprints if advance else None, state, rejected_again
         )
 
-    def _last_append(self, table: Table | None) -> RunRow | None:
-        """Where the load relies on its progress not to double rows, the last run that wrote this source's rows."""
-        ingestion = self._ingestion
+    def _appended(self, table: Table | None, others: OtherWriters | None) -> AppendedRows | None:
+        """Where the load relies on its progress not to double the table's rows."""
+        ingestion, run = self._ingestion, self._record.run
         has_progress = ingestion.watermark_columns or ingestion.source.family is Family.INCREMENTAL_FILES
-        if table is None or ingestion.mode is not Mode.APPEND or not has_progress:
+        if not (table and others and has_progress) or ingestion.mode is not Mode.APPEND or run.full_refresh:
             return None
-        return last_writing_run(self._bundle, self._evidence, self._record.run)
+        earlier = last_writing_run(self._bundle, self._evidence, run, others)
+        is_shared = any(each != earlier for each in (*others.present, *others.elsewhere))
+        return AppendedRows(self._bundle, self._engine, table, earlier, is_shared=is_shared)
 
     def _files(self, earlier: RunRow | None) -> LoadedFiles | None:
         if self._ingestion.source.family is not Family.INCREMENTAL_FILES:
@@ -101,17 +106,14 @@ class Load:
         state = self._record.starting_state()
         return LoadedFiles(self._bundle, self._evidence, self._record.run, state, self._context.secrets, earlier)
 
-    def _watermark(self, table: Table | None, earlier: RunRow | None) -> Watermark | None:
+    def _watermark(self, appended: AppendedRows | None) -> Watermark | None:
         if not self._ingestion.watermark_columns:
             return None
         run, state = self._record.run, self._record.starting_state()
         run.watermark_column = ",".join(self._ingestion.watermark_columns)
         run.watermark_previous = run.watermark_current = state.watermark_value
-        # A file is read only once, so its rows are new.
-        may_double = (
-            self._ingestion.mode is Mode.APPEND and self._ingestion.source.family is not Family.INCREMENTAL_FILES
-        )
-        appended = AppendedRows(self._bundle, self._engine, table, earlier) if table and may_double else None
+        if self._ingestion.source.family is Family.INCREMENTAL_FILES:
+            appended = None  # a file is read only once, so its rows are new
         return Watermark(self._bundle, self._engine, self._evidence, state, appended)
 
     def _read(self, table: Table | None, watermark: Watermark | None, files: LoadedFiles | None) -> SourceRows:
@@ -163,8 +165,9 @@ class Load:
                 raise DataError("the snapshot has no rows; if that is right, set allow_empty: true")
             self._record.warnings.append("the source is empty and names no columns, so no table was created")
             return None
-        # A history's columns are never the source's. Those of a snapshot have names that a source may well use.
-        history = Mode.HISTORICAL.added_columns if keeps(Mode.HISTORICAL, table.schema, Schema(())) else ()
+        # A source may supply columns with a history's names. Only a load that would erase one has to tell.
+        erases = self._ingestion.mode is Mode.OVERWRITE or self._record.run.full_refresh
+        history = Mode.HISTORICAL.added_columns if erases and keeps(Mode.HISTORICAL, table.schema, Schema(())) else ()
         technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns, *history)
         nulls = {c.name: build.cast(exp.Null(), c.type) for c in table.schema if c.name.lower() not in technical}
         pipeline = Pipeline(self._bundle, self._engine, self._engine.define(build.no_rows(nulls)))

@@ -63,14 +63,17 @@ def _has_lost_its_name(row: FileRow) -> bool:
     return row.path_digest is None and _STRUCK in row.path
 
 
-def _is_same_file(name: str, row: FileRow, loaded: FileRow) -> bool:
+def _is_same_file(name: str, row: FileRow, loaded: FileRow, source_has_moved: bool) -> bool:
     """For a file with the content of a loaded one that is gone. One that was moved or renamed keeps its date."""
     if _has_lost_its_name(loaded) and re.fullmatch(".+".join(map(re.escape, loaded.path.split(_STRUCK))), name):
         return True
-    if row.modified_at_utc is None or row.modified_at_utc != loaded.modified_at_utc:
-        return False
+    has_its_name, has_its_date = (
+        Path(row.path).name == Path(loaded.path).name,
+        row.modified_at_utc == loaded.modified_at_utc,
+    )
     # A date in whole seconds may be one that an archive gives to all of its files.
-    return bool(row.modified_at_utc.microsecond) or Path(row.path).name == Path(loaded.path).name
+    is_precise = bool(row.modified_at_utc and row.modified_at_utc.microsecond)
+    return (has_its_name and source_has_moved) or (has_its_date and (is_precise or has_its_name))
 
 
 class LoadedFiles:
@@ -86,6 +89,8 @@ class LoadedFiles:
         self._earlier = earlier
         self._id = new_id()
         self._new: list[tuple[Location, FileRow]] = []
+        self._moved: list[FileRow] = []
+        """Loaded files under their new paths."""
         self.warnings: list[str] = []
 
     def _loaded(self) -> list[FileRow]:
@@ -130,6 +135,8 @@ class LoadedFiles:
         unknown = [(file, self._row(file)) for key, file in listed.items() if key not in known and size_of(file)]
         self._new, gone = self._less_moved_files(unknown, absent)
         self._require_never_loaded(gone)
+        here = {known[key].content_hash for key in listed if key in known}
+        gone = [row for row in gone if row.content_hash not in here]  # those were moved, in an earlier run
         if changed := [self._name(file) for key, file in listed.items() if key in known and _differs(file, known[key])]:
             self.warnings.append(
                 f"changed since it was loaded, and not loaded again: {_some(changed)}. {self._advice(gone)}"
@@ -143,11 +150,12 @@ class LoadedFiles:
         by_content: dict[str | None, list[FileRow]] = defaultdict(list)
         for row in absent:
             by_content[row.content_hash].append(row)
-        new = []
+        new, has_new_path = [], bool(self._earlier and self._earlier.source_path != self._run.source_path)
         for file, row in unknown:
             twins = by_content[row.content_hash] if row.content_hash else []
-            if same := [twin for twin in twins if _is_same_file(self._name(file), row, twin)]:
+            if same := [twin for twin in twins if _is_same_file(self._name(file), row, twin, has_new_path)]:
                 twins.remove(same[0])
+                self._moved.append(row)
             else:
                 new.append((file, row))
         return new, [row for rows in by_content.values() for row in rows]
@@ -189,5 +197,5 @@ class LoadedFiles:
             if _differs((file if file.exists() else None) if isinstance(file, Path) else file.head(), row):
                 raise SourceUnavailableError(f"{row.path} changed while it was read, so nothing was loaded")
         if not self._run.dry_run:
-            self._evidence.append([row for _, row in self._new])
-        return replace(state, files_id=self._id) if self._new else None
+            self._evidence.append([*(row for _, row in self._new), *self._moved])
+        return replace(state, files_id=self._id) if self._new or self._moved else None

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
 
-from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.ingestion import Ingestion, Mode
+from contractforge.contracts.sources import Family
 from contractforge.evidence.rows import RunRow, SchemaChangeRow, SchemaRow
 from contractforge.evidence.tables import Evidence, matching
 from contractforge.ingestion import repeats
@@ -84,6 +85,9 @@ def _warning(ingestion: Ingestion, name: str, plan: SchemaPlan, arrived: Mapping
     if new := _likely_new_name(name, plan.missing, arrived):
         remedy = f"add column_mapping: {{{new}: {name}}}" if is_column else "rebuild the struct in transform.derive"
         message += f". If it was renamed to {new}, {remedy}"
+        has_progress = ingestion.watermark_columns or ingestion.source.family is Family.INCREMENTAL_FILES
+        if has_progress or ingestion.mode is Mode.APPEND:
+            message += "; the rows loaded since then lack it until a full refresh"
     return message
 
 

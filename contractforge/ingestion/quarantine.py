@@ -11,14 +11,14 @@ from contractforge.evidence.tables import Evidence
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.volatility import stable_columns
 from contractforge.sql import build
-from contractforge.sql.fitting import conformed, fits
+from contractforge.sql.fitting import conformed, fits, with_new_fields
 from contractforge.sql.types import Schema
 
 _COLUMNS = ("rule_name", "error_reason", "record_payload", "row_fingerprint")
 
 
 def fingerprint(data: Schema, covered: Schema) -> exp.Expr:
-    """Of the `covered` columns, in their types. Their order doesn't count, and neither does one that is null."""
+    """Of the `covered` columns, in their types. Their order doesn't count, and neither does a null or a new field."""
     parts = []
     for column in sorted(covered, key=lambda column: column.name.lower()):
         value, found = build.column(column.name), data[column.name].type
@@ -27,7 +27,7 @@ def fingerprint(data: Schema, covered: Schema) -> exp.Expr:
         else:
             text = (
                 build.as_text(conformed(value, found, column.type), column.type)
-                if fits(found, column.type)
+                if fits(found, with_new_fields(column.type, found))
                 else build.as_text(value, found)
             )
         parts.append(build.call("concat", f"{column.name.lower()}=", text))

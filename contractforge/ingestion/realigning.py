@@ -11,13 +11,13 @@ from contractforge.contracts.ingestion import Mode
 from contractforge.contracts.sources import Family
 from contractforge.engines.base import Append
 from contractforge.errors import DataError
-from contractforge.evidence.rows import RunRow
+from contractforge.evidence.rows import RunRow, StateRow
 from contractforge.ingestion import repeats
 from contractforge.ingestion.journal import Journal, Pinned
 from contractforge.ingestion.rewind import commit_rewind, plan_rewind
 from contractforge.ingestion.writer import Writer
 from contractforge.sql import build
-from contractforge.storage.base import Table
+from contractforge.storage.base import Table, newest_mark
 
 _NAMED_AT_MOST = 5
 
@@ -30,8 +30,11 @@ def realigned(writer: Writer, pinned: Pinned) -> Pinned:
         writer.record.at_table(pinned.table)
     if pinned.table and (doubt := pinned.alignment.doubt):
         if _depends_on_earlier_loads(writer, pinned.table, has_no_record=pinned.alignment.has_no_record):
-            raise DataError(_ways_out(writer, doubt))
+            raise DataError(_ways_out(writer, pinned.table, doubt, can_restore=not writer.evidence.store.on_databricks))
         writer.record.warnings.append(f"{doubt}, so their run keys and rejected rows are not known")
+    if pinned.table and _has_lost_its_progress(writer, pinned.table):
+        doubt = f"{writer.bundle.target} holds loads of {writer.bundle.stem} that the control tables don't record"
+        raise DataError(_ways_out(writer, pinned.table, doubt, can_restore=False))
     writer.record.run.sequence = pinned.sequence
     return pinned
 
@@ -55,21 +58,39 @@ def _record_put_back(writer: Writer, pinned: Pinned, table: Table, run_id: str) 
         warnings.append(warning)
 
 
+def _needs_its_progress(writer: Writer) -> bool:
+    """Whether starting from the beginning would give a wrong table."""
+    ingestion = writer.bundle.ingestion
+    appends_by_watermark = ingestion.mode is Mode.APPEND and bool(ingestion.watermark_columns)
+    return appends_by_watermark or ingestion.source.family is Family.INCREMENTAL_FILES
+
+
+def _has_lost_its_progress(writer: Writer, table: Table) -> bool:
+    """The control tables were lost, and another bundle's load has since brought them level with the table."""
+    run = writer.record.run
+    if not _needs_its_progress(writer) or repeats.replaces_all_rows(run) or writer.evidence.store.on_databricks:
+        return False
+    if writer.evidence.read(StateRow, repeats.of_this_bundle(run, last_status="SUCCESS"), limit=1):
+        return False
+    own = newest_mark(table.history(), lambda mark: mark.bundle == run.bundle)
+    return bool(own.intent_id)
+
+
 def _depends_on_earlier_loads(writer: Writer, table: Table, *, has_no_record: bool) -> bool:
-    ingestion, run = writer.bundle.ingestion, writer.record.run
+    run = writer.record.run
     if run.is_replay or repeats.replaces_all_rows(run):
         return run.is_replay
-    has_files, appends = ingestion.source.family is Family.INCREMENTAL_FILES, ingestion.mode is Mode.APPEND
-    if has_no_record:
-        return has_files or (appends and bool(ingestion.watermark_columns))
+    if _needs_its_progress(writer) or has_no_record:
+        return _needs_its_progress(writer)
     # Once this load has committed, the gap can no longer be seen, so it also stops for the other bundles' sake.
-    return appends or has_files or bool(repeats.states_with_progress(writer.evidence, table))
+    return writer.bundle.ingestion.mode is Mode.APPEND or bool(repeats.states_with_progress(writer.evidence, table))
 
 
-def _ways_out(writer: Writer, doubt: str) -> str:
-    runs = repeats.standing_runs(writer.evidence.read(RunRow, repeats.successes(writer.record.run)))
+def _ways_out(writer: Writer, table: Table, doubt: str, *, can_restore: bool) -> str:
+    with_state = {state.run_id for state in writer.evidence.read(StateRow, repeats.on_table(table))}
+    runs = repeats.standing_runs(writer.evidence.read(RunRow, repeats.successes_on(table)))
     ways = ["Put back the control tables that go with it"]
-    if runs and not writer.evidence.store.on_databricks:
-        ways.append(f"take it back to the last recorded run with `restore --to-run {runs[-1].run_id}`")
-    remedies = f"{', '.join(ways)}, or run a full refresh"
+    if can_restore and (last := next((run for run in reversed(runs) if run.run_id in with_state), None)):
+        ways.append(f"take it back to the last recorded run with `restore --to-run {last.run_id}`")
+    remedies = f"{', '.join(ways)}, or run a full refresh. If bundles share the table, drop it in place of that"
     return f"{doubt}, so this load could double or miss rows, and nothing was written. {remedies}"

@@ -6,15 +6,17 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from contractforge.context import RunContext
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, Mode
 from contractforge.contracts.quality import OnQualityFail
 from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, ContractForgeError
 from contractforge.evidence.rows import Counts, RunRow
-from contractforge.ingestion import staging
+from contractforge.ingestion import early_deletions, staging
 from contractforge.ingestion.appended_rows import row_identity, stored_copies
 from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, row_mentions
 from contractforge.ingestion.journal import Pinned
+from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.staging import OUTCOME, Outcome, has_outcome, set_outcome
 from contractforge.ingestion.transforms import Computed, Pipeline
@@ -46,7 +48,8 @@ def _for_replay(ingestion: Ingestion) -> Ingestion:
 
 
 class Replay:
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, context: RunContext) -> None:
+        self._context = context
         self._writer = writer
         self._engine, self._evidence, self._record = writer.engine, writer.evidence, writer.record
         self._ingestion = _for_replay(writer.bundle.ingestion)
@@ -74,13 +77,14 @@ class Replay:
         if self._ingestion.keys:
             self._keep_the_newest(pipeline, [*self._ingestion.keys, *filter(None, [self._ingestion.sequence_column])])
             self._against_stored_rows(pipeline, table)
-        elif identity := row_identity(self._ingestion, table.schema):
+        elif identity := row_identity(self._ingestion, table.schema, is_shared=self._is_shared(table)):
             self._keep_the_newest(pipeline, identity)
             is_loaded = build.operator(exp.GT, stored_copies(pipeline, self._engine.scan(table), identity), 0)
             set_outcome(pipeline, _PATH[0], is_loaded, Outcome.ALREADY_LOADED)
         if self._ingestion.keys and not self._ingestion.sequence_column:
             self._pass_over_moved_keys(pipeline, table)
         staged = staging.stage(self._engine, pipeline, staging.judge(pipeline))
+        staged = early_deletions.hold_back(self._engine, self._evidence, record.run, self._ingestion, staged, table)
         planned = self._writer.plan(self._ingestion, staged, table, is_whole_source=False)
         superseded = planned.tally.by_outcome[Outcome.ALREADY_LOADED]
         record.count(Counts(rows_already_loaded=-superseded, rows_late_ignored=superseded))
@@ -92,6 +96,10 @@ class Replay:
             origin | {"row_count": build.count_rows()}, staged.rows.name, where=settled, group_by=origin.values()
         )
         return self._writer.write(pinned, planned, fingerprints=self._engine.define(counted))
+
+    def _is_shared(self, table: Table) -> bool:
+        others = OtherWriters(self._bundle, self._context, self._evidence, table)
+        return bool(others.present or others.elsewhere)
 
     def _parsed(self, waiting: Relation, table: Table) -> Pipeline | None:
         keys = build.call("json_object_keys", build.column(PAYLOAD))

@@ -58,7 +58,7 @@ def judges_deletions(ingestion: Ingestion, names: Sequence[str]) -> bool:
     return set(map(str.lower, names)) <= set(map(str.lower, needed))
 
 
-def _verdict(index: int) -> str:
+def verdict_column(index: int) -> str:
     return f"{INTERNAL_PREFIX}passes_{index}"
 
 
@@ -76,7 +76,7 @@ class Staged:
 
     def breaks(self, rule: Rule) -> exp.Expr:
         index = next(index for index, each in enumerate(self.rules) if each is rule)
-        return build.negate(build.is_true(build.column(_verdict(index))))
+        return build.negate(build.is_true(build.column(verdict_column(index))))
 
     @property
     def rejecting_rules(self) -> list[Rule]:
@@ -135,7 +135,9 @@ def judge(pipeline: Pipeline) -> list[Rule]:
     for index, rule in enumerate(rules):
         is_spared = deletes and not judges_deletions(ingestion, columns_in(rule.passes))
         spared = [(build.column(_DELETES), True)] if is_spared else []
-        verdicts[_verdict(index)] = Computed(rule.path, build.case(*spared, (checked, rule.passes), otherwise=True))
+        verdicts[verdict_column(index)] = Computed(
+            rule.path, build.case(*spared, (checked, rule.passes), otherwise=True)
+        )
     pipeline.compute_conditions(verdicts)
     return rules
 

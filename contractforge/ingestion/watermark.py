@@ -23,6 +23,7 @@ from contractforge.ingestion.mark_order import MarkOrder
 from contractforge.ingestion.staging import Outcome, Staged, is_kept, set_outcome
 from contractforge.ingestion.text_order import require_sortable
 from contractforge.ingestion.transforms import Computed, Pipeline
+from contractforge.ingestion.volatility import stable_columns
 from contractforge.sources.request import Least
 from contractforge.sql import build
 from contractforge.sql.types import INTEGER_DIGITS, STRING, Kind, Schema, SqlType, parse_type
@@ -49,7 +50,7 @@ class Watermark:
         self._engine = engine
         self._state = state
         self._names = bundle.ingestion.watermark_columns
-        self._boundary = Boundary(bundle.ingestion, engine, evidence, state, appended.table if appended else None)
+        self._boundary = Boundary(bundle.ingestion, engine, evidence, state, appended)
         try:
             parts = json.loads(state.watermark_value or "{}").items()
             stored = {
@@ -142,6 +143,9 @@ class Watermark:
         """Stop an append that might load a row a second time. Returns the warnings of one that can't."""
         if self._appended is None:
             return []
+        stable = stable_columns(self._bundle.ingestion, staged.data)
+        if self._names[0] not in stable:
+            return [f"{self._names[0]} comes from the clock or from chance, so every run appends all the rows again"]
         if self._appended.identity:
             return self._appended.warnings(staged)
         self._appended.require_no_overlap(staged, self.order)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from contractforge.contracts.file_options import XML_OPTIONS, FileOptions, file_
 from contractforge.contracts.sources import Source
 from contractforge.engines.base import Engine, Relation
 from contractforge.errors import DataError
+from contractforge.sources import csv_files
 from contractforge.sources.file_faults import FileFaultError, FileNames
 from contractforge.sources.file_versions import FileVersions
 from contractforge.sources.listing import list_files, location_of
@@ -26,6 +27,7 @@ from contractforge.sql.types import Schema, parse_schema
 from contractforge.storage.locations import Location
 
 _TYPED_FORMATS = {"parquet": "Parquet", "orc": "ORC", "avro": "Avro"}
+_JSON_FORMATS = ("json", "jsonl", "ndjson")
 
 
 def read_path(source: Source, root: Path, engine: Engine, wanted: Wanted) -> SourceRows:
@@ -50,6 +52,10 @@ def read_files(source: Source, files: Sequence[Location], engine: Engine, wanted
     versions = FileVersions(readable, names)
     with versions.unchanged(), names.in_errors():
         found = _read(source, readable, names, engine, wanted)
+        if found.rows and len(files) > 1 and not source.read.ddl:
+            found = replace(
+                found, warnings=[*found.warnings, *_stopped_columns(source, readable, names, engine, wanted)]
+            )
 
     def find_fault() -> None:
         versions.require_unchanged()
@@ -57,6 +63,31 @@ def read_files(source: Source, files: Sequence[Location], engine: Engine, wanted
             found.find_fault()
 
     return replace(found, find_fault=find_fault, require_unchanged=versions.require_unchanged)
+
+
+def _stopped_columns(
+    source: Source, files: Sequence[Location], names: FileNames, engine: Engine, wanted: Wanted
+) -> Iterator[str]:
+    """The rows of all the files have every column, so a rename from one file to the next would not show."""
+    options, kind = file_options(source), str(source.file_format)
+
+    def columns(file: Location) -> dict[str, str]:
+        if kind == "csv":
+            found = csv_files.column_names(file, options) if options.header else []
+        elif kind in _TYPED_FORMATS:
+            found = engine.readers.typed(kind, [engine.readers.files_in_microseconds(kind, [file])[0][0]]).schema.names
+        else:
+            found = engine.readers.json_schema([file], options).names if kind in _JSON_FORMATS else []
+        return {name.lower(): name for name in found}
+
+    first, last = columns(files[0]), columns(files[-1])
+    used = {name.lower() for name in wanted.columns} or first.keys()
+    lost = [name for key, name in first.items() if last and key not in last and key in used]
+    gained = [name for key, name in last.items() if key not in first]
+    if lost and (gained or kind not in _JSON_FORMATS):  # JSON records often leave out what is null
+        fact = f"{names.place(files[-1])} lacks {', '.join(lost)}, which {names.place(files[0])} has"
+        hint = f". If it was renamed to {' or '.join(gained)}, join the two with coalesce in transform.derive"
+        yield f"{fact}, so that is null in its rows{hint if gained else ''}"
 
 
 def _read(source: Source, files: Sequence[Location], names: FileNames, engine: Engine, wanted: Wanted) -> SourceRows:
@@ -71,7 +102,7 @@ def _read(source: Source, files: Sequence[Location], names: FileNames, engine: E
     if source.file_format == "xml":
         return _xml(source, files, engine, options, declared)
     records = CsvRecords if source.file_format == "csv" else JsonRecords
-    return records(engine, files, names, options, declared, wanted.stored).read(wanted.published)
+    return records(engine, files, names, options, declared, wanted).read(wanted.published)
 
 
 def _typed(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ from contractforge.sources.file_faults import FileFaultError, FileNames
 from contractforge.sources.locating import compute, fails, first_failing, first_failing_line
 from contractforge.sources.nanoseconds import HAS_NANOSECONDS, REMEDY
 from contractforge.sources.nesting import MAX_DEPTH, depth, require_shallow
-from contractforge.sources.request import Attempt, SourceRows
+from contractforge.sources.request import Attempt, SourceRows, Wanted
 from contractforge.sources.text_values import converted, guided, infer_schema
 from contractforge.sql import build
 from contractforge.sql.types import STRING, TIMESTAMP, Column, Schema
@@ -70,14 +71,15 @@ class _Records(ABC):
         names: FileNames,
         options: FileOptions,
         declared: Schema | None,
-        stored: Schema | None,
+        wanted: Wanted,
     ) -> None:
         self._engine = engine
         self._files = files
         self._names = names
         self._options = options
         self._declared = declared
-        self._stored = stored
+        self._stored = wanted.stored
+        self._selected = {name.lower() for name in wanted.columns}
         self._warnings: list[str] = []
 
     @abstractmethod
@@ -167,7 +169,7 @@ class JsonRecords(_Records):
         except RecursionError:
             json_files.find_too_deep(self._files, self._options, None)
             raise
-        schema = self._declared or guided(found, self._stored)
+        schema = self._declared or guided(self._without_unused_twins(found), self._stored)
         if any(depth(column.type) > MAX_DEPTH for column in schema):
             json_files.find_too_deep(self._files, self._options, schema)
             require_shallow(schema)
@@ -177,6 +179,12 @@ class JsonRecords(_Records):
         if text and self._options.inferTimestamp and not self._declared:
             schema = guided(self._with_timestamps(text, schema), self._stored)
         return text, schema
+
+    def _without_unused_twins(self, found: Schema) -> Schema:
+        """Keys that differ only in letter case are no obstacle where select_columns leaves them out."""
+        counts = Counter(name.lower() for name in found.names)
+        unused = {name for name, count in counts.items() if count > 1 and self._selected and name not in self._selected}
+        return Schema.of(column for column in found if column.name.lower() not in unused)
 
     def _with_timestamps(self, text: Relation, schema: Schema) -> Schema:
         if not (names := [column.name for column in schema if column.type == STRING]):

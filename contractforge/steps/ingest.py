@@ -25,7 +25,6 @@ from contractforge.retries import on_conflict
 from contractforge.steps.load_guards import protected, require_allowed
 from contractforge.steps.load_job import LoadJob
 from contractforge.steps.recording import keep, recorded, reportable
-from contractforge.steps.shared_target import require_no_other_bundles_rows
 from contractforge.workspace import Workspace
 
 Attempt = Callable[[Pinned], RunRow]
@@ -48,7 +47,7 @@ def _here_or_as_a_job(name: str, bundle: Bundle, workspace: Workspace, context: 
 def load_here(
     name: str, bundle: Bundle, workspace: Workspace, context: RunContext, guarded: Mapping[str, str] | None = None
 ) -> IngestResult:
-    """`guarded` are the protected columns, for a cluster. The worker has asked the catalog and the project."""
+    """`guarded` are the protected columns, for a cluster, which is told them and does not ask the catalog."""
     workspace.expect([bundle.ingestion.source])
     context = context.with_defaults(bundle.environment.default_parameters)
     evidence = workspace.evidence(bundle.evidence_home)
@@ -64,13 +63,11 @@ def load_here(
         try:
             require_allowed(bundle, context)
             bundle = bundle.with_parameters(context.placeholder, rules_only=name == "replay")
-            if guarded is None and name == "ingest":
-                require_no_other_bundles_rows(bundle, context, evidence)
             guarded = protected(bundle, workspace) if guarded is None else guarded
             journal = Journal(bundle, workspace.engine, evidence)
             gate = Gate(bundle, evidence, context).before_the_write
             writer = Writer(bundle, workspace.engine, evidence, record, journal, guarded, gate)
-            work = Replay(writer) if name == "replay" else Load(writer, context)
+            work = Replay(writer, context) if name == "replay" else Load(writer, context)
             report(_retrying(bundle)(on_conflict, _once, writer, work.attempt))
         except Exception as error:
             cause = reportable(error, context)

@@ -28,6 +28,7 @@ class Request:
     full_refresh: bool
     discard_history: bool
     expected_digest: str
+    project_stems: list[str]
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from contractforge.contracts.placeholders import PLACEHOLDER, fill
 from contractforge.contracts.sources import Family
 from contractforge.errors import ContractForgeError, EvidenceError, JobError, LimitError, UsageError
 from contractforge.evidence.rows import now
+from contractforge.ingestion.other_writers import stems_naming_the_target
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.results import IngestResult
 from contractforge.sources.listing import list_files, location_of
@@ -29,7 +30,6 @@ from contractforge.sql.privileges import SOMEONE
 from contractforge.steps.job_messages import OUTCOME, PROJECT, REQUEST, Outcome, Request
 from contractforge.steps.load_guards import protected, require_allowed, require_exempt
 from contractforge.steps.recording import recorded, reportable
-from contractforge.steps.shared_target import require_no_other_bundles_rows
 from contractforge.storage.locations import cloud_of, is_url
 from contractforge.workspace import Workspace
 
@@ -91,8 +91,6 @@ class LoadJob:
             # A parameter without a value fails here, before a cluster starts.
             bundle.with_parameters(context.placeholder, rules_only=self._step == "replay")
             require_exempt(bundle, self._workspace)
-            if self._step == "ingest":
-                require_no_other_bundles_rows(bundle, context, self._workspace.evidence(bundle.evidence_home))
             if bundle.ingestion.source.family is Family.FRAME:
                 raise UsageError("rows in memory can't be sent to a job; call ingest in a Databricks notebook")
             jobs = self._workspace.jobs
@@ -109,6 +107,7 @@ class LoadJob:
                 full_refresh=context.full_refresh,
                 discard_history=context.discard_history,
                 expected_digest=bundle.digest,
+                project_stems=stems_naming_the_target(bundle),
             )
             jobs.put(f"{ticket.folder}/{REQUEST}", io.BytesIO(json.dumps(asdict(request)).encode()))
         return ticket

@@ -24,6 +24,7 @@ from contractforge.impact.gate import Gate
 from contractforge.impact.publishing import declared_needs, published_by
 from contractforge.ingestion import layout
 from contractforge.ingestion.columns import column_errors, row_mentions, source_mentions, table_mentions
+from contractforge.ingestion.other_writers import SHARED_REMEDY
 from contractforge.ingestion.quality import required_columns
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.results import ValidationResult
@@ -79,7 +80,8 @@ def validate(
         try:
             if context.full_refresh and (others := [b.stem for b in writers(bundle.target) if b.stem != bundle.stem]):
                 raise UsageError(
-                    f"a full refresh would also erase the rows that {', '.join(others)} loaded into {bundle.target}"
+                    f"a full refresh would also erase the rows that {', '.join(others)} loaded into {bundle.target}; "
+                    f"{SHARED_REMEDY}"
                 )
             prediction = _predict(bundle, workspace, context, writers)
             if prediction.source.names and prediction.produced.names and not prediction.errors:

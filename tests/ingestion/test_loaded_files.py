@@ -38,6 +38,16 @@ def test_a_file_that_is_moved_renamed_or_reached_by_another_path_is_not_loaded_a
     shutil.move("moved/a.csv", "moved/renamed.csv")
     embedded.file("moved/b.csv", "id\n1\n")
     assert outcomes(embedded.load(INBOX | {"path": "moved"})) == {"inserted": 1}
+    embedded.file("moved/renamed.csv", "id\n2\n")
+    assert "not loaded again: moved/renamed.csv" in embedded.load(INBOX | {"path": "moved"}).warnings[0]
+
+
+@pytest.mark.fault(4)
+def test_a_folder_that_is_copied_without_its_dates_is_not_loaded_again(embedded):
+    embedded.file("in/a.csv", "id\n1\n")
+    embedded.load(INBOX)
+    embedded.file("copy/a.csv", "id\n1\n")
+    assert [embedded.load(INBOX | {"path": "copy"}).rows_read for _ in range(2)] == [0, 0]
 
 
 def test_files_that_a_plain_source_loaded_are_not_appended_again(embedded):

@@ -6,6 +6,7 @@ from deltalake import write_deltalake
 
 from tests.conformance.test_history import HISTORY, SNAPSHOT, complete
 from tests.projects import outcomes
+from tests.steps_on import replayed
 
 UPSERT = {"mode": "upsert", "merge_keys": "id"}
 DELETING = {"mode": "historical", "merge_keys": "id", "scd2_apply_as_deletes": "op = 'D'"}
@@ -98,3 +99,29 @@ def test_a_sources_own_is_active_is_not_taken_for_a_snapshots_when_no_file_is_ne
     source = {"type": "incremental_files", "path": "in", "format": "jsonl"}
     assert [embedded.load(source, mode="historical", merge_keys="id").rows_read for _ in range(2)] == [1, 0]
     assert embedded.rows("is_active", "deleted_at") == [(False, "then")]
+
+
+def test_a_copy_of_a_history_is_plain_data_when_no_file_is_new(embedded):
+    embedded.file("in/a.csv", "id,row_hash,valid_from,valid_to,is_current,changed_columns\n1,a,b,c,d,e\n")
+    source = {"type": "incremental_files", "path": "in", "format": "csv", "options": {"header": True}}
+    assert [embedded.load(source).rows_read for _ in range(2)] == [1, 0]
+
+
+@pytest.mark.fault(6)
+def test_a_replay_does_not_bring_back_a_key_that_was_deleted_while_it_was_quarantined(lab):
+    contract = DELETING | {"quality_rules": {"not_null": "email"}, "on_quality_fail": "quarantine"}
+    lab.load(changes((1, "a@x", "I"), (2, None, "I"), (3, None, "I")), **contract)
+    deletions = changes((1, None, "D"), (2, None, "D"), (9, None, "D"))
+    assert outcomes(lab.load(deletions, **contract)) == {"deleted": 1, "quarantined": 1, "unchanged": 1}
+    replayed(lab, **DELETING)
+    assert lab.rows("id", "is_current") == [(1, False), (3, True)]
+
+
+@pytest.mark.fault(6)
+def test_such_a_deletion_waits_through_a_replay_that_still_rejects_its_key(embedded):
+    sequenced = DELETING | {"scd2_sequence_by": "n"}
+    strict = sequenced | {"quality_rules": {"not_null": "email"}, "on_quality_fail": "quarantine"}
+    embedded.load(changes((2, None, "I"), (2, None, "D")).append_column("n", [[1, 2]]), **strict)
+    assert outcomes(replayed(embedded, **strict)) == {"quarantined": 2}
+    replayed(embedded, **sequenced)
+    assert embedded.rows("id", "is_current", "changed_columns") == [(2, False, "DELETE")]

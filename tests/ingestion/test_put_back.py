@@ -6,6 +6,7 @@ import time
 import pytest
 
 from contractforge import ContractForgeError
+from tests.projects import outcomes
 from tests.steps_on import back_to, replayed
 
 pytestmark = pytest.mark.fault(2)
@@ -133,11 +134,12 @@ def test_control_tables_that_are_behind_stop_an_append_until_it_takes_a_way_out(
     put_back = copy(embedded, part)
     second = embedded.load(ids(1, 2), **MARK)
     put_back()
-    recorded = first if part == "main/ops" else second
-    embedded.refuses(ids(1, 2, 3), f"don't record.*restore --to-run {recorded.run_id}", **MARK)
+    embedded.refuses(ids(1, 2, 3), f"don't record.*restore --to-run {first.run_id}", **MARK)
     with pytest.raises(ContractForgeError, match="don't record"):
         replayed(embedded)
     if way_out == "restore":
+        with pytest.raises(ContractForgeError, match=r"has no run|no longer has the progress"):
+            back_to(embedded, second)
         back_to(embedded, first)
     embedded.load(ids(1, 2, 3), **MARK, full_refresh=way_out == "full refresh")
     assert (embedded.load(ids(1, 2, 3), **MARK).warnings, embedded.rows("id")) == ([], [(1,), (2,), (3,)])
@@ -189,3 +191,28 @@ def test_bundles_with_control_tables_of_their_own_share_a_table_but_moved_ones_a
     assert project.rows("id", "by") == [(1, "a"), (1, "b"), (2, "a"), (2, "b")]
     project.write("a.environment.yaml", "evidence: {schema: moved}")
     assert "the control tables don't record" in project.cli("run", "a", status=1).output
+
+
+def test_runs_that_were_cleaned_out_of_the_control_tables_are_no_obstacle(embedded):
+    embedded.load(ids(1), **MARK)
+    quiet = embedded.load(ids(1), **MARK)
+    embedded.delta("main.ops.ctrl_ingestion_runs").delete("write_committed")
+    assert outcomes(embedded.load(ids(1, 2), **MARK)) == {"already_loaded": 1, "inserted": 1}
+    back_to(embedded, quiet)
+    assert embedded.rows("id") == [(1,)]
+
+
+def test_one_bundles_load_does_not_hide_lost_control_tables_from_the_next(project):
+    for stem, extra in (("a", "mode: upsert\nmerge_keys: id"), ("b", "watermark_columns: id")):
+        project.write(
+            f"{stem}.ingestion.yaml",
+            f"source: {{type: jsonl, path: {stem}.jsonl}}\ntarget: {{schema: s, table: t}}\n{extra}",
+        )
+        project.write(f"{stem}.jsonl", f'{{"id": {ord(stem)}}}')
+    project.cli("run")
+    shutil.rmtree(project.warehouse / "main/ops")
+    project.write("a.jsonl", '{"id": 1}')
+    assert "holds loads of b that the control tables don't record" in project.cli("run", status=1).output
+    shutil.rmtree(project.path())
+    project.cli("run")
+    assert project.rows("id") == [(1,), (98,)]

@@ -101,6 +101,7 @@ def test_a_renamed_bundle_doubles_no_row(project):
     old = project.bundle("a", extra="watermark_columns: id")
     project.cli("run")
     old.rename(project.root / "b.ingestion.yaml")
+    project.edit("b.ingestion.yaml", "rows.csv", "./rows.csv")
     assert "loaded this source as the bundle a" in project.cli("run", status=1).output
     project.cli("run", "--full-refresh")
     project.cli("run")
@@ -137,3 +138,17 @@ def test_other_values_that_no_later_row_could_pass_are_refused_or_reported(embed
     embedded.refuses(rows((1, "2024-01-01", "a"), (2, "N/A", "a")), "text such as N/A", **MARK)
     result = embedded.load(rows((1, "9999-12-31", "a")), **MARK, transform={"cast": {"day": "date"}})
     assert "the watermark is now 9999-12-31, and no earlier row will load" in result.warnings[0]
+
+
+@pytest.mark.fault(34)
+def test_a_struct_that_gains_a_field_changes_no_row_at_the_mark(lab):
+    first = {"id": 1, "day": 1, "s": {"p": 1}, "list": [{"p": 1}]}
+    lab.load([first], **MARK)
+    grown = {"id": 2, "day": 2, "s": {"p": 1, "q": 2}, "list": [{"p": 1, "q": 2}]}
+    assert outcomes(lab.load([first, grown], **MARK)) == {"already_loaded": 1, "inserted": 1}
+
+
+def test_a_watermark_from_the_clock_is_reported(embedded):
+    contract = {"watermark_columns": "at", "transform": {"derive": {"at": "current_timestamp()"}}}
+    embedded.load(rows((1, 1, "a")), **contract)
+    assert "every run appends all the rows again" in embedded.load(rows((1, 1, "a")), **contract).warnings[0]

@@ -3,6 +3,7 @@
 import json
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.projects import outcomes
@@ -99,3 +100,22 @@ def test_the_structs_in_a_map_go_by_name_too(embedded):
         kind = pa.map_(pa.string(), pa.struct([(name, pa.string()) for name in names]))
         embedded.load(pa.table({"m": pa.array([[("k", {"a": "1", "b": "2"})]], kind)}))
     assert embedded.rows("m") == [([("k", {"a": "1", "b": "2"})],)] * 2
+
+
+@pytest.mark.fault(16)
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+def test_a_rename_between_the_files_of_one_load_is_reported(embedded, kind):
+    for number, name in enumerate(("amount", "total_amount")):
+        embedded.file(f"in/{number}", f"id,{name}\n1,2\n" if kind == "csv" else json.dumps({"id": 1, name: 2}), kind)
+        if kind == "parquet":
+            pq.write_table(pa.table({"id": [1], name: [2]}), f"in/{number}")
+    [warning] = embedded.load(
+        {"type": kind, "path": "in", "options": {"header": True} if kind == "csv" else {}}
+    ).warnings
+    assert "1 lacks amount, which 0 has, so that is null in its rows. If it was renamed to total_amount" in warning
+
+
+@pytest.mark.fault(30)
+def test_keys_that_select_columns_leaves_out_may_differ_only_in_case(lab):
+    lab.load(lab.file("a.jsonl", '{"id": 1, "zipCode": "a"}\n{"id": 2, "zipcode": "b"}'), select_columns="id")
+    assert lab.rows() == [{"id": 1}, {"id": 2}]

@@ -1,0 +1,76 @@
+"""Deletions of a key that is only in the quarantine.
+
+Such a deletion would leave no trace in the history, and a replay would then load the key as current. So it waits in the
+quarantine too, and the replay applies both rows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.quality import OnQualityFail, Severity
+from contractforge.engines.base import Engine
+from contractforge.evidence.rows import QuarantineRow, RunRow
+from contractforge.evidence.tables import Evidence
+from contractforge.ingestion import repeats
+from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.rules import Rule
+from contractforge.ingestion.staging import Staged, is_deletion, verdict_column
+from contractforge.sql import build
+from contractforge.sql.types import Schema, struct
+from contractforge.storage.base import Table
+
+_KEY, _IS_LOADED = f"{INTERNAL_PREFIX}key", f"{INTERNAL_PREFIX}is_loaded"
+_RULE = Rule(
+    "deletes_a_quarantined_key",
+    ["scd2_apply_as_deletes"],
+    build.literal(True),
+    Severity.QUARANTINE,
+    "it deletes a key whose only rows are quarantined, and waits with them",
+    binding=True,
+)
+
+
+def hold_back(
+    engine: Engine, evidence: Evidence, run: RunRow, ingestion: Ingestion, staged: Staged, table: Table | None
+) -> Staged:
+    """The rows, with one more rule if any deletion has to wait."""
+    if is_deletion(ingestion) is None or staged.on_fail is OnQualityFail.FAIL:
+        return staged
+    if not staged.count(engine, staged.is_deletion):
+        return staged
+    stored = table.schema if table else Schema(())
+    key = Schema.of(stored.find(name) or staged.data[name] for name in ingestion.keys)
+
+    def keys(origin: str | exp.Query, is_loaded: bool, where: exp.Expr | None = None) -> exp.Select:
+        values = {f"{_KEY}{index}": build.try_cast(build.column(c.name), c.type) for index, c in enumerate(key)}
+        return build.select(values | {_IS_LOADED: build.literal(int(is_loaded))}, origin, where=where)
+
+    holds_values = build.negate(staged.is_deletion)
+    parts = [
+        keys(staged.rows.name, False, build.all_of([holds_values, staged.is_rejected])),
+        keys(staged.rows.name, True, build.all_of([holds_values, staged.is_accepted])),
+    ]
+    if table and all(column.name in stored for column in key) and not run.full_refresh:
+        parts.append(keys(engine.scan(table).name, True))
+        if not run.is_replay and (quarantine := evidence.open(QuarantineRow)):
+            record = build.call("from_json", build.column("record_payload"), str(struct(key)))
+            fields = {name: build.field(record, name) for name in key.names}
+            parts.append(
+                keys(build.select(fields, engine.scan(quarantine).name, where=repeats.of_this_bundle(run)), False)
+            )
+
+    names = build.columns(parts[0].named_selects[:-1])
+    loaded = {_IS_LOADED: build.call("max", build.column(_IS_LOADED))}
+    by_key = build.select(names | loaded, build.union_all(*parts), group_by=names.values())
+    same = build.all_of(build.equals(build.column(c.name), own) for c, own in zip(key, names.values(), strict=True))
+    waits = build.all_of(
+        [staged.is_deletion, staged.is_accepted, build.is_true(build.equals(build.column(_IS_LOADED), 0))]
+    )
+    values = build.columns(staged.rows.schema.names) | {verdict_column(len(staged.rules)): build.negate(waits)}
+    rows = engine.materialize(build.join(build.select(values, staged.rows.name), by_key, "k", same, side="LEFT"))
+    held = replace(staged, rows=rows, rules=[*staged.rules, _RULE])
+    return held if held.count(engine, held.breaks(_RULE)) else staged

@@ -1,0 +1,88 @@
+"""The other bundles that have rows in a table, and the refusal of a load that would erase those rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.ingestion import Mode
+from contractforge.contracts.project import Project
+from contractforge.errors import UsageError
+from contractforge.evidence.rows import RunRow
+from contractforge.evidence.tables import Evidence, matching
+from contractforge.ingestion import repeats
+from contractforge.sql import build
+from contractforge.storage.base import Table
+
+SHARED_REMEDY = "give each bundle a table of its own, or drop the table and run them all"
+
+
+def stems_naming_the_target(bundle: Bundle) -> list[str]:
+    """Of the bundles in this one's project, those whose files may name its table."""
+    return [files.stem for files in Project(bundle.root).mentioning(bundle.target.table)] if bundle.project else []
+
+
+class OtherWriters:
+    """Known from the evidence, which also has the loads of other projects and of the Python form."""
+
+    def __init__(self, bundle: Bundle, context: RunContext, evidence: Evidence, table: Table) -> None:
+        self._bundle = bundle
+        self._context = context
+        self._evidence = evidence
+        self._table = table
+
+    @cached_property
+    def _last_loads(self) -> list[RunRow]:
+        """The last load of each other bundle that has rows in the table, oldest first."""
+        successes, stem = repeats.successes_on(self._table), self._bundle.stem
+        if not self._evidence.read(RunRow, build.all_of([successes, build.negate(matching(bundle=stem))]), limit=1):
+            return []
+        last: dict[str | None, RunRow] = {}
+        for run in repeats.standing_runs(self._evidence.read(RunRow, successes)):
+            if not run.restored_run_id and repeats.replaces_all_rows(run):
+                last.clear()
+            if not (run.restored_run_id or run.is_replay) and (run.rows_written or run.rows_unchanged):
+                last[run.bundle] = run
+        return repeats.in_load_order(run for run in last.values() if run.bundle != stem)
+
+    @cached_property
+    def _stems(self) -> Sequence[str]:
+        given = self._context.project_stems
+        return stems_naming_the_target(self._bundle) if given is None else given
+
+    @cached_property
+    def elsewhere(self) -> list[RunRow]:
+        """Of other projects, and of the Python form."""
+        return [run for run in self._last_loads if not self._bundle.project or run.project != self._bundle.project]
+
+    @cached_property
+    def removed(self) -> list[RunRow]:
+        """Of this project's bundles that have since been renamed or removed."""
+        return [run for run in self._last_loads if run not in self.elsewhere and run.bundle not in self._stems]
+
+    @cached_property
+    def present(self) -> list[RunRow]:
+        return [run for run in self._last_loads if run not in self.elsewhere and run not in self.removed]
+
+    def require_no_loss(self) -> list[str]:
+        """Returns a warning where the others may put their rows back by themselves."""
+        mode, target, context = self._bundle.ingestion.mode, self._bundle.target, self._context
+        if not (context.full_refresh or (mode in (Mode.OVERWRITE, Mode.SNAPSHOT) and target not in self._bundle.reads)):
+            return []
+        losing = self.present + ([] if context.full_refresh and context.discard_history else self.elsewhere)
+        if not losing:
+            return []
+        action, verb, refused = "a full refresh", "erase", losing
+        if not context.full_refresh:
+            action, verb = f"mode: {mode}", "deactivate" if mode is Mode.SNAPSHOT else "erase"
+            # These would never load their rows again. Two snapshots would undo each other for ever.
+            lasting = {state.bundle for state in repeats.states_with_progress(self._evidence, self._table)}
+            refused = [run for run in losing if run.bundle in lasting or run.mode == mode == Mode.SNAPSHOT]
+        rows = f"the rows that {', '.join(str(run.bundle) for run in refused or losing)} loaded into {target}"
+        if not refused:
+            return [f"{action} {verb}s {rows}"]
+        remedy = "if nothing else loads the table any more, run a full refresh with --discard-history"
+        is_here = any(run in self.present for run in refused)
+        raise UsageError(f"{action} would also {verb} {rows}; {SHARED_REMEDY if is_here else remedy}")
