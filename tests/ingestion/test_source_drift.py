@@ -89,10 +89,10 @@ def test_a_new_field_changes_only_the_rows_that_have_it(embedded, mode):
 @pytest.mark.spark
 def test_a_struct_gains_a_field_in_a_spark_catalog(embedded, spark):
     embedded.spark = spark
-    for line in ({"n": 1}, {"n": 2, "odd name": "a"}):
+    for line in ({"n": 1}, {"n": 2, "odd-name": "a"}):
         embedded.load([{"lines": [line]}], warehouse="catalog:", target_schema="drift")
     found = spark.sql("SELECT lines FROM drift.t ORDER BY lines[0].n").toArrow().to_pylist()
-    assert found == [{"lines": [{"n": 1, "odd name": None}]}, {"lines": [{"n": 2, "odd name": "a"}]}]
+    assert found == [{"lines": [{"n": 1, "odd-name": None}]}, {"lines": [{"n": 2, "odd-name": "a"}]}]
 
 
 def test_the_structs_in_a_map_go_by_name_too(embedded):

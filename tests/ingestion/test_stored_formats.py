@@ -74,7 +74,7 @@ def test_a_control_table_that_lacks_a_column_is_not_taken_for_empty(embedded):
 def test_a_commit_that_a_constraint_refuses_leaves_no_rejected_rows(lab):
     lab.load([{"id": 0, "v": "a"}])
     lab.delta().alter.add_constraint({"small": "id < 1"})
-    lab.refuses(ROWS, "CHECK|CONSTRAINT", **RULE)
+    assert isinstance(lab.refuses(ROWS, "NOT NULL or CHECK constraint", **RULE), TerminalError)
     assert pending(lab) == []
 
 

@@ -46,14 +46,14 @@ def test_a_full_refresh_under_a_finished_run_key_runs_once(embedded):
     assert [embedded.load([FIRST], run_key="k", full_refresh=True).status for _ in range(2)] == ["SUCCESS", "SKIPPED"]
 
 
-def test_an_append_only_table_says_so(embedded):
+def test_an_append_only_table_says_so(lab):
     contract = {
         "mode": "upsert",
         "merge_keys": "id",
         "extensions": {"databricks": {"delta_properties": {"delta.appendOnly": True}}},
     }
-    embedded.load([FIRST], **contract)
-    embedded.refuses([FIRST | {"amount": 6}], "has delta.appendOnly set", **contract)
+    lab.load([FIRST], **contract)
+    lab.refuses([FIRST | {"amount": 6}], "has delta.appendOnly set", **contract)
 
 
 @pytest.mark.parametrize("later", ["2026-10-25T02:30:00.5+02:00", "2026-10-25T02:10:00+01:00"])

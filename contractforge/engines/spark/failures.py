@@ -14,6 +14,7 @@ from contractforge.errors import (
     ConflictError,
     ContractForgeError,
     DataError,
+    SchemaError,
     SourceUnavailableError,
     SqlError,
     StorageError,
@@ -29,6 +30,7 @@ _CONFLICT = re.compile(r"DELTA_(CONCURRENT|METADATA_CHANGED|PROTOCOL_CHANGED)")
 _MISSING = re.compile(r"PATH_NOT_FOUND|FILE_NOT_EXIST|DELTA_(MISSING_DELTA_TABLE|PATH_DOES_NOT_EXIST|TABLE_NOT_FOUND)")
 _NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION")
 _BAD_DATA = re.compile(r"SQLSTATE: (22|23|P0001)|MALFORMED_|CANNOT_READ_FILE_FOOTER|TextParsingException")
+_BROKEN_CONSTRAINT = re.compile(r"DELTA_(VIOLATE_CONSTRAINT|NOT_NULL_CONSTRAINT|EXCEED_CHAR_VARCHAR_LIMIT)")
 _UNDECODABLE = re.compile(r"ParquetDecodingException|PageHeader|FAILED_TO_UNCOMPRESS|[Cc]orrupt|Unsupported encoding")
 
 
@@ -57,6 +59,10 @@ def _translated(error: Exception) -> ContractForgeError:
     if _MISSING.search(named):
         is_given = "PATH_NOT_FOUND" in conditions  # the contract's own path, and not that of a table's file
         return SourceUnavailableError(text.splitlines()[0] if is_given else without_partition_values(text))
+    if _BROKEN_CONSTRAINT.search(named):
+        return DataError("some rows break a NOT NULL or CHECK constraint of the table")
+    if "DELTA_CANNOT_MODIFY_APPEND_ONLY" in conditions:
+        return SchemaError("the table has delta.appendOnly set, so its rows can't be changed")
     if isinstance(error, AnalysisException):
         return SqlError(re.sub(r" ?SQLSTATE: .*", "", without_partition_values(text)))
     if _BAD_DATA.search(text):
