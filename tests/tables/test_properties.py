@@ -74,5 +74,5 @@ def test_properties_stored_without_their_features_are_turned_off_once_the_contra
 def test_sparks_catalog_honours_them(in_catalog, spark):
     contract = listing({"delta.enableRowTracking": True, **POSITIVE})
     in_catalog.load([{"id": 1}], **contract)
-    in_catalog.refuses(ROWS, "CONSTRAINT", **contract)
+    in_catalog.refuses(ROWS, "break a NOT NULL or CHECK constraint", **contract)
     assert "rowTracking" in spark.sql(f"DESCRIBE DETAIL {in_catalog.schema}.t").first().tableFeatures

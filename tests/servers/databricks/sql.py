@@ -116,6 +116,12 @@ class Session:
         self.catalog.store.create(parts, parse_schema(columns), pairs(properties))
         self.catalog.owners[name(table)] = self.who
 
+    @form(rf"DROP TABLE IF EXISTS ({NAME})")
+    def drop_table(self, table):
+        if self.catalog.store.open(parts := TableName.parse(name(table))):
+            self.catalog.require(self.who, "MANAGE", name(table))
+            self.catalog.store.drop(parts)
+
     @form(rf"ALTER TABLE ({NAME}) ADD COLUMNS \((.+)\)")
     def add_columns(self, table, columns):
         self.catalog.table(self.who, "MODIFY", name(table)).add_columns(parse_schema(columns).columns)
