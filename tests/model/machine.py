@@ -188,6 +188,13 @@ class SecondWeek(RuleBasedStateMachine):
         self._change_source(edits)
         self._load("rerun")
 
+    @rule(value=st.sampled_from([*BAD, *GOOD]))
+    def correct_rerun_and_replay(self, value):
+        rejected = [key for key, row in self.source.items() if row["v"] in BAD]
+        self.rerun([(key, value, False) for key in rejected[:1]])
+        self.the_table_is_right()
+        self.replay(keep_rule=False)
+
     @rule(same_key=st.booleans())
     def full_refresh(self, same_key):
         self.run_keys += not same_key
