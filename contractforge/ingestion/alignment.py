@@ -65,7 +65,9 @@ def align(evidence: Evidence, table: Table, mark: Mark | None, recorded: int) ->
     if version is None or loaded_at is None or version >= loaded_at:
         return Alignment()
     held = [run for run in _runs(evidence, table) if (run.table_version_after or version + 1) <= version]
-    return Alignment(held[-1].run_id if held else BEFORE_THE_FIRST_LOAD)
+    if not held:  # the runs that made this version may have been cleaned out of the control tables
+        return unrecorded_loads(table) if version else Alignment(BEFORE_THE_FIRST_LOAD)
+    return Alignment(held[-1].run_id)
 
 
 def _runs(evidence: Evidence, table: Table) -> list[RunRow]:

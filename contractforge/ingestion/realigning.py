@@ -10,7 +10,7 @@ from contractforge.context import new_id
 from contractforge.contracts.ingestion import Mode
 from contractforge.contracts.sources import Family
 from contractforge.engines.base import Append
-from contractforge.errors import DataError
+from contractforge.errors import ConflictError, DataError
 from contractforge.evidence.rows import RunRow, StateRow
 from contractforge.ingestion import repeats
 from contractforge.ingestion.journal import Journal, Pinned
@@ -24,10 +24,12 @@ _NAMED_AT_MOST = 5
 
 def realigned(writer: Writer, pinned: Pinned) -> Pinned:
     """The snapshot to load into, once the control tables agree with it."""
-    while pinned.table and (run_id := pinned.alignment.put_back_to):
+    if pinned.table and (run_id := pinned.alignment.put_back_to):
         _record_put_back(writer, pinned, pinned.table, run_id)
         pinned = writer.journal.pin()
         writer.record.at_table(pinned.table)
+        if pinned.alignment.put_back_to:
+            raise ConflictError(f"{writer.bundle.target} was put back again while its progress was taken back")
     if pinned.table and (doubt := pinned.alignment.doubt):
         if _depends_on_earlier_loads(writer, pinned.table, has_no_record=pinned.alignment.has_no_record):
             raise DataError(_ways_out(writer, pinned.table, doubt, can_restore=not writer.evidence.store.on_databricks))

@@ -63,7 +63,7 @@ def _log(report: Report) -> None:
     rejecting = (rule for rule in report.records.get("quality", ()) if rule["status"] == "FAILED")
     lines += [f"  quarantined by {rule['rule_name']}: {rule['message']}" for rule in rejecting]
     changes = report.records.get("schema_changes", ())
-    lines += [f"  {each['change_type']}: {each['column_name']} {each['source_type']}" for each in changes]
+    lines += [f"  {c['change_type']}: {c['column_name']} {c['source_type'] or c['target_type']}" for c in changes]
     if result.get("watermark_current") != result.get("watermark_previous"):
         lines.append(f"  watermark: {result['watermark_current']}")
     log.info("%s", "\n".join(lines))
