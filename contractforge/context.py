@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 from contractforge.errors import UsageError, suggestion
 from contractforge.redaction import Secrets
+from contractforge.windows.reports import WindowReport
+from contractforge.windows.spans import Window
 
 
 def new_id() -> str:
@@ -45,6 +48,21 @@ class RunContext:
     """The project's bundles that may name the target, for a job, which lacks the project's files."""
     overwrite_refusal: str | None = None
     """For a job whose compute can't replace the target's rows: the error to give if the load would."""
+    run_time: datetime | None = None
+    """The run loads the windows that have ended by this time, which has a zone. By default it is now."""
+    window_from: str | None = None
+    window_to: str | None = None
+    """Load the windows between these again. Both are as the user wrote them, in the contract's time zone."""
+    reloads_last_window: bool = False
+    """Also load again the last window that has ended by `run_time`, as a cleared run or a backfill does."""
+    reload_since: datetime | None = None
+    """With `reloads_last_window`, also every earlier window that ends after this time."""
+    reloads_only: bool = False
+    """With `reloads_last_window`, leave the other windows that are due to another run."""
+    on_window: Callable[[WindowReport], None] | None = None
+    """Called after each window's load."""
+    window: Window | None = None
+    """The window of this one load. The ingest step sets it."""
 
     def with_defaults(self, parameters: Mapping[str, str]) -> RunContext:
         """The run's own parameters win over these."""

@@ -30,6 +30,9 @@ def _zone(text: str) -> str:
     return text
 
 
+TimeZone = Annotated[Name, AfterValidator(_zone)]
+
+
 def _tag_list(tags: Any) -> tuple[str, ...]:
     if isinstance(tags, dict):
         return tuple(f"{key}:{value}" for key, value in tags.items())
@@ -42,7 +45,7 @@ def is_plain_value(value: Any) -> bool:
 
 class Schedule(Model):
     cron: Annotated[Name, AfterValidator(_cron)] | None = None
-    timezone: Annotated[Name, AfterValidator(_zone)] = "UTC"
+    timezone: TimeZone = "UTC"
     enabled: bool = True
     max_concurrent_runs: Positive | None = None
     tags: Annotated[Any, AfterValidator(_tag_list)] = ()

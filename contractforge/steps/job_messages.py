@@ -28,7 +28,7 @@ class Request:
 
     def as_json(self) -> bytes:
         """Without the secrets, which the job resolves itself, or rows in memory."""
-        return TypeAdapter(Request).dump_json(self, exclude={"context": {"secrets", "frame"}})
+        return TypeAdapter(Request).dump_json(self, exclude={"context": {"secrets", "frame", "on_window"}})
 
 
 @dataclass(frozen=True)
