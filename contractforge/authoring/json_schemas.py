@@ -109,6 +109,7 @@ def _definitions() -> dict[str, Json]:
         "type": _words([*BUILT_IN, *installed, "connector", "connection"]),
         "connector": _words([*BUILT_IN, *installed]),
         "connection_path": {"type": "string"},
+        "query_file": {"type": "string"},
         "options": _reference(FileOptions),
     }
     del found["Source"]["required"], found["Source"]["description"]

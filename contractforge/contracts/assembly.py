@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from contractforge.contracts import query_file
 from contractforge.contracts.connections import connection_block, contained_path, over_connection
 from contractforge.contracts.documents import Block, Locator, Place, merged, without
 from contractforge.contracts.operations import disagreements, lifted
@@ -73,6 +74,7 @@ def _add_file(draft: Draft, section: str, document: Block, shown: str) -> None:
 def _with_connection_and_defaults(draft: Draft, project: Project, file: Path) -> Draft:
     draft.data = without(draft.data, "_metadata")
     _merge_connection(draft, project)
+    _read_query_file(draft, project)
     for section in SECTIONS[1:]:
         if isinstance(block := draft.data.get(section), Mapping):
             draft.data[section] = _unwrapped(section, block)
@@ -111,6 +113,17 @@ def _merge_connection(draft: Draft, project: Project) -> None:
         draft.errors += errors
         draft.warnings += warnings
         draft.data["source"] = over_connection(source, connection)
+
+
+def _read_query_file(draft: Draft, project: Project) -> None:
+    source = draft.data.get("source")
+    if not isinstance(source, Mapping) or query_file.KEY not in source or "source" in draft.unreadable:
+        return
+    try:
+        draft.data["source"] = query_file.with_query_read(source, draft.folder, draft.root, project)
+    except ValueError as error:
+        draft.errors.append(draft.locator.problem(["source", query_file.KEY], str(error)))
+        draft.unreadable.add("source")
 
 
 def _defaults_for(file: Path, defaults: Mapping[str, Any]) -> Block:

@@ -14,6 +14,7 @@ _FORBIDDEN = ("target", "mode", "quality", "quality_rules", "on_quality_fail", "
 _DATASET_KEYS = (
     ("table",),
     ("query",),
+    ("query_file",),
     ("options", "dbtable"),
     ("options", "query"),
     ("incremental", "watermark_column"),
