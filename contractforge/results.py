@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,10 +36,23 @@ class IngestResult(StepResult, RunRow):
 
     def summary(self) -> str:
         if self.dry_run and self.skip_reason == DRY_RUN:
-            return "; ".join([f"a dry run, which wrote nothing. {self._outcomes()}", *self.alterations])
+            return "; ".join(
+                [f"a dry run, which wrote nothing. {self._outcomes()}", *self._losses(), *self.alterations]
+            )
         if self.repeated_run_id and self.status == Status.SUCCESS:
             return f"{self._outcomes()} (the source is as it was in run {self.repeated_run_id})"
         return self.skip_reason or self._outcomes()
+
+    def _losses(self) -> list[str]:
+        """Which slices the removed rows would go from."""
+        losing = [each for each in json.loads(self.slices_json or "[]") if each["rows_before"]]
+        lines = []
+        for each in losing:
+            name = ", ".join(f"{column} {value}" for column, value in each["slice"].items())
+            lines.append(f"{name} would lose {each['rows_before']:,} and get {each['rows_after']:,}")
+        if others := losing and self.rows_overwritten - sum(each["rows_before"] for each in losing):
+            lines.append(f"other slices would lose {others:,}")
+        return lines
 
     def _outcomes(self) -> str:
         counts = {key.removeprefix("rows_"): self[key] for key in self if key.startswith("rows_")}

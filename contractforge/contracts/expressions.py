@@ -16,6 +16,7 @@ from contractforge.sql.dialect import ParsedSql, parse_expression
 from contractforge.sql.row_expressions import row_faults
 
 _RULES = "quality_rules"
+_DELETIONS = ("scd2_apply_as_deletes", "delete_when")
 
 
 class KeyedExpression(NamedTuple):
@@ -40,8 +41,7 @@ def expressions_in(ingestion: Ingestion) -> Iterator[KeyedExpression]:
             yield KeyedExpression(["transform", "deduplicate", "order_by", index, "expression"], ordering.expression)
     for entry_path, entry in ingestion.quality_rules.sql_conditions():
         yield KeyedExpression([*entry_path, "expression"], entry.expression)
-    if ingestion.scd2_apply_as_deletes:
-        yield KeyedExpression(["scd2_apply_as_deletes"], ingestion.scd2_apply_as_deletes)
+    yield from (KeyedExpression([key], text) for key in _DELETIONS if (text := getattr(ingestion, key)))
 
 
 def expression_errors(ingestion: Ingestion) -> Iterator[Finding]:
@@ -49,7 +49,7 @@ def expression_errors(ingestion: Ingestion) -> Iterator[Finding]:
         yield from ((path, fault) for fault in dict.fromkeys(row_faults(parse_filled(text, parse_expression))))
     takes_parameters = {("idempotency_key",), *(tuple(each.path) for each in expressions_in(ingestion))}
     takes_parameters |= {tuple(path) for path, _ in ingestion.quality_rules.values_taking_parameters()}
-    keys = {"transform", "shape", _RULES, "filter_expression", "scd2_apply_as_deletes", "idempotency_key"}
+    keys = {"transform", "shape", _RULES, "filter_expression", *_DELETIONS, "idempotency_key"}
     for path, text in strings_in(ingestion.model_dump(include=keys, exclude_defaults=True)):
         yield from ((path, fault) for fault in faults(text, ("parameter",) if path in takes_parameters else ()))
 
@@ -83,7 +83,7 @@ def with_parameters(ingestion: Ingestion, resolve: Resolve, *, rules_only: bool 
     places = [(each.path, each.text, expression) for each in expressions_in(ingestion)]
     places += [(path, text, value) for path, text in ingestion.quality_rules.values_taking_parameters()]
     for path, text, parse in places:
-        if PLACEHOLDER.search(text) and (not rules_only or path[0] in (_RULES, "scd2_apply_as_deletes")):
+        if PLACEHOLDER.search(text) and (not rules_only or path[0] in (_RULES, *_DELETIONS)):
             ingestion = _with_value(ingestion, path, ParsedSql.of(text, parse(str(text))))
     return ingestion
 

@@ -22,6 +22,7 @@ from contractforge.contracts.fields import (
     TolerantModel,
     TypeName,
     Word,
+    as_word,
     parsed_by,
     refused,
 )
@@ -79,6 +80,9 @@ class DatabricksExtension(Model):
     zorder_columns: Names = ()
     allow_type_widening: bool = False
     optimize_after_write: bool = False
+    merge_strategy: Word[Literal["delta", "delta_by_partition", "replace_partitions"]] | None = None
+    merge_partition_column: Name | None = None
+    replace_partitions_source_complete: bool = False
 
 
 class Extensions(TolerantModel):
@@ -89,6 +93,32 @@ def _type_shorthand(value: Any) -> Any:
     return {"type": value} if isinstance(value, str) else value
 
 
+def _at(data: Any, *path: str) -> Any:
+    for key in path:
+        data = data.get(key) if isinstance(data, Mapping) else None
+    return data
+
+
+def _with_the_sources_watermark(data: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A source's own `incremental.watermark_column` is the watermark, where the contract names no other."""
+    column = _at(data, "source", "incremental", "watermark_column")
+    if not isinstance(column, str) or data.get("watermark_columns"):
+        return data
+    renamed = mapping if isinstance(mapping := data.get("column_mapping"), Mapping) else {}
+    names = (new for old, new in renamed.items() if str(old).lower() == column.lower())
+    return {**data, "watermark_columns": [next(names, column)]}
+
+
+def _with_partitions_as_slices(data: Mapping[str, Any]) -> Mapping[str, Any]:
+    """An upsert with `merge_strategy: replace_partitions` is a replace by its `merge_partition_column`."""
+    strategy, column = (
+        _at(data, "extensions", "databricks", f"merge_{key}") for key in ("strategy", "partition_column")
+    )
+    if as_word(strategy) == "replace_partitions" and column and _mode_named(as_word(data.get("mode"))) == Mode.UPSERT:
+        return {**data, "mode": Mode.REPLACE.value, "replace_by": [column]}
+    return data
+
+
 class Ingestion(Model):
     source: AnySource
     target: Target
@@ -96,6 +126,10 @@ class Ingestion(Model):
     mode: Word[Annotated[Mode, BeforeValidator(_mode_named)]] = Mode.APPEND
 
     merge_keys: Names = ()
+    replace_by: Names = ()
+    delete_when: RowExpression | None = None
+    sequence_by: Names = ()
+    detect_deletes: bool = False
     hash_keys: Names = ()
     hash_exclude_columns: Names = ()
     hash_strategy: Word[Literal["explicit", "all_columns_except"]] | None = None
@@ -143,15 +177,7 @@ class Ingestion(Model):
 
     @classmethod
     def canonical(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:
-        """A source's own `incremental.watermark_column` is the watermark, where the contract names no other."""
-        column: Any = data
-        for key in ("source", "incremental", "watermark_column"):
-            column = column.get(key) if isinstance(column, Mapping) else None
-        if not isinstance(column, str) or data.get("watermark_columns"):
-            return data
-        renamed = mapping if isinstance(mapping := data.get("column_mapping"), Mapping) else {}
-        names = (new for old, new in renamed.items() if str(old).lower() == column.lower())
-        return {**data, "watermark_columns": [next(names, column)]}
+        return _with_the_sources_watermark(_with_partitions_as_slices(data))
 
     @property
     def reshaping(self) -> tuple[list[str], Shape] | None:
@@ -177,14 +203,34 @@ class Ingestion(Model):
         return tuple(filter(None, named))
 
     @property
+    def change_order(self) -> tuple[str, ...]:
+        """In an upsert, the columns that say which change of a key is the latest."""
+        return self.sequence_by if self.mode.traits.orders_changes else ()
+
+    @property
+    def slice_columns(self) -> tuple[str, ...]:
+        """In replace mode, the columns that say which slice a row belongs to."""
+        return self.replace_by if self.mode.traits.replaces_slices else ()
+
+    @property
+    def identifying_columns(self) -> tuple[str, ...]:
+        """The columns that say which stored rows a row is about, and when. A deletion needs no others."""
+        return *self.keys, *self.slice_columns, *self.version_columns, *self.change_order, *self.watermark_columns
+
+    @property
+    def deletion_key(self) -> str:
+        """The contract key that holds `deletion_condition`."""
+        return "scd2_apply_as_deletes" if self.mode.traits.keeps_history and not self.delete_when else "delete_when"
+
+    @property
     def deletion_condition(self) -> str | None:
-        """In a history, the condition of a row that deletes its key."""
-        return self.scd2_apply_as_deletes if self.mode.traits.keeps_history else None
+        """The condition of a row that deletes its key or its slice."""
+        return getattr(self, self.deletion_key) if self.mode.traits.takes_deletions else None
 
     @property
     def lookback(self) -> str | None:
-        """`watermark_lookback`, if the mode has keys. Any other mode would duplicate the rows that it reads again."""
-        return self.watermark_lookback if self.mode.traits.needs_keys else None
+        """`watermark_lookback`, unless the mode would duplicate the rows that it reads again."""
+        return self.watermark_lookback if self.mode.traits.matches_stored_rows else None
 
     @property
     def listed_compared(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from contractforge.contracts.fields import Finding, repeats, under
 from contractforge.contracts.file_options import option_errors, option_warnings
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, IdempotencyPolicy, Ingestion
 from contractforge.contracts.modes import Traits
+from contractforge.contracts.removal_checks import removal_errors, removal_warnings
 from contractforge.contracts.shape import shape_errors
 from contractforge.contracts.source_checks import source_errors, source_warnings
 
@@ -18,6 +19,7 @@ def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
     if ingestion.source.file_format:
         yield from under(["source"], option_errors(ingestion.source))
     yield from _mode_errors(ingestion)
+    yield from removal_errors(ingestion)
     yield from _name_errors(ingestion)
     yield from expression_errors(ingestion)
     if ingestion.reshaping:
@@ -69,7 +71,7 @@ def _effects_of_keys(traits: Traits) -> dict[str, bool]:
         "hash_keys": traits.compares_hash_keys,
         "hash_strategy": traits.compares_hash_keys,
         "hash_exclude_columns": "row_hash" in traits.columns,
-        "watermark_lookback": traits.needs_keys and not traits.reads_whole_source,
+        "watermark_lookback": traits.matches_stored_rows and not traits.reads_whole_source,
         **{key: traits.keeps_history for key in Ingestion.model_fields if key.startswith("scd2_")},
     }
 
@@ -78,9 +80,12 @@ def ingestion_warnings(ingestion: Ingestion) -> Iterator[Finding]:
     yield from under(["source"], source_warnings(ingestion.source))
     if ingestion.source.file_format:
         yield from under(["source"], option_warnings(ingestion.source))
-    for key, has_effect in _effects_of_keys(ingestion.mode.traits).items():
+    effects = _effects_of_keys(ingestion.mode.traits)
+    effects["merge_keys"] |= ingestion.extensions.databricks.merge_strategy == "replace_partitions"
+    for key, has_effect in effects.items():
         if not has_effect and getattr(ingestion, key) != Ingestion.model_fields[key].default:
             yield [key], f"has no effect in {ingestion.mode} mode"
+    yield from removal_warnings(ingestion)
     if (incremental := ingestion.source.incremental) and not ingestion.watermark_columns:
         yield ["source", "incremental"], "names no watermark_column, so every run starts from the same value"
     elif (

@@ -15,12 +15,16 @@ Mention = tuple[KeyPath, str]
 
 def columns_in(tree: exp.Expr) -> list[str]:
     """The row's columns that an expression uses. In `a.b`, that is `a`."""
+    return [column.parts[0].name for column in column_nodes(tree)]
+
+
+def column_nodes(tree: exp.Expr) -> list[exp.Column]:
     found = []
     for column in tree.find_all(exp.Column):
         name, scope = column.parts[0].name, column.find_ancestor(exp.Lambda)
         is_parameter = scope is not None and name.lower() in (each.name.lower() for each in scope.expressions)
         if not is_parameter and name.lower() not in ("current_date", "current_timestamp", "current_user"):
-            found.append(name)
+            found.append(column)
     return found
 
 

@@ -25,6 +25,11 @@ class Traits:
     only_adds_rows: bool = False
     """A row that is loaded twice is in the table twice."""
     replaces_all_rows: bool = False
+    replaces_slices: bool = False
+    takes_deletions: bool = False
+    """`delete_when` applies, and in a keyed mode `detect_deletes`."""
+    orders_changes: bool = False
+    """`sequence_by` applies."""
     deactivates_absent_keys: bool = False
     keeps_history: bool = False
     """The table has a row for each version of a key, and the `scd2_` keys apply."""
@@ -41,6 +46,11 @@ class Traits:
         return bool(self.keys_from)
 
     @property
+    def matches_stored_rows(self) -> bool:
+        """A load reads the table to find the rows that it changes, so loading a row twice does no harm."""
+        return self.needs_keys or self.replaces_slices
+
+    @property
     def reads_whole_source(self) -> bool:
         return self.replaces_all_rows or self.deactivates_absent_keys
 
@@ -53,7 +63,17 @@ class Mode(StrEnum):
 
     APPEND = "append", Traits("append", aliases=("scd0_append",), only_adds_rows=True)
     OVERWRITE = "overwrite", Traits("overwrite", aliases=("scd0_overwrite",), replaces_all_rows=True)
-    UPSERT = "upsert", Traits("upsert", aliases=("merge_current", "scd1_upsert"), keys_from=("merge_keys",))
+    REPLACE = "replace", Traits("replace", replaces_slices=True, takes_deletions=True)
+    UPSERT = (
+        "upsert",
+        Traits(
+            "upsert",
+            aliases=("merge_current", "scd1_upsert"),
+            keys_from=("merge_keys",),
+            takes_deletions=True,
+            orders_changes=True,
+        ),
+    )
     HASH_DIFF_UPSERT = (
         "hash_diff_upsert",
         Traits(
@@ -61,6 +81,8 @@ class Mode(StrEnum):
             aliases=("scd1_hash_diff",),
             keys_from=("merge_keys", "hash_keys"),
             compares_hash_keys=True,
+            takes_deletions=True,
+            orders_changes=True,
             columns={"row_hash": STRING},
         ),
     )
@@ -70,6 +92,7 @@ class Mode(StrEnum):
             "historical",
             aliases=("scd2_historical",),
             keys_from=("merge_keys",),
+            takes_deletions=True,
             keeps_history=True,
             columns={
                 "row_hash": STRING,

@@ -130,6 +130,8 @@ def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
     if exposed := next((name for name in valid.watermark_columns if name.lower() in pii), None):
         message = f"{exposed} is PII, and the watermark is a value of it kept in the control tables"
         checks.report([(["watermark_columns"], message)])
+    if valid.delete_when and (exposed := next((name for name in valid.sequence_by if name.lower() in pii), None)):
+        checks.report([(["sequence_by"], f"{exposed} is PII, and a deletion's value is kept in the control tables")])
     bundle = Bundle(
         draft.stem,
         draft.root,

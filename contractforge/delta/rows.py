@@ -57,9 +57,11 @@ class RowWriter:
             commit_properties=self._properties,
         )
 
-    def merge(self, keys: Sequence[str], updated: Sequence[str], inserted: Sequence[str]) -> None:
-        merger = self._merger(keys).when_matched_update(_from_source(updated))
-        merger.when_not_matched_insert(_from_source(inserted)).execute()
+    def merge(self, keys: Sequence[str], updated: Sequence[str], inserted: Sequence[str], flag: str | None) -> None:
+        """A row whose `flag` column is true deletes its key."""
+        merger = self._merger(keys).when_matched_delete(f"s.{flag}") if flag else self._merger(keys)
+        merger = merger.when_matched_update(_from_source(updated)) if updated else merger
+        merger.when_not_matched_insert(_from_source(inserted), flag and f"NOT s.{flag}").execute()
 
     def replace(self, keys: Sequence[str], flag: str, inserted: Sequence[str]) -> None:
         """A row whose `flag` column is true deletes the table's rows under its keys. The other rows are inserted."""

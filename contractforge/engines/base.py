@@ -48,6 +48,8 @@ class Merge:
     rows: Relation
     keys: tuple[str, ...]
     updated: tuple[str, ...]
+    is_flagged: bool = False
+    """The rows have the extra column `REMOVES`. Where that is true, the row only deletes its key."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,13 @@ class Replace:
 
     rows: Relation
     keys: tuple[str, ...]
+    is_flagged: bool = False
+    """The rows are already those of `as_merge_source`, so a key may be removed that no inserted row has."""
 
     def as_merge_source(self) -> exp.Query:
         """The rows, plus one row for each key with `REMOVES` true. Only those rows match in the MERGE."""
+        if self.is_flagged:
+            return build.select(build.columns(self.rows.schema.names), self.rows.name)
         keys = build.columns(self.keys)
         blanks = {c.name: keys.get(c.name, build.cast(exp.Null(), c.type)) for c in self.rows.schema}
         return build.union_all(
@@ -68,7 +74,15 @@ class Replace:
 
 
 Write = Append | Overwrite | Merge | Replace
-"""`rows` has the table's columns, in its order and of its types."""
+"""`rows` has the table's columns, in its order and of its types, and in a flagged write also `REMOVES`."""
+
+
+def is_flagged(write: Write) -> bool:
+    return isinstance(write, Merge | Replace) and write.is_flagged
+
+
+def stored_columns(write: Write) -> Schema:
+    return Schema.of(column for column in write.rows.schema if column.name != REMOVES)
 
 
 def is_blind(write: Write) -> bool:

@@ -16,6 +16,12 @@ from contractforge.quality import registry
 from contractforge.sql.types import Column, Schema
 
 INTERNAL_PREFIX = "__cf_"
+COPY_PREFIX = f"{INTERNAL_PREFIX}copy_"
+"""Of the columns that `delete_when` reads, which every step passes on."""
+_LISTS_OF_COLUMNS = (
+    *("merge_keys", "replace_by", "sequence_by", "hash_keys", "hash_exclude_columns", "scd2_change_columns"),
+    *("watermark_columns", "grain"),
+)
 _FORBIDDEN = re.compile(r"[ \t\r\n,;{}()=]+")
 
 
@@ -128,7 +134,7 @@ def source_mentions(ingestion: Ingestion) -> list[Mention]:
 def row_mentions(ingestion: Ingestion) -> list[Mention]:
     """The columns that keys and rules need in the rows of each run."""
     found = in_keys(["columns"], ingestion.columns)
-    for key in ("merge_keys", "hash_keys", "hash_exclude_columns", "scd2_change_columns", "watermark_columns", "grain"):
+    for key in _LISTS_OF_COLUMNS:
         found += in_list([key], getattr(ingestion, key))
     for key in ("scd2_effective_from_column", "scd2_sequence_by"):
         found += [([key], name)] if (name := getattr(ingestion, key)) else []

@@ -1,4 +1,4 @@
-"""Deletions of a key that is only in the quarantine.
+"""In a history, deletions of a key that is only in the quarantine.
 
 Such a deletion would leave no trace in the history, and a replay would then load the key as current. So it waits in the
 quarantine too, and the replay applies both rows.
@@ -13,10 +13,11 @@ from sqlglot import exp
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.quality import OnQualityFail, Severity
 from contractforge.engines.base import Engine
+from contractforge.engines.key_range import in_key_range
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.key_range import in_key_range
+from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.run_record import RunRecord
-from contractforge.ingestion.staging import Staged, is_deletion, verdict_column
+from contractforge.ingestion.staging import Staged, verdict_column
 from contractforge.quality.rule import Condition
 from contractforge.sql import build
 from contractforge.sql.types import Schema, struct
@@ -35,7 +36,10 @@ _RULE = Condition(
 
 def hold_back(engine: Engine, record: RunRecord, ingestion: Ingestion, staged: Staged, table: Table | None) -> Staged:
     """The rows, with one more rule if any deletion has to wait."""
-    if is_deletion(ingestion) is None or staged.on_fail is OnQualityFail.FAIL:
+    if (
+        not (ingestion.mode.traits.keeps_history and DELETES in staged.rows.schema)
+        or staged.on_fail is OnQualityFail.FAIL
+    ):
         return staged
     if not staged.count(engine, staged.is_deletion):
         return staged

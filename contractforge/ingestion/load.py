@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
 
 from sqlglot import exp
 
@@ -13,7 +14,8 @@ from contractforge.contracts.ingestion import RESERVED_COLUMNS
 from contractforge.contracts.placeholders import fill
 from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, DataError, SqlError
-from contractforge.ingestion import early_deletions, layout, quarantine, staging
+from contractforge.ingestion import deletion_flag, early_deletions, layout, quarantine, staging
+from contractforge.ingestion.bare_deletions import with_columns_of_deletions
 from contractforge.ingestion.columns import as_the_source_names_them, column_errors, follow_transforms, rename_columns
 from contractforge.ingestion.failing_row import place_of_failure
 from contractforge.ingestion.mode_change import history_columns
@@ -21,9 +23,12 @@ from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.progress.appended_rows import AppendedRows, last_writing_run
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.files import LoadedFiles
+from contractforge.ingestion.progress.source_keys import SourceKeys
 from contractforge.ingestion.progress.watermark import Watermark
+from contractforge.ingestion.progress.whole_slices import WholeSlices
 from contractforge.ingestion.realigning import realigned
-from contractforge.ingestion.shape import Loaded, apply_shape
+from contractforge.ingestion.scope import Scope
+from contractforge.ingestion.shape import Loaded, apply_shape, is_blank
 from contractforge.ingestion.skipping import reason_to_skip
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.transforms import Pipeline, apply_filter, renamed, transform
@@ -63,7 +68,7 @@ class Load:
         if repeated := unchanged.repeat(pinned, is_rerun=same_key is not None):
             return repeated
         start = Checkpoint(record.starting_state())
-        progress = self._progress(start, self._appended_rows(table, others))
+        progress = self._progress(start, table, self._appended_rows(table, others))
         if (staged := self._stage(table, progress)) is None:
             return (
                 record.close_dry_run(creates=False)
@@ -73,7 +78,8 @@ class Load:
         staged = early_deletions.hold_back(self._engine, record, self._ingestion, staged, table)
         end = reduce(lambda checkpoint, each: each.advance(staged, checkpoint), progress, start)
         record.warnings += staging.filtered_deletions(self._engine, staged, self._ingestion)
-        planned = self._writer.plan(self._ingestion, staged, table)
+        scope = reduce(lambda covered, each: each.extend(staged, covered), progress, Scope())
+        planned = self._writer.plan(self._ingestion, staged, table, scope)
         rejected, again = self._rejected(staged, planned, progress, is_repeat=same_key is not None)
         unchanged.remember(planned, table, rejected)
         return self._writer.write(pinned, planned, rejected, None if end is start else end, rejected_again=again)
@@ -88,7 +94,7 @@ class Load:
         is_shared = any(each != earlier for each in (*others.present, *others.elsewhere))
         return AppendedRows(self._bundle, self._engine, table, earlier, is_shared=is_shared)
 
-    def _progress(self, start: Checkpoint, appended: AppendedRows | None) -> list[Progress]:
+    def _progress(self, start: Checkpoint, table: Table | None, appended: AppendedRows | None) -> list[Progress]:
         progress: list[Progress] = []
         if self._ingestion.source.tracks_files:
             earlier, secrets = appended.earlier if appended else None, self._context.secrets
@@ -96,12 +102,30 @@ class Load:
             appended = None  # a file is read only once, so its rows are new
         if self._ingestion.watermark_columns:
             progress.append(Watermark(self._bundle, self._engine, self._record, start.state, appended))
+            progress += [WholeSlices(self._ingestion)] if self._ingestion.replace_by else []
+        if self._ingestion.detect_deletes and table and not self._record.run.full_refresh:
+            progress += self._source_keys(table)
         return progress
+
+    def _source_keys(self, table: Table) -> list[Progress]:
+        """None for a key that the table lacks, which the load refuses unless the table is empty."""
+        if not all(key in table.schema for key in self._ingestion.keys):
+            return []
+
+        def read(columns: Sequence[str]) -> SourceRows:
+            wanted = self._wanted(table)
+            return self._read(replace(wanted, columns=columns or wanted.columns))
+
+        with self._record.timed("read"):
+            return [
+                SourceKeys(self._bundle, self._engine, self._record.history, table, read, self._context.placeholder)
+            ]
 
     def _stage(self, table: Table | None, progress: Sequence[Progress]) -> Staged | None:
         """Read and transform the rows, and give each an outcome. None if there are neither columns nor a table."""
         with self._record.timed("read"), ExitStack() as after_reading:
-            source = self._read(table, progress)
+            source = self._read(reduce(lambda wanted, each: each.narrow(wanted), progress, self._wanted(table)))
+            source = with_columns_of_deletions(self._engine, self._ingestion, source, table)
             after_reading.callback(source.require_unchanged)
             self._record.warnings += map(str, self._bundle.problems((["source"], each) for each in source.warnings))
             if (pipeline := self._transform(source, table) if source.rows else self._empty_pipeline(table)) is None:
@@ -113,17 +137,18 @@ class Load:
                 staging.deduplicate(pipeline)
                 return staging.stage(self._engine, pipeline, staging.judge(pipeline))
 
-    def _read(self, table: Table | None, progress: Sequence[Progress]) -> SourceRows:
+    def _wanted(self, table: Table | None) -> Wanted:
         ingestion = self._ingestion
+        published = Schema.of(Column(name, parse_type(each.type)) for name, each in ingestion.columns.items())
+        return Wanted(
+            stored=as_the_source_names_them(ingestion, table.schema) if table else None,
+            published=as_the_source_names_them(ingestion, published),
+            columns=deletion_flag.selected_columns(ingestion),
+        )
+
+    def _read(self, wanted: Wanted) -> SourceRows:
         # Each attempt reads afresh, since a query may read the target. A frame may be a stream that can be read once.
-        if self._source is None or not ingestion.source.is_in_memory:
-            published = Schema.of(Column(name, parse_type(each.type)) for name, each in ingestion.columns.items())
-            wanted = Wanted(
-                stored=as_the_source_names_them(ingestion, table.schema) if table else None,
-                published=as_the_source_names_them(ingestion, published),
-                columns=ingestion.select_columns,
-            )
-            wanted = reduce(lambda narrowed, each: each.narrow(narrowed), progress, wanted)
+        if self._source is None or not self._ingestion.source.is_in_memory:
             try:
                 self._source = read_source(self._bundle, self._engine, self._store, self._context, wanted)
             except SqlError as error:
@@ -138,18 +163,16 @@ class Load:
             raise ContractError(bundle.problems(naming.errors))
         pipeline = renamed(bundle, self._engine, source.rows, naming)
         with self._locating_data_errors(source, pipeline):
-            warnings = apply_shape(pipeline, Loaded(table.schema, self._is_blank) if table else None)
+            warnings = apply_shape(pipeline, Loaded(table.schema, partial(is_blank, self._engine)) if table else None)
         self._record.warnings += map(str, bundle.problems(warnings))
         produced, errors = follow_transforms(self._ingestion, pipeline.data.names)
+        errors += deletion_flag.unknown_columns(self._ingestion, source.rows.schema.names, produced)
         if not errors:
             self._record.check(registry.check_columns(self._ingestion, produced))
         if errors := errors + column_errors(bundle, produced, table.schema.names if table else ()):
             raise ContractError(bundle.problems(errors))
         transform(pipeline, self._context.placeholder)
         return pipeline
-
-    def _is_blank(self, rows: str, value: exp.Expr) -> bool:
-        return not self._engine.fetch(build.select({"n": build.call("count", value)}, rows))[0]["n"]
 
     def _empty_pipeline(self, table: Table | None) -> Pipeline | None:
         """For a source so empty that it has no columns. None if the table has none either."""
@@ -200,6 +223,7 @@ class Load:
             return quarantine.rejected_rows(staged, self._ingestion, planned.schema.table, where)
 
         overlaps = [] if run.full_refresh else list(filter(None, (each.read_again(staged) for each in progress)))
+        overlaps = [] if self._ingestion.slice_columns else overlaps  # a slice's earlier rejected rows are obsolete
         if overlaps:
             reread, earlier, rejected_again = build.any_of(overlaps), history.quarantined(engine), None
         elif is_repeat and not any(name in staged.data for name in planned.schema.retyped):

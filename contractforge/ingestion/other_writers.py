@@ -64,13 +64,20 @@ class OtherWriters:
     def require_no_loss(self) -> list[str]:
         """Returns a warning where the others may put their rows back by themselves."""
         mode, target, context = self._bundle.ingestion.mode, self._bundle.target, self._context
-        if not (context.full_refresh or (mode.traits.reads_whole_source and target not in self._bundle.reads)):
+        detects_deletes = self._bundle.ingestion.detect_deletes
+        if not (
+            context.full_refresh
+            or detects_deletes
+            or (mode.traits.reads_whole_source and target not in self._bundle.reads)
+        ):
             return []
         losing = self.present + ([] if context.full_refresh and context.discard_history else self.elsewhere)
         if not losing:
             return []
         action, verb, refused = "a full refresh", "erase", losing
-        if not context.full_refresh:
+        if detects_deletes and not context.full_refresh:
+            action, verb = "detect_deletes", "remove"
+        elif not context.full_refresh:
             is_snapshot = mode.traits.deactivates_absent_keys
             action, verb = f"mode: {mode}", "deactivate" if is_snapshot else "erase"
             # A bundle with progress would never load its rows again. Two snapshots would undo each other for ever.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from sqlglot import exp
 
 from contractforge.contracts.ingestion import Ingestion
+from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.volatility import stable_columns
 from contractforge.sql import build
@@ -31,15 +32,25 @@ def fingerprint(data: Schema, covered: Schema) -> exp.Expr:
     return build.call("sha2", build.call("concat_ws", "\x1f", "", *parts), 256)
 
 
+def marked_as_deletion(value: exp.Expr) -> exp.Expr:
+    """A fingerprint that differs between a deletion and a row with the same values."""
+    return build.call("concat", value, build.case((build.column(DELETES), "-"), otherwise=""))
+
+
 def rejected_rows(staged: Staged, ingestion: Ingestion, table: Schema, where: exp.Expr) -> exp.Select:
     """The payload's keys are spelled as the table's columns, so that a replay finds them."""
     rules = staged.rejecting_rules
     pairs = [part for name in staged.data.names for part in (build.literal(table[name].name), build.column(name))]
+    payload = build.as_json(build.call("named_struct", *pairs))
+    value = fingerprint(staged.data, stable_columns(ingestion, staged.data))
+    if ingestion.delete_when:  # the columns that made it a deletion may not be kept
+        flagged = build.as_json(build.call("named_struct", *pairs, DELETES, True))
+        payload, value = build.case((staged.is_deletion, flagged), otherwise=payload), marked_as_deletion(value)
     values = (
         build.call("concat_ws", ",", *(build.case((staged.breaks(rule), rule.name)) for rule in rules)),
         build.call("concat_ws", "; ", *(build.case((staged.breaks(rule), rule.reason)) for rule in rules)),
-        build.as_json(build.call("named_struct", *pairs)),
-        fingerprint(staged.data, stable_columns(ingestion, staged.data)),
+        payload,
+        value,
     )
     return build.select(
         dict(zip(COLUMNS, values, strict=True)), staged.rows.name, where=build.all_of([staged.is_rejected, where])

@@ -13,13 +13,16 @@ from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, ContractForgeError
 from contractforge.ingestion import early_deletions, staging
 from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, row_mentions
+from contractforge.ingestion.deletion_flag import DELETES
+from contractforge.ingestion.kept_slices import outdated_slices
 from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.progress.appended_rows import row_identity, stored_copies
 from contractforge.ingestion.realigning import realigned
-from contractforge.ingestion.staging import OUTCOME, Outcome, has_outcome, set_outcome
+from contractforge.ingestion.scope import Scope
+from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, set_outcome
 from contractforge.ingestion.transforms import Computed, Pipeline
 from contractforge.ingestion.waiting_rows import LOSES_TIES, ORDER, PAYLOAD, PRINT, RUN, VERSION, WaitingRows
-from contractforge.ingestion.writer import Writer
+from contractforge.ingestion.writer import Planned, Writer
 from contractforge.ledger.journal import Pinned
 from contractforge.ledger.rows import Counts, RunRow
 from contractforge.quality import registry
@@ -54,6 +57,7 @@ class Replay:
         self._ingestion = _for_replay(writer.bundle.ingestion)
         self._lacking: list[str] = []
         """The columns that some of the waiting rows have and others don't."""
+        self._has_deletions = False
         self._bundle = replace(writer.bundle, ingestion=self._ingestion)
 
     def attempt(self, pinned: Pinned) -> RunRow:
@@ -69,18 +73,21 @@ class Replay:
             record.run.skip_reason = "no quarantined row is waiting"
             return record.close_without_commit(Status.SKIPPED)
         pipeline.compute({OUTCOME: Computed(_PATH, build.literal(Outcome.CHECKED.value))})
+        self._flag_deletions(pipeline)
+        order = [*filter(None, [self._ingestion.sequence_column]), *self._ingestion.change_order]
         if self._ingestion.keys:
-            self._keep_the_newest(pipeline, [*self._ingestion.keys, *filter(None, [self._ingestion.sequence_column])])
+            flag = [DELETES] * bool(self._ingestion.change_order and DELETES in pipeline.rows.schema)
+            self._keep_the_newest(pipeline, [*self._ingestion.keys, *order, *flag])
             self._against_stored_rows(pipeline, table)
         elif identity := row_identity(self._ingestion, table.schema, is_shared=self._is_shared()):
             self._keep_the_newest(pipeline, identity)
             is_loaded = build.operator(exp.GT, stored_copies(pipeline, self._engine.scan(table), identity), 0)
             set_outcome(pipeline, _PATH[0], is_loaded, Outcome.ALREADY_LOADED)
-        if self._ingestion.keys and not self._ingestion.sequence_column:
+        if self._ingestion.keys and not order:
             self._pass_over_moved_keys(pipeline, table)
         staged = staging.stage(self._engine, pipeline, staging.judge(pipeline))
         staged = early_deletions.hold_back(self._engine, record, self._ingestion, staged, table)
-        planned = self._writer.plan(self._ingestion, staged, table, is_whole_source=False)
+        planned = self._plan(staged, table)
         superseded = planned.tally.by_outcome[Outcome.ALREADY_LOADED]
         record.count(Counts(rows_already_loaded=-superseded, rows_late_ignored=superseded))
         if planned.tally.rejected == record.run.rows_read:
@@ -92,6 +99,21 @@ class Replay:
         )
         return self._writer.write(pinned, planned, settled=self._engine.define(counted))
 
+    def _flag_deletions(self, pipeline: Pipeline) -> None:
+        """A row that was rejected as a deletion stays one. In a mode without deletions it is passed over."""
+        was_deletion = build.call("array_contains", build.column(_NAMES), DELETES)
+        if self._has_deletions and self._ingestion.mode.traits.takes_deletions:
+            staging.flag_deletions(pipeline, was_deletion)
+        elif self._has_deletions:
+            set_outcome(pipeline, _PATH[0], was_deletion, Outcome.ALREADY_LOADED)
+
+    def _plan(self, staged: Staged, table: Table) -> Planned:
+        columns = [table.schema[name] for name in self._ingestion.slice_columns if name in table.schema]
+        if not (found := columns and outdated_slices(self._engine, self._record.history, staged, table, columns)):
+            return self._writer.plan(self._ingestion, staged, table, Scope())
+        planned = self._writer.plan(self._ingestion, staged, table, Scope(slices=found[0]))
+        return replace(planned, change=replace(planned.change, marks=[found[1]]))
+
     def _is_shared(self) -> bool:
         others = OtherWriters(self._bundle, self._context, self._record.history)
         return bool(others.present or others.elsewhere)
@@ -101,6 +123,7 @@ class Replay:
         layouts = self._engine.fetch(build.select({"names": keys}, waiting.name, group_by=[keys]))
         if not (written := {name for layout in layouts for name in layout["names"]}):
             return None
+        self._has_deletions = DELETES in written
         technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns)
         schema = Schema.of(c for c in table.schema if c.name in written and c.name.lower() not in technical)
         if errors := list(absent(row_mentions(self._ingestion), schema.names, "a quarantined row")):
@@ -128,7 +151,7 @@ class Replay:
     def _against_stored_rows(self, pipeline: Pipeline, table: Table) -> None:
         """A row keeps the stored values of the columns that it lacks, and yields to one with a later watermark."""
         ingestion = self._ingestion
-        watermark = [] if ingestion.sequence_column else list(ingestion.watermark_columns)
+        watermark = [] if ingestion.sequence_column or ingestion.change_order else list(ingestion.watermark_columns)
         if not (self._lacking or watermark):
             return
         names = {

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle, digest_of
 from contractforge.errors import EvidenceError, SchemaError
+from contractforge.ingestion.modes.batch import SliceCounts
 from contractforge.ingestion.schema_policy import SchemaChange, SchemaPlan
 from contractforge.ledger.history import History
 from contractforge.ledger.ledger import Ledger
@@ -73,7 +74,7 @@ def _opening_row(bundle: Bundle, context: RunContext, engine: str) -> RunRow:
 
 class RunRecord:
     def __init__(self, bundle: Bundle, context: RunContext, engine: str, ledger: Ledger) -> None:
-        self._bundle = bundle
+        self._bundle, self._secrets = bundle, context.secrets
         self.ledger = ledger
         self._is_adopted = False
         self._durations: dict[str, float] = {}
@@ -114,12 +115,29 @@ class RunRecord:
         self.attempts += 1
         self.run = replace(self.run, **asdict(Counts()), quality_status=None, intent_id=None)
         self.run.inputs_digest = self.run.input_warnings_json = self.run.repeated_run_id = None
+        self.run.slices_replaced = self.run.slices_json = None
         self.checks, self.schema_changes, self.warnings = [], (), list(self.lasting_warnings)
 
     def count(self, counts: Counts) -> None:
         for name, count in asdict(counts).items():
             setattr(self.run, name, getattr(self.run, name) + count)
         self.run.rows_written = self.run.rows_inserted + self.run.rows_updated + self.run.rows_deleted
+
+    def list_slices(self, slices: SliceCounts, withheld: Set[str]) -> None:
+        """`withheld` has the lower-case names of the columns whose values must stay out of the evidence."""
+
+        def shown(name: str, text: str | None) -> str | None:
+            return "<value withheld>" if name.lower() in withheld else text and self._secrets.redact(text)[:200]
+
+        listed = [
+            {
+                "slice": {name: shown(name, text) for name, text in values.items()},
+                "rows_before": before,
+                "rows_after": after,
+            }
+            for values, before, after in slices.listed
+        ]
+        self.run.slices_replaced, self.run.slices_json = slices.replaced, json.dumps(listed, ensure_ascii=False)
 
     def check(self, checks: Sequence[Check]) -> None:
         """Keep the results, and stop the run if one of them says so."""
@@ -202,6 +220,7 @@ class RunRecord:
         if status != Status.SUCCESS:
             for name in _EFFECTS:
                 setattr(self.run, f"rows_{name}", 0)
+            self.run.slices_replaced = self.run.slices_json = None
         self.store_contract()
         self.ledger.add([*self.quality_rows(), *self.schema_change_rows(applied=status == Status.SUCCESS)])
         if status != Status.SKIPPED and not self.run.dry_run:
@@ -227,5 +246,6 @@ class RunRecord:
         for change in (change for change in self.schema_changes if change.change_type in _ALTERATIONS):
             self.alterations.append(_ALTERATIONS[change.change_type].format(change.column, change.source_type))
         would = {f"rows_{name}": getattr(self.run, f"rows_{name}") for name in _EFFECTS}
+        would |= {"slices_replaced": self.run.slices_replaced, "slices_json": self.run.slices_json}
         self.run.skip_reason = DRY_RUN
         return replace(self.close_without_commit(Status.SKIPPED), **would)

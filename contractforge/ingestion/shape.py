@@ -12,6 +12,7 @@ from contractforge.contracts.fields import Finding
 from contractforge.contracts.file_options import truncates_nanoseconds
 from contractforge.contracts.ingestion import SchemaPolicy
 from contractforge.contracts.shape import ArrayStep, Flatten, ParseJson, Shape, ZipArrays, json_type, steps_of
+from contractforge.engines.base import QueryEngine
 from contractforge.errors import suggestion
 from contractforge.ingestion import json_text
 from contractforge.ingestion.columns import INTERNAL_PREFIX, is_reserved, storable
@@ -34,6 +35,10 @@ class Loaded:
     """Whether a value is null in every row of a relation."""
 
 
+def is_blank(engine: QueryEngine, rows: str, value: exp.Expr) -> bool:
+    return not engine.fetch(build.select({"n": build.call("count", value)}, rows))[0]["n"]
+
+
 def apply_shape(pipeline: Pipeline, loaded: Loaded | None = None) -> list[Finding]:
     """Add the contract's shape to the pipeline. Returns warnings."""
     if (reshaping := pipeline.bundle.ingestion.reshaping) is None:
@@ -51,6 +56,7 @@ class _Shaper:
         self._warnings: list[Finding] = []
 
     def apply(self, shape: Shape) -> list[Finding]:
+        copies = self._pipeline.copies
         for index, parse in enumerate(shape.parse_json):
             self._parse_json([*self._at, "parse_json", index], parse)
         for index, zipped in enumerate(shape.zip_arrays):
@@ -62,7 +68,7 @@ class _Shaper:
         if shape.flatten and shape.flattens:
             self._flatten(shape.flatten)
         for name in self._pipeline.rows.schema.names:
-            if is_reserved(self._ingestion, name) or storable(name) != name:
+            if (is_reserved(self._ingestion, name) and name not in copies) or storable(name) != name:
                 message = f"'{name}' is reserved or can't be stored; give it another alias"
                 raise self._pipeline.refusal(self._at, message)
         return self._warnings

@@ -13,17 +13,18 @@ from contractforge.contracts.mentions import columns_in
 from contractforge.contracts.quality import OnQualityFail
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import DataError
+from contractforge.ingestion import deletion_flag
 from contractforge.ingestion.columns import INTERNAL_PREFIX, row_mentions
+from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.transforms import KEPT, Computed, Pipeline
 from contractforge.ingestion.volatility import volatile_columns
 from contractforge.quality.registry import rules_of
 from contractforge.quality.rule import Condition, applies_to_deletions
 from contractforge.sql import build
-from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import Schema
 
 OUTCOME = f"{INTERNAL_PREFIX}outcome"
-_RANK, _DELETES = f"{INTERNAL_PREFIX}rank", f"{INTERNAL_PREFIX}deletes"
+_RANK = f"{INTERNAL_PREFIX}rank"
 
 
 class Outcome(IntEnum):
@@ -39,12 +40,6 @@ def has_outcome(outcome: Outcome) -> exp.Expr:
 
 def is_kept() -> exp.Expr:
     return build.negate(has_outcome(Outcome.FILTERED))
-
-
-def is_deletion(ingestion: Ingestion) -> exp.Expr | None:
-    """In a history with deletes, the condition that is true for a row that deletes its key."""
-    condition = ingestion.deletion_condition
-    return build.is_true(parse_expression(condition)) if condition else None
 
 
 def verdict_column(index: int) -> str:
@@ -77,7 +72,7 @@ class Staged:
 
     @property
     def is_deletion(self) -> exp.Expr:
-        return build.column(_DELETES) if _DELETES in self.rows.schema else build.literal(False)
+        return deletion_flag.is_deletion(self.rows.schema)
 
     @property
     def is_accepted(self) -> exp.Expr:
@@ -87,11 +82,28 @@ class Staged:
 def set_filter_outcome(pipeline: Pipeline) -> None:
     outcome = build.case((build.is_true(build.column(KEPT)), Outcome.CHECKED.value), otherwise=Outcome.FILTERED.value)
     pipeline.compute({OUTCOME: Computed(["filter_expression"], outcome)})
+    if pipeline.bundle.ingestion.delete_when:  # the flag tells rows apart, at a watermark and among duplicates
+        flag_deletions(pipeline)
+
+
+def flag_deletions(pipeline: Pipeline, known: exp.Expr | None = None) -> None:
+    """`known` is true for the rows that are deletions whatever the contract says today."""
+    ingestion, is_checked = pipeline.bundle.ingestion, has_outcome(Outcome.CHECKED)
+    if conditions := list(filter(None, [known, deletion_flag.condition(ingestion, pipeline.rows.schema)])):
+        path = [ingestion.deletion_key]
+        pipeline.compute_conditions({DELETES: Computed(path, build.case((is_checked, build.any_of(conditions))))})
+        pipeline.compute({DELETES: Computed(path, build.is_true(build.column(DELETES)))})
 
 
 def set_outcome(pipeline: Pipeline, key: str, condition: exp.Expr, outcome: Outcome) -> None:
     applies = build.all_of([has_outcome(Outcome.CHECKED), condition])
     pipeline.compute({OUTCOME: Computed([key], build.case((applies, outcome.value), otherwise=build.column(OUTCOME)))})
+
+
+def load_again(pipeline: Pipeline, key: str, condition: exp.Expr) -> None:
+    applies = build.all_of([has_outcome(Outcome.ALREADY_LOADED), condition])
+    outcome = build.case((applies, Outcome.CHECKED.value), otherwise=build.column(OUTCOME))
+    pipeline.compute({OUTCOME: Computed([key], outcome)})
 
 
 def deduplicate(pipeline: Pipeline) -> None:
@@ -101,6 +113,7 @@ def deduplicate(pipeline: Pipeline) -> None:
     # The row's own values break ties, so that the winner doesn't depend on the order in which rows were read.
     volatile = volatile_columns(ingestion)
     ties = [build.comparable(build.column(c.name), c.type) for c in data if c.name.lower() not in volatile]
+    ties = [build.column(DELETES), *ties] if DELETES in pipeline.rows.schema else ties
     order = [*(ordering.term() for ordering in rule.order_by), *(build.ordered(tie, descending=True) for tie in ties)]
     group = [build.column(OUTCOME), *(build.comparable(build.column(key), data[key].type) for key in rule.keys)]
     rank = build.over(build.call("row_number"), group, order)
@@ -115,13 +128,12 @@ def judge(pipeline: Pipeline) -> list[Condition]:
     """Add a column for each rule's condition. Filtered and deduplicated rows skip the rules, which may fail on them."""
     ingestion, checked = pipeline.bundle.ingestion, has_outcome(Outcome.CHECKED)
     rules = [condition for rule in rules_of(ingestion) for condition in rule.conditions(pipeline.data)]
-    deletes, verdicts = is_deletion(ingestion), {}
-    if deletes:
-        flag = build.case((checked, deletes), otherwise=False)
-        pipeline.compute({_DELETES: Computed(["scd2_apply_as_deletes"], flag)})
+    if DELETES not in pipeline.rows.schema:
+        flag_deletions(pipeline)
+    deletes, verdicts = DELETES in pipeline.rows.schema, {}
     for index, rule in enumerate(rules):
         skips_deletions = deletes and not applies_to_deletions(ingestion, columns_in(rule.passes))
-        skipped = [(build.column(_DELETES), True)] if skips_deletions else []
+        skipped = [(build.column(DELETES), True)] if skips_deletions else []
         passes = build.case(*skipped, (checked, rule.passes), otherwise=True)
         verdicts[verdict_column(index)] = Computed(rule.path, passes)
     pipeline.compute_conditions(verdicts)
@@ -134,6 +146,9 @@ def plan_verdicts(pipeline: Pipeline) -> None:
         set_filter_outcome(pipeline)
         deduplicate(pipeline)
         judge(pipeline)
+    else:
+        set_filter_outcome(pipeline)
+        flag_deletions(pipeline)
 
 
 def stage(engine: Engine, pipeline: Pipeline, rules: Sequence[Condition]) -> Staged:
@@ -144,7 +159,7 @@ def stage(engine: Engine, pipeline: Pipeline, rules: Sequence[Condition]) -> Sta
 
 def filtered_deletions(engine: Engine, staged: Staged, ingestion: Ingestion) -> list[str]:
     """A warning if the filter drops deletions, which often lack the values that the filter tests."""
-    if not ingestion.filter_expression or (deletes := is_deletion(ingestion)) is None:
+    if not ingestion.filter_expression or (deletes := deletion_flag.condition(ingestion, staged.rows.schema)) is None:
         return []
     try:
         count = staged.count(engine, build.all_of([has_outcome(Outcome.FILTERED), deletes]))

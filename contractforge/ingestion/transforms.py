@@ -13,7 +13,8 @@ from contractforge.contracts.placeholders import Resolve, parse_filled
 from contractforge.contracts.transforms import Standardize
 from contractforge.engines.base import Engine, Planner, Relation
 from contractforge.errors import ContractError, DataError, SqlError
-from contractforge.ingestion.columns import INTERNAL_PREFIX, Naming
+from contractforge.ingestion import deletion_flag
+from contractforge.ingestion.columns import COPY_PREFIX, INTERNAL_PREFIX, Naming
 from contractforge.sql import build
 from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import BOOLEAN, STRING, VOID, Schema, parse_type
@@ -46,6 +47,10 @@ class Pipeline:
         """The columns that are to be stored."""
         return Schema.of(column for column in self.rows.schema if not column.name.startswith(INTERNAL_PREFIX))
 
+    @property
+    def copies(self) -> list[str]:
+        return [name for name in self.rows.schema.names if name.startswith(COPY_PREFIX)]
+
     def refusal(self, path: KeyPath, message: str) -> ContractError:
         return ContractError(self.bundle.problems([(path, message)]))
 
@@ -75,7 +80,7 @@ class Pipeline:
 
     def project(self, outputs: Mapping[str, exp.Expr]) -> None:
         """Replace all columns with `outputs`."""
-        self.rows = self._planner.define(build.select(outputs, self.rows.name))
+        self.rows = self._planner.define(build.select({**build.columns(self.copies), **outputs}, self.rows.name))
 
     def join(self, other: exp.Query, on: exp.Expr) -> None:
         """Add the columns of the matching row of `other`, which must have at most one match for each row."""
@@ -106,7 +111,8 @@ class Pipeline:
 
 
 def renamed(bundle: Bundle, planner: Planner, source: Relation, naming: Naming) -> Pipeline:
-    outputs = {new: build.column(old) for new, old in naming.renamed.items()}
+    outputs: dict[str, exp.Expr] = {new: build.column(old) for new, old in naming.renamed.items()}
+    outputs |= deletion_flag.copies(bundle.ingestion, deletion_flag.source_names(source.schema.names) | naming.renamed)
     return Pipeline(bundle, planner, planner.define(build.select(outputs, source.name)))
 
 
@@ -118,6 +124,8 @@ def transform(pipeline: Pipeline, resolve: Resolve) -> None:
     apply_filter(pipeline, resolve)
     _composite_keys(pipeline)
     _type_the_nulls(pipeline)
+    if copies := deletion_flag.copies(pipeline.bundle.ingestion, {name: name for name in pipeline.data.names}):
+        pipeline.project(build.columns(pipeline.rows.schema.names) | copies)
 
 
 def cast_step(path: KeyPath, value: exp.Expr, to: str) -> Computed:

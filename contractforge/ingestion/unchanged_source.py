@@ -40,7 +40,7 @@ class UnchangedSource:
         self._record, self._ingestion = writer.record, writer.bundle.ingestion
         self._warnings_before = len(self._record.warnings)
         ingestion, traits = self._ingestion, self._ingestion.mode.traits
-        is_repeatable = (traits.needs_keys or traits.replaces_all_rows) and not ingestion.watermark_columns
+        is_repeatable = not (traits.only_adds_rows or ingestion.watermark_columns)
         is_wanted = is_repeatable and not self._record.run.dry_run
         with self._record.timed("read"):
             self._source = source_version(writer.bundle, context) if is_wanted else None
@@ -75,7 +75,9 @@ class UnchangedSource:
         run, table = self._record.run, planned.schema.table
         # In a history, a deletion or a late row may count otherwise once the load's other rows are stored.
         is_settled = not (run.rows_written and (run.rows_deleted or run.rows_late_ignored))
-        stamps_rows = self._ingestion.mode.traits.replaces_all_rows and any(name in table for name in _RUN_COLUMNS)
+        if self._ingestion.mode.traits.replaces_slices and run.rows_quarantined:
+            return False  # each delivery of a slice makes the rejected rows of the last one obsolete
+        stamps_rows = not self._ingestion.keys and any(name in table for name in _RUN_COLUMNS)
         warns_once = any(change.change_type == MISSING for change in self._record.schema_changes)
         is_timeless = depends_only_on_rows(self._ingestion, table.names, self._context.placeholder)
         return is_settled and is_timeless and not (stamps_rows or warns_once)

@@ -1,7 +1,8 @@
 """Which of a bundle's quarantined rows a replay is to try.
 
 A load that is repeated under its run key doesn't quarantine a row twice. It records which rows it rejected, and those
-then belong to it. A row waits until a replay settles it, or a later load of the whole table makes its run obsolete.
+then belong to it. A row waits until a replay settles it, or a later load makes it obsolete: one of the whole table,
+one of its slice, or one that deletes its key.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from contractforge.contracts.modes import traits_of
 from contractforge.engines.base import Engine, Relation
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ledger.history import History
-from contractforge.ledger.rows import RunRow
+from contractforge.ledger.rows import Mark, RunRow
 from contractforge.ledger.runs import replaces_all_rows, standing_runs
 from contractforge.sql import build
 from contractforge.sql.types import BIGINT
@@ -73,7 +74,17 @@ class WaitingRows:
             [build.negate(build.is_null(build.column(RUN, "q"))), build.is_null(build.column(RUN, "d"))]
         )
         rows = build.select(build.columns(owned, "q"), build.select(owned, self._by_last_run()), alias="q", where=waits)
-        return self._engine.materialize(build.join(rows, settled, "d", same, side="LEFT"))
+        return self._engine.materialize(self._without_obsolete(build.join(rows, settled, "d", same, side="LEFT")))
+
+    def _without_obsolete(self, rows: exp.Select) -> exp.Select:
+        """Less the rows whose slice a later load has delivered again, or whose key it has deleted."""
+        key, sequence = build.column("row_fingerprint"), build.column("sequence")
+        last = {"row_fingerprint": key, "sequence": build.call("max", sequence)}
+        marks = build.select(last, self._history.marks(self._engine, Mark.OBSOLETE), group_by=[key])
+        own = _looked_up(build.column(ORDER), ((at, run.sequence or 0) for at, run in enumerate(self._rejecting)))
+        counts = build.negate(build.is_true(build.operator(exp.GT, sequence, own)))
+        waiting = build.select(build.columns(rows.named_selects), rows, where=counts)
+        return build.join(waiting, marks, "m", build.equals(key, build.column(PRINT)), side="LEFT")
 
     def _by_last_run(self) -> exp.Select:
         """The quarantined rows, each with the place of the last run that rejected it."""

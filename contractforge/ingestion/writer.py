@@ -11,15 +11,21 @@ from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Append, Engine, Overwrite, Relation
 from contractforge.errors import DataError, GovernanceError, SchemaError
 from contractforge.ingestion import layout, mode_change, quality
+from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.missing_columns import missing_columns
 from contractforge.ingestion.modes import MODES
+from contractforge.ingestion.modes.absent_keys import with_absent_keys
 from contractforge.ingestion.modes.batch import Batch, Change
+from contractforge.ingestion.modes.latest_changes import latest_changes
 from contractforge.ingestion.modes.rewrite import as_rewrite
 from contractforge.ingestion.modes.upsert import require_one_row_a_key
+from contractforge.ingestion.obsolete_rows import obsolete_rows
+from contractforge.ingestion.pii_statistics import pii_columns
 from contractforge.ingestion.planned_table import check_table
 from contractforge.ingestion.progress.base import Checkpoint
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema, protection_refusals
+from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.ingestion.stored_rows import stored_rows
 from contractforge.ledger.intents import Intent
@@ -52,9 +58,7 @@ class Writer:
     gate: Callable[[Mapping[str, SqlType]], list[str]]
     """Takes the columns that a load would fill. Raises if that breaks a consumer, and otherwise returns warnings."""
 
-    def plan(
-        self, ingestion: Ingestion, staged: Staged, table: Table | None, *, is_whole_source: bool = True
-    ) -> Planned:
+    def plan(self, ingestion: Ingestion, staged: Staged, table: Table | None, scope: Scope) -> Planned:
         """Check the rows and work out the write, changing nothing."""
         record = self.record
         with record.timed("check"):
@@ -64,9 +68,9 @@ class Writer:
             schema = self._check_schema(ingestion, staged, tally, table)
             is_checked = bool(table and ingestion.keys and not schema.changes and self._keys_were_checked(table))
             stored = stored_rows(self.engine, ingestion, table, schema, record.run, is_checked) if table else None
-            batch = self._batch(ingestion, staged, tally, schema, stored.rows if stored else None, is_whole_source)
-            batch = replace(batch, is_known_unique=is_checked)
-            afresh = replace(batch, current=None) if record.run.full_refresh else batch
+            batch = self._batch(ingestion, staged, tally, schema, stored.rows if stored else None)
+            batch = replace(batch, is_known_unique=is_checked, scope=scope)
+            afresh, choices = self._chosen_changes(replace(batch, current=None) if record.run.full_refresh else batch)
             record.check(check_table(afresh))
         with record.timed("compare"):
             rewrites = schema.rewrites or bool(stored and stored.is_mended)
@@ -74,16 +78,36 @@ class Writer:
                 require_one_row_a_key(batch, afresh.current)
             change = MODES[ingestion.mode](afresh)
             if record.run.full_refresh and batch.current:
-                if not batch.count and not ingestion.allow_empty:
+                if not change.write and not ingestion.allow_empty:
                     raise DataError("a full refresh found no rows to load; to empty the table, set allow_empty: true")
                 change.counts.rows_overwritten = batch.count_where(batch.current, [build.literal(True)])[0]
+            obsolete = obsolete_rows(afresh, change, record.history) if afresh.current else None
+            change = replace(
+                change, marks=[*filter(None, [obsolete]), *(m for c in (*choices, change) for m in c.marks)]
+            )
             if table and (rewrites or record.run.full_refresh):
                 change = as_rewrite(afresh, change, retype=schema.rewrites)
         if isinstance(change.write, Overwrite) and record.overwrite_refusal:
             raise GovernanceError(record.overwrite_refusal)
-        record.count(change.counts)
+        for each in (*choices, change):
+            record.count(each.counts)
         record.warnings += change.warnings
+        if change.slices:
+            record.list_slices(
+                change.slices, {*self.protected, *pii_columns(self.bundle, table.properties if table else {})}
+            )
         return Planned(tally, schema, batch, change)
+
+    def _chosen_changes(self, batch: Batch) -> tuple[Batch, list[Change]]:
+        """The batch as the mode is to apply it, and the counts and marks of the choices that led to it."""
+        choices = []
+        if batch.current and batch.scope.source_keys:
+            batch, choice = with_absent_keys(batch, batch.current, batch.scope.source_keys)
+            choices.append(choice)
+        if batch.ingestion.change_order:
+            batch, choice = latest_changes(batch, self.record.history)
+            choices.append(choice)
+        return batch, choices
 
     def _check_schema(
         self, ingestion: Ingestion, staged: Staged, tally: quality.Tally, table: Table | None
@@ -119,12 +143,15 @@ class Writer:
         tally: quality.Tally,
         schema: SchemaPlan,
         current: Relation | None,
-        is_whole_source: bool,
     ) -> Batch:
         engine, run, keys_read = self.engine, self.record.run, None
-        rows = engine.define(build.select(schema.supplied, staged.rows.name, where=staged.is_accepted))
-        if ingestion.mode.traits.deactivates_absent_keys and is_whole_source:
-            keys = {name: schema.supplied[schema.table[name].name] for name in ingestion.keys}
+        values = schema.supplied | build.columns([DELETES] * (DELETES in staged.rows.schema))
+        rows = engine.define(build.select(values, staged.rows.name, where=staged.is_accepted))
+        traits = ingestion.mode.traits
+        if (traits.deactivates_absent_keys or (traits.replaces_slices and tally.rejected)) and not run.is_replay:
+            keys = {
+                name: schema.supplied[schema.table[name].name] for name in ingestion.keys or ingestion.slice_columns
+            }
             keys_read = engine.define(build.select(keys, staged.rows.name, where=has_outcome(Outcome.CHECKED)))
         return Batch(
             engine,
@@ -137,6 +164,8 @@ class Writer:
             self._deletions(ingestion),
             run.run_id,
             run.run_ts_utc,
+            is_replay=run.is_replay,
+            new_columns=[column.name for column in schema.new_columns],
         )
 
     def _keys_were_checked(self, table: Table) -> bool:
@@ -187,7 +216,7 @@ class Writer:
         record.at_table(table)
         record.store_schema(schema)
         intent_id = new_id()
-        if not (planned.change.write or rejected or checkpoint or settled or schema.changes):
+        if not (planned.change.write or planned.change.marks or rejected or checkpoint or settled or schema.changes):
             if rejected_again:
                 record.run.intent_id = intent_id
                 self.journal.keep_fingerprints(record.run, [rejected_again])
@@ -202,7 +231,11 @@ class Writer:
             pinned,
             intent,
             rejected,
-            list(filter(None, [fingerprints, planned.change.deletions, rejected_again])),
+            [
+                *filter(None, [fingerprints, rejected_again]),
+                *planned.change.marks,
+                *(checkpoint.marks if checkpoint else ()),
+            ],
             lambda: layout.prepare_for_write(self.bundle, table, schema),
             write,
         )

@@ -14,11 +14,13 @@ def foresee_load(ledger: Ledger, history: History, bundle: Bundle, run: RunRow) 
     ledger.foresee_last_load(bundle)
     history.state()
     history.finished_run(run_key=run.run_key)
-    if ingestion.keys or ingestion.mode.traits.replaces_all_rows:
+    if ingestion.mode.traits.matches_stored_rows or ingestion.mode.traits.replaces_all_rows:
         history.last_key_check()
     is_incremental_append = ingestion.mode.traits.only_adds_rows and bool(ingestion.watermark_columns)
     if is_incremental_append or ingestion.source.tracks_files:
         history.last_writing_run()
         history.has_restores()
-    if is_incremental_append or ingestion.mode.traits.reads_whole_source:
+    if is_incremental_append or ingestion.mode.traits.reads_whole_source or ingestion.detect_deletes:
         history.has_other_bundles()
+    if ingestion.mode.traits.replaces_slices or ingestion.delete_when or ingestion.detect_deletes:
+        history.has_rejected_rows()

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from contractforge.contracts.modes import Mode
 from contractforge.engines.base import QueryEngine
 from contractforge.errors import DataError
 from contractforge.ledger.predicates import among, at_least, matching, unlike
 from contractforge.ledger.rows import (
     FileRow,
     FingerprintRow,
+    Mark,
     QuarantineRow,
     Row,
     RunRow,
@@ -58,6 +60,9 @@ class History:
 
     def has_other_bundles(self) -> bool:
         return self._has_success(unlike(bundle=self.bundle))
+
+    def has_rejected_rows(self) -> bool:
+        return self._has_success(at_least("rows_quarantined", 1))
 
     def has_restores(self) -> bool:
         return self._has_success(unlike(restored_run_id=None))
@@ -121,9 +126,9 @@ class History:
         return self.tables.read(StateRow, self.of_the_table(last_status=Status.SUCCESS, **values))
 
     def states_with_progress(self) -> list[StateRow]:
-        """The present state of each bundle that keeps a watermark or a list of files for the table."""
+        """The present state of each bundle that keeps a watermark, a list of files or other progress for the table."""
         states = sorted(self.tables.read(StateRow, self.of_the_table()), key=lambda s: (s.sequence, s.updated_at_utc))
-        return [state for state in {s.bundle: s for s in states}.values() if state.watermark_value or state.files_id]
+        return [state for state in {s.bundle: s for s in states}.values() if state.has_progress]
 
     def last_sequence(self) -> int:
         """The highest load number on record."""
@@ -153,9 +158,12 @@ class History:
 
     def _query(self, engine: QueryEngine, kind: type[Row], *conditions: exp.Expr) -> exp.Select:
         schema, table = schema_of(kind), self.tables.open(kind)
-        if table is None or "row_fingerprint" not in table.schema:  # an adopted table that this product never wrote to
+        if table is None or "bundle" not in table.schema:  # an adopted table that this product never wrote to
             return build.no_rows({column.name: build.cast(exp.Null(), column.type) for column in schema})
-        return build.select(build.columns(schema.names), engine.scan(table).name, where=matching(*conditions))
+        rows: str | exp.Select = engine.scan(table).name
+        if lacking := {c.name: build.cast(exp.Null(), c.type) for c in schema if c.name not in table.schema}:
+            rows = build.select(build.columns(table.schema.names) | lacking, rows)
+        return build.select(build.columns(schema.names), rows, where=matching(*conditions))
 
     def quarantined(self, engine: QueryEngine, *, with_undone: bool = False, **values: str | None) -> exp.Select:
         """The bundle's rejected rows, or those under one `run_key`."""
@@ -168,13 +176,29 @@ class History:
     def rejection_fingerprints(self, engine: QueryEngine, runs: Iterable[RunRow]) -> exp.Select:
         """Of the rows that these replays settled, or that these repeated loads rejected again."""
         theirs = among("intent_id", (run.intent_id for run in runs))
-        return self._query(engine, FingerprintRow, theirs, unlike(origin_run_id=None))
+        return self._query(engine, FingerprintRow, theirs, unlike(origin_run_id=None), matching(kind=None))
 
     def watermark_fingerprints(self, engine: QueryEngine, state: StateRow) -> exp.Select:
         """Of the rows that were read at that state's watermark."""
-        at_watermark = matching(intent_id=state.watermark_rows_id, sequence_value=None, origin_run_id=None)
+        at_watermark = matching(intent_id=state.watermark_rows_id, sequence_value=None, origin_run_id=None, kind=None)
         return self._query(engine, FingerprintRow, at_watermark)
 
     def deletion_fingerprints(self, engine: QueryEngine) -> exp.Select:
         """Of the keys that were deleted from a historical table, each with the sequence value of its deletion."""
-        return self._query(engine, FingerprintRow, matching(target_table=self.target), unlike(sequence_value=None))
+        own = matching(target_table=self.target, kind=None)
+        return self._query(engine, FingerprintRow, own, unlike(sequence_value=None))
+
+    def all_quarantined(self, engine: QueryEngine) -> exp.Select:
+        """The rejected rows of every bundle that loads the table, also those that a restore has undone."""
+        return self._query(engine, QuarantineRow, self.of_the_table())
+
+    def marks(self, engine: QueryEngine, kind: Mark) -> exp.Select:
+        """Those that any bundle has left since all rows were last replaced, each with its load's `sequence`."""
+        replacing = [matching(full_refresh=True), among("mode", (m.value for m in Mode if m.traits.replaces_all_rows))]
+        start = self._last_standing_run("finished_at_utc", build.any_of(replacing), is_replay=False)
+        since = at_least("sequence", (start and start.sequence) or 0)
+        runs = self._query(engine, RunRow, self.of_the_table(write_committed=True), since, self._not_undone())
+        marks = self._query(engine, FingerprintRow, matching(target_table=self.target, kind=kind.value))
+        values = build.columns(["origin_run_id", "row_fingerprint", "row_count", "sequence_value"], "m")
+        counted = build.select(values | build.columns(["sequence"], "r"), marks, alias="m")
+        return build.join(counted, runs, "r", build.equals(*(build.column("intent_id", side) for side in "mr")))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime
+from enum import StrEnum
 from typing import ClassVar, TypedDict
 
 from contractforge.sql import types
@@ -12,7 +13,12 @@ from contractforge.sql.types import Column, Schema
 CTRL_SCHEMA_VERSION = 1
 DRY_RUN = "a dry run"
 LATER_COLUMNS = {
-    "runs": {"sequence", "inputs_digest", "input_warnings_json", "repeated_run_id"},
+    "runs": {
+        *("sequence", "inputs_digest", "input_warnings_json", "repeated_run_id"),
+        *("slices_replaced", "slices_json", "window_start", "window_end", "window_label"),
+    },
+    "state": {"windows_json", "refresh_json"},
+    "fingerprints": {"kind"},
     "files": {"path_digest"},
 }
 """By table, the columns that release 0.1.0 did not write. They are added on the next write, and null in older rows."""
@@ -138,6 +144,12 @@ class RunRow(Counts, TaskRow):
     """The warnings that such a load repeats."""
     repeated_run_id: str | None = None
     """For a load that found its inputs unchanged and read no rows: the run that did read them."""
+    slices_replaced: int | None = None
+    slices_json: str | None = None
+    """The slices that lost the most rows, each with its values and its rows before and after."""
+    window_start: datetime | None = None
+    window_end: datetime | None = None
+    window_label: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -214,14 +226,22 @@ class StateRow(Row):
     watermark_rows_id: str | None = None
     watermark_rows_columns: str | None = None
     files_id: str | None = None
+    windows_json: str | None = None
+    """The windows that have been loaded."""
+    refresh_json: str | None = None
+    """For an aggregate that follows its input, the versions of the tables that it was last computed from."""
     last_run_id: str
     last_status: str
     last_success_at_utc: datetime | None = None
     updated_at_utc: datetime = field(default_factory=now)
 
     def without_progress(self) -> StateRow:
-        progress = [name for name in vars(self) if name.startswith(("watermark_", "files_"))]
+        progress = [name for name in vars(self) if name.startswith(("watermark_", "files_", "windows_", "refresh_"))]
         return replace(self, **dict.fromkeys(progress))  # type: ignore[arg-type]
+
+    @property
+    def has_progress(self) -> bool:
+        return any((self.watermark_value, self.files_id, self.windows_json, self.refresh_json))
 
 
 @dataclass(kw_only=True)
@@ -248,9 +268,22 @@ class CommitRow(Row):
     is_void: bool = False
 
 
+class Mark(StrEnum):
+    """What a fingerprint with a `kind` records. It counts while the run that names its intent stands."""
+
+    DELETED = "deleted"
+    """A key that an upsert deleted, with the deletion's `sequence_by` values."""
+    ABSENT = "absent"
+    """A key that `detect_deletes` removed, with a `row_count` of 1, or that has since returned, with -1."""
+    OBSOLETE = "obsolete"
+    """A quarantined row whose slice was delivered again, or whose key was deleted."""
+    KEPT_SLICE = "kept_slice"
+    """A slice whose rows `origin_run_id` all rejected, with a `row_count` of 1, or that a replay replaced, with -1."""
+
+
 @dataclass(kw_only=True)
 class FingerprintRow(Row):
-    """Hashes of four kinds, written before the commit and so harmless if it never lands.
+    """Hashes, written before the commit and so harmless if it never lands. Without a `Mark` as `kind`, they are:
 
     - The rows at a watermark, which count once a state names their intent.
     - With `origin_run_id`, the quarantined rows that a replay settled, which count once a run names their intent.
@@ -265,6 +298,7 @@ class FingerprintRow(Row):
     row_fingerprint: str
     row_count: int | None
     sequence_value: str | None
+    kind: str | None = None
 
 
 @dataclass(kw_only=True)

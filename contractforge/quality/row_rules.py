@@ -22,7 +22,10 @@ class NotNull(Rule[tuple[str, ...]]):
 
     def conditions(self, schema: Schema) -> Iterator[Condition]:
         required = [schema[name] for name in self._required() if name in schema]
-        ordering = set(map(str.lower, (*self.ingestion.watermark_columns, *self.ingestion.version_columns)))
+        ingestion = self.ingestion
+        ordering = {
+            n.lower() for n in (*ingestion.watermark_columns, *ingestion.version_columns, *ingestion.change_order)
+        }
         for column in dict.fromkeys([*(schema[name] for name in self.setting), *required]):
             name, binding = column.name, column in required
             fails, reason = build.is_null(build.column(name)), f"{name} is null"
@@ -38,7 +41,7 @@ class NotNull(Rule[tuple[str, ...]]):
         """The columns without which a row can't be written."""
         ingestion = self.ingestion
         declared = [name for name, column in ingestion.columns.items() if not column.nullable]
-        return [*ingestion.keys, *ingestion.version_columns, *ingestion.watermark_columns, *declared]
+        return [*ingestion.identifying_columns, *declared]
 
 
 def has_no_order(column: Column) -> exp.Expr:

@@ -109,6 +109,5 @@ class Rule(Generic[Setting]):
 
 
 def applies_to_deletions(ingestion: Ingestion, columns: Sequence[str]) -> bool:
-    """A deletion needs only its key and its version columns, so rules on other columns skip deletions."""
-    needed = (*ingestion.keys, *ingestion.version_columns, *ingestion.watermark_columns)
-    return set(map(str.lower, columns)) <= set(map(str.lower, needed))
+    """Rules on the columns that a deletion doesn't need skip deletions."""
+    return set(map(str.lower, columns)) <= set(map(str.lower, ingestion.identifying_columns))

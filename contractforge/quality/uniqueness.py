@@ -36,6 +36,8 @@ class MergeKeysUnique(Rule[None]):
     severity = Severity.ABORT
 
     def check_rows(self, rows: RowsRead, values: Sequence[Any]) -> Iterator[Check]:
+        if self.ingestion.change_order:  # only a tie for a key's latest change matters, and the mode finds that
+            return
         if columns := (*self.ingestion.keys, *filter(None, [self.ingestion.sequence_column])):
             repeated, involved = _duplicates_in_load(self.ingestion, rows, columns)
             message = f"{_message(columns, repeated, involved)}; add transform.deduplicate, or a column to the key"
@@ -71,7 +73,7 @@ def _duplicates_in_load(ingestion: Ingestion, rows: RowsRead, columns: Sequence[
     if (key := frozenset(map(str.lower, columns))) not in rows.duplicates:
         keyless = build.all_of([rows.is_rejected, build.any_of(build.is_null(build.column(c)) for c in columns)])
         counted = [rows.is_checked, build.negate(keyless)]
-        if not applies_to_deletions(ingestion, columns):
+        if ingestion.slice_columns or not applies_to_deletions(ingestion, columns):
             counted.append(build.negate(rows.is_deletion))
         values = _comparable(rows.relation.schema, columns)
         query = build.select(values, rows.relation.name, where=build.all_of(counted))

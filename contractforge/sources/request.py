@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
+from contractforge.sql.ranges import Range
 from contractforge.sql.types import Column, Schema
 from contractforge.storage.locations import Location
 
@@ -37,6 +38,8 @@ class Wanted:
     """Given the files at the path, returns those that no earlier load has read."""
     published: Schema | None = None
     """The types that the contract's `columns` give to the source's columns, which inferred ones will have to fit."""
+    window: Callable[[Schema], Range | None] = lambda schema: None
+    """Given the source's columns, the range of one of them that the load keeps."""
 
     def narrow(self, engine: Engine, rows: Relation) -> Relation:
         """The rows from the watermark on."""

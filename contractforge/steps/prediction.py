@@ -13,7 +13,6 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.expressions import expressions_in, parameters_in
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import Ingestion
-from contractforge.contracts.mentions import columns_in
 from contractforge.contracts.modes import TECHNICAL_TYPES
 from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.placeholders import PLACEHOLDER, Resolve, parse_filled
@@ -21,14 +20,13 @@ from contractforge.contracts.source_kinds import blaming_plugin
 from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.errors import ContractError, ContractForgeError, Problem, SqlError, UnsupportedSqlError
 from contractforge.impact.last_load import last_load
-from contractforge.ingestion import staging
-from contractforge.ingestion.columns import INTERNAL_PREFIX, follow_transforms, rename_columns, storable
+from contractforge.ingestion import deletion_flag, staging
+from contractforge.ingestion.columns import follow_transforms, rename_columns, storable
 from contractforge.ingestion.shape import apply_shape
-from contractforge.ingestion.transforms import Computed, Pipeline, renamed, transform
+from contractforge.ingestion.transforms import renamed, transform
 from contractforge.sources.base import Shape, SourceKind
 from contractforge.sources.unsupported_columns import selected_unsupported
-from contractforge.sql import build
-from contractforge.sql.dialect import parse_expression, parse_query
+from contractforge.sql.dialect import parse_query
 from contractforge.sql.query_columns import QueryColumns
 from contractforge.sql.tables import bind_tables
 from contractforge.sql.types import Column, Schema, parse_type
@@ -67,15 +65,6 @@ def _keys_needing_types(ingestion: Ingestion) -> list[str]:
     paths += [ingestion.reshaping[0]] if ingestion.reshaping else []
     paths += [["transform", key] for key in ("cast", "standardize") if getattr(ingestion.transform, key)]
     return list(dict.fromkeys(".".join(map(str, path[: 1 if path[0] == "shape" else 2])) for path in paths))
-
-
-def _plan_deletes(pipeline: Pipeline) -> None:
-    ingestion = pipeline.bundle.ingestion
-    if text := ingestion.deletion_condition:
-        condition = parse_expression(text)
-        if all(name in pipeline.data for name in columns_in(condition)):
-            deletes = Computed(["scd2_apply_as_deletes"], build.is_true(condition))
-            pipeline.compute({f"{INTERNAL_PREFIX}deletes": deletes})
 
 
 class Predictor:
@@ -154,13 +143,14 @@ class Predictor:
             if shaped is None:
                 return False
             produced, errors = follow_transforms(ingestion, shaped)
+            if found.source.names:
+                errors += deletion_flag.unknown_columns(ingestion, names, produced)
             found.produced = Shape(produced)
             found.errors += bundle.problems(errors)
             if pipeline and not errors:
                 transform(pipeline, self._placeholder_values(bundle))
                 found.produced = Shape.of(pipeline.data)
                 staging.plan_verdicts(pipeline)
-                _plan_deletes(pipeline)
             return pipeline is not None
         return True  # `_collecting_errors` has recorded the error
 

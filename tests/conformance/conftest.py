@@ -5,6 +5,7 @@ import pytest
 # Module to the marks of its runs through delta-rs. The modes cover every kind of write, so they are in the quick tier.
 _OF_WRITING = {
     "test_modes": [],
+    "test_replacing_and_deleting": [],
     "test_history": [pytest.mark.slow],
     "test_increments": [pytest.mark.slow],
     "test_random_loads": [pytest.mark.slow],

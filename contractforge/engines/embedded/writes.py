@@ -10,7 +10,17 @@ import duckdb
 
 from contractforge.delta.files import DataFile, TableFiles, commit_files
 from contractforge.delta.rows import RowWriter
-from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, Replace, Write, is_blind
+from contractforge.engines.base import (
+    REMOVES,
+    Append,
+    Merge,
+    Overwrite,
+    Replace,
+    Write,
+    is_blind,
+    is_flagged,
+    stored_columns,
+)
 from contractforge.engines.embedded.parquet import FILE_NUMBER, delta_statistics, partition_text
 from contractforge.engines.embedded.session import Session
 from contractforge.errors import StorageError
@@ -24,7 +34,7 @@ _FILE_SIZE = "32MB"
 
 
 def commit(session: Session, files: TableFiles, write: Write, transaction: Transaction | None) -> None:
-    is_native = files.are_writable and write.rows.schema == files.info.schema
+    is_native = files.are_writable and stored_columns(write) == files.info.schema
     (_commit_files if is_native else _commit_through_delta_rs)(session, files, write, transaction)
 
 
@@ -39,13 +49,13 @@ def _commit_through_delta_rs(
     elif isinstance(write, Overwrite):
         writer.retype(rows.schema) if write.retype else writer.write("overwrite")
     elif isinstance(write, Merge):
-        writer.merge(write.keys, write.updated, write.rows.schema.names)
+        writer.merge(write.keys, write.updated, stored_columns(write).names, REMOVES if write.is_flagged else None)
     else:
-        writer.replace(write.keys, REMOVES, write.rows.schema.names)
+        writer.replace(write.keys, REMOVES, stored_columns(write).names)
 
 
 def _commit_files(session: Session, files: TableFiles, write: Write, transaction: Transaction | None) -> None:
-    query, removed = f"FROM {quote_name(write.rows.name)}", files.all if isinstance(write, Overwrite) else []
+    query, removed = _new_rows(write), files.all if isinstance(write, Overwrite) else []
     if isinstance(write, Merge | Replace) and (removed := _files_with_the_keys(session, files, write)):
         query = _merged(write, quote_name(session.read(files, removed).name))
     files.require_removable(removed)
@@ -94,8 +104,19 @@ def _same_key(write: Merge | Replace) -> str:
     return " AND ".join(f"t.{key} = s.{key}" for key in map(quote_name, write.keys))
 
 
+def _new_rows(write: Write) -> str:
+    rows = quote_name(write.rows.name)
+    return f"SELECT * EXCLUDE ({REMOVES}) FROM {rows} WHERE NOT {REMOVES}" if is_flagged(write) else f"FROM {rows}"
+
+
+def _matching_rows(write: Merge | Replace) -> str:
+    """The rows whose keys are looked for in the table, for use after FROM."""
+    rows = quote_name(write.rows.name)
+    return f"(FROM {rows} WHERE {REMOVES})" if isinstance(write, Replace) and write.is_flagged else rows
+
+
 def _files_with_the_keys(session: Session, table: TableFiles, write: Merge | Replace) -> list[DataFile]:
-    files, new = table.all, quote_name(write.rows.name)
+    files, new = table.all, _matching_rows(write)
     for key in write.keys:
         least, greatest = (f"(SELECT {end}({quote_name(key)}) FROM {new})" for end in ("min", "max"))
         files = session.files_in_range(table, files, table.info.schema[key], least, greatest)
@@ -106,13 +127,14 @@ def _files_with_the_keys(session: Session, table: TableFiles, write: Merge | Rep
 
 def _merged(write: Merge | Replace, old: str) -> str:
     """The content of the new files: the rows of `old` after the write, and the inserted rows."""
-    new, on = quote_name(write.rows.name), _same_key(write)
+    matching, new, on = _matching_rows(write), f"({_new_rows(write)})", _same_key(write)
     if isinstance(write, Replace):
-        return f"SELECT t.* FROM {old} t ANTI JOIN {new} s ON {on} UNION ALL FROM {new}"
+        return f"SELECT t.* FROM {old} t ANTI JOIN {matching} s ON {on} UNION ALL FROM {new}"
     is_matched, updated = f"s.{quote_name(write.keys[0])} IS NOT NULL", set(map(quote_name, write.updated))
     values = [
         f"if({is_matched}, s.{name}, t.{name}) AS {name}" if name in updated else f"t.{name}"
-        for name in map(quote_name, write.rows.schema.names)
+        for name in map(quote_name, stored_columns(write).names)
     ]
     inserted = f"SELECT s.* FROM {new} s ANTI JOIN {old} t ON {on}"
-    return f"SELECT {', '.join(values)} FROM {old} t LEFT JOIN {new} s ON {on} UNION ALL {inserted}"
+    stays = f"s.{REMOVES} IS NOT TRUE" if write.is_flagged else "true"
+    return f"SELECT {', '.join(values)} FROM {old} t LEFT JOIN {matching} s ON {on} WHERE {stays} UNION ALL {inserted}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
@@ -20,6 +20,7 @@ from contractforge.engines.base import (
     Write,
     is_blind,
 )
+from contractforge.engines.key_range import key_bounds
 from contractforge.engines.partition_values import require_storable_partitions
 from contractforge.engines.spark.catalog_store import CatalogTable
 from contractforge.engines.spark.failures import KEYS_TAKEN, spark_errors
@@ -32,6 +33,7 @@ from contractforge.errors import ConflictError, ContractForgeError, UsageError
 from contractforge.sql import build, statements
 from contractforge.sql.dialect import spark_sql
 from contractforge.sql.types import Column
+from contractforge.storage import statistics
 from contractforge.storage.base import Table, Transaction
 from contractforge.storage.capabilities import Capabilities
 from contractforge.storage.compaction import is_control_table
@@ -180,16 +182,33 @@ class SparkEngine:
         taken = f"{_sql_name(table)} AS t LEFT SEMI JOIN {rows} AS s ON {on}"
         return self._spark.sql(f"SELECT * FROM {rows} WHERE (SELECT {check} FROM {taken})")
 
+    def _key_bounds(self, table: Table, replace: Replace) -> Iterator[str]:
+        """A MERGE skips files only by constants. They go into Delta's log, so a column without statistics gets none."""
+        info = table.info
+        logged = {*info.partition_columns, *(path[0] for path in statistics.indexed(info.schema, info.properties))}
+        for column, least, greatest in key_bounds(self, replace.rows, [key for key in replace.keys if key in logged]):
+            low, high = (spark_sql(build.cast(build.literal(end), column.type)) for end in (least, greatest))
+            yield f"t.{statements.name(column.name)} BETWEEN {low} AND {high}"
+
     def _merge(self, table: Table, merge: Merge | Replace, transaction: Transaction | None) -> None:
         def paired(names: Sequence[str]) -> list[str]:
             return [f"t.{statements.name(name)} = s.{statements.name(name)}" for name in names]
 
-        source, on = merge.rows, " AND ".join(paired(merge.keys))
-        if isinstance(merge, Merge):
-            actions = f"WHEN MATCHED THEN UPDATE SET {', '.join(paired(merge.updated))} WHEN NOT MATCHED THEN INSERT *"
+        source, conditions, inserts = (
+            merge.rows,
+            paired(merge.keys),
+            f"WHEN NOT MATCHED AND NOT s.{REMOVES} THEN INSERT *",
+        )
+        if isinstance(merge, Replace):
+            source = source if merge.is_flagged else self.define(merge.as_merge_source())
+            conditions += [f"s.{REMOVES}", *(self._key_bounds(table, merge) if merge.is_flagged else ())]
+            actions = f"WHEN MATCHED THEN DELETE {inserts}"
         else:
-            source = self.define(merge.as_merge_source())
-            actions = f"AND s.{REMOVES} WHEN MATCHED THEN DELETE WHEN NOT MATCHED AND NOT s.{REMOVES} THEN INSERT *"
+            updates = f"WHEN MATCHED THEN UPDATE SET {', '.join(paired(merge.updated))}" if merge.updated else ""
+            actions = f"{updates} WHEN NOT MATCHED THEN INSERT *"
+            if merge.is_flagged:
+                actions = f"WHEN MATCHED AND s.{REMOVES} THEN DELETE {updates} {inserts}"
+        on = " AND ".join(conditions)
         statement = f"MERGE INTO {_sql_name(table)} AS t USING {source.name} AS s ON {on} {actions}"
         marker = {}
         if transaction:

@@ -10,13 +10,23 @@ from sqlglot import exp
 
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.modes import Mode
-from contractforge.engines.base import Engine, Relation, Write, count_rows
-from contractforge.ingestion.key_range import in_key_range
+from contractforge.engines.base import REMOVES, Engine, Relation, Write, count_rows
+from contractforge.engines.key_range import in_key_range
+from contractforge.ingestion.deletion_flag import DELETES, is_deletion
 from contractforge.ingestion.mode_change import keeps
+from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.volatility import compared_columns
 from contractforge.ledger.rows import Counts
 from contractforge.sql import build
-from contractforge.sql.types import Schema
+from contractforge.sql.ranges import Range
+from contractforge.sql.types import Column, Schema
+
+
+@dataclass(frozen=True)
+class SliceCounts:
+    replaced: int
+    listed: Sequence[tuple[Mapping[str, str | None], int, int]]
+    """For the slices that lose the most rows: their values as text, and their rows before and after."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +34,11 @@ class Change:
     write: Write | None
     counts: Counts
     warnings: list[str] = field(default_factory=list)
-    deletions: Relation | None = None
-    """Tombstones to store for this load's deletions, since a history has no row for a deletion."""
+    marks: Sequence[Relation] = ()
+    """Rows for the fingerprints table, such as the tombstones of this load's deletions."""
+    supersedes: Relation | Range | None = None
+    """The keys, slices or window whose earlier rows are gone, so that their quarantined rows are obsolete."""
+    slices: SliceCounts | None = None
 
 
 @dataclass(frozen=True)
@@ -33,23 +46,45 @@ class Batch:
     engine: Engine
     ingestion: Ingestion
     rows: Relation
-    """The accepted rows: the columns that the source supplies, under the table's names and types."""
+    """The accepted rows: the columns that the source supplies, under the table's names and types.
+
+    If the contract has deletions, so has the column `DELETES`.
+    """
     count: int
     table: Schema
     current: Relation | None
     """The table's rows, with null in the columns that this run adds. None for a table that doesn't exist yet."""
     keys_read: Relation | None
-    """For a snapshot, the keys of the accepted and the quarantined rows. None in a replay and in other modes."""
+    """The keys of the accepted and the quarantined rows: for a snapshot, and for a replace that rejects rows."""
     deletions: Relation | None
-    """Tombstones from earlier loads."""
+    """In a history, tombstones from earlier loads."""
     run_id: str
     run_time: datetime
     is_known_unique: bool = False
     """Whether the table is known to have no duplicate keys."""
+    scope: Scope = field(default_factory=Scope)
+    is_replay: bool = False
+    new_columns: Sequence[str] = ()
+    """The columns that this run adds to the table."""
+    absent: Relation | None = None
+    """The table's current keys that the source no longer has."""
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return tuple(self.table[key].name for key in self.ingestion.keys)
+        """The columns that name a row or, in replace mode, a slice."""
+        return tuple(column.name for column in self.key_columns)
+
+    @property
+    def key_columns(self) -> list[Column]:
+        return [self.table[key] for key in self.ingestion.keys or self.ingestion.slice_columns]
+
+    @property
+    def has_deletions(self) -> bool:
+        return DELETES in self.rows.schema
+
+    @property
+    def is_deletion(self) -> exp.Expr:
+        return is_deletion(self.rows.schema)
 
     @property
     def compared(self) -> list[str]:
@@ -63,9 +98,10 @@ class Batch:
         return build.all_of(build.equals(build.column(key, left), build.column(key, right)) for key in self.keys)
 
     def differs(self, left: str, right: str) -> exp.Expr:
+        """A new sequence is always stored, or a change from before it would not be seen to be late."""
         return build.any_of(
             build.differs(build.column(name, left), build.column(name, right), self.table[name].type)
-            for name in self.compared
+            for name in dict.fromkeys([*self.compared, *self.ingestion.change_order])
         )
 
     def row_hash(self) -> exp.Expr:
@@ -81,7 +117,7 @@ class Batch:
         if self.keeps(Mode.SNAPSHOT):
             technical |= {"is_active": build.literal(True), "deleted_at": build.literal(None)}
         present = {self.table[name].name: value for name, value in technical.items() if name in self.table}
-        return build.columns(self.rows.schema.names) | present
+        return build.columns(name for name in self.rows.schema.names if name != DELETES) | present
 
     def as_table(self, values: Mapping[str, exp.Expr], origin: str, where: exp.Expr | None = None) -> exp.Select:
         """A query with exactly the table's columns, null where `values` has none."""
@@ -91,6 +127,13 @@ class Batch:
     def as_new_rows(self) -> Relation:
         """All of the batch's rows, with the table's columns."""
         return self.engine.define(self.as_table(self.fresh_values(), self.rows.name))
+
+    def with_removals(self, rows: exp.Query, removed: Relation) -> Relation:
+        """The rows of a flagged write. `rows` has the table's columns, and `removed` has each key once."""
+        kept = build.select(build.columns(self.table.names) | {REMOVES: build.literal(False)}, rows)
+        keys = self.as_table(build.columns(self.keys), removed.name)
+        flagged = build.select(build.columns(self.table.names) | {REMOVES: build.literal(True)}, keys)
+        return self.engine.define(build.union_all(kept, flagged))
 
     def near(self, stored: Relation, rows: Relation) -> Relation:
         """The `stored` rows, less most of those whose key is not in `rows`."""

@@ -10,6 +10,7 @@ from contractforge.engines.base import Append, Relation, Replace
 from contractforge.errors import QualityError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.modes.batch import Batch, Change
+from contractforge.ingestion.modes.history_presence import with_presence
 from contractforge.ingestion.modes.timeline import (
     AT,
     DELETED,
@@ -23,7 +24,6 @@ from contractforge.ingestion.modes.timeline import (
     changes_from_previous,
     deletion_fingerprint,
     follows_a_version,
-    is_deletion,
     is_incoming,
     over_events,
     start_time,
@@ -40,6 +40,11 @@ _BASE, _CHANGES, _IS_UPDATE, _EXPIRES = (
 
 
 def write(batch: Batch) -> Change:
+    change = _own_change(batch)
+    return with_presence(batch, batch.current, change) if batch.current and batch.scope.source_keys else change
+
+
+def _own_change(batch: Batch) -> Change:
     if not batch.count:
         return Change(None, Counts())
     _require_sortable_sequence(batch)
@@ -58,7 +63,7 @@ def _has_one_row_a_key(batch: Batch) -> bool:
 
 def _first_versions(batch: Batch) -> Change:
     """In a new table, a key's only row is its current version, and its deletion changes nothing."""
-    is_version = build.negate(is_deletion(batch))
+    is_version = build.negate(batch.is_deletion)
     [count] = batch.count_where(batch.rows, [is_version])
     fresh = {"valid_from": start_time(batch), "is_current": build.literal(True)}
     values = batch.fresh_values() | {batch.table[name].name: value for name, value in fresh.items()}
@@ -69,7 +74,7 @@ def _first_versions(batch: Batch) -> Change:
 def _rows_of_changed_keys(batch: Batch, current: Relation) -> Relation:
     """Leaves out each key whose rows all repeat a stored version. That is a join, and a timeline is several sorts."""
     order, names = next(iter(batch.ingestion.version_columns), None), batch.rows.schema.names
-    flagged = build.select(build.columns(names) | {IS_DELETE: is_deletion(batch)}, batch.rows.name)
+    flagged = build.select(build.columns(names) | {IS_DELETE: batch.is_deletion}, batch.rows.name)
     is_that_version = (
         build.equals(build.column(order, "s"), build.column(order, "t")) if order else build.column("is_current", "t")
     )
@@ -112,14 +117,14 @@ def _write_timelines(batch: Batch) -> Change:
     # A key's versions stay in order too: where their times and sequence values tie, nothing else says which came first.
     order = [build.ordered(build.column(name), nulls_first=True) for name in (*batch.keys, ORDER, PHASE, POSITION)]
     rows = batch.engine.define(kept_rows.order_by(*order))
-    deletions = None
+    tombstones = []
     if counts.rows_deleted and batch.deletions:
         kept = {
             "row_fingerprint": deletion_fingerprint(batch, AT),
             "sequence_value": build.cast(build.column(ORDER), STRING),
         }
-        deletions = batch.engine.define(build.select(kept, versions.name, where=deletes))
-    return Change(Replace(rows, batch.keys) if batch.current else Append(rows, batch.keys), counts, deletions=deletions)
+        tombstones.append(batch.engine.define(build.select(kept, versions.name, where=deletes)))
+    return Change(Replace(rows, batch.keys) if batch.current else Append(rows, batch.keys), counts, marks=tombstones)
 
 
 def _require_sortable_sequence(batch: Batch) -> None:

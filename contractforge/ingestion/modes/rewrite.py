@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from contractforge.engines.base import Append, Merge, Overwrite
+from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, is_flagged
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.sql import build
 
 
 def as_rewrite(batch: Batch, change: Change, *, retype: bool) -> Change:
     write, names = change.write, batch.table.names
-    parts = [build.select(build.columns(names), write.rows.name) if write else batch.no_rows()]
+    is_stored = build.negate(build.column(REMOVES)) if write and is_flagged(write) else None
+    parts = [build.select(build.columns(names), write.rows.name, where=is_stored) if write else batch.no_rows()]
     if batch.current and (write is None or isinstance(write, Append)):
         parts.append(build.select(build.columns(names), batch.current.name))
     elif batch.current and write and not isinstance(write, Overwrite):
         if isinstance(write, Merge):
             values = build.columns(names, "t") | build.columns([*write.keys, *write.updated], "s")
-            merged = build.select(values, write.rows.name, alias="s")
+            merged = build.select(values, write.rows.name, alias="s", where=is_stored)
             parts = [build.join(merged, batch.current.name, "t", batch.same_key("s", "t"), side="LEFT")]
         parts.append(batch.rows_without_match(batch.current, names, write.rows))
     return replace(change, write=Overwrite(batch.engine.define(build.union_all(*parts)), retype))

@@ -8,7 +8,6 @@ from contractforge.engines.base import Relation
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.modes.batch import Batch
 from contractforge.sql import build
-from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import BIGINT, INT, TIMESTAMP
 
 ORDER, PHASE, POSITION, AT, IS_DELETE, IS_LATE, IS_KEPT, _NEXT = (
@@ -20,10 +19,6 @@ DELETED = "DELETE"
 _STORED, _INCOMING, _STORED_AFTER_INCOMING = 0, 1, 2
 
 is_incoming = build.equals(build.column(PHASE), _INCOMING)
-
-
-def is_deletion(batch: Batch) -> exp.Expr:
-    return build.is_true(parse_expression(batch.ingestion.scd2_apply_as_deletes or "false"))
 
 
 def start_time(batch: Batch) -> exp.Expr:
@@ -88,7 +83,7 @@ class Timeline:
             phase=_INCOMING,
             position=0,
             at=start_time(batch),
-            is_delete=is_deletion(batch),
+            is_delete=batch.is_deletion,
         )
         return build.select(event, batch.rows.name)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from contractforge.engines.base import Relation
+from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.transforms import Pipeline
 from contractforge.ledger.rows import FileRow, StateRow
@@ -21,6 +22,7 @@ class Checkpoint:
     state: StateRow
     fingerprints: Relation | None = None
     files: Sequence[FileRow] = ()
+    marks: Sequence[Relation] = ()
 
 
 class Progress:
@@ -34,6 +36,10 @@ class Progress:
     def advance(self, staged: Staged, checkpoint: Checkpoint) -> Checkpoint:
         """The checkpoint after these rows, or the same object if they bring nothing new."""
         return checkpoint
+
+    def extend(self, staged: Staged, scope: Scope) -> Scope:
+        """Add to what the load covers."""
+        return scope
 
     def read_again(self, staged: Staged) -> exp.Expr | None:
         """The condition on the rows that every load reads anew, and that must be quarantined only once."""

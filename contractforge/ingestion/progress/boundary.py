@@ -18,7 +18,7 @@ from contractforge.engines.base import Engine
 from contractforge.errors import DataError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.progress.appended_rows import AppendedRows
-from contractforge.ingestion.quarantine import fingerprint
+from contractforge.ingestion.quarantine import fingerprint, marked_as_deletion
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
 from contractforge.ingestion.transforms import Computed, Pipeline
 from contractforge.ingestion.volatility import run_independent_columns
@@ -64,7 +64,8 @@ class Boundary:
         return self._intact(data) != self._covered
 
     def _fingerprint(self, data: Schema, covered: dict[str, dict[str, str]]) -> exp.Expr:
-        return fingerprint(data, Schema.of(Column(name, parse_type(was["type"])) for name, was in covered.items()))
+        value = fingerprint(data, Schema.of(Column(name, parse_type(was["type"])) for name, was in covered.items()))
+        return marked_as_deletion(value) if self._ingestion.delete_when else value
 
     @cached_property
     def _held_count(self) -> int:
@@ -136,8 +137,9 @@ class Boundary:
 
     def after(self, rows: str, data: Schema, at_watermark: exp.Expr, *, has_moved: bool) -> tuple[str, exp.Select]:
         """The covered columns to store, and the fingerprints at the watermark once these rows are in."""
-        # Under a key, a row that was replaced at the watermark and then returns is a change again.
-        held = None if has_moved or self._ingestion.keys or self.is_outdated(data) else self._held
+        # Under a key or in a slice, a row that was replaced at the watermark and then returns is a change again.
+        forgets = has_moved or self._ingestion.mode.traits.matches_stored_rows or self.is_outdated(data)
+        held = None if forgets else self._held
         fresh = {
             c.name: {"type": str(c.type), "made_by": self._made_by(c.name)}
             for c in run_independent_columns(self._ingestion, data)

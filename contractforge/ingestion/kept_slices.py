@@ -1,0 +1,48 @@
+"""In a replay, the slices that kept their stored rows because a load had rejected all of their new ones."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.ingestion.marks import marks, slice_fingerprint, uncancelled, window_of
+from contractforge.ingestion.staging import Staged
+from contractforge.ingestion.waiting_rows import RUN
+from contractforge.ledger.history import History
+from contractforge.ledger.rows import Mark
+from contractforge.sql import build
+from contractforge.sql.types import Column
+from contractforge.storage.base import Table
+
+_MARK = ("row_fingerprint", "origin_run_id", "sequence_value")
+
+
+def outdated_slices(
+    engine: Engine, history: History, staged: Staged, table: Table, columns: list[Column]
+) -> tuple[Relation, Relation] | None:
+    """The kept slices that get a row in this replay, and the marks which say that they are no longer kept."""
+    values = {f"v{index}": build.column(column.name, "t") for index, column in enumerate(columns)}
+    accepted = build.select(
+        build.columns([RUN, *(c.name for c in columns)]), staged.rows.name, where=staged.is_accepted
+    )
+    is_window = build.is_not_null(build.column("sequence_value", "m"))
+    is_slice = build.equals(build.column("row_fingerprint", "m"), slice_fingerprint(columns, "t"))
+    on = build.equals(build.column("origin_run_id", "m"), build.column(RUN, "t"))
+    kept, outputs = uncancelled(history.marks(engine, Mark.KEPT_SLICE)), values | build.columns(_MARK, "m")
+    pairs = build.select(outputs, accepted, alias="t", where=build.any_of([is_window, is_slice]))
+    found = engine.materialize(build.join(pairs, kept, "m", on))
+    if count_rows(engine, found, build.literal(True)) == [0]:
+        return None
+
+    distinct = build.select(build.columns(_MARK), found.name, group_by=build.columns(_MARK).values())
+    named = {column.name: build.column(alias) for column, alias in zip(columns, values, strict=True)}
+    parts = [build.select(named, found.name)]
+    windows = engine.fetch(
+        build.select(build.columns(_MARK), distinct, where=build.is_not_null(build.column(_MARK[2])))
+    )
+    if windows:
+        within: exp.Expr = build.any_of(window_of(row["sequence_value"], columns[0]).holds() for row in windows)
+        parts.append(build.select(build.columns(named), engine.scan(table).name, where=within))
+    slices = build.select(build.columns(named), build.union_all(*parts), group_by=build.columns(named).values())
+    cancelling = marks(Mark.KEPT_SLICE, distinct, build.column(_MARK[0]), count=-1, origin=build.column(_MARK[1]))
+    return engine.materialize(slices), engine.define(cancelling)

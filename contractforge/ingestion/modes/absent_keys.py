@@ -1,0 +1,33 @@
+"""detect_deletes: the current keys that the source no longer has. Each counts as a row that is read and deleted."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from contractforge.engines.base import Relation
+from contractforge.errors import DataError
+from contractforge.ingestion.marks import marks, slice_fingerprint
+from contractforge.ingestion.modes.batch import Batch, Change
+from contractforge.ledger.rows import Counts, Mark
+from contractforge.sql import build
+
+
+def with_absent_keys(batch: Batch, current: Relation, source_keys: Relation) -> tuple[Batch, Change]:
+    """The keys were read before the rows, so a key that has a row in the batch is not absent."""
+    engine, flag = batch.engine, batch.ingestion.mode.traits.current_flag
+    counted = [build.is_not_null(build.column(key, "t")) for key in batch.keys]
+    counted += [build.column(flag, "t")] if flag else []
+    lacking = engine.define(batch.rows_without_match(current, batch.keys, source_keys, *counted))
+    absent = engine.materialize(batch.rows_without_match(lacking, batch.keys, batch.rows))
+    [count] = batch.count_where(absent, [build.literal(True)])
+    if not count:
+        return batch, Change(None, Counts())
+    may_empty = not (batch.count or batch.ingestion.allow_empty)
+    if may_empty and batch.count_where(current, [build.column(flag) if flag else build.literal(True)]) == [count]:
+        raise DataError(
+            f"the source has none of the table's {count:,} keys, and no new row, so detect_deletes would empty "
+            "the table; if that is right, set allow_empty: true"
+        )
+    removed = engine.define(marks(Mark.ABSENT, absent.name, slice_fingerprint(batch.key_columns)))
+    counts = Counts(rows_read=count, rows_deleted=count, rows_expired=count if flag else 0)
+    return replace(batch, absent=absent), Change(None, counts, marks=[removed])

@@ -1,0 +1,56 @@
+"""The quarantined rows that a load makes obsolete, so that no replay brings back a replaced slice or a deleted key."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from contractforge.engines.base import Relation, count_rows
+from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.marks import marks
+from contractforge.ingestion.modes.batch import Batch, Change
+from contractforge.ledger.history import History
+from contractforge.ledger.rows import Mark
+from contractforge.sql import build
+from contractforge.sql.ranges import Range
+from contractforge.sql.types import Column, struct
+
+_RUN, _PRINT = f"{INTERNAL_PREFIX}run", f"{INTERNAL_PREFIX}print"
+
+
+def obsolete_rows(batch: Batch, change: Change, history: History) -> Relation | None:
+    """Their marks. A mark applies to the rows with its fingerprint that were rejected before its own load."""
+    engine, source_keys, superseded = batch.engine, batch.scope.source_keys, change.supersedes
+    if batch.is_replay or not (superseded or source_keys) or not history.has_rejected_rows():
+        return None
+    rows = engine.define(_keys_in_payloads(history.all_quarantined(engine), batch.key_columns))
+    names, parts = [_RUN, _PRINT], []
+    if batch.scope.is_everything:
+        parts.append(build.select(build.columns(names), rows.name))
+    elif isinstance(superseded, Range):
+        parts.append(build.select(build.columns(names), rows.name, where=superseded.holds()))
+    elif superseded:
+        parts.append(build.select(build.columns(names), batch.rows_with_match(rows, superseded)))
+    if source_keys:
+        has_key = [build.is_not_null(build.column(key, "t")) for key in batch.keys]
+        parts.append(batch.rows_without_match(rows, names, source_keys, *has_key))
+    found = build.union_all(*parts)
+    if batch.ingestion.keys:  # each load would find the same deleted keys again
+        found = _not_yet_marked(found, history.marks(engine, Mark.OBSOLETE))
+    distinct = build.select(build.columns(names), found, group_by=build.columns(names).values())
+    marked = engine.materialize(marks(Mark.OBSOLETE, distinct, build.column(_PRINT), origin=build.column(_RUN)))
+    return marked if count_rows(engine, marked, build.literal(True))[0] else None
+
+
+def _keys_in_payloads(quarantined: exp.Select, key: Sequence[Column]) -> exp.Select:
+    payload = build.call("from_json", build.column("record_payload"), str(struct(key)))
+    fields = {column.name: build.field(payload, column.name) for column in key}
+    return build.select(fields | {_RUN: build.column("run_id"), _PRINT: build.column("row_fingerprint")}, quarantined)
+
+
+def _not_yet_marked(rows: exp.Query, marked: exp.Select) -> exp.Select:
+    pairs = {_RUN: "origin_run_id", _PRINT: "row_fingerprint"}
+    same = build.all_of(build.equals(build.column(own), build.column(theirs)) for own, theirs in pairs.items())
+    unmarked = build.select(build.columns(pairs), rows, where=build.is_null(build.column("row_fingerprint")))
+    return build.join(unmarked, marked, "m", same, side="LEFT")

@@ -1,0 +1,110 @@
+"""detect_deletes: reading all of the source's keys beside its new rows.
+
+A key that was removed may come back with its old watermark, as when the source was only half delivered. So each
+removed key is remembered, and its rows are loaded when it returns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.placeholders import Resolve
+from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.errors import DataError
+from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.key_recipe import KeyRecipe
+from contractforge.ingestion.marks import marks, slice_fingerprint, uncancelled
+from contractforge.ingestion.progress.base import Checkpoint, Progress
+from contractforge.ingestion.scope import Scope
+from contractforge.ingestion.staging import Staged, load_again
+from contractforge.ingestion.transforms import Pipeline
+from contractforge.ledger.history import History
+from contractforge.ledger.rows import Mark
+from contractforge.sources.request import SourceRows, Wanted
+from contractforge.sql import build
+from contractforge.storage.base import Table
+
+_RETURNS = f"{INTERNAL_PREFIX}returns"
+
+Read = Callable[[Sequence[str]], SourceRows]
+"""Reads the whole source. It is given the columns that are needed, or none to read them all."""
+
+
+class SourceKeys(Progress):
+    def __init__(
+        self, bundle: Bundle, engine: Engine, history: History, table: Table, read: Read, resolve: Resolve
+    ) -> None:
+        self._engine, self._ingestion = engine, bundle.ingestion
+        self._key = [table.schema[name] for name in bundle.ingestion.keys]
+        recipe = KeyRecipe(bundle)
+        source = read(recipe.source_columns)
+        self._keys = self._distinct_keys(
+            recipe.applied(engine, source.rows, table.schema, resolve) if source.rows else None
+        )
+        source.require_unchanged()
+        self._returned = self._returned_keys(history)
+
+    def _distinct_keys(self, pipeline: Pipeline | None) -> Relation:
+        typed = {c.name: build.try_cast(build.column(c.name) if pipeline else exp.Null(), c.type) for c in self._key}
+        rows, names = (
+            build.select(typed, pipeline.rows.name) if pipeline else build.no_rows(typed),
+            build.columns(typed),
+        )
+        has_key = build.all_of(map(build.is_not_null, names.values()))
+        keys = self._engine.materialize(build.select(names, rows, where=has_key, group_by=names.values()))
+        if not self._ingestion.allow_empty and count_rows(self._engine, keys, build.literal(True)) == [0]:
+            raise DataError(
+                "the source has no keys at all, so detect_deletes would remove every row; "
+                "if that is right, set allow_empty: true"
+            )
+        return keys
+
+    def _returned_keys(self, history: History) -> Relation | None:
+        engine = self._engine
+        removed = engine.materialize(uncancelled(history.marks(engine, Mark.ABSENT)))
+        if count_rows(engine, removed, build.literal(True)) == [0]:
+            return None
+        keys = build.select(build.columns(self._keys.schema.names, "k"), self._keys.name, alias="k")
+        same = build.equals(build.column("row_fingerprint", "m"), slice_fingerprint(self._key, "k"))
+        returned = engine.materialize(build.join(keys, removed.name, "m", same))
+        return returned if count_rows(engine, returned, build.literal(True))[0] else None
+
+    def narrow(self, wanted: Wanted) -> Wanted:
+        return replace(wanted, least=lambda schema: None, watermark=None) if self._returned else wanted
+
+    def flag_loaded_rows(self, pipeline: Pipeline) -> None:
+        if self._returned:
+            aliases = {f"{_RETURNS}{at}": build.column(column.name) for at, column in enumerate(self._key)}
+            same = (
+                build.equals(build.column(alias), build.try_cast(build.column(column.name), column.type))
+                for alias, column in zip(aliases, self._key, strict=True)
+            )
+            pipeline.join(build.select(aliases, self._returned.name), build.all_of(same))
+            load_again(pipeline, "detect_deletes", self._has_returned)
+
+    @property
+    def _has_returned(self) -> exp.Expr:
+        return build.is_not_null(build.column(f"{_RETURNS}0"))
+
+    def advance(self, staged: Staged, checkpoint: Checkpoint) -> Checkpoint:
+        """A key whose row is rejected still counts as removed, so that each load tries it again."""
+        if not self._returned:
+            return checkpoint
+        keys = {column.name: build.column(f"{_RETURNS}{at}") for at, column in enumerate(self._key)}
+        rejected = {_RETURNS: build.count_where(staged.is_rejected)}
+        grouped = build.select(keys | rejected, staged.rows.name, where=self._has_returned, group_by=keys.values())
+        settled = build.select(build.columns(keys), grouped, where=build.equals(build.column(_RETURNS), 0))
+        cancelling = self._engine.materialize(marks(Mark.ABSENT, settled, slice_fingerprint(self._key), count=-1))
+        if count_rows(self._engine, cancelling, build.literal(True)) == [0]:
+            return checkpoint
+        return replace(checkpoint, marks=[*checkpoint.marks, cancelling])
+
+    def extend(self, staged: Staged, scope: Scope) -> Scope:
+        return replace(scope, source_keys=self._keys, returned_keys=self._returned)
+
+    def read_again(self, staged: Staged) -> exp.Expr | None:
+        return self._has_returned if self._returned else None

@@ -1,0 +1,25 @@
+"""A range of one column's values, such as a window of time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from contractforge.sql import build
+from contractforge.sql.types import Column
+
+
+@dataclass(frozen=True)
+class Range:
+    """It holds its start and not its end. Both are texts that cast to the column's type."""
+
+    column: Column
+    start: str
+    end: str
+
+    def holds(self, table: str | None = None) -> exp.Expr:
+        """The condition on a row. It is null if the column is."""
+        value = build.column(self.column.name, table)
+        start, end = (build.cast(build.literal(text), self.column.type) for text in (self.start, self.end))
+        return build.all_of([build.operator(exp.GTE, value, start), build.operator(exp.LT, value, end)])
