@@ -83,3 +83,25 @@ def test_every_link_in_the_manual_leads_somewhere():
             assert target.exists(), (page.name, path)
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], page.name
+
+
+def test_the_recipes_for_replacing_and_deleting_run(embedded, project):
+    lines, changes, accounts = (
+        project.write(f"{n}.ingestion.yaml", text) for n, text in enumerate(blocks("docs/replacing.md", "yaml"))
+    )
+    project.write("order_lines.csv", "order_id,line\n7,1\n7,2\n7,3\n8,1\n")
+    project.cli("run", lines)
+    project.write("order_lines.csv", "order_id,line\n7,1\n7,2\n")
+    assert blocks("docs/replacing.md", "text")[0] in project.cli("run", lines, "--dry-run").output
+
+    project.write(
+        "customer_changes.csv", "customer_id,email,change_number,op\n1,,3,D\n1,a@example.org,1,I\n2,b@example.org,2,I\n"
+    )
+    project.cli("run", changes)
+    assert project.rows("customer_id", table="main.crm.customers") == [(2,)]
+
+    for ids in ([1, 2], [2]):
+        rows = [{"account_id": key, "updated_at": key} for key in ids]
+        embedded.load(rows, target_schema="crm", target_table="accounts", mode="overwrite")
+        project.cli("run", accounts, "--warehouse", embedded.warehouse)
+    assert embedded.rows("account_id", table="main.silver.accounts") == [(2,)]

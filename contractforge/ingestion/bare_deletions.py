@@ -1,7 +1,8 @@
-"""A delivery that holds only deletions may lack every column but their keys."""
+"""A delivery that holds only deletions may lack every column but those that identify them."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sqlglot import exp
@@ -19,39 +20,42 @@ from contractforge.ingestion.columns import (
 )
 from contractforge.sources.request import SourceRows
 from contractforge.sql import build
-from contractforge.sql.types import STRING, Schema
-from contractforge.storage.base import Table
+from contractforge.sql.types import STRING, Column, Schema
 
 
-def with_columns_of_deletions(
-    engine: Engine, ingestion: Ingestion, source: SourceRows, table: Table | None
-) -> SourceRows:
-    """If all rows are deletions, the columns that the table and the contract expect are added, as null."""
-    if not (ingestion.delete_when and table and (rows := source.rows)) or ingestion.reshaping:
-        return source
-    declared = set(map(str.lower, ingestion.columns or table.schema.names))
-    kept = Schema.of(c for c in table.schema if c.name.lower() in declared and not is_reserved(ingestion, c.name))
-    stored = as_the_source_names_them(ingestion, kept)
-    expected = {name.lower(): (name, STRING) for _, name in source_mentions(ingestion)}
-    expected |= {column.name.lower(): (column.name, column.type) for column in stored}
-    present = {name.lower() for name in deletion_flag.source_names(rows.schema.names)}
-    lacking = {name: build.cast(exp.Null(), kind) for key, (name, kind) in expected.items() if key not in present}
-    if not lacking or altered_columns(ingestion).intersection(deletion_flag.named_columns(ingestion)):
-        return source
+def _origins(ingestion: Ingestion, source: Sequence[str]) -> dict[str, str]:
+    """Each column of the source, by its own name and by the one that the mapping gives it."""
     mapping = {old.lower(): new for old, new in ingestion.column_mapping.items()}
-    names = {storable(mapping.get(name.lower(), name)): name for name in rows.schema.names}
-    if not all(
-        key.lower() in {*map(str.lower, names), *altered_columns(ingestion)} for key in ingestion.identifying_columns
-    ):
+    return deletion_flag.source_names(source) | {storable(mapping.get(name.lower(), name)): name for name in source}
+
+
+def dispensable_columns(ingestion: Ingestion, source: Sequence[str], table: Schema) -> list[Column]:
+    """The columns that the table and the contract expect and the source lacks, if deletions can do without them."""
+    present, altered = set(map(str.lower, _origins(ingestion, source))), altered_columns(ingestion)
+    identifies = {name.lower() for name in ingestion.identifying_columns} <= present | altered
+    if not (ingestion.delete_when and identifies) or ingestion.reshaping:
+        return []
+    if not set(deletion_flag.named_columns(ingestion)) <= present - altered:
+        return []
+    declared = set(map(str.lower, ingestion.columns or table.names))
+    kept = Schema.of(c for c in table if c.name.lower() in declared and not is_reserved(ingestion, c.name))
+    expected = {name.lower(): Column(name, STRING) for _, name in source_mentions(ingestion)}
+    expected |= {column.name.lower(): column for column in as_the_source_names_them(ingestion, kept)}
+    return [column for name, column in expected.items() if name not in present]
+
+
+def with_columns_of_deletions(engine: Engine, ingestion: Ingestion, source: SourceRows, table: Schema) -> SourceRows:
+    """If all rows are deletions, those columns are added, as null."""
+    if not ((rows := source.rows) and (lacking := dispensable_columns(ingestion, rows.schema.names, table))):
         return source
     try:
-        copies = deletion_flag.copies(ingestion, deletion_flag.source_names(rows.schema.names) | names)
+        copies = deletion_flag.copies(ingestion, _origins(ingestion, rows.schema.names))
         read = engine.define(build.select(copies, rows.name)) if copies else rows
-        if (condition := deletion_flag.condition(ingestion, read.schema)) is None:
-            return source
+        condition = deletion_flag.condition(ingestion, read.schema) or build.literal(False)
         total, deletions = count_rows(engine, read, build.literal(True), condition)
     except (DataError, SqlError):  # the load itself says where
         return source
     if not total or deletions < total:
         return source
-    return replace(source, rows=engine.define(build.select(build.columns(rows.schema.names) | lacking, rows.name)))
+    nulls = {column.name: build.cast(exp.Null(), column.type) for column in lacking}
+    return replace(source, rows=engine.define(build.select(build.columns(rows.schema.names) | nulls, rows.name)))

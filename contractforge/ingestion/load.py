@@ -125,7 +125,7 @@ class Load:
         """Read and transform the rows, and give each an outcome. None if there are neither columns nor a table."""
         with self._record.timed("read"), ExitStack() as after_reading:
             source = self._read(reduce(lambda wanted, each: each.narrow(wanted), progress, self._wanted(table)))
-            source = with_columns_of_deletions(self._engine, self._ingestion, source, table)
+            source = with_columns_of_deletions(self._engine, self._ingestion, source, table.schema) if table else source
             after_reading.callback(source.require_unchanged)
             self._record.warnings += map(str, self._bundle.problems((["source"], each) for each in source.warnings))
             if (pipeline := self._transform(source, table) if source.rows else self._empty_pipeline(table)) is None:

@@ -44,8 +44,8 @@ def broken_limits(bundle: Bundle, plan: AccessPlan, functions: Functions, worksp
 
 
 def _merging_through(bundle: Bundle, item: Item, *, is_replaced: bool) -> Bundle | None:
-    """A keyed bundle that would meet the item's function. Bundles may share a table, and tables a function."""
-    if bundle.ingestion.mode.is_keyed:
+    """A merging bundle that would meet the item's function. Bundles may share a table, and tables a function."""
+    if bundle.ingestion.mode.traits.matches_stored_rows:
         return bundle
     # Names are compared within this one loading of the project, so its environment doesn't matter.
     project = {e.stem: e.bundle for e in Loader(bundle.root).chosen() if e.bundle} if bundle.project else {}
@@ -54,7 +54,10 @@ def _merging_through(bundle: Bundle, item: Item, *, is_replaced: bool) -> Bundle
     for each in project.values() if is_replaced and function else ():
         if function in {setting.function for setting in desired_access(each).values()}:
             tables.add(each.target)
-    return next((each for each in project.values() if each.target in tables and each.ingestion.mode.is_keyed), None)
+    return next(
+        (each for each in project.values() if each.target in tables and each.ingestion.mode.traits.matches_stored_rows),
+        None,
+    )
 
 
 def _protected_lookups(

@@ -21,6 +21,7 @@ from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.errors import ContractError, ContractForgeError, Problem, SqlError, UnsupportedSqlError
 from contractforge.impact.last_load import last_load
 from contractforge.ingestion import deletion_flag, staging
+from contractforge.ingestion.bare_deletions import dispensable_columns
 from contractforge.ingestion.columns import follow_transforms, rename_columns, storable
 from contractforge.ingestion.shape import apply_shape
 from contractforge.ingestion.transforms import renamed, transform
@@ -114,6 +115,7 @@ class Predictor:
             found.errors += error.problems
         except ContractForgeError as error:
             found.source = Shape(unknown_because=self._context.secrets.redact(str(error)))
+        self._allow_for_bare_deletions(bundle, found)
         unshaped = Shape(unknown_because=found.source.unknown_because or "the shape's columns depend on the rows")
         found.produced = (
             _declared(bundle) if bundle.ingestion.columns else unshaped if bundle.ingestion.reshaping else found.source
@@ -153,6 +155,16 @@ class Predictor:
                 staging.plan_verdicts(pipeline)
             return pipeline is not None
         return True  # `_collecting_errors` has recorded the error
+
+    def _allow_for_bare_deletions(self, bundle: Bundle, found: Prediction) -> None:
+        source, ingestion = found.source, bundle.ingestion
+        if not (ingestion.delete_when and source.names and (table := self._workspace.store.open(bundle.target))):
+            return
+        if lacking := dispensable_columns(ingestion, source.names, table.schema):
+            names = [column.name for column in lacking]
+            typed = source.typed and Schema.of([*source.typed, *lacking])
+            found.source = replace(source, names=[*source.names, *names], typed=typed)
+            found.unchecked.append(f"whether the rows can do without {', '.join(names)} (deletions can)")
 
     @contextmanager
     def _collecting_errors(self, bundle: Bundle, found: Prediction) -> Iterator[None]:
