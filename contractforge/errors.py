@@ -135,6 +135,15 @@ class LimitError(TerminalError):
 class SourceUnavailableError(TransientError):
     """The source is missing or can't be reached."""
 
+    is_absent = False
+    """The place answered, and has nothing at the path."""
+
+    @classmethod
+    def absent(cls, message: str) -> SourceUnavailableError:
+        error = cls(message)
+        error.is_absent = True
+        return error
+
 
 class ConnectionLookupError(TransientError):
     """Airflow could not say whether a connection is defined."""

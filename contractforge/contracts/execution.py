@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
+from contractforge.contracts.documents import Block, merged
 from contractforge.contracts.fields import Count, Model, Name, Text, parsed_by
 from contractforge.contracts.project_file import TimeZone
 from contractforge.windows.grid import Grid, Listed, Regular, parse_every
@@ -62,6 +64,15 @@ class Windows(Windowing):
 
 class Catchup(Windowing):
     enabled: bool = True
+
+
+def in_zone(contract: Block, timezone: str) -> Block:
+    """The contract with the project's time zone in its windows, unless they name their own."""
+    execution = contract.get("execution")
+    if timezone == "UTC" or not isinstance(execution, Mapping):
+        return contract
+    zoned = {key: {"timezone": timezone} for key in ("window", "catchup") if isinstance(execution.get(key), Mapping)}
+    return merged({"execution": zoned}, contract)
 
 
 class Execution(Model):
