@@ -59,7 +59,9 @@ def _reads_its_target(bundle: Bundle) -> bool:
     """Widening a type, in any mode, also writes back the rows that it reads."""
     ingestion = bundle.ingestion
     return (
-        ingestion.mode.is_keyed or bundle.target in bundle.reads or ingestion.extensions.databricks.allow_type_widening
+        ingestion.mode.traits.matches_stored_rows
+        or bundle.target in bundle.reads
+        or ingestion.extensions.databricks.allow_type_widening
     )
 
 
