@@ -59,7 +59,8 @@ class IngestResult(StepResult, RunRow):
         shown = [
             f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n and name not in ("read", "written")
         ]
-        return f"{self.rows_read:,} read" + (f": {', '.join(shown)}" if shown else "")
+        computed = f" (computed {self.refresh_note})" if self.refresh_note else ""
+        return f"{self.rows_read:,} read" + (f": {', '.join(shown)}" if shown else "") + computed
 
 
 @dataclass(kw_only=True)

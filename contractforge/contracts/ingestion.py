@@ -31,6 +31,7 @@ from contractforge.contracts.modes import MODE_ALIASES
 from contractforge.contracts.modes import Mode as Mode
 from contractforge.contracts.names import NamePart
 from contractforge.contracts.quality import OnQualityFail, QualityRules
+from contractforge.contracts.refresh import Refresh
 from contractforge.contracts.shape import JsonType, Shape
 from contractforge.contracts.sources import AnySource
 from contractforge.contracts.transforms import Transform
@@ -127,6 +128,7 @@ class Ingestion(Model):
 
     merge_keys: Names = ()
     replace_by: Names = ()
+    refresh: Refresh | None = None
     delete_when: RowExpression | None = None
     sequence_by: Names = ()
     detect_deletes: bool = False

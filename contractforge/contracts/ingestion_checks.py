@@ -9,6 +9,7 @@ from contractforge.contracts.fields import Finding, repeats, under
 from contractforge.contracts.file_options import option_errors, option_warnings
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, IdempotencyPolicy, Ingestion
 from contractforge.contracts.modes import Traits
+from contractforge.contracts.refresh_checks import refresh_errors
 from contractforge.contracts.removal_checks import removal_errors, removal_warnings
 from contractforge.contracts.shape import shape_errors
 from contractforge.contracts.source_checks import source_errors, source_warnings
@@ -20,6 +21,7 @@ def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
         yield from under(["source"], option_errors(ingestion.source))
     yield from _mode_errors(ingestion)
     yield from removal_errors(ingestion)
+    yield from refresh_errors(ingestion)
     yield from _name_errors(ingestion)
     yield from expression_errors(ingestion)
     if ingestion.reshaping:

@@ -13,7 +13,7 @@ from contractforge.contracts.assembly import draft_from_files
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import Target
-from contractforge.contracts.names import NamePart, TableName
+from contractforge.contracts.names import NamePart, TableName, split_name
 from contractforge.contracts.placeholders import as_written, fill
 from contractforge.contracts.project import Project
 from contractforge.contracts.sources import Source, TableRef
@@ -95,3 +95,14 @@ class TableRefs:
             written = source.model_dump(include={"query", "table"}, exclude_none=True)
             source = source.model_copy(update=fill(written, resolve))
         return source, [(path, message) for message, path in fallbacks.items()]
+
+    def read_table(self, written: str, bundle: Bundle) -> str:
+        """The full name of a table that the source reads, given as a name or as `layer.table`. Raises ValueError."""
+        parts = split_name(written)
+        name = bundle.written_target.sibling(parts)
+        if len(parts) == 2 and bundle.real_name(parts) not in bundle.reads:
+            name = self._name(TableRef(layer=parts[0], table=parts[1]), bundle)
+        if bundle.real_name(name.parts) not in bundle.reads:
+            reads = ", ".join(map(str, bundle.reads)) or "no table by its name"
+            raise ValueError(f"the source doesn't read {written}; it reads {reads}")
+        return str(name)

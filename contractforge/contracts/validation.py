@@ -20,6 +20,7 @@ from contractforge.contracts.ingestion_checks import ingestion_errors, ingestion
 from contractforge.contracts.operations import Operations
 from contractforge.contracts.project import SECTIONS, Project
 from contractforge.contracts.project_file import Environment
+from contractforge.contracts.refresh_checks import slicing_of
 from contractforge.contracts.table_refs import TableRefs, layer_and_target
 from contractforge.contracts.unread_keys import unread_in_environment, unread_in_ingestion
 from contractforge.errors import ContractError, SqlError
@@ -110,6 +111,19 @@ class _Validation:
             self.report([(["source", "query" if bundle.ingestion.source.query else "ref"], str(error))])
         return bundle
 
+    def with_refresh_checked(self, bundle: Bundle, refs: TableRefs) -> Bundle:
+        if (refresh := bundle.ingestion.refresh) is None or self.draft.errors:
+            return bundle
+        try:
+            refresh = refresh.model_copy(update={"changed_in": refs.read_table(refresh.changed_in, bundle)})
+            bundle = replace(bundle, ingestion=bundle.ingestion.model_copy(update={"refresh": refresh}))
+            slicing_of(bundle)
+        except ValueError as error:
+            self.report([(["refresh", "changed_in"], str(error))])
+        except ContractError as error:
+            self.draft.errors += error.problems
+        return bundle
+
 
 def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
     checks = _Validation(draft)
@@ -146,7 +160,7 @@ def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
         locator=draft.locator,
         project=project.name if draft.is_from_files else None,
     )
-    bundle = checks.with_tables_resolved(bundle, refs)
+    bundle = checks.with_refresh_checked(checks.with_tables_resolved(bundle, refs), refs)
     if bundle.target.parts[:2] == bundle.evidence_home and bundle.target.table.startswith("ctrl_ingestion_"):
         checks.report([(["target", "table"], "names a control table, which no contract may write to")])
     if draft.errors:

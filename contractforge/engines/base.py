@@ -28,6 +28,17 @@ class Relation:
 
 
 @dataclass(frozen=True)
+class Apart:
+    """Two versions of a table. Both lack the same rows, which are known to be in both."""
+
+    before: Relation
+    after: Relation
+    rows_to_compare: int = 0
+    """In the files that differ. Zero where files can't be listed, like the next."""
+    rows_in_table: int = 0
+
+
+@dataclass(frozen=True)
 class Append:
     rows: Relation
     keys: tuple[str, ...] = ()
@@ -188,6 +199,9 @@ class Engine(QueryEngine, Protocol):
 
     def narrow(self, rows: Relation, column: Column, least: str, greatest: str | None = None) -> Relation:
         """The rows with the column in that range, skipping files by their statistics. An open range includes null."""
+
+    def scan_apart(self, earlier: Table, later: Table) -> Apart:
+        """Two versions of one table, without the data files that they share, as far as it can leave those out."""
 
     def are_plainly_distinct(self, keys: exp.Query) -> bool:
         """True if the engine has a quicker way than grouping to show that no row repeats. False proves nothing."""

@@ -23,6 +23,7 @@ from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.progress.appended_rows import AppendedRows, last_writing_run
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.files import LoadedFiles
+from contractforge.ingestion.progress.following import Following
 from contractforge.ingestion.progress.source_keys import SourceKeys
 from contractforge.ingestion.progress.watermark import Watermark
 from contractforge.ingestion.progress.whole_slices import WholeSlices
@@ -69,7 +70,9 @@ class Load:
             return repeated
         start = Checkpoint(record.starting_state())
         progress = self._progress(start, table, self._appended_rows(table, others))
-        if (staged := self._stage(table, progress)) is None:
+        following = self._following(table)
+        progress += [following] if following else []
+        if (following and following.is_up_to_date) or (staged := self._stage(table, progress)) is None:
             return (
                 record.close_dry_run(creates=False)
                 if record.run.dry_run
@@ -79,10 +82,18 @@ class Load:
         end = reduce(lambda checkpoint, each: each.advance(staged, checkpoint), progress, start)
         record.warnings += staging.filtered_deletions(self._engine, staged, self._ingestion)
         scope = reduce(lambda covered, each: each.extend(staged, covered), progress, Scope())
-        planned = self._writer.plan(self._ingestion, staged, table, scope)
+        planned = self._writer.plan(following.for_the_batch() if following else self._ingestion, staged, table, scope)
+        if following:
+            following.check_whole_table(staged)
         rejected, again = self._rejected(staged, planned, progress, is_repeat=same_key is not None)
         unchanged.remember(planned, table, rejected)
         return self._writer.write(pinned, planned, rejected, None if end is start else end, rejected_again=again)
+
+    def _following(self, table: Table | None) -> Following | None:
+        if not self._ingestion.refresh:
+            return None
+        with self._record.timed("read"):
+            return Following(self._bundle, self._engine, self._store, self._record, self._context, table)
 
     def _appended_rows(self, table: Table | None, others: OtherWriters) -> AppendedRows | None:
         """For an append with a watermark or a list of files: the stored rows, which it must not append again."""

@@ -68,6 +68,7 @@ class OtherWriters:
         if not (
             context.full_refresh
             or detects_deletes
+            or self._bundle.ingestion.refresh
             or (mode.traits.reads_whole_source and target not in self._bundle.reads)
         ):
             return []
@@ -77,6 +78,8 @@ class OtherWriters:
         action, verb, refused = "a full refresh", "erase", losing
         if detects_deletes and not context.full_refresh:
             action, verb = "detect_deletes", "remove"
+        elif self._bundle.ingestion.refresh and not context.full_refresh:
+            action = "refresh"
         elif not context.full_refresh:
             is_snapshot = mode.traits.deactivates_absent_keys
             action, verb = f"mode: {mode}", "deactivate" if is_snapshot else "erase"

@@ -31,19 +31,21 @@ def _is_volatile(tree: exp.Expr, volatile: Set[str]) -> bool:
     )
 
 
+def uses_clock_or_chance(tree: exp.Expr, columns: Iterable[str]) -> bool:
+    """A word such as `current_user` is a function, unless one of the `columns` has that name."""
+    return _is_volatile(tree, _VOLATILE_WORDS - set(map(str.lower, columns))) or any(
+        text.name.strip().lower() in _RELATIVE_TIMES for text in tree.find_all(exp.Literal)
+    )
+
+
 def depends_only_on_rows(ingestion: Ingestion, columns: Iterable[str], resolve: Resolve) -> bool:
     """Whether the contract's expressions give the same results for the same rows, on any day."""
     from contractforge.spark_sql import refusals  # slow to import, and only a load that reads rows asks this
 
     trees = [parse_filled(str(each.text), parse_expression, resolve) for each in expressions_in(ingestion)]
-    words = _VOLATILE_WORDS - set(map(str.lower, columns))
-    return not any(
-        _is_volatile(tree, words)
-        or any(text.name.strip().lower() in _RELATIVE_TIMES for text in tree.find_all(exp.Literal))
-        or tree.find(exp.Query)
-        or refusals(tree)  # a function that only Spark has may be anybody's code
-        for tree in trees
-    )
+    names = list(columns)
+    # A function that only Spark has may be anybody's code.
+    return not any(uses_clock_or_chance(tree, names) or tree.find(exp.Query) or refusals(tree) for tree in trees)
 
 
 def volatile_columns(ingestion: Ingestion, in_source: Iterable[str] = (), *, or_parameters: bool = False) -> set[str]:

@@ -148,7 +148,9 @@ class Writer:
         values = schema.supplied | build.columns([DELETES] * (DELETES in staged.rows.schema))
         rows = engine.define(build.select(values, staged.rows.name, where=staged.is_accepted))
         traits = ingestion.mode.traits
-        if (traits.deactivates_absent_keys or (traits.replaces_slices and tally.rejected)) and not run.is_replay:
+        # With refresh the table equals an overwrite, which keeps no stored row in place of a quarantined one.
+        may_keep_slices = traits.replaces_slices and tally.rejected and not ingestion.refresh
+        if (traits.deactivates_absent_keys or may_keep_slices) and not run.is_replay:
             keys = {
                 name: schema.supplied[schema.table[name].name] for name in ingestion.keys or ingestion.slice_columns
             }

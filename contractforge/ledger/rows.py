@@ -15,7 +15,7 @@ DRY_RUN = "a dry run"
 LATER_COLUMNS = {
     "runs": {
         *("sequence", "inputs_digest", "input_warnings_json", "repeated_run_id"),
-        *("slices_replaced", "slices_json", "window_start", "window_end", "window_label"),
+        *("slices_replaced", "slices_json", "window_start", "window_end", "window_label", "refresh_note"),
     },
     "state": {"windows_json", "refresh_json"},
     "fingerprints": {"kind"},
@@ -150,6 +150,8 @@ class RunRow(Counts, TaskRow):
     window_start: datetime | None = None
     window_end: datetime | None = None
     window_label: str | None = None
+    refresh_note: str | None = None
+    """With `refresh`: how many slices were computed, and why."""
 
 
 @dataclass(kw_only=True)

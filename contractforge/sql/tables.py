@@ -22,18 +22,21 @@ ROW_GENERATORS = (
 )
 
 
-def _is_cte(table: exp.Table) -> bool:
-    """Whether a WITH around the table defines its name. A CTE sees only earlier CTEs, unless recursive."""
+def cte_named_by(table: exp.Table) -> exp.CTE | None:
+    """The definition of the table's name in a WITH around it. A CTE sees only earlier CTEs, unless recursive."""
+    if table.args.get("db"):
+        return None
     inside: exp.Expr = table
     while (outer := inside.parent) is not None:
         if isinstance(outer, exp.With):
             visible = outer.expressions if outer.args.get("recursive") else outer.expressions[: inside.index]
         else:
             visible = outer.ctes if isinstance(outer, exp.Query) and not isinstance(inside, exp.With) else []
-        if any(cte.alias.lower() == table.name.lower() for cte in visible):
-            return True
+        for cte in visible:
+            if isinstance(cte, exp.CTE) and cte.alias.lower() == table.name.lower():
+                return cte
         inside = outer
-    return False
+    return None
 
 
 def table_references(query: exp.Expr) -> Iterator[tuple[exp.Table, tuple[str, ...]]]:
@@ -43,7 +46,7 @@ def table_references(query: exp.Expr) -> Iterator[tuple[exp.Table, tuple[str, ..
         if not isinstance(table.this, exp.Identifier | exp.Dot):
             raise SqlError(f"a query reads tables by name, not through {table.this.name or table.this.key}()")
         parts = tuple(part.name for part in table.parts)
-        if len(parts) > 1 or not _is_cte(table):
+        if len(parts) > 1 or cte_named_by(table) is None:
             yield table, parts
 
 

@@ -11,7 +11,8 @@ from sqlglot import exp
 from contractforge.delta import rows as delta_rows
 from contractforge.delta.errors import delta_errors
 from contractforge.delta.files import TableFiles
-from contractforge.engines.base import Relation, Write
+from contractforge.engines.base import Apart, Relation, Write
+from contractforge.engines.differences import scan_apart
 from contractforge.engines.embedded import writes
 from contractforge.engines.embedded.failures import duckdb_errors
 from contractforge.engines.embedded.readers import EmbeddedReaders
@@ -65,6 +66,9 @@ class EmbeddedEngine:
 
     def scan(self, table: Table) -> Relation:
         return self._session.scan(TableFiles(table))
+
+    def scan_apart(self, earlier: Table, later: Table) -> Apart:
+        return scan_apart(self, earlier, later, self._session.read)
 
     def narrow(self, rows: Relation, column: Column, least: str, greatest: str | None = None) -> Relation:
         return self._session.narrow(rows, column, least, greatest)

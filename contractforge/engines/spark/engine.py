@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from contractforge.engines.base import (
     REMOVES,
+    Apart,
     Append,
     KeysTakenError,
     Merge,
@@ -20,9 +21,11 @@ from contractforge.engines.base import (
     Write,
     is_blind,
 )
+from contractforge.engines.differences import scan_apart
 from contractforge.engines.key_range import key_bounds
 from contractforge.engines.partition_values import require_storable_partitions
 from contractforge.engines.spark.catalog_store import CatalogTable
+from contractforge.engines.spark.data_files import MOST_PARTITIONS, read_data_files
 from contractforge.engines.spark.failures import KEYS_TAKEN, spark_errors
 from contractforge.engines.spark.hadoop import hadoop_path
 from contractforge.engines.spark.readers import SparkReaders
@@ -99,6 +102,11 @@ class SparkEngine:
         is_live = not self._capabilities.has_commit_markers and by_name(table).earlier_version is None
         pin = "" if is_live or table.version is None else f" VERSION AS OF {table.version}"
         return self._view(self._spark.sql(f"SELECT * FROM {_sql_name(table)}{pin}"))
+
+    def scan_apart(self, earlier: Table, later: Table) -> Apart:
+        return scan_apart(
+            self, earlier, later, lambda *files: self._view(read_data_files(self._spark, *files)), MOST_PARTITIONS
+        )
 
     def narrow(self, rows: Relation, column: Column, least: str, greatest: str | None = None) -> Relation:
         value = build.column(column.name)

@@ -1,0 +1,42 @@
+"""The rows that differ between two versions of a table. It needs no change feed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from contractforge.engines.base import Apart, Engine, Relation
+from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.sql import build
+from contractforge.sql.types import Kind
+from contractforge.storage.base import Table
+
+GAINED = f"{INTERNAL_PREFIX}gained"
+"""How many more copies of the row the later version has. It is negative for a row that was removed, and never 0."""
+
+
+def around_commits(engine: Engine, table: Table, commits: Sequence[int]) -> Apart:
+    """The table before the first of these commits and after the last, from `storage.versions.changing_commits`.
+
+    That leaves out an OPTIMIZE before or after them, which would make every file differ.
+    """
+    return engine.scan_apart(table.as_of(commits[0] - 1), table.as_of(commits[-1]))
+
+
+def changed_rows(engine: Engine, versions: Apart, names: Sequence[str]) -> Relation:
+    """These columns and `GAINED`. A row that was updated in one of them is there twice: as it was, and as it is.
+
+    Values are compared, and never hashes. The rows are materialized, so a file that is gone raises here.
+    """
+    columns = [versions.after.schema[name] for name in names]
+    values = build.columns(column.name for column in columns)
+    signed = build.union_all(
+        build.select(values | {GAINED: exp.Neg(this=build.literal(1))}, versions.before.name),
+        build.select(values | {GAINED: build.literal(1)}, versions.after.name),
+    )
+    groups = [build.comparable(values[column.name], column.type) for column in columns]
+    values |= {c.name: build.call("first", values[c.name]) for c in columns if c.type.contains(Kind.MAP)}
+    counted = build.select(values | {GAINED: build.call("sum", build.column(GAINED))}, signed, group_by=groups)
+    differs = build.operator(exp.NEQ, build.column(GAINED), 0)
+    return engine.materialize(build.select(build.columns([*values, GAINED]), counted, where=differs))

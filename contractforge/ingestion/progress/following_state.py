@@ -1,0 +1,142 @@
+"""What an aggregate was last computed from, and whether anything but its inputs' rows has changed since."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+from sqlglot import exp
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle, digest_of
+from contractforge.contracts.expressions import expressions_in, parameters_in
+from contractforge.contracts.names import TableName
+from contractforge.contracts.placeholders import PLACEHOLDER, parse_filled
+from contractforge.engines.base import Engine, Relation
+from contractforge.errors import ContractForgeError
+from contractforge.formats import require_readable
+from contractforge.ingestion.volatility import uses_clock_or_chance
+from contractforge.ledger.rows import RunRow
+from contractforge.sql.dialect import parse_expression
+from contractforge.sql.row_expressions import AGGREGATES, WINDOW_FUNCTIONS
+from contractforge.sql.tables import ROW_GENERATORS
+from contractforge.storage.base import Store, Table, newest_marker
+from contractforge.storage.versions import Version, changes_rows, commits_from, version_of
+
+_FORMAT = 1
+_NO_EFFECT_ON_ROWS = (
+    *("annotations", "operations", "access", "consumers", "dry_run"),
+    *("parent_run_id", "run_group_id", "master_job_id", "master_run_id"),
+)
+_MAKING_ROOM = ("CREATE TABLE", "ADD COLUMN", "ADD COLUMNS", "CLUSTER BY")
+_OF_THE_SESSION = (exp.TableSample, exp.CurrentUser, exp.SessionUser, exp.CurrentCatalog, exp.CurrentSchema)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """It is stored as `refresh_json`, and holds no value of a row or of a parameter."""
+
+    run_id: str
+    contract: str
+    parameters: str
+    release: str
+    inputs: Mapping[str, Version]
+
+    def as_json(self) -> str:
+        return json.dumps({"format": _FORMAT, **asdict(self)})
+
+    @classmethod
+    def parse(cls, text: str) -> Basis:
+        found = json.loads(text)
+        require_readable("the state of refresh", found["format"], _FORMAT)
+        inputs = {name: Version(**version) for name, version in found["inputs"].items()}
+        return cls(found["run_id"], found["contract"], found["parameters"], found["release"], inputs)
+
+    def difference(self, earlier: Basis) -> str | None:
+        """Apart from the inputs."""
+        if self.contract != earlier.contract:
+            return "the contract has changed"
+        if self.parameters != earlier.parameters:
+            return "a parameter has changed"
+        return "the engine or the release has changed" if self.release != earlier.release else None
+
+
+def basis_of(bundle: Bundle, context: RunContext, run: RunRow, inputs: Mapping[TableName, Input]) -> Basis:
+    contract = {key: value for key, value in bundle.resolved.items() if key not in _NO_EFFECT_ON_ROWS}
+    used = [name for name, path in parameters_in(bundle.ingestion).items() if list(path) != ["idempotency_key"]]
+    return Basis(
+        run.run_id,
+        digest_of(contract),
+        digest_of({name: context.parameters.get(name) for name in used}),
+        f"{run.engine} {run.framework_version}",
+        {str(name): each.version for name, each in inputs.items() if each.version},
+    )
+
+
+class Input:
+    """A table that the query reads, at one version for the whole run, so that a later commit is left to the next."""
+
+    def __init__(self, engine: Engine, store: Store, table: Table) -> None:
+        self._engine = engine
+        self.table = table
+        self.version = version_of(table)
+        """None if the table can only be read as it is at each moment."""
+        if self.version and store.capabilities.enforces_access:
+            try:
+                _ = self.rows
+            except ContractForgeError:  # a filter or a mask forbids time travel, even where the history can be read
+                self.version = None
+
+    @cached_property
+    def rows(self) -> Relation:
+        """A table in a folder is a snapshot already. One in a catalog is read as it is now, unless it is pinned."""
+        version = None if self.table.location else self.version
+        return self._engine.scan(self.table.as_of(version.number) if version else self.table)
+
+
+def foreign_change(table: Table, last: RunRow | None) -> str | None:
+    """Why the target may not be as its last refresh, the run `last`, left it."""
+    if table.version is None:
+        return "the table's history can't be read, so others' changes to it can't be seen"
+    changed = "the table has been changed since its last refresh, by a restore, a replay or another writer"
+    if last is None or last.table_version_before is None or last.table_version_after is None:
+        return "the record of the table's last refresh is gone"
+    commits = commits_from(table, last.table_version_before + 1)
+    if table.version < last.table_version_after:
+        return changed
+    if len(commits) != table.version - last.table_version_before:
+        return "the table's log no longer shows all that happened since its last refresh"
+    for commit in commits:
+        is_own = commit["version"] == last.table_version_after
+        is_own &= newest_marker([commit]).intent_id in (None, last.intent_id)
+        if changes_rows(commit) and commit.get("operation") not in _MAKING_ROOM and not is_own:
+            return changed
+    return None
+
+
+def unrepeatable(bundle: Bundle, context: RunContext, query: exp.Query, columns: Iterable[str]) -> str | None:
+    """Why the same input may give another result at another time. `columns` are those of the query's tables."""
+    from contractforge.spark_sql.functions import FUNCTIONS  # slow to import
+
+    ingestion = bundle.ingestion
+    if any(kind == "secret" for kind, _ in PLACEHOLDER.findall(ingestion.source.query or "")):
+        return "the query uses a secret, and whether that has changed is not recorded"
+    names = [*columns, *(alias.alias for alias in query.find_all(exp.Alias)), *ingestion.transform.derive]
+    trees: list[tuple[str, exp.Expr]] = [("the query", query)]
+    for each in expressions_in(ingestion):
+        trees.append(
+            (".".join(map(str, each.path)), parse_filled(str(each.text), parse_expression, context.placeholder))
+        )
+    known = {*FUNCTIONS, *AGGREGATES, *WINDOW_FUNCTIONS, *ROW_GENERATORS}
+    for where, tree in trees:
+        if uses_clock_or_chance(tree, names) or tree.find(*_OF_THE_SESSION):
+            return f"{where} depends on the clock, chance or the user"
+        if any(column.parts[0].name.lower() == "_metadata" for column in tree.find_all(exp.Column)):
+            return f"{where} depends on the files that hold the rows"
+        for call in tree.find_all(exp.Anonymous):
+            is_qualified = isinstance(call.parent, exp.Dot) and call.arg_key == "expression"
+            if is_qualified or call.name.lower() not in known:
+                return f"{where} calls {call.name}, which is not known to depend on its arguments alone"
+    return None

@@ -1,0 +1,45 @@
+"""The rules about a whole load, for a load that computes only some slices of its table."""
+
+from __future__ import annotations
+
+from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.quality import QualityRules
+from contractforge.engines.base import Engine, Relation
+from contractforge.ingestion import quality
+from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, verdict_column
+from contractforge.quality.checks import Check
+from contractforge.sql import build
+from contractforge.sql.types import Schema
+
+_KEYS = ("min_rows", "unique_key", "max_null_ratio")
+
+
+def _settings(rules: QualityRules) -> dict[str, object]:
+    return {key: getattr(rules, key) for key in _KEYS}
+
+
+def are_in(ingestion: Ingestion) -> bool:
+    return _settings(ingestion.quality_rules) != _settings(QualityRules())
+
+
+def without_them(ingestion: Ingestion) -> Ingestion:
+    rules = ingestion.quality_rules.model_copy(update=_settings(QualityRules()))
+    return ingestion.model_copy(update={"quality_rules": rules})
+
+
+def check(engine: Engine, ingestion: Ingestion, staged: Staged, others: Relation) -> list[Check]:
+    """Judge the staged rows together with `others`, the stored rows of the slices that stay, which have passed."""
+    data = build.columns(staged.data.names)
+    passed = {verdict_column(index): build.literal(True) for index in range(len(staged.rules))}
+    is_judged = build.all_of([has_outcome(Outcome.CHECKED), build.negate(staged.is_deletion)])
+    outcome = {OUTCOME: build.literal(Outcome.CHECKED.value)}
+    rows = build.union_all(
+        build.select(data | build.columns(passed) | outcome, staged.rows.name, where=is_judged),
+        build.select(data | passed | outcome, others.name),
+    )
+    whole = Staged(engine.define(rows), Schema(()), staged.rules, staged.on_fail)
+    alone = ingestion.model_copy(
+        update={"quality_rules": QualityRules().model_copy(update=_settings(ingestion.quality_rules))}
+    )
+    of_rows = {rule.name for rule in staged.rules}
+    return [found for found in quality.tally(engine, whole, alone).checks if found.name not in of_rows]
