@@ -69,6 +69,7 @@ class DeclaredColumn(Model):
     type: TypeName
     nullable: bool = True
     unit: Name | None = None
+    renamed_from: Names = ()
 
 
 class DatabricksExtension(Model):
@@ -151,6 +152,7 @@ class Ingestion(Model):
     quality_rules: QualityRules = QualityRules()
     on_quality_fail: Word[OnQualityFail] = OnQualityFail.FAIL
     columns: ByColumn[Annotated[DeclaredColumn, BeforeValidator(_type_shorthand)]] = {}
+    drop_columns: Names = ()
     grain: Names = ()
 
     watermark_columns: Names = ()

@@ -50,6 +50,8 @@ class Overwrite:
     rows: Relation
     retype: bool = False
     """The table takes the rows' columns and types, and keeps its comments, properties and partitions."""
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """For each renamed column of the rows, its name in the table. Its comment and partitioning follow it."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ LATER_COLUMNS = {
     "state": {"windows_json", "refresh_json"},
     "fingerprints": {"kind"},
     "files": {"path_digest"},
+    "schema_changes": {"previous_name"},
 }
 """By table, the columns that release 0.1.0 did not write. They are added on the next write, and null in older rows."""
 _TYPES = {"str": types.STRING, "int": types.BIGINT, "float": types.DOUBLE, "bool": types.BOOLEAN}
@@ -215,6 +216,8 @@ class SchemaChangeRow(Row):
     target_type: str | None = None
     applied: bool
     change_ts_utc: datetime = field(default_factory=now)
+    previous_name: str | None = None
+    """For `rename_column`. `column_name` is the new name."""
 
 
 @dataclass(kw_only=True)
