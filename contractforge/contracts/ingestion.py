@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from contractforge.contracts.execution import Execution
 from contractforge.contracts.fields import (
     ByColumn,
     Count,
@@ -24,7 +25,6 @@ from contractforge.contracts.fields import (
     Word,
     as_word,
     parsed_by,
-    refused,
 )
 from contractforge.contracts.lookback import parse_lookback
 from contractforge.contracts.modes import MODE_ALIASES
@@ -164,7 +164,7 @@ class Ingestion(Model):
     dry_run: bool = False
     allow_empty: bool = False
     extensions: Extensions = Extensions()
-    execution: Annotated[Any, refused("execution windows are")] = None
+    execution: Execution = Execution()
 
     description: Text | None = None
     owner: Text | None = None
@@ -212,14 +212,21 @@ class Ingestion(Model):
         return self.sequence_by if self.mode.traits.orders_changes else ()
 
     @property
+    def window_columns(self) -> tuple[str, ...]:
+        """With windows, the one column that they cut."""
+        windowing = self.execution.windowing
+        return () if windowing is None else (windowing.column,) if windowing.column else self.watermark_columns[:1]
+
+    @property
     def slice_columns(self) -> tuple[str, ...]:
         """In replace mode, the columns that say which slice a row belongs to."""
-        return self.replace_by if self.mode.traits.replaces_slices else ()
+        return (self.replace_by or self.window_columns) if self.mode.traits.replaces_slices else ()
 
     @property
     def identifying_columns(self) -> tuple[str, ...]:
         """The columns that say which stored rows a row is about, and when. A deletion needs no others."""
-        return *self.keys, *self.slice_columns, *self.version_columns, *self.change_order, *self.watermark_columns
+        order = *self.version_columns, *self.change_order, *self.watermark_columns, *self.window_columns
+        return *self.keys, *self.slice_columns, *order
 
     @property
     def deletion_key(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from contractforge.contracts.execution_checks import execution_errors
 from contractforge.contracts.expressions import expression_errors
 from contractforge.contracts.fields import Finding, repeats, under
 from contractforge.contracts.file_options import option_errors, option_warnings
@@ -22,6 +23,7 @@ def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
     yield from _mode_errors(ingestion)
     yield from removal_errors(ingestion)
     yield from refresh_errors(ingestion)
+    yield from execution_errors(ingestion)
     yield from _name_errors(ingestion)
     yield from expression_errors(ingestion)
     if ingestion.reshaping:

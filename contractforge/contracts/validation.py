@@ -14,6 +14,7 @@ from contractforge.contracts.assembly import Draft
 from contractforge.contracts.bundle import SIBLINGS, Bundle
 from contractforge.contracts.consumers import Consumers, consumer_errors
 from contractforge.contracts.documents import without
+from contractforge.contracts.execution import in_zone
 from contractforge.contracts.fields import Finding, Model, findings_of
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.ingestion_checks import ingestion_errors, ingestion_warnings
@@ -27,7 +28,7 @@ from contractforge.errors import ContractError, SqlError
 
 M = TypeVar("M", bound=Model)
 _VALID_DEFAULTS = {"source": "unknown", "target": {"table": "unknown"}}
-_MODE_DEPENDS_ON = {"mode", "merge_keys", "hash_keys", "source"}
+_MODE_DEPENDS_ON = {"mode", "merge_keys", "hash_keys", "source", "execution"}
 
 
 class _Validation:
@@ -126,6 +127,7 @@ class _Validation:
 
 
 def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
+    draft.data = in_zone(draft.data, project.settings.schedule.timezone)
     checks = _Validation(draft)
     known_errors = len(draft.errors)
     ingestion = checks.ingestion()

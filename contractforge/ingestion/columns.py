@@ -136,6 +136,7 @@ def row_mentions(ingestion: Ingestion) -> list[Mention]:
     found = in_keys(["columns"], ingestion.columns)
     for key in _LISTS_OF_COLUMNS:
         found += in_list([key], getattr(ingestion, key))
+    found += [([*ingestion.execution.path, "column"], name) for name in ingestion.window_columns]
     for key in ("scd2_effective_from_column", "scd2_sequence_by"):
         found += [([key], name)] if (name := getattr(ingestion, key)) else []
     found += in_expression(["scd2_apply_as_deletes"], ingestion.scd2_apply_as_deletes)

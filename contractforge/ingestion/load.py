@@ -234,7 +234,9 @@ class Load:
             return quarantine.rejected_rows(staged, self._ingestion, planned.schema.table, where)
 
         overlaps = [] if run.full_refresh else list(filter(None, (each.read_again(staged) for each in progress)))
-        overlaps = [] if self._ingestion.slice_columns else overlaps  # a slice's earlier rejected rows are obsolete
+        # A slice's earlier rejected rows are obsolete. A row with a null in the window's column is in no slice.
+        reads_nulls_again = self._ingestion.window_columns and not self._ingestion.watermark_columns
+        overlaps = [] if self._ingestion.slice_columns and not reads_nulls_again else overlaps
         if overlaps:
             reread, earlier, rejected_again = build.any_of(overlaps), history.quarantined(engine), None
         elif is_repeat and not any(name in staged.data for name in planned.schema.retyped):

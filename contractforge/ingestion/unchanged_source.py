@@ -40,7 +40,7 @@ class UnchangedSource:
         self._record, self._ingestion = writer.record, writer.bundle.ingestion
         self._warnings_before = len(self._record.warnings)
         ingestion, traits = self._ingestion, self._ingestion.mode.traits
-        is_repeatable = not (traits.only_adds_rows or ingestion.watermark_columns)
+        is_repeatable = not (traits.only_adds_rows or ingestion.watermark_columns or ingestion.window_columns)
         is_wanted = is_repeatable and not self._record.run.dry_run
         with self._record.timed("read"):
             self._source = source_version(writer.bundle, context) if is_wanted else None

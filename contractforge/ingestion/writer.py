@@ -154,7 +154,10 @@ class Writer:
             keys = {
                 name: schema.supplied[schema.table[name].name] for name in ingestion.keys or ingestion.slice_columns
             }
-            keys_read = engine.define(build.select(keys, staged.rows.name, where=has_outcome(Outcome.CHECKED)))
+            # Every window reads a row that has a null in the window's column, so such a row names no slice.
+            dated = (build.is_not_null(build.column(name)) for name in ingestion.window_columns)
+            is_read = build.all_of([has_outcome(Outcome.CHECKED), *dated])
+            keys_read = engine.define(build.select(keys, staged.rows.name, where=is_read))
         return Batch(
             engine,
             ingestion,

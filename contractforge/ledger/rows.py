@@ -15,7 +15,8 @@ DRY_RUN = "a dry run"
 LATER_COLUMNS = {
     "runs": {
         *("sequence", "inputs_digest", "input_warnings_json", "repeated_run_id"),
-        *("slices_replaced", "slices_json", "window_start", "window_end", "window_label", "refresh_note"),
+        *("slices_replaced", "slices_json", "refresh_note"),
+        *("window_start", "window_end", "window_label", "windows_left"),
     },
     "state": {"windows_json", "refresh_json"},
     "fingerprints": {"kind"},
@@ -153,6 +154,8 @@ class RunRow(Counts, TaskRow):
     window_label: str | None = None
     refresh_note: str | None = None
     """With `refresh`: how many slices were computed, and why."""
+    windows_left: int | None = None
+    """How many of its run's other windows were still to load, or had failed. A run has finished at 0."""
 
 
 @dataclass(kw_only=True)

@@ -131,7 +131,7 @@ def test_a_table_ref_to_no_bundle_swaps_the_layer_in_the_schema(project):
         ("{type: kafka}", "", "kafka sources are not supported yet"),
         (None, "mode: custom:mine", "custom: modes are not supported yet"),
         (None, "transform: {custom: {name: x}}", "transform.custom: custom transforms are not supported yet"),
-        (None, "execution: {window: x}", "execution windows are not supported yet"),
+        (None, "execution: {window: x}", "execution.window: expected keys and values"),
         ("{type: csv, path: 'in/{{ ds }}.csv'}", "", "Jinja is not rendered"),
         ("{type: csv, path: a.csv, query: x}", "", "a csv source has no such key"),
         ("{type: sql, query: DELETE FROM t}", "", "read-only query"),
