@@ -14,12 +14,17 @@ from tests.projects import Lab
 
 MODES = ["append", "overwrite", "upsert", "hash_diff_upsert", "historical", "snapshot_reconcile_soft_delete"]
 INCREMENTAL_FILES = "incremental_files"
+REMOVING = {
+    "replace": {"mode": "replace", "replace_by": "id"},
+    "deletes": {"mode": "upsert", "sequence_by": "at", "delete_when": "v = 'changed'", "detect_deletes": True},
+}
 _REDO_LOG = "redo-log"
 _WAVES = {
     1: [(1, 1, "a"), (2, 2, "b"), (3, 3, None)],
     2: [(1, 4, "changed"), (4, 5, "new"), (5, 6, None), (6, 6, "at the mark")],
 }
 _COUNTS = ("rows_read", "rows_inserted", "rows_updated", "rows_quarantined", "rows_deactivated", "rows_expired")
+_COUNTS += ("rows_deleted", "rows_overwritten")
 
 # Forked from a server that has imported everything, so that a process starts in milliseconds.
 processes = multiprocessing.get_context("forkserver")
@@ -48,6 +53,7 @@ def _load(folder, mode, wave, run_key, **overrides):
             return lab.load({"type": mode, "path": "in", "format": "json"}, **contract | {"mode": "append"})
     source = lab.file(name, json.dumps(rows), read={"source_complete": True}) | {"path": str(folder / name)}
     contract |= {} if mode in (MODES[1], MODES[5]) else {"watermark_columns": "at"}
+    contract |= REMOVING.get(mode, {})
     return lab.load(source, run_key=run_key or f"wave-{wave}", **contract | overrides)
 
 

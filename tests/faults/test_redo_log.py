@@ -9,7 +9,7 @@ import pytest
 from contractforge import ContractForgeError
 from contractforge.errors import SchemaError, StorageError
 from contractforge.ledger.commit_logs import RedoLog
-from tests.faults.scenario import load, load_until_killed, outcome, start, use_redo_log
+from tests.faults.scenario import REMOVING, load, load_until_killed, outcome, start, use_redo_log
 from tests.faults.test_exactly_once import exit_codes
 from tests.projects import Lab
 
@@ -22,7 +22,7 @@ KILLS = {
 }
 
 
-@pytest.mark.parametrize("mode", ["append", "overwrite", "upsert", "historical"])
+@pytest.mark.parametrize("mode", ["append", "overwrite", "upsert", "historical", *REMOVING])
 def test_a_killed_run_is_completed_as_if_undisturbed_on_a_table_that_another_engine_began(tmp_path, mode):
     load(tmp_path / "first wave", mode, 1)
     load(shutil.copytree(tmp_path / "first wave", tmp_path / "undisturbed"), mode, 2)
