@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.names import TableName
 from contractforge.sql.ranges import Range
 from contractforge.sql.types import Column, Schema
 from contractforge.storage.locations import Location
@@ -40,6 +41,8 @@ class Wanted:
     """The types that the contract's `columns` give to the source's columns, which inferred ones will have to fit."""
     window: Callable[[Schema], Range | None] = lambda schema: None
     """Given the source's columns, the range of one of them that the load keeps."""
+    table_rows: Callable[[TableName], Relation | None] = lambda name: None
+    """For a source that reads the warehouse: the rows to read in place of one of its tables. This is no mere hint."""
 
     def narrow(self, engine: Engine, rows: Relation) -> Relation:
         """The rows from the watermark on."""
