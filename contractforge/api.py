@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from contractforge.steps.annotate import annotate
 from contractforge.steps.ingest import ingest as load_rows
 from contractforge.steps.recording import opening
 from contractforge.steps.validate import validate
+from contractforge.windows.reports import WindowReport
 from contractforge.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -33,6 +35,10 @@ def _workspace(root: Path, settings: Settings, spark: SparkSession | None) -> Wo
     if spark and (settings.engine or "spark") == "spark":
         settings = replace(settings, engine="spark", warehouse=settings.warehouse or SPARK_CATALOG)
     return Workspace(root, settings, spark)
+
+
+def _as_text(moment: str | date | None) -> str | None:
+    return None if moment is None else str(moment.replace(microsecond=0) if isinstance(moment, datetime) else moment)
 
 
 def ingest(
@@ -51,6 +57,10 @@ def ingest(
     parameters: Mapping[str, object] | None = None,
     full_refresh: bool = False,
     discard_history: bool = False,
+    window_from: str | date | None = None,
+    window_to: str | date | None = None,
+    run_time: datetime | None = None,
+    on_window: Callable[[WindowReport], None] | None = None,
     **contract: Any,
 ) -> IngestResult:
     """Validate, ingest and annotate, and return the load's result.
@@ -66,6 +76,10 @@ def ingest(
     :param parameters: the values of `{{ parameter:name }}` placeholders.
     :param full_refresh: reload from the start, replacing the rows.
     :param discard_history: lets a full refresh erase a historical table's history.
+    :param window_from: with `execution.window`, load the windows from this date or time again.
+    :param window_to: and up to this one, which is not included.
+    :param run_time: load the windows that have ended by this time; by default, now.
+    :param on_window: called with a report after each window's load.
     :param contract: any other key of an ingestion contract, and `annotations` and `operations`.
     :raises ContractForgeError: when a step fails. Its `result` says how far the run got.
     """
@@ -93,6 +107,10 @@ def ingest(
         frame=frame,
         full_refresh=full_refresh,
         discard_history=discard_history,
+        window_from=_as_text(window_from),
+        window_to=_as_text(window_to),
+        run_time=run_time,
+        on_window=on_window,
     )
     spark = spark or (frame.sparkSession if type(frame).__module__.startswith("pyspark") else None)  # type: ignore[union-attr]
     workspace = _workspace(project.root, Settings(engine, warehouse), spark)

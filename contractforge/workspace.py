@@ -102,6 +102,10 @@ class Workspace:
         """Free what the engines hold. The store stays, with its open tables."""
         self.backend.release()
 
+    def release_engines(self) -> None:
+        """Between the loads of one step, which keeps its Spark session as it is."""
+        self.backend.release_engines()
+
     def __enter__(self) -> Self:
         """Until the outermost block ends, the logs of remote tables are mirrored here."""
         self.backend.mirrors.__enter__()

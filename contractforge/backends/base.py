@@ -81,6 +81,9 @@ class Backend(ABC):
 
     def release(self) -> None:
         """Free what the engines hold. Every part stays usable."""
+        self.release_engines()
+
+    def release_engines(self) -> None:
         for name in ("load_engine", "engine", "quick_engine"):
             if name in self.__dict__:
                 self.__dict__[name].release()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import click
 
 from contractforge.cli import options, output
 from contractforge.cli.opening import open_project, unused_parameters
+from contractforge.cli.windows import WindowLines, resumable
 from contractforge.context import RunContext
 from contractforge.settings import Settings
 
@@ -22,6 +24,8 @@ from contractforge.settings import Settings
 @click.option(
     "--discard-history", is_flag=True, help="Let a full refresh erase a history, or rows from outside the project."
 )
+@click.option("--from", "window_from", metavar="TIME", help="Load the windows from this date or time again.")
+@click.option("--to", "window_to", metavar="TIME", help="And up to this one, which is not included.")
 @click.option("--shadow", metavar="SCHEMA", help="Rehearse: load into this schema, and leave production alone.")
 @options.parameters
 @options.on_tables
@@ -49,9 +53,11 @@ def run(
         for stem, names in graph.external.items()
         for name in sorted(names)
     )
+    context = replace(resumable(context, graph), on_window=(progress := WindowLines()).show)
     reports, status = [], 0
     runs = click.get_current_context().with_resource(closing(run_bundles(loader, graph, workspace, context)))
     for number, stem in enumerate(graph.entries, 1):
+        progress.stem = stem
         with output.working(f"{stem} ({number} of {len(graph.entries)})"):
             each = next(runs)
         if not as_json:

@@ -10,6 +10,7 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.loading import Loader
 from contractforge.contracts.names import TableName
 from contractforge.contracts.placeholders import PLACEHOLDER, strings_in
+from contractforge.sources.window_parameters import in_some_window
 from contractforge.workspace import Workspace
 
 
@@ -37,7 +38,7 @@ class SetUp:
         return () if self.options.for_access else self.bundles
 
     def context_of(self, bundle: Bundle) -> RunContext:
-        return self.options.context.with_defaults(bundle.environment.default_parameters)
+        return in_some_window(bundle, self.options.context.with_defaults(bundle.environment.default_parameters))
 
     def project_loads(self, table: TableName) -> bool:
         return bool(self.loader and self.loader.may_write(table))

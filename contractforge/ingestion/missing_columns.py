@@ -73,7 +73,7 @@ def _warning(ingestion: Ingestion, name: str, plan: SchemaPlan, arrived: Mapping
     if new := _likely_new_name(name, plan.missing, arrived):
         remedy = f"add column_mapping: {{{new}: {name}}}" if is_column else "rebuild the struct in transform.derive"
         message += f". If it was renamed to {new}, {remedy}"
-        has_progress = ingestion.watermark_columns or ingestion.source.tracks_files
+        has_progress = ingestion.watermark_columns or ingestion.window_columns or ingestion.source.tracks_files
         if has_progress or ingestion.mode.traits.only_adds_rows:
             message += "; the rows loaded since then lack it until a full refresh"
     return message

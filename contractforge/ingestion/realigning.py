@@ -61,8 +61,8 @@ def _record_put_back(writer: Writer, pinned: Pinned, table: Table, run_id: str) 
 def _needs_its_progress(writer: Writer) -> bool:
     """Whether starting from the beginning would give a wrong table."""
     ingestion = writer.bundle.ingestion
-    appends_by_watermark = ingestion.mode.traits.only_adds_rows and bool(ingestion.watermark_columns)
-    return appends_by_watermark or ingestion.source.tracks_files
+    has_progress = bool(ingestion.watermark_columns or ingestion.window_columns)
+    return (ingestion.mode.traits.only_adds_rows and has_progress) or ingestion.source.tracks_files
 
 
 def _has_lost_its_progress(writer: Writer, table: Table) -> bool:

@@ -14,10 +14,11 @@ from contractforge.contracts.file_options import option_errors
 from contractforge.contracts.placeholders import fill
 from contractforge.contracts.source_kinds import blaming_plugin
 from contractforge.contracts.sources import parse_source
-from contractforge.errors import ContractError, UsageError
+from contractforge.errors import ContractError, SourceUnavailableError, UsageError
 from contractforge.sources.base import SourceKind
 from contractforge.sources.request import Reading, SourceRows, SourceVersion, Wanted
 from contractforge.sources.unsupported_columns import selected_unsupported
+from contractforge.sources.window_parameters import for_a_path, window_names_in
 from contractforge.sql import build
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 def filled_source(bundle: Bundle, context: RunContext) -> SourceKind:
     """The source with its secrets and parameters in place. A query's are bound when it is parsed."""
     written = bundle.ingestion.source.model_dump(exclude_defaults=True)
-    filled = fill({key: value for key, value in written.items() if key != "query"}, context.placeholder)
+    filled = fill({key: value for key, value in written.items() if key not in ("query", "path")}, context.placeholder)
+    filled |= {"path": fill(written["path"], for_a_path(bundle, context))} if "path" in written else {}
     try:
         source = parse_source(written | filled)
         findings = list(option_errors(source)) if source.file_format else []
@@ -51,7 +53,14 @@ def source_version(bundle: Bundle, context: RunContext) -> SourceVersion | None:
 def read_source(bundle: Bundle, engine: Engine, store: Store, context: RunContext, wanted: Wanted) -> SourceRows:
     source = filled_source(bundle, context)
     with blaming_plugin(source.kind):
-        found = source.read_rows(Reading(bundle, engine, store, context, wanted))
+        try:
+            found = source.read_rows(Reading(bundle, engine, store, context, wanted))
+        except SourceUnavailableError as error:
+            if not (error.is_absent and context.window and window_names_in(bundle.ingestion.source.path)):
+                raise
+            if not bundle.ingestion.allow_empty:
+                raise SourceUnavailableError(f"{error}. If a window may have no file, set allow_empty: true") from None
+            return SourceRows(None, warnings=["no file matches the window's path, so it loads as empty"])
         if not isinstance(found, SourceRows):
             raise UsageError(f"read_rows of {source.kind} sources must return SourceRows, as read_batches does")
     return replace(found, rows=_without_unsupported(bundle, engine, found.rows)) if found.rows else found

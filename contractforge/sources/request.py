@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.names import TableName
+from contractforge.sql import build
 from contractforge.sql.ranges import Range
 from contractforge.sql.types import Column, Schema
 from contractforge.storage.locations import Location
@@ -17,6 +18,8 @@ from contractforge.storage.locations import Location
 if TYPE_CHECKING:
     from contractforge.engines.base import Engine, Relation
     from contractforge.storage.base import Store
+
+_PAST_ALL_WINDOWS = "9999-01-01"
 
 Least = tuple[Column, str]
 """A column of the source, and the lower bound for its values."""
@@ -45,8 +48,25 @@ class Wanted:
     """For a source that reads the warehouse: the rows to read in place of one of its tables. This is no mere hint."""
 
     def narrow(self, engine: Engine, rows: Relation) -> Relation:
-        """The rows from the watermark on."""
+        """The rows of the window, or from the watermark on. Both include the rows that have a null there."""
+        if window := self.window(rows.schema):
+            return _in_window_or_null(engine, rows, window)
         return engine.narrow(rows, *least) if (least := self.least(rows.schema)) else rows
+
+
+def _in_window_or_null(engine: Engine, rows: Relation, window: Range) -> Relation:
+    """As two scans, since statistics can skip files for each condition, and not for one that joins them by OR."""
+    column, names = window.column, build.columns(rows.schema.names)
+    inside, nulls = (
+        engine.narrow(rows, column, window.start, window.end),
+        engine.narrow(rows, column, _PAST_ALL_WINDOWS),
+    )
+    return engine.define(
+        build.union_all(
+            build.select(names, inside.name, where=window.holds()),
+            build.select(names, nulls.name, where=build.is_null(build.column(column.name))),
+        )
+    )
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from contractforge.context import RunContext
 from contractforge.errors import ContractError, ContractForgeError, Problem
 from contractforge.results import IngestResult
 
-REQUEST, OUTCOME, PROJECT = "request.json", "outcome.json", "project"
+REQUEST, OUTCOME, PROGRESS, PROJECT = "request.json", "outcome.json", "progress.json", "project"
 
 
 @with_config(arbitrary_types_allowed=True)

@@ -6,30 +6,34 @@ import io
 import json
 import logging
 import os
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from contractforge.context import RunContext, new_id
 from contractforge.contracts.bundle import Bundle, packed
 from contractforge.contracts.placeholders import PLACEHOLDER, fill
-from contractforge.errors import ContractForgeError, JobError, LimitError, UsageError
+from contractforge.errors import ContractForgeError, JobError, LimitError, SourceUnavailableError, UsageError
 from contractforge.ingestion.other_writers import stems_naming_the_target
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ledger.rows import now
 from contractforge.results import IngestResult
 from contractforge.sources.files.listing import list_files, location_of
 from contractforge.sources.reading import filled_source
+from contractforge.sources.window_parameters import in_some_window, window_names_in
 from contractforge.sql import statements
 from contractforge.sql.privileges import SOMEONE
-from contractforge.steps.job_messages import OUTCOME, PROJECT, REQUEST, Outcome, Request
+from contractforge.steps.job_messages import OUTCOME, PROGRESS, PROJECT, REQUEST, Outcome, Request
 from contractforge.steps.load_guards import check_target, require_allowed
 from contractforge.steps.recording import recorded, reportable
-from contractforge.storage.locations import cloud_of, is_url
+from contractforge.steps.windowed_result import WindowedResult
+from contractforge.storage.locations import Location, cloud_of, is_url
+from contractforge.windows.reports import WindowReport
 from contractforge.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -52,6 +56,9 @@ class LoadJob:
         self._workspace = workspace
         self._context = context.with_defaults(bundle.environment.default_parameters)
         self._step = step
+        self._has_windows = step == "ingest" and bool(bundle.ingestion.window_columns)
+        self._ticket: Ticket | None = None
+        self._reported = 0
 
     def run(self) -> IngestResult:
         ticket = self.stage()
@@ -83,7 +90,8 @@ class LoadJob:
         with self._recording_failure(context.run_id, before_the_job=True):
             require_allowed(bundle, context)
             # A parameter without a value fails here, before a cluster starts.
-            bundle.with_parameters(context.placeholder, rules_only=self._step == "replay")
+            given = in_some_window(bundle, context) if self._has_windows else context
+            bundle.with_parameters(given.placeholder, rules_only=self._step == "replay")
             cleared = check_target(bundle, self._workspace, full_refresh=context.full_refresh)
             ticket.warnings.extend(cleared.warnings)
             if refusal := bundle.ingestion.source.job_refusal:
@@ -110,21 +118,29 @@ class LoadJob:
         root, written = self._bundle.root, self._bundle.ingestion.source
         if not (written.path and written.file_format) or _holds_a_secret(written.path):
             return []
-        path = fill(written.path, self._context.placeholder)
+        # Only the job knows which windows it will load, so it gets the files of them all.
+        wildcards = dict.fromkeys(window_names_in(written.path) if self._has_windows else (), "*")
+        given = replace(self._context, parameters={**self._context.parameters, **wildcards})
+        path = fill(written.path, given.placeholder)
+        path = re.sub(r"\*+", "*", path) if wildcards and "**" not in written.path else path
         if is_url(path) or Path(path.removeprefix("file://")).is_absolute():
             return []
         options = {key: value for key, value in written.options.items() if not _holds_a_secret(value)}
-        listed = self._bundle.ingestion.model_copy(update={"source": written.model_copy(update={"options": options})})
-        source = filled_source(replace(self._bundle, ingestion=listed), self._context)
+        plain = written.model_copy(update={"options": options} | ({"path": path} if wildcards else {}))
+        listed = replace(self._bundle, ingestion=self._bundle.ingestion.model_copy(update={"source": plain}))
+        source = filled_source(listed, in_some_window(self._bundle, self._context))
         place = Path(os.path.normpath(str(location_of(source, root))))
         if not place.is_relative_to(root):
             raise UsageError(f"source.path: {path} is outside the project; move it in, or into a Volume")
-        is_delta = source.file_format == "delta"
-        found = (
-            [each for each in place.rglob("*") if each.is_file()]
-            if is_delta
-            else list_files(source, root, ticket.warnings)
-        )
+        found: Sequence[Location] = []
+        if source.file_format == "delta":
+            tables = root.glob(place.relative_to(root).as_posix()) if wildcards else [place]
+            found = [each for table in tables for each in table.rglob("*") if each.is_file()]
+        elif wildcards:
+            with suppress(SourceUnavailableError):  # each window then says that it has no file
+                found = list_files(source, root, [])
+        else:
+            found = list_files(source, root, ticket.warnings)
         files = [Path(os.path.normpath(str(each))) for each in found]
         if len(files) > MOST_STAGED_FILES or sum(file.stat().st_size for file in files) > MOST_STAGED_BYTES:
             raise LimitError(
@@ -138,17 +154,34 @@ class LoadJob:
         return [inbox.relative_to(root).as_posix()]
 
     def submit(self, ticket: Ticket, timeout_seconds: int | None = None) -> int:
+        self._ticket = ticket
         extras = ["obstore"] if cloud_of(self._bundle.ingestion.source.path or "") else []
         with self._recording_failure(ticket.run_id, before_the_job=False):
             name = f"contractforge {self._step} {self._bundle.target}"
             return self._workspace.jobs.submit(name, ticket.folder, ticket.token, extras, timeout_seconds)
 
-    def wait(self, job_run_id: int, longest_pause: float) -> None:
+    def progress(self, ticket: Ticket) -> list[WindowReport]:
+        """The latest windows that the job has tried. None while its file can't be read, as when it is half written."""
+        with suppress(ContractForgeError, ValidationError):
+            if self._has_windows and (content := self._workspace.jobs.get(f"{ticket.folder}/{PROGRESS}")):
+                return TypeAdapter(list[WindowReport]).validate_json(content)
+        return []
+
+    def _report_progress(self, ticket: Ticket | None) -> None:
+        if ticket and (on_window := self._context.on_window):
+            for report in self.progress(ticket):
+                if report.number > self._reported:
+                    self._reported = report.number
+                    on_window(report)
+
+    def wait(self, job_run_id: int, longest_pause: float, ticket: Ticket | None = None) -> None:
+        """To report the windows of a job that another process submitted, it needs the job's `ticket`."""
         state, pause = "", 0.1
         with self._recording_failure(self._context.run_id, before_the_job=False):
             while not (run := self._workspace.jobs.look(job_run_id)).has_ended:
                 if state != (state := run.state):
                     log.info("The Databricks run is %s: %s", state.lower(), run.url)
+                self._report_progress(ticket or self._ticket)
                 time.sleep(pause := min(1.5 * pause, longest_pause))
 
     def collect(self, ticket: Ticket, job_run_id: int) -> IngestResult:
@@ -163,7 +196,9 @@ class LoadJob:
                     "If its write had begun, the next run completes it"
                 )
         outcome = TypeAdapter(Outcome).validate_json(content)
-        result = TypeAdapter(IngestResult).validate_python(outcome.result)
+        self._report_progress(ticket)
+        kind = WindowedResult if self._has_windows else IngestResult
+        result: IngestResult = TypeAdapter(kind).validate_python(outcome.result)
         result.records = outcome.records
         result.warnings = [*ticket.warnings, *result.warnings]
         if result.error_message and SOMEONE in result.error_message:

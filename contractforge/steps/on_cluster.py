@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import shutil
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import timedelta
 from pathlib import Path
@@ -19,11 +21,13 @@ from contractforge.redaction import Secrets
 from contractforge.results import StepResult
 from contractforge.settings import Settings
 from contractforge.steps.ingest import load_here
-from contractforge.steps.job_messages import OUTCOME, PROJECT, REQUEST, Outcome, Request
+from contractforge.steps.job_messages import OUTCOME, PROGRESS, PROJECT, REQUEST, Outcome, Request
 from contractforge.unexpected import bugs_as_internal_errors
+from contractforge.windows.reports import WindowReport
 from contractforge.workspace import Workspace
 
 _RUN_RETENTION = timedelta(days=30)
+_REPORTED_WINDOWS = 200
 
 
 def _secret(scope: str, key: str) -> str:
@@ -44,6 +48,18 @@ def _on_this_cluster(root: Path, scratch: Path) -> Workspace:
     return Workspace(root, settings, SparkSession.builder.getOrCreate(), backend=DatabricksJob)
 
 
+def _reporting_to(file: Path) -> Callable[[WindowReport], None]:
+    """The worker polls the file, which holds the latest windows. A load doesn't fail for the lack of it."""
+    latest: deque[dict[str, object]] = deque(maxlen=_REPORTED_WINDOWS)
+
+    def report(window: WindowReport) -> None:
+        latest.append(asdict(window))
+        with suppress(OSError):
+            file.write_text(json.dumps(list(latest)))
+
+    return report
+
+
 @bugs_as_internal_errors()
 def carry_out(folder: Path, workspace_for: Callable[[Path, Path], Workspace] = _on_this_cluster) -> StepResult:
     """`folder` is `runs/<day>/<token>` in the staging folder. No row data is left in it afterwards."""
@@ -52,7 +68,7 @@ def carry_out(folder: Path, workspace_for: Callable[[Path, Path], Workspace] = _
     for name in request.folders:
         (root / name).mkdir(parents=True, exist_ok=True)
     bundle = unpacked(json.loads((folder.parents[2] / request.bundle_file).read_bytes()), root)
-    context = replace(request.context, secrets=Secrets(_secret))
+    context = replace(request.context, secrets=Secrets(_secret), on_window=_reporting_to(folder / PROGRESS))
     problems = []
     try:
         workspace = workspace_for(root, scratch)

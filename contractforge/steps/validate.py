@@ -7,6 +7,8 @@ from dataclasses import replace
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.fields import Finding
+from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.loading import Entry
 from contractforge.contracts.project_file import Environment
 from contractforge.errors import ConsumerBreakError, ContractError, Problem, QualityError, UsageError
@@ -15,10 +17,13 @@ from contractforge.impact.gate import Gate
 from contractforge.impact.publishing import declared_needs, published_by
 from contractforge.ingestion.columns import column_errors, row_mentions, source_mentions, table_mentions
 from contractforge.ingestion.other_writers import SHARED_REMEDY
+from contractforge.ingestion.progress.window import type_refusal
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.table_properties import property_errors
 from contractforge.quality.registry import check_columns
 from contractforge.results import ValidationResult
+from contractforge.sources.window_parameters import in_some_window
+from contractforge.sql.types import STRING, Schema
 from contractforge.step_result import Status
 from contractforge.steps.changed_source import name_the_source
 from contractforge.steps.needs_spark import needs_spark
@@ -114,7 +119,10 @@ def invalid_result(entry: Entry, context: RunContext) -> ValidationResult:
 
 
 def _predict(bundle: Bundle, workspace: Workspace, context: RunContext, writers: Writers) -> Prediction:
-    prediction = Predictor(workspace, context, writers).predict(bundle)
+    # The window's parameters get values of the right form. The context has no window, so no window's path is read.
+    sample = replace(in_some_window(bundle, context), window=None)
+    prediction = Predictor(workspace, sample, writers).predict(bundle)
+    prediction.errors += bundle.problems(_window_type_errors(bundle.ingestion, prediction.produced.typed))
     if not workspace.capabilities.runs_spark:
         prediction.errors += bundle.problems(needs_spark(bundle))
     if bundle.ingestion.extensions.databricks.delta_properties:
@@ -123,6 +131,15 @@ def _predict(bundle: Bundle, workspace: Workspace, context: RunContext, writers:
             property_errors(bundle, table, in_folder=workspace.capabilities.tables_by_path)
         )
     return prediction
+
+
+def _window_type_errors(ingestion: Ingestion, produced: Schema | None) -> Iterator[Finding]:
+    """Text is left to the load, since it is also the type of every column of an empty file."""
+    windowing = ingestion.execution.windowing
+    for name in ingestion.window_columns:
+        column = produced[name] if produced and name in produced else None
+        if windowing and column and column.type != STRING and (refusal := type_refusal(column, windowing)):
+            yield [*ingestion.execution.path, "column"], refusal
 
 
 def _protected_inputs(bundle: Bundle, workspace: Workspace, writers: Writers, unchecked: list[str]) -> Iterator[str]:

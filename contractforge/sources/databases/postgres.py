@@ -16,6 +16,7 @@ from contractforge.sources.databases.postgres_types import transport, type_for
 from contractforge.sources.request import Wanted
 from contractforge.sql import build, types
 from contractforge.sql.fitting import fits
+from contractforge.sql.ranges import Range
 from contractforge.sql.types import Column, Kind, Schema, SqlType, parse_schema
 
 _NUMERIC = ("numeric", "numeric[]")
@@ -87,6 +88,7 @@ def read_postgres(source: Source, driver: Driver, query: str | None, engine: Eng
         return found[native[name].name]
 
     conditions = [_at_least(found[least[0].name], least[1])] if (least := wanted.least(native)) else []
+    conditions += [_within(found[window.column.name], window)] if (window := wanted.window(native)) else []
     parts = ["true"]
     if source.read.partition_column:
         parts = _partitions(named(source.read.partition_column, "read.partition_column"), split_points(source.read))
@@ -181,6 +183,11 @@ def _describe(driver: Driver, origin: str) -> dict[str, _QueryColumn]:
 
 def _at_least(column: _QueryColumn, least: str) -> str:
     return f"({column.value} >= {column.literal(least)} OR {column.value} IS NULL)"
+
+
+def _within(column: _QueryColumn, window: Range) -> str:
+    value, start, end = column.value, column.literal(window.start), column.literal(window.end)
+    return f"({value} >= {start} AND {value} < {end} OR {value} IS NULL)"
 
 
 def _partitions(column: _QueryColumn, points: Sequence[str]) -> list[str]:
