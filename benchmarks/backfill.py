@@ -5,6 +5,7 @@ import os
 import statistics
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.measuring import OUR_PYTHON, chosen, process, verdict
@@ -24,7 +25,8 @@ from datetime import date, timedelta
 from pathlib import Path
 import contractforge
 clocks = []
-window = {{"column": "created_at", "every": "1 day", "start": "2020-01-01", "end": date(2020, 1, 1) + timedelta({WINDOWS})}}
+start = date(2020, 1, 1)
+window = {{"column": "created_at", "every": "1 day", "start": start, "end": start + timedelta({WINDOWS})}}
 result = contractforge.ingest(
     {{"type": "parquet", "path": "events.parquet"}},
     target_table="events",
@@ -49,7 +51,7 @@ def backfill(mode: str) -> None:
     print(f"{mode}, {WINDOWS} windows of {ROWS_A_WINDOW:,} rows: {cost}")
     growth = []
     for name, readings in zip(("seconds", "seconds of CPU"), zip(*clocks, strict=True), strict=True):
-        each = [later - earlier for earlier, later in zip(readings, readings[1:], strict=False)]
+        each = [later - earlier for earlier, later in pairwise(readings)]
         first, last = statistics.median(each[:COMPARED]), statistics.median(each[-COMPARED:])
         print(f"  {name} for one of the first {COMPARED} windows: {first:.3f}; of the last: {last:.3f}")
         growth.append(last / first)
