@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from contractforge.contracts.modes import Mode
 from contractforge.engines.base import QueryEngine
 from contractforge.errors import DataError
 from contractforge.ledger.predicates import among, at_least, matching, unlike
@@ -193,9 +192,8 @@ class History:
         return self._query(engine, QuarantineRow, self.of_the_table())
 
     def marks(self, engine: QueryEngine, kind: Mark) -> exp.Select:
-        """Those that any bundle has left since all rows were last replaced, each with its load's `sequence`."""
-        replacing = [matching(full_refresh=True), among("mode", (m.value for m in Mode if m.traits.replaces_all_rows))]
-        start = self._last_standing_run("finished_at_utc", build.any_of(replacing), is_replay=False)
+        """Those that any bundle has left since the last full refresh, each with its load's `sequence`."""
+        start = self._last_standing_run("finished_at_utc", full_refresh=True, is_replay=False)
         since = at_least("sequence", (start and start.sequence) or 0)
         runs = self._query(engine, RunRow, self.of_the_table(write_committed=True), since, self._not_undone())
         marks = self._query(engine, FingerprintRow, matching(target_table=self.target, kind=kind.value))
