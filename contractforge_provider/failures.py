@@ -68,6 +68,9 @@ def data_written(load: Mapping[str, Any]) -> Written:
     """`load` is the result of a load, or of the validation that kept the load from starting."""
     if load["step"] != "ingest":
         return NOT_STARTED
+    if load["error_type"] and load.get("windows_loaded") and not load.get("dry_run"):
+        loaded = f"{load['windows_loaded']:,} of {load['windows_planned']:,} windows were loaded, and they stay"
+        return Written("Yes, in part", f"{loaded}. Another try loads the others.")
     if load.get("write_committed") and any(load.get(f"rows_{effect}") for effect in _EFFECTS):
         version = load.get("table_version_after")
         return Written(

@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import AwareDatetime, BaseModel
 
 from contractforge.contracts.bundle import Bundle, digest_of
 from contractforge.contracts.operations import OWNER_ROLES
@@ -160,6 +160,8 @@ class Headline(Stored):
     """How many items of access are in effect. None if the step didn't look, or was run by release 0.1.0."""
     changes: int | None = None
     access_digest: str | None = None
+    notes: list[str] | None = None
+    """What a load removed, replaced or renamed, in a few words each."""
 
 
 class AccessItem(BaseModel):
@@ -201,3 +203,6 @@ class Loads(Stored):
 
     at: dict[str, datetime]
     tables: dict[str, str] = {}
+    calendars: dict[str, str] = {}
+    """Of a freshness check: bundle name to the digest of its calendar of windows."""
+    checked_at: AwareDatetime | None = None

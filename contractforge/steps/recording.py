@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from itertools import chain
 from typing import Generic, TypedDict, TypeVar
 
 from contractforge.context import RunContext
@@ -17,6 +18,7 @@ from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import ErrorRow, Row, StepRow, now
 from contractforge.results import StepResult
 from contractforge.step_result import Status
+from contractforge.steps.findings_of_windows import findings_of_windows
 from contractforge.unexpected import panics_as_errors, translated
 from contractforge.workspace import Workspace
 
@@ -101,6 +103,8 @@ def recorded(result: S, ledger: Ledger, workspace: Workspace, context: RunContex
                 result.warnings.append(str(unrecorded))
         for rows in written:
             explain(result, [row for row in rows if row.run_id == result.run_id])
+        for rows in findings_of_windows(list(chain.from_iterable(written)), started):
+            explain(result, rows)
     if failure:
         raise failure from None
 

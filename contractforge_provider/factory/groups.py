@@ -131,6 +131,13 @@ def add_groups(graph: Graph, dag: DAG, parent: TaskGroup | None, options: TaskOp
     return bundles
 
 
+def take_turns(bundles: Iterable[Steps]) -> None:
+    """Airflow's backfill ignores the DAG's `max_active_runs`, and its runs would race each other for every table."""
+    for task in (steps[name] for steps in bundles for name in ("ingest", "annotate")):
+        if task.max_active_tis_per_dag is None:
+            task.max_active_tis_per_dag = 1
+
+
 def link_external(graph: Graph, bundles: Mapping[str, Steps], external_tasks: ExternalTasks) -> list[str]:
     """Put the user's tasks before the bundles that depend on them. Returns a warning for each that wasn't given."""
     made: dict[str, Any] = {}

@@ -11,8 +11,16 @@ from contractforge.contracts.graph import build_graph
 from contractforge.contracts.loading import Loader
 from contractforge.errors import ContractForgeError
 from contractforge_provider.alerts import Notifier
-from contractforge_provider.factory.groups import ExternalTasks, TaskOptions, add_groups, add_steps, link_external
+from contractforge_provider.factory.groups import (
+    ExternalTasks,
+    TaskOptions,
+    add_groups,
+    add_steps,
+    link_external,
+    take_turns,
+)
 from contractforge_provider.factory.selection import Selectors, selected
+from contractforge_provider.factory.trigger_form import has_windows, window_params
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID
 from contractforge_provider.naming import as_id
 from contractforge_provider.operators.base import from_dag_folder
@@ -61,3 +69,7 @@ class ContractTaskGroup(TaskGroup):
         else:
             bundles = add_groups(graph, self.dag, self, options)
         link_external(graph, bundles, external_tasks or {})
+        params = window_params(graph.entries.values())
+        self.dag.params.update({name: each for name, each in params.items() if name not in self.dag.params})
+        if has_windows(graph.entries.values()):
+            take_turns(bundles.values())

@@ -24,11 +24,13 @@ from contractforge.workspace import Workspace
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID, ContractForgeHook
 from contractforge_provider.links import EvidenceLink, RunbookLink
 from contractforge_provider.operators.reporting import map_index_of, publish, publish_failure, push
+from contractforge_provider.operators.windows import with_windows
 from contractforge_provider.reports import Contacts
 
 log = logging.getLogger(__name__)
 FULL_REFRESH_PARAM, DISCARD_HISTORY_PARAM = "full_refresh", "discard_history"
 _EVENT_FIELDS = ("run_id", "status", "target_table", "contract_digest", "table_version_after", "quality_status")
+_WINDOW_FIELDS = ("window_start", "window_end")
 
 
 def from_dag_folder(path: str | Path, dag: DAG | None) -> Path:
@@ -162,6 +164,8 @@ class ContractStepOperator(BaseOperator):
                     workspace, run = _workspace_of(context, hook, loader.project.root), self._run_context(context, hook)
                     if entry.bundle is None:
                         record_invalid(entry, loader.project.environment, workspace, run, self.step)
+                    if entry.require().ingestion.execution.windowing:
+                        run = with_windows(run, context)
                     self.step_result = self.run_step(entry.require(), workspace, run, loader, context)
             except ContractForgeError as error:
                 if error.result:
@@ -175,6 +179,7 @@ class ContractStepOperator(BaseOperator):
 
     def describe_events(self, context: Context, load: Mapping[str, Any]) -> None:
         extra = {key: value for key, value in load.items() if key in _EVENT_FIELDS or key.startswith("rows_")}
+        extra |= {key: load[key] for key in _WINDOW_FIELDS if load.get(key)}
         for outlet in self.outlets:
             if isinstance(outlet, Asset):
                 context["outlet_events"][outlet].extra = extra

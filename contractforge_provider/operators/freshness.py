@@ -10,12 +10,14 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from contractforge.context import RunContext
 from contractforge.errors import ContractError, StaleTableError
+from contractforge.ledger.rows import now
 from contractforge.results import RESULT_VERSION, StepResult
 from contractforge_provider import addresses
 from contractforge_provider.alerts import Alert, Notifier, absolute, notify
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID
 from contractforge_provider.links import EvidenceLink
 from contractforge_provider.operators.base import bugs_are_final, open_project, reported, task_of
+from contractforge_provider.operators.calendar import check_calendar
 from contractforge_provider.operators.reporting import publish, publish_failure, push
 from contractforge_provider.reports import LOADED, Contacts, Loads
 
@@ -66,7 +68,11 @@ class FreshnessOperator(BaseOperator):
             entries = [entry for entry in loader.chosen() if self.stems is None or entry.stem in self.stems]
             found = list(check_freshness((entry.bundle for entry in entries if entry.bundle), workspace))
             moments = {each.bundle.stem: each.loaded_at for each in found if each.loaded_at}
-            push(context, LOADED, Loads(at=moments, tables={e.bundle.stem: str(e.bundle.target) for e in found}))
+            loads = Loads(at=moments, tables={e.bundle.stem: str(e.bundle.target) for e in found}, checked_at=now())
+            for bundle in (each.bundle for each in found):
+                if windowing := bundle.ingestion.execution.windowing:
+                    loads.calendars[bundle.stem] = check_calendar(bundle, windowing, workspace, context)
+            push(context, LOADED, loads)
             lapses = [each for each in found if each.is_stale]
             for lapse in lapses:
                 stem, table, contacts = lapse.bundle.stem, str(lapse.bundle.target), Contacts.of(lapse.bundle)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context, conf
@@ -14,7 +14,10 @@ from contractforge.unexpected import bugs_as_internal_errors
 from contractforge.workspace import Workspace
 from contractforge_provider.links import DatabricksRunLink
 from contractforge_provider.operators.base import ContractStepOperator
+from contractforge_provider.operators.calendar import calendar_kept
+from contractforge_provider.operators.lifecycle import BUNDLES_PARAM
 from contractforge_provider.operators.reporting import rejected_by_rule
+from contractforge_provider.operators.window_range import is_meant_for_others
 
 if TYPE_CHECKING:
     from contractforge.steps.load_job import LoadJob, Ticket
@@ -48,11 +51,16 @@ class ContractIngestOperator(ContractStepOperator):
         from contractforge.steps.load_job import LoadJob
         from contractforge.steps.quarantine_sample import quarantine_sample
 
-        self._load = bundle, workspace
-        if workspace.capabilities.submits_jobs:
-            result = self._run_as_job(LoadJob(bundle, workspace, run), workspace, context)
-        else:
-            result = ingest(bundle, workspace, run)
+        self._load, params = (bundle, workspace), context["params"]
+        is_spared = BUNDLES_PARAM in params and is_meant_for_others(bundle, run, params[BUNDLES_PARAM] or (), self.env)
+        run = replace(run, window_from=None, window_to=None) if is_spared else run
+        with calendar_kept(bundle, workspace, run, context) as run:
+            if workspace.capabilities.submits_jobs:
+                result = self._run_as_job(LoadJob(bundle, workspace, run), workspace, context)
+            else:
+                result = ingest(bundle, workspace, run)
+        if is_spared:
+            result.warnings.append("this contract can't load the run's range of windows again, so it loaded as usual")
         self.describe_events(context, result.as_json())
         size = conf.getint("contractforge", "quarantine_sample_rows", fallback=5)
         done = next(iter(result.records.get("earlier", ())), result)
@@ -60,7 +68,9 @@ class ContractIngestOperator(ContractStepOperator):
             try:
                 with bugs_as_internal_errors():
                     rules = list(rejected_by_rule(result))
-                    result.records["sample"] = quarantine_sample(bundle, workspace, done["run_id"], loader, size, rules)
+                    rejecting = (each["run_id"] for each in done.get("windows", ())[::-1] if each["rows_quarantined"])
+                    run_id = next(rejecting, done["run_id"])
+                    result.records["sample"] = quarantine_sample(bundle, workspace, run_id, loader, size, rules)
             except ContractForgeError as error:
                 self.log.warning("The load is done, but its quarantined rows could not be sampled: %s", error)
         return result
@@ -79,7 +89,7 @@ class ContractIngestOperator(ContractStepOperator):
         DatabricksRunLink().show(context, self, seen.url)
         if not seen.has_ended:
             self._defer_if_asked(workspace, job_run_id, seen.url)
-            job.wait(job_run_id, self.polling_period_seconds)
+            job.wait(job_run_id, self.polling_period_seconds, ticket)
         self._running = None
         try:
             result = job.collect(ticket, job_run_id)

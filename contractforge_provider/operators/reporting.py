@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from datetime import datetime
 from typing import Any
@@ -17,6 +18,7 @@ from contractforge.governance.plan_text import in_words
 from contractforge.ledger.rows import now
 from contractforge.results import AccessResult, StepResult
 from contractforge_provider.failures import data_written
+from contractforge_provider.load_notes import notes_of
 from contractforge_provider.reports import (
     ACCESS,
     HEADLINE,
@@ -71,6 +73,7 @@ def publish(
     figures = {_HEADLINE_NAMES.get(name, name): value for name, value in done.items()} | {"status": result.status}
     headline = Headline(**figures, summary=summary[:300], at=now(), rejected_by_rule=rejected_by_rule(result) or None)
     headline.table, headline.dry_run = result.target_table, headline.dry_run or dry_run
+    headline.notes = notes_of(done, result.records.get("schema_changes", ())) or None
     if (done["step"], done["status"]) == ("ingest", "SUCCESS"):
         headline.loaded_at = datetime.fromisoformat(done["finished_at_utc"])
         push(context, key_of(LOADED, stem), Loads(at={stem: headline.loaded_at}, tables={stem: result.target_table}))
@@ -144,7 +147,13 @@ def _log(report: Report) -> None:
     rejecting = (rule for rule in report.records.get("quality", ()) if rule["status"] == "FAILED")
     lines += [f"  quarantined by {rule['rule_name']}: {rule['message']}" for rule in rejecting]
     changes = report.records.get("schema_changes", ())
-    lines += [f"  {c['change_type']}: {c['column_name']} {c['source_type'] or c['target_type']}" for c in changes]
+    for change in changes:
+        name = " -> ".join(filter(None, [change.get("previous_name"), change["column_name"]]))
+        lines.append(f"  {change['change_type']}: {name} {change['source_type'] or change['target_type']}")
+    lines += [f"  reloaded: {path}" for path in json.loads(result.get("reloaded_files_json") or "[]")]
+    for each in json.loads(result.get("slices_json") or "[]"):
+        values = ", ".join(f"{name} {value}" for name, value in each["slice"].items())
+        lines += [f"  {values}: {each['rows_before']:,} rows, then {each['rows_after']:,}"] * bool(each["rows_before"])
     if result.get("watermark_current") != result.get("watermark_previous"):
         lines.append(f"  watermark: {result['watermark_current']}")
     log.info("%s", "\n".join(lines))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from contractforge.contracts.bundle import digest_of
 from contractforge.ledger.rows import now
 from contractforge.state.attempts import Outcome
 from contractforge_provider.reports import REPORT, AccessItem, Report, key_of
@@ -14,6 +15,7 @@ from contractforge_provider.ui.attempts import attempt_of
 from contractforge_provider.ui.charts import Chart, Load, charts_of
 from contractforge_provider.ui.database import Contract, Database, Found, Slot
 from contractforge_provider.ui.overview import ContractStatus, overview, terms_of
+from contractforge_provider.ui.windows_panel import WindowsPanel, windows_panel
 
 RECENT_RUNS, _MAX_ACCESS_RUNS = 30, 100
 
@@ -50,6 +52,15 @@ class ContractPage:
     rules: list[RuleLine]
     access_history: list[dict[str, Any]]
     access_dag_id: str | None
+    windows: WindowsPanel | None
+
+    @property
+    def version(self) -> str | None:
+        """While its windows are being loaded, a text that changes whenever the page should be shown again."""
+        load, backfill = self.status.state.load, self.windows.backfill if self.windows else None
+        if self.windows and (load.tone == "busy" or (backfill and (backfill.is_running or backfill.will_go_on))):
+            return digest_of([load.text, backfill and (backfill.progress.at, backfill.task.state)])
+        return None
 
 
 def _columns(access: TableAccess, loaded: Sequence[dict[str, Any]]) -> list[ColumnLine]:
@@ -131,7 +142,9 @@ def status_of(database: Database, contract: Contract, all_contracts: Sequence[Co
     return next(each for each in statuses if each.contract.key == contract.key)
 
 
-def contract_page(database: Database, contract: Contract, all_contracts: Sequence[Contract]) -> ContractPage:
+def contract_page(
+    database: Database, contract: Contract, all_contracts: Sequence[Contract], period: str = ""
+) -> ContractPage:
     card, status = contract.card, status_of(database, contract, all_contracts)
     reports = database.history(
         Report, Slot(contract.dag_id, card.tasks["ingest"], key_of(REPORT, card.stem)), RECENT_RUNS
@@ -156,4 +169,5 @@ def contract_page(database: Database, contract: Contract, all_contracts: Sequenc
         rules=_rules(loads, reports),
         access_history=_access_history(database, contract),
         access_dag_id=card.access_dag_id if card.access_dag_id and database.may_read(card.access_dag_id) else None,
+        windows=windows_panel(database, contract, period, now()),
     )

@@ -21,8 +21,10 @@ from contractforge.durations import spoken
 from contractforge.impact.compatibility import Issue
 from contractforge.state.attempts import Attempt, Outcome
 from contractforge_provider import addresses
+from contractforge_provider.load_notes import counted
 from contractforge_provider.ui import lineage_graph
 from contractforge_provider.ui.attempts import ACCESS_STEPS
+from contractforge_provider.ui.calendar import MOST_GAPS
 from contractforge_provider.ui.database import Contract
 
 T = TypeVar("T")
@@ -86,6 +88,16 @@ def _moment(value: datetime | str) -> str:
     return f"{(datetime.fromisoformat(value) if isinstance(value, str) else value).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
+def _in_four_characters(count: int) -> str:
+    """For a cell of the calendar: 987, 1.2k, 45k, 3.4M."""
+    value = float(count)
+    for suffix in ("", "k", "M", "G"):
+        if value < 999.5:
+            return f"{value:.1f}{suffix}" if suffix and value < 9.95 else f"{value:.0f}{suffix}"
+        value /= 1000
+    return f"{value:.0f}T"
+
+
 def _watermark(stored: str | None) -> str:
     return ", ".join(str(each["value"]) for each in json.loads(stored).values()) if stored else "none"
 
@@ -102,14 +114,18 @@ _templates.globals |= {
     "evidence_url": _evidence_url,
     "access_row_label": _access_row_label,
     "graph": lineage_graph,
+    "most_gaps": MOST_GAPS,
 }
 _templates.filters |= {
     "breakable": _breakable,
     "number": "{:,}".format,
+    "short": _in_four_characters,
     "moment": _moment,
     "duration": lambda seconds: spoken(timedelta(seconds=seconds)),
     "watermark": _watermark,
     "issues": _issues,
+    "parsed": json.loads,
+    "counted": counted,
     "words": lambda name: re.sub("[_-]", " ", name),
     "yaml": lambda value: yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=100),
 }

@@ -11,13 +11,14 @@ from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessE
 from airflow.api_fastapi.core_api.security import GetUserDep, get_user, requires_access_dag
 from airflow.models.dag import DagModel
 from airflow.utils.session import create_session
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, Response
 from starlette.exceptions import HTTPException
 
 from contractforge.contracts.bundle import digest_of
 from contractforge.errors import suggestion
+from contractforge_provider.operators.windows import MOMENT_PATTERN
 from contractforge_provider.ui.access_view import TableAccess, access_of, as_csv
 from contractforge_provider.ui.contract_page import contract_page, status_of
 from contractforge_provider.ui.database import Contract, Database
@@ -25,6 +26,7 @@ from contractforge_provider.ui.lineage_graph import MOST_NODES, Lineage
 from contractforge_provider.ui.overview import overview
 from contractforge_provider.ui.rendering import PRIVATE, Page, rendered
 from contractforge_provider.ui.run_evidence import with_reports, work_in
+from contractforge_provider.ui.windows_panel import windowing_of
 
 # FastAPI serves its schema without the app's dependencies, so the schema is turned off.
 app = FastAPI(openapi_url=None, dependencies=[Depends(get_user)])
@@ -111,22 +113,29 @@ def _named(database: Database, dag_id: str, group: str) -> Contract:
 
 
 @app.get("/dags/{dag_id}/contracts/{group}", dependencies=_DAG_GUARDS)
-def contract(database: Readable, dag_id: str, group: str) -> HTMLResponse:
-    return rendered(
-        "contract.html", page=contract_page(database, _named(database, dag_id, group), database.contracts())
-    )
+def contract(database: Readable, dag_id: str, group: str, period: str = "") -> HTMLResponse:
+    page = contract_page(database, _named(database, dag_id, group), database.contracts(), period)
+    # A page that follows a load is shown once more when the load has ended, and then rests.
+    return rendered("contract.html", page=page, version=page.version)
 
 
 @app.get("/dags/{dag_id}/contracts/{group}/{action}", dependencies=_DAG_GUARDS)
-def form(database: Readable, dag_id: str, group: str, action: Literal["run", "apply"]) -> HTMLResponse:
+def form(
+    database: Readable,
+    dag_id: str,
+    group: str,
+    action: Literal["run", "apply"],
+    start: Annotated[str, Query(alias="from")] = "",
+    to: str = "",
+) -> HTMLResponse:
     """The browser sends the form to Airflow's own API, which decides whether this user may trigger the DAG."""
     found = _named(database, dag_id, group)
     if action == "apply" and not (found.card.access_dag_id and database.may_read(found.card.access_dag_id)):
         raise HTTPException(404, "This contract has no access DAG that you may read.")
     [view] = access_of(database, [status_of(database, found, database.contracts())])
-    return rendered(
-        "form.html", contract=found, access=view, action=action, is_alone=len(database.contracts(dag_id)) == 1
-    )
+    values = {"contract": found, "access": view, "action": action, "is_alone": len(database.contracts(dag_id)) == 1}
+    windows = {"windowing": windowing_of(found.card), "edges": {"from": start, "to": to}, "pattern": MOMENT_PATTERN}
+    return rendered("form.html", 200, **values, **windows)
 
 
 @app.get("/dags/{dag_id}/evidence", dependencies=_DAG_GUARDS)
@@ -138,5 +147,6 @@ def evidence(
     shown = Page(found, page, 20)
     with_reports(database, shown.items)
     query = {"run_id": run_id, "task_id": task_id, "map_index": map_index}
-    version = digest_of([(step.attempt.outcome.name, step.attempt.at) for work in found for step in work.steps])
+    states = [(step.attempt.outcome.name, step.attempt.at) for work in found for step in work.steps]
+    version = digest_of([states, [work.backfill.progress.at for work in shown.items if work.backfill]])
     return rendered("evidence.html", everything=found, page=shown, query=query, version=version)

@@ -9,10 +9,12 @@ from functools import cached_property
 from typing import Any
 
 from contractforge.state.attempts import TONES, Attempt, Label, Outcome, label_of_run
+from contractforge_provider.calendars import CALENDAR, Calendar
 from contractforge_provider.failures import NOT_KNOWN, NOT_STARTED, Written, advice_for, data_written
 from contractforge_provider.reports import REPORT, Contacts, Headline, Report, key_of
 from contractforge_provider.ui.attempts import attempt_of
 from contractforge_provider.ui.database import Contract, Database, Instance, Try
+from contractforge_provider.ui.windows_panel import Backfill, backfill_of
 
 _LIFECYCLE = {
     "ContractValidateOperator": "validate",
@@ -59,6 +61,7 @@ class Work:
     steps: list[Step] = field(default_factory=list)
     blockers: Sequence[Work] = ()
     """If it is held up, the bundles whose failure is the cause."""
+    backfill: Backfill | None = None
 
     def has_task(self, task_id: str, map_index: int) -> bool:
         return any((step.task.task_id, step.task.map_index) == (task_id, map_index) for step in self.steps)
@@ -103,6 +106,10 @@ class Work:
             return None
         if load.report:
             return data_written(self.load)
+        if self.backfill and (done := self.backfill.progress.done - self.backfill.progress.failed):
+            return Written(
+                "Yes, in part", f"At least {done:,} of its windows are done. Another try goes on from there."
+            )
         return NOT_STARTED if load.task.state in (None, "upstream_failed", "skipped") else NOT_KNOWN
 
     def records(self, kind: str) -> tuple[list[dict[str, Any]], int]:
@@ -210,3 +217,8 @@ def with_reports(database: Database, works: Sequence[Work]) -> None:
         for work in works:
             for step in work.steps:
                 step.report = reports.get((step.task.task_id, step.task.map_index, work.stem))
+        unfinished = [(work, load.task) for work in works if (load := work.step("ingest")) and not load.report]
+        keys = [key_of(CALENDAR, work.stem) for work, _ in unfinished]
+        calendars = {(c.slot.task_id, c.map_index): c.value for c in database.of_run(Calendar, dag_id, run_id, keys)}
+        for work, task in unfinished:
+            work.backfill = backfill_of(task, calendars.get((task.task_id, task.map_index)))

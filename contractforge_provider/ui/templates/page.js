@@ -29,8 +29,8 @@ const version = document.querySelector("main").dataset.version;
 const follows = async () => {
   const began = Date.now();
   const text = document.hidden ? "" : await fetch(location.href).then((answer) => answer.text(), () => "");
-  const latest = text.match(/<main data-version="(\w+)"/)?.[1];
-  if (latest && latest !== version) location.reload();
+  const latest = text.match(/<main(?: data-version="(\w+)"| data-settled)/);
+  if (latest && latest[1] !== version) location.reload();
   else setTimeout(follows, Math.max(3000, 20 * (Date.now() - began)));
 };
 if (version) setTimeout(follows, 3000);

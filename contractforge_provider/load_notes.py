@@ -1,0 +1,38 @@
+"""What a load removed, replaced or renamed, in a few words each, for a table's history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_MOST_COLUMNS = 3
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def notes_of(load: Mapping[str, Any], schema_changes: Iterable[Mapping[str, Any]]) -> list[str]:
+    """`load` is a load's result. A dry run's notes say what it would do."""
+    notes = []
+    if loaded := load.get("windows_planned" if load.get("dry_run") else "windows_loaded"):
+        notes.append(f"window {load['window_label']}" if load["windows_planned"] == 1 else counted(loaded, "window"))
+    if load.get("slices_replaced") and load.get("rows_overwritten"):
+        notes.append(f"{counted(load['rows_overwritten'], 'row')} replaced")
+    counts = {
+        "rows_deleted": ("row", "deleted"),
+        "rows_late_ignored": ("late row", "ignored"),
+        "files_reloaded": ("file", "reloaded"),
+    }
+    notes += [f"{counted(load[key], noun)} {done}" for key, (noun, done) in counts.items() if load.get(key)]
+    columns = [words for change in schema_changes if (words := _column_note(change, load))]
+    more = [f"{counted(len(columns) - _MOST_COLUMNS, 'more column')} changed"] * (len(columns) > _MOST_COLUMNS)
+    return notes + columns[:_MOST_COLUMNS] + more
+
+
+def _column_note(change: Mapping[str, Any], load: Mapping[str, Any]) -> str | None:
+    if not (change["applied"] or load.get("dry_run")):
+        return None
+    if change["change_type"] == "rename_column":
+        return f"{change.get('previous_name')} renamed to {change['column_name']}"
+    return f"{change['column_name']} dropped" if change["change_type"] == "drop_column" else None
