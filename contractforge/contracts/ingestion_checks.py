@@ -10,6 +10,7 @@ from contractforge.contracts.fields import Finding, repeats, under
 from contractforge.contracts.file_options import option_errors, option_warnings
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, IdempotencyPolicy, Ingestion
 from contractforge.contracts.modes import Traits
+from contractforge.contracts.path_checks import changed_file_errors
 from contractforge.contracts.refresh_checks import refresh_errors
 from contractforge.contracts.removal_checks import removal_errors, removal_warnings
 from contractforge.contracts.shape import shape_errors
@@ -21,6 +22,7 @@ def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
     if ingestion.source.file_format:
         yield from under(["source"], option_errors(ingestion.source))
     yield from _mode_errors(ingestion)
+    yield from changed_file_errors(ingestion)
     yield from removal_errors(ingestion)
     yield from refresh_errors(ingestion)
     yield from execution_errors(ingestion)

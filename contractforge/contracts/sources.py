@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Seriali
 
 from contractforge.contracts.documents import without
 from contractforge.contracts.fields import (
+    ByColumn,
     Count,
     Finding,
     FreeMap,
@@ -23,6 +24,7 @@ from contractforge.contracts.fields import (
     SchemaText,
     Seconds,
     Text,
+    TypeName,
     Word,
     as_word,
     keys_of,
@@ -30,6 +32,7 @@ from contractforge.contracts.fields import (
 from contractforge.contracts.names import NamePart
 from contractforge.contracts.source_kinds import BUILT_IN, FILE_FORMATS, kind_class, name_clashes
 from contractforge.errors import LimitError
+from contractforge.sql.types import STRING, Column, Schema, parse_type
 
 MAX_PARTITIONS = 256
 PARTITIONING = ("partition_column", "lower_bound", "upper_bound", "num_partitions")
@@ -94,6 +97,9 @@ class Read(_SharedBlock):
     ddl: SchemaText | None = Field(None, alias="schema")
     columns: Any = None
     file_regex: Name | None = None
+    file_column: Name | None = None
+    folder_columns: ByColumn[TypeName] = {}
+    on_changed_file: Word[Literal["warn", "fail", "reload"]] = "warn"
     source_complete: bool = False
     full_snapshot: bool = False
     fetchsize: Positive | None = None
@@ -101,6 +107,20 @@ class Read(_SharedBlock):
     lower_bound: Any = None
     upper_bound: Any = None
     num_partitions: Annotated[Positive, Field(le=MAX_PARTITIONS)] | None = None
+
+    @property
+    def folder_schema(self) -> Schema:
+        return Schema.of(Column(name, parse_type(text)) for name, text in self.folder_columns.items())
+
+    @property
+    def path_schema(self) -> Schema:
+        """The columns that a file's path gives. They follow the file's own."""
+        return Schema((*self.folder_schema, *([Column(self.file_column, STRING)] if self.file_column else [])))
+
+    def with_path_columns(self, inside: Schema) -> Schema:
+        """A source's columns, given those inside its files."""
+        added = self.path_schema
+        return Schema((*(column for column in inside if column.name not in added), *added))
 
 
 class Auth(_SharedBlock):

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from sqlglot import exp
 
 from contractforge.contracts.file_options import FileOptions
+from contractforge.engines.file_labels import NO_LABELS, FileLabels
 from contractforge.errors import ConflictError, ContractForgeError, DataError
 from contractforge.sql import build
 from contractforge.sql.types import Column, Schema
@@ -130,7 +131,7 @@ class JdbcReader(Protocol):
 
 
 class Readers(Protocol):
-    """How an engine registers sources."""
+    """How an engine registers sources. The columns of `labels` follow the files' own."""
 
     @property
     def jdbc(self) -> JdbcReader | None:
@@ -149,21 +150,31 @@ class Readers(Protocol):
     def reachable(self, files: Sequence[Location]) -> list[Location]:
         """The files, or copies of them under the same names, where the engine can read them."""
 
-    def csv(self, files: Sequence[Location], names: Sequence[str], options: FileOptions) -> Relation:
+    def csv(
+        self, files: Sequence[Location], names: Sequence[str], options: FileOptions, labels: FileLabels = NO_LABELS
+    ) -> Relation:
         """Every column as text. An empty field is null."""
 
     def json_schema(self, files: Sequence[Location], options: FileOptions) -> Schema: ...
 
-    def json(self, files: Sequence[Location], schema: Schema, options: FileOptions) -> Relation:
+    def json(
+        self, files: Sequence[Location], schema: Schema, options: FileOptions, labels: FileLabels = NO_LABELS
+    ) -> Relation:
         """In the schema's structure, with every value as text."""
 
-    def lines(self, files: Sequence[Location], options: FileOptions) -> Relation:
+    def lines(self, files: Sequence[Location], options: FileOptions, labels: FileLabels = NO_LABELS) -> Relation:
         """In the column `value`."""
 
-    def typed(self, file_format: str, files: Sequence[Location]) -> Relation:
+    def typed(self, file_format: str, files: Sequence[Location], labels: FileLabels = NO_LABELS) -> Relation:
         """Parquet, ORC or Avro."""
 
-    def xml(self, files: Sequence[Location], options: Mapping[str, str], schema: Schema | None) -> Relation:
+    def xml(
+        self,
+        files: Sequence[Location],
+        options: Mapping[str, str],
+        schema: Schema | None,
+        labels: FileLabels = NO_LABELS,
+    ) -> Relation:
         """With every value as text."""
 
     def delta(self, path: Location) -> Relation: ...

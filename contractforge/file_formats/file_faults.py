@@ -37,14 +37,15 @@ def too_long(file: Location, line: int, limit: int) -> FileFaultError:
 class FileNames:
     """Messages show a file's name, and its folders too if another file of the load has that name."""
 
-    def __init__(self, files: Sequence[Location], copies: Sequence[Location]) -> None:
+    def __init__(self, files: Sequence[Location], copies: Sequence[Location], shown: Sequence[str] = ()) -> None:
+        """`shown` gives the files other names."""
         uses = Counter(file.name for file in files)
         folders = zip(*(str(file).split("/")[:-1] for file in files), strict=False)
         shared = len(list(takewhile(lambda names: len(set(names)) == 1, folders)))
         self._names = {
             copy: "/".join(str(file).split("/")[shared:]) if uses[file.name] > 1 else file.name
             for file, copy in zip(files, copies, strict=True)
-        }
+        } | dict(zip(copies, shown, strict=False))
 
     def place(self, file: Location, line: int | None = None) -> str:
         name = self._names.get(file, file.name)

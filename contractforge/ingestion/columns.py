@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.column_origins import altered_columns as altered_columns
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion
 from contractforge.contracts.mentions import Mention, columns_in, in_expression, in_keys, in_list
 from contractforge.errors import suggestion
 from contractforge.quality import registry
+from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sql.types import Column, Schema
 
 INTERNAL_PREFIX = "__cf_"
@@ -27,13 +29,6 @@ _FORBIDDEN = re.compile(r"[ \t\r\n,;{}()=]+")
 
 def storable(name: str) -> str:
     return _FORBIDDEN.sub("_", name.strip())
-
-
-def altered_columns(ingestion: Ingestion) -> set[str]:
-    """Lower-case names of the columns that the shape or a transform creates or changes."""
-    transform, shaped = ingestion.transform, ingestion.reshaping[1].made if ingestion.reshaping else []
-    changed = (*shaped, *transform.cast, *transform.standardize, *transform.derive, *transform.composite_keys)
-    return set(map(str.lower, changed))
 
 
 def as_the_source_names_them(ingestion: Ingestion, table: Schema) -> Schema:
@@ -65,6 +60,7 @@ def rename_columns(ingestion: Ingestion, source: Sequence[str]) -> Naming:
     errors = list(absent(in_list(["select_columns"], ingestion.select_columns), source, "the source"))
     spelled = {name.lower(): name for name in source}
     kept = [spelled.get(name.lower(), name) for name in ingestion.select_columns] or list(source)
+    kept = [name for name in kept if name != FILE_NUMBER or not ingestion.source.tracks_files]
     owner = "select_columns" if ingestion.select_columns else "the source"
     errors += absent(in_keys(["column_mapping"], ingestion.column_mapping), kept, owner)
     mapping = {old.lower(): new for old, new in ingestion.column_mapping.items()}

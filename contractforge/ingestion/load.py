@@ -22,7 +22,7 @@ from contractforge.ingestion.mode_change import history_columns
 from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.progress.appended_rows import AppendedRows, last_writing_run
 from contractforge.ingestion.progress.base import Checkpoint, Progress
-from contractforge.ingestion.progress.files import LoadedFiles
+from contractforge.ingestion.progress.file_progress import file_progress
 from contractforge.ingestion.progress.following import Following
 from contractforge.ingestion.progress.source_keys import SourceKeys
 from contractforge.ingestion.progress.watermark import Watermark
@@ -72,7 +72,7 @@ class Load:
         progress = self._progress(start, table, self._appended_rows(table, others))
         following = self._following(table)
         progress += [following] if following else []
-        if (following and following.is_up_to_date) or (staged := self._stage(table, progress)) is None:
+        if (following and following.is_up_to_date) or (staged := self._stage_all(table, progress)) is None:
             return (
                 record.close_dry_run(creates=False)
                 if record.run.dry_run
@@ -108,8 +108,10 @@ class Load:
     def _progress(self, start: Checkpoint, table: Table | None, appended: AppendedRows | None) -> list[Progress]:
         progress: list[Progress] = []
         if self._ingestion.source.tracks_files:
-            earlier, secrets = appended.earlier if appended else None, self._context.secrets
-            progress.append(LoadedFiles(self._bundle, self._record, start.state, secrets, earlier))
+            earlier = appended.earlier if appended else None
+            progress += file_progress(
+                self._bundle, self._engine, self._record, self._context, start.state, table, earlier
+            )
             appended = None  # a file is read only once, so its rows are new
         if self._ingestion.watermark_columns:
             progress.append(Watermark(self._bundle, self._engine, self._record, start.state, appended))
@@ -131,6 +133,16 @@ class Load:
             return [
                 SourceKeys(self._bundle, self._engine, self._record.history, table, read, self._context.placeholder)
             ]
+
+    def _stage_all(self, table: Table | None, progress: Sequence[Progress]) -> Staged | None:
+        """Read once more if the rows show that the load needs others too."""
+        record = self._record
+        warnings, checks = list(record.warnings), list(record.checks)
+        staged = self._stage(table, progress)
+        if staged is None or not [each for each in progress if each.needs_more(staged)]:
+            return staged
+        record.warnings, record.checks = warnings, checks
+        return self._stage(table, progress)
 
     def _stage(self, table: Table | None, progress: Sequence[Progress]) -> Staged | None:
         """Read and transform the rows, and give each an outcome. None if there are neither columns nor a table."""

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
+from contractforge.contracts.mentions import columns_in
 from contractforge.engines.base import Relation, count_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.marks import marks
+from contractforge.ingestion.marks import marks, slice_fingerprint, uncancelled
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import Mark
@@ -24,7 +25,7 @@ def obsolete_rows(batch: Batch, change: Change, history: History) -> Relation | 
     engine, source_keys, superseded = batch.engine, batch.scope.source_keys, change.supersedes
     if batch.is_replay or not (superseded or source_keys) or not history.has_rejected_rows():
         return None
-    rows = engine.define(_keys_in_payloads(history.all_quarantined(engine), batch.key_columns))
+    rows = engine.define(_candidates(batch, history))
     names, parts = [_RUN, _PRINT], []
     if batch.scope.is_everything:
         parts.append(build.select(build.columns(names), rows.name))
@@ -41,6 +42,22 @@ def obsolete_rows(batch: Batch, change: Change, history: History) -> Relation | 
     distinct = build.select(build.columns(names), found, group_by=build.columns(names).values())
     marked = engine.materialize(marks(Mark.OBSOLETE, distinct, build.column(_PRINT), origin=build.column(_RUN)))
     return marked if count_rows(engine, marked, build.literal(True))[0] else None
+
+
+def _candidates(batch: Batch, history: History) -> exp.Select:
+    """The rows that `Scope.keeps` holds are spared, unless replaying them would replace their whole slice."""
+    engine, keeps = batch.engine, batch.scope.keeps
+    named = dict.fromkeys([*batch.key_columns, *(batch.table[name] for name in (columns_in(keeps) if keeps else ()))])
+    rows = _keys_in_payloads(history.all_quarantined(engine), list(named))
+    if keeps is None:
+        return rows
+    mark = ["origin_run_id", "row_fingerprint"]
+    waiting = build.select(build.columns(mark), uncancelled(history.marks(engine, Mark.KEPT_SLICE)))
+    own = [build.column(_RUN, "t"), slice_fingerprint(batch.key_columns, "t")]
+    same = build.all_of(build.equals(value, build.column(name, "m")) for value, name in zip(own, mark, strict=True))
+    goes = build.any_of([build.negate(keeps), build.is_not_null(build.column(mark[0], "m"))])
+    selected = build.select(build.columns([*batch.keys, _RUN, _PRINT], "t"), rows, alias="t", where=goes)
+    return build.join(selected, waiting, "m", same, side="LEFT")
 
 
 def _keys_in_payloads(quarantined: exp.Select, key: Sequence[Column]) -> exp.Select:

@@ -15,6 +15,7 @@ from contractforge.engines.base import Engine, Planner, Relation
 from contractforge.errors import ContractError, DataError, SqlError
 from contractforge.ingestion import deletion_flag
 from contractforge.ingestion.columns import COPY_PREFIX, INTERNAL_PREFIX, Naming
+from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sql import build
 from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import BOOLEAN, STRING, VOID, Schema, parse_type
@@ -49,7 +50,7 @@ class Pipeline:
 
     @property
     def copies(self) -> list[str]:
-        return [name for name in self.rows.schema.names if name.startswith(COPY_PREFIX)]
+        return [name for name in self.rows.schema.names if name.startswith(COPY_PREFIX) or name == FILE_NUMBER]
 
     def refusal(self, path: KeyPath, message: str) -> ContractError:
         return ContractError(self.bundle.problems([(path, message)]))
@@ -112,6 +113,7 @@ class Pipeline:
 
 def renamed(bundle: Bundle, planner: Planner, source: Relation, naming: Naming) -> Pipeline:
     outputs: dict[str, exp.Expr] = {new: build.column(old) for new, old in naming.renamed.items()}
+    outputs |= build.columns([FILE_NUMBER] * (FILE_NUMBER in source.schema))
     outputs |= deletion_flag.copies(bundle.ingestion, deletion_flag.source_names(source.schema.names) | naming.renamed)
     return Pipeline(bundle, planner, planner.define(build.select(outputs, source.name)))
 

@@ -14,6 +14,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import digest_of
 from contractforge.contracts.documents import outline
 from contractforge.contracts.expressions import parameters_in
+from contractforge.contracts.folder_filter import folder_conditions
 from contractforge.contracts.quality import OnQualityFail, Severity
 from contractforge.engines.base import Relation, count_rows
 from contractforge.ingestion import quarantine
@@ -41,7 +42,8 @@ class UnchangedSource:
         self._warnings_before = len(self._record.warnings)
         ingestion, traits = self._ingestion, self._ingestion.mode.traits
         is_repeatable = not (traits.only_adds_rows or ingestion.watermark_columns or ingestion.window_columns)
-        is_wanted = is_repeatable and not self._record.run.dry_run
+        skips_folders = folder_conditions(ingestion, context.placeholder)  # a digest would read them
+        is_wanted = is_repeatable and not (self._record.run.dry_run or skips_folders)
         with self._record.timed("read"):
             self._source = source_version(writer.bundle, context) if is_wanted else None
 

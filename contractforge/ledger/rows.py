@@ -20,7 +20,7 @@ LATER_COLUMNS = {
     },
     "state": {"windows_json", "refresh_json"},
     "fingerprints": {"kind"},
-    "files": {"path_digest"},
+    "files": {"path_digest", "moved_from", "slices_json"},
     "schema_changes": {"previous_name"},
 }
 """By table, the columns that release 0.1.0 did not write. They are added on the next write, and null in older rows."""
@@ -323,6 +323,10 @@ class FileRow(Row):
     content_hash: str | None
     path_digest: str | None = None
     """Identifies the file, since secrets are struck from `path`."""
+    moved_from: str | None = None
+    """The `path_digest` that the file had before."""
+    slices_json: str | None = None
+    """In replace mode, the fingerprints of the slices that the file has rows in."""
 
 
 @dataclass(kw_only=True)

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.names import TableName
+from contractforge.sources.listed_files import ListedFile
 from contractforge.sql import build
 from contractforge.sql.ranges import Range
 from contractforge.sql.types import Column, Schema
-from contractforge.storage.locations import Location
 
 if TYPE_CHECKING:
     from contractforge.engines.base import Engine, Relation
@@ -38,8 +38,10 @@ class Wanted:
     least: Callable[[Schema], Least | None] = lambda schema: None
     watermark: str | None = None
     """The watermark minus the lookback, as text to send to an API."""
-    unloaded: Callable[[list[Location]], list[Location]] | None = None
+    unloaded: Callable[[list[ListedFile]], list[ListedFile]] | None = None
     """Given the files at the path, returns those that no earlier load has read."""
+    numbers_files: bool = False
+    """The rows are to have the column `FILE_NUMBER`: their file's position in the list that `unloaded` returned."""
     published: Schema | None = None
     """The types that the contract's `columns` give to the source's columns, which inferred ones will have to fit."""
     window: Callable[[Schema], Range | None] = lambda schema: None

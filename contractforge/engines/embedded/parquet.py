@@ -29,7 +29,7 @@ def paths(files: Iterable[object]) -> str:
     return f"[{', '.join(map(quote_text, literal))}]"
 
 
-def _list_of(texts: Iterable[str | None], sql_type: SqlType, cast: str = "CAST") -> str:
+def list_of(texts: Iterable[str | None], sql_type: SqlType, cast: str = "CAST") -> str:
     items = ", ".join("NULL" if text is None else quote_text(text) for text in texts)
     return f"{cast}([{items}] AS {duckdb_type(sql_type)}[])"
 
@@ -45,7 +45,7 @@ def rows_query(table: TableInfo, files: Sequence[DataFile], addresses: Sequence[
         if not files:
             value = f"CAST(NULL AS {sql_type})"
         elif column.name in table.partition_columns:
-            values = _list_of((file.partition[column.name] for file in files), column.type)
+            values = list_of((file.partition[column.name] for file in files), column.type)
             value = f"{values}[CAST(file_index AS BIGINT) + 1]"
         else:
             layout = f"{{name: '{value}', type: {quote_text(sql_type)}, default_value: NULL}}"
@@ -62,7 +62,7 @@ def rows_query(table: TableInfo, files: Sequence[DataFile], addresses: Sequence[
 def skipped_files_query(table: TableFiles, column: Column, least: str, greatest: str | None) -> str:
     """The indexes of the files that hold no value between two SQL expressions. An open range includes null."""
     *bounds, has_nulls = table.bounds(column.name)
-    lows, highs = (_list_of(texts, column.type, "TRY_CAST") for texts in bounds)
+    lows, highs = (list_of(texts, column.type, "TRY_CAST") for texts in bounds)
     files = (
         f"SELECT unnest(range({len(has_nulls)})) AS n, unnest({lows}) AS low, unnest({highs}) AS high,"
         f" unnest({has_nulls}) AS has_nulls"

@@ -18,8 +18,9 @@ from contractforge.delta.store import open_at
 from contractforge.engines import nanoseconds
 from contractforge.engines.base import Relation
 from contractforge.engines.embedded.json_inference import infer_json_schema
-from contractforge.engines.embedded.parquet import paths
+from contractforge.engines.embedded.parquet import list_of, paths
 from contractforge.engines.embedded.session import Session
+from contractforge.engines.file_labels import NO_LABELS, FileLabels
 from contractforge.engines.frames import arrow_table, write_parquet
 from contractforge.errors import DataError, SourceUnavailableError, UsageError
 from contractforge.file_formats import csv_files, csv_text
@@ -73,17 +74,28 @@ class EmbeddedReaders:
     def files_in_microseconds(self, file_format: str, files: Sequence[Location]) -> list[tuple[Location, list[str]]]:
         return nanoseconds.files_in_microseconds(file_format, files, self.temporary_file, always_copy=False)
 
-    def typed(self, file_format: str, files: Sequence[Location]) -> Relation:
+    def typed(self, file_format: str, files: Sequence[Location], labels: FileLabels = NO_LABELS) -> Relation:
         if file_format == "avro":
             raise UsageError("avro files need the spark engine")
-        return self._parquet([self._from_orc(file) for file in files] if file_format == "orc" else files)
+        copies = [self._from_orc(file) for file in files] if file_format == "orc" else files
+        rows = self._parquet(copies)
+        if not labels:
+            return rows
+        origin = _labelled(_read_parquet(copies), rows.schema.names, _label_values(labels, files))
+        return self._session.typed(origin)
 
-    def xml(self, files: Sequence[Location], options: Mapping[str, str], schema: Schema | None) -> Relation:
+    def xml(
+        self,
+        files: Sequence[Location],
+        options: Mapping[str, str],
+        schema: Schema | None,
+        labels: FileLabels = NO_LABELS,
+    ) -> Relation:
         raise UsageError("xml files need the spark engine")
 
     def _parquet(self, files: Sequence[Location]) -> Relation:
         def read(some: Sequence[Location]) -> Relation:
-            return self._session.typed(f"read_parquet({paths(some)}, union_by_name = true, hive_partitioning = false)")
+            return self._session.typed(_read_parquet(some))
 
         # DuckDB gives files of different types a common one, even if that rounds.
         layouts = {str(_parquet_schema(file)): file for file in files}
@@ -111,15 +123,18 @@ class EmbeddedReaders:
                 file, None, "is not a complete ORC file, or has a time outside the years 1678 to 2261"
             ) from None
 
-    def lines(self, files: Sequence[Location], options: FileOptions) -> Relation:
+    def lines(self, files: Sequence[Location], options: FileOptions, labels: FileLabels = NO_LABELS) -> Relation:
         def batches() -> Iterable[pa.RecordBatch]:
-            for file in files:
+            for index, file in enumerate(files):
                 with open_text(file, options, newline=None) as text:
                     while lines := text.readlines(1 << 23):
-                        yield pa.record_batch({"value": [line.removesuffix("\n") for line in lines]})
+                        values = [line.removesuffix("\n") for line in lines]
+                        yield pa.record_batch([values, pa.repeat(index, len(values))], schema=schema)
 
-        file = write_parquet(self.temporary_file("lines"), pa.schema({"value": pa.string()}), batches())
-        return self._parquet([file])
+        schema = pa.schema({"value": pa.string(), "origin": pa.int64()})
+        file = write_parquet(self.temporary_file("lines"), schema, batches())
+        outputs = ", ".join(["value", *_label_values(labels, files, "origin")])
+        return self._session.typed(f"(SELECT {outputs} FROM {_read_parquet([file])})")
 
     def _as_utf8(self, files: Sequence[Location], options: FileOptions) -> str:
         """DuckDB reads other encodings and archives only with extensions, and refuses mixed line ends."""
@@ -135,23 +150,28 @@ class EmbeddedReaders:
             return copy or file, csv_text.first_line_end(file, options)
         return csv_text.write_regular(file, options, copy or self.temporary_file("text"), _RECORD_LIMITS["csv"]), "\n"
 
-    def csv(self, files: Sequence[Location], names: Sequence[str], options: FileOptions) -> Relation:
+    def csv(
+        self, files: Sequence[Location], names: Sequence[str], options: FileOptions, labels: FileLabels = NO_LABELS
+    ) -> Relation:
         schema = Schema.of(Column(name, STRING) for name in names)
         dialect = {"delim": options.sep, "quote": options.quote, "escape": options.escape or options.quote}
         limit = _RECORD_LIMITS["csv"]
-        groups = csv_text.by_line_end(files, lambda file: self._regular_csv(file, options))
+        regular = {file: self._regular_csv(file, options) for file in files}
+        groups = csv_text.by_line_end(files, regular.__getitem__)
+        labels = labels.for_copies(regular, (copy for copy, _ in regular.values()))
         # A thread's share is at least `limit` bytes, so a smaller file stays whole.
         is_divided = any(size_of(file) > limit for group in groups.values() for file in group)
         parallel = self._session.may_split_csv(lambda: _is_well_formed(files, options)) if is_divided else "true"
         reads = (
-            f"FROM read_csv({paths(group)}, auto_detect = false, hive_partitioning = false,"
+            f"SELECT {', '.join(['*', *_label_values(labels, group)])}"
+            f" FROM read_csv({paths(group)}, auto_detect = false, hive_partitioning = false,"
             f" columns = {_columns(schema)}, header = {options.header}, allow_quoted_nulls = false,"
             f" max_line_size = {limit}, buffer_size = {2 * limit}, new_line = {end!r},"
             f" parallel = {parallel},"
             f" {', '.join(f'{key} = {quote_text(sign)}' for key, sign in dialect.items())})"
             for end, group in groups.items()
         )
-        return self._session.typed(f"({' UNION ALL '.join(reads)})", schema)
+        return self._session.typed(f"({' UNION ALL '.join(reads)})", labels.after(schema))
 
     def _json_arguments(self, files: Sequence[Location], options: FileOptions, limit: int) -> str:
         layout = f"format = 'auto', hive_partitioning = false, maximum_object_size = {limit}"
@@ -169,11 +189,15 @@ class EmbeddedReaders:
         self._with_short_records.update(files)
         return schema
 
-    def json(self, files: Sequence[Location], schema: Schema, options: FileOptions) -> Relation:
+    def json(
+        self, files: Sequence[Location], schema: Schema, options: FileOptions, labels: FileLabels = NO_LABELS
+    ) -> Relation:
         limit = _SHORT_JSON_RECORD if self._with_short_records.issuperset(files) else _RECORD_LIMITS["json"]
         arguments, text = self._json_arguments(files, options, limit), with_text_decimals(schema)
+        added = _label_values(labels, files)
         if not any(column.type.contains(Kind.DECIMAL) for column in schema):
-            return self._session.typed(f"read_json({arguments}, records = true, columns = {_columns(text)})", text)
+            origin = f"read_json({arguments}, records = true, columns = {_columns(text)})"
+            return self._session.typed(_labelled(origin, text.names, added), labels.after(text))
         # DuckDB reads a fraction as a double, so a long one is put in quotes first to keep all of its digits.
         delimited = (
             f"regexp_replace(json, {quote_text(_STRING_OR_LONG_NUMBER)}, '\\1' || chr(1) || '\\2' || chr(2), 'g')"
@@ -181,8 +205,31 @@ class EmbeddedReaders:
         quoted = f"""replace(replace(replace({delimited}, chr(1) || chr(2), ''), chr(1), '"'), chr(2), '"')"""
         exact = f"CASE WHEN regexp_matches(json, '{_LONG_NUMBER}') THEN {quoted} ELSE CAST(json AS VARCHAR) END"
         structure = quote_text(json.dumps({column.name: duckdb_type(column.type) for column in text}))
-        records = f"SELECT json_transform({exact}, {structure}) AS record FROM read_json_objects({arguments})"
-        return self._session.typed(f"(SELECT record.* FROM ({records}))", text)
+        outputs = ", ".join([f"json_transform({exact}, {structure}) AS record", *added])
+        records = f"SELECT {outputs} FROM read_json_objects({arguments})"
+        fields = ", ".join(["record.*", *map(quote_name, labels.schema.names)])
+        return self._session.typed(f"(SELECT {fields} FROM ({records}))", labels.after(text))
+
+
+def _read_parquet(files: Sequence[Location]) -> str:
+    return f"read_parquet({paths(files)}, union_by_name = true, hive_partitioning = false)"
+
+
+def _label_values(labels: FileLabels, files: Sequence[Location], index: str = "file_index") -> list[str]:
+    """Items of a select list. `index` gives the position in `files` of a row's file."""
+    return [
+        f"{list_of(texts, column.type)}[CAST({index} AS BIGINT) + 1] AS {quote_name(column.name)}"
+        for column, texts in zip(labels.schema, labels.by_column(files), strict=True)
+    ]
+
+
+def _labelled(scan: str, names: Sequence[str], added: Sequence[str]) -> str:
+    """The scan's columns are renamed and renamed back, or one of them could hide DuckDB's `file_index`."""
+    if not added:
+        return scan
+    own = [f"c{at} AS {quote_name(name)}" for at, name in enumerate(names)]
+    aliases = ", ".join(f"c{at}" for at in range(len(names)))
+    return f"(SELECT {', '.join([*own, *added])} FROM {scan} AS files({aliases}))"
 
 
 def _is_well_formed(files: Sequence[Location], options: FileOptions) -> bool:

@@ -12,9 +12,11 @@ from pyspark.sql import DataFrame, DataFrameReader
 from contractforge.contracts.file_options import FileOptions
 from contractforge.engines import nanoseconds
 from contractforge.engines.base import Database, Relation
+from contractforge.engines.file_labels import NO_LABELS, FileLabels
 from contractforge.engines.frames import arrow_table
 from contractforge.engines.spark.failures import spark_errors
 from contractforge.engines.spark.hadoop import hadoop_options, hadoop_path, literal_path
+from contractforge.engines.spark.labels import labelled
 from contractforge.engines.spark.scratch import Scratch
 from contractforge.engines.spark.session import Spark, schema_of, spark_schema
 from contractforge.errors import SqlError
@@ -63,24 +65,30 @@ class SparkReaders:
         found = nanoseconds.files_in_microseconds(file_format, files, self.temporary_file, always_copy=True)
         return [(self._scratch.shared(file), cut) for file, cut in found]
 
-    def typed(self, file_format: str, files: Sequence[Location]) -> Relation:
+    def typed(self, file_format: str, files: Sequence[Location], labels: FileLabels = NO_LABELS) -> Relation:
         def read(paths: Sequence[Location]) -> DataFrame:
             return self._reader(paths).option("mergeSchema", True).load(list(map(literal_path, paths)), file_format)
 
         with spark_errors():
             if file_format != "avro":
-                return self._view(read(files))
+                return self._view(labelled(read(files), files, labels))
             # Spark would take one Avro file's columns for all, and drop the others'.
             layouts: dict[str, list[Location]] = {}
             for file in files:
                 layouts.setdefault(read([file]).schema.json(), []).append(file)
-            return self._view(_union_by_name([read(group) for group in layouts.values()]))
+            return self._view(_union_by_name([labelled(read(group), group, labels) for group in layouts.values()]))
 
-    def xml(self, files: Sequence[Location], options: Mapping[str, str], schema: Schema | None) -> Relation:
+    def xml(
+        self,
+        files: Sequence[Location],
+        options: Mapping[str, str],
+        schema: Schema | None,
+        labels: FileLabels = NO_LABELS,
+    ) -> Relation:
         with spark_errors():
             reader = self._reader(files).options(**options).options(inferSchema=False, mode="FAILFAST")
             reader = reader.schema(spark_schema(with_text_leaves(schema))) if schema else reader
-            return self._view(reader.load(list(map(literal_path, files)), "xml"))
+            return self._view(labelled(reader.load(list(map(literal_path, files)), "xml"), files, labels))
 
     def _as_utf8(self, files: Sequence[Location], options: FileOptions) -> list[Location]:
         """Spark can't skip a title or open these archives, and puts U+FFFD for what an encoding doesn't hold."""
@@ -92,22 +100,26 @@ class SparkReaders:
             for file in files
         ]
 
-    def lines(self, files: Sequence[Location], options: FileOptions) -> Relation:
+    def lines(self, files: Sequence[Location], options: FileOptions, labels: FileLabels = NO_LABELS) -> Relation:
         with spark_errors():
-            return self._view(self._reader(files).text(list(map(literal_path, self._as_utf8(files, options)))))
+            copies = self._as_utf8(files, options)
+            lines = self._reader(files).text(list(map(literal_path, copies)))
+            return self._view(labelled(lines, copies, labels.for_copies(files, copies)))
 
     def _regular_csv(self, file: Location, options: FileOptions, is_scanned: bool) -> tuple[Location, str]:
         if options.ignoreLeadingWhiteSpace or (is_scanned and not csv_text.is_regular(file, options)):
             return self._scratch.shared(csv_text.write_regular(file, options, self.temporary_file("text"))), "\n"
         return self._as_utf8([file], options)[0], csv_text.first_line_end(file, options)
 
-    def csv(self, files: Sequence[Location], names: Sequence[str], options: FileOptions) -> Relation:
+    def csv(
+        self, files: Sequence[Location], names: Sequence[str], options: FileOptions, labels: FileLabels = NO_LABELS
+    ) -> Relation:
         size = sum(map(size_of, files))
         if size <= _MAX_QUOTE_CHECK_BYTES:  # Spark reads on past a quote left open in the last column
             csv_files.find_fault(files, options)
-        groups = csv_text.by_line_end(
-            files, lambda file: self._regular_csv(file, options, size <= _MAX_LINE_END_CHECK_BYTES)
-        )
+        regular = {file: self._regular_csv(file, options, size <= _MAX_LINE_END_CHECK_BYTES) for file in files}
+        groups = csv_text.by_line_end(files, regular.__getitem__)
+        labels = labels.for_copies(regular, (copy for copy, _ in regular.values()))
         schema = spark_schema(Schema.of(Column(name, STRING) for name in names))
 
         def read(line_end: str, group: Sequence[Location]) -> DataFrame:
@@ -121,19 +133,24 @@ class SparkReaders:
                 nullValue="\0\0",  # with the default, a quoted empty text would be null too
                 columnPruning=False,  # a pruned read doesn't notice a ragged line
             )
-            return reader.schema(schema).csv(list(map(literal_path, group)))
+            return labelled(reader.schema(schema).csv(list(map(literal_path, group))), group, labels)
 
         with spark_errors():
             return self._view(_union_by_name([read(end, group) for end, group in groups.items()]))
 
-    def _json(self, files: Sequence[Location], options: FileOptions, schema: Schema | None) -> DataFrame:
-        layouts: dict[bool, list[str]] = {}
-        for file, readable in zip(files, self._as_utf8(files, options), strict=True):
-            layouts.setdefault(is_one_document(file, options), []).append(literal_path(readable))
-        wanted = spark_schema(schema) if schema else None
-        return _union_by_name(
-            [self._reader(files).json(paths, wanted, multiLine=whole) for whole, paths in layouts.items()]
-        )
+    def _json(
+        self, files: Sequence[Location], options: FileOptions, schema: Schema | None, labels: FileLabels = NO_LABELS
+    ) -> DataFrame:
+        layouts: dict[bool, list[Location]] = {}
+        for file, copy in zip(files, copies := self._as_utf8(files, options), strict=True):
+            layouts.setdefault(is_one_document(file, options), []).append(copy)
+        wanted, labels = spark_schema(schema) if schema else None, labels.for_copies(files, copies)
+
+        def read(group: Sequence[Location], is_whole: bool) -> DataFrame:
+            records = self._reader(files).json(list(map(literal_path, group)), wanted, multiLine=is_whole)
+            return labelled(records, group, labels)
+
+        return _union_by_name([read(group, is_whole) for is_whole, group in layouts.items()])
 
     def json_schema(self, files: Sequence[Location], options: FileOptions) -> Schema:
         try:
@@ -143,9 +160,11 @@ class SparkReaders:
             with spark_errors(), self._spark.configured({"spark.sql.caseSensitive": "true"}):
                 return schema_of(self._json(files, options, None))
 
-    def json(self, files: Sequence[Location], schema: Schema, options: FileOptions) -> Relation:
+    def json(
+        self, files: Sequence[Location], schema: Schema, options: FileOptions, labels: FileLabels = NO_LABELS
+    ) -> Relation:
         with spark_errors():
-            return self._view(self._json(files, options, with_text_decimals(schema)))
+            return self._view(self._json(files, options, with_text_decimals(schema), labels))
 
 
 def _union_by_name(frames: Sequence[DataFrame]) -> DataFrame:

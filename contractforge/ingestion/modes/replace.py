@@ -18,6 +18,7 @@ from contractforge.sql.ranges import Range
 from contractforge.sql.types import STRING
 
 _BEFORE, _AFTER, _ACCEPTED, _READ = (f"{INTERNAL_PREFIX}{name}" for name in ("before", "after", "accepted", "read"))
+_STAYING = f"{INTERNAL_PREFIX}staying"
 _LISTED_SLICES = 20
 _SORTED_FROM = 100_000
 """From this many rows on, they are written in their slices' order, so that a slice is in few files."""
@@ -63,14 +64,16 @@ def _write(batch: Batch, counts: Counts, removed: Relation, *others: exp.Select)
     """`removed` has the slice of every inserted row too, so that making the write twice gives the same table."""
     rows = batch.engine.define(_new_rows(batch))
     if not counts.rows_overwritten:
-        return Append(rows, () if batch.is_replay else batch.keys) if counts.rows_inserted else None
+        joins_stored_rows = batch.is_replay or bool(others)
+        return Append(rows, () if joins_stored_rows else batch.keys) if counts.rows_inserted else None
     inserted = build.union_all(build.select(build.columns(batch.table.names), rows.name), *others)
     return Replace(batch.with_removals(inserted, removed), batch.keys, is_flagged=True)
 
 
 def _tally(batch: Batch, parts: Sequence[tuple[Relation, dict[str, exp.Expr]]]) -> Relation:
     """For each slice, the sum of each count that the parts give to a row."""
-    keys, zeros = build.columns(batch.keys), dict.fromkeys((_BEFORE, _AFTER, _ACCEPTED, _READ), build.literal(0))
+    keys = build.columns(batch.keys)
+    zeros = dict.fromkeys((_BEFORE, _AFTER, _ACCEPTED, _READ, _STAYING), build.literal(0))
     rows = build.union_all(*(build.select(keys | zeros | ones, origin.name) for origin, ones in parts))
     sums = {name: build.call("sum", build.column(name)) for name in zeros}
     return batch.engine.materialize(build.select(keys | sums, rows, group_by=keys.values()))
@@ -87,7 +90,13 @@ def _replace_slices(batch: Batch, counts: Counts) -> Change:
         if not scope.is_everything:
             stored = engine.define(batch.rows_with_match(batch.near(stored, named), named))
         sums = build.columns([_AFTER, _ACCEPTED, _READ])
-        slices = _tally(batch, [(named, sums), (stored, {_BEFORE: one})])
+        # A row that stays counts as accepted, or a replay would take the slice for an earlier delivery's.
+        staying = (
+            dict.fromkeys((_STAYING, _AFTER, _ACCEPTED), build.case((scope.keeps, 1), otherwise=0))
+            if scope.keeps
+            else {}
+        )
+        slices = _tally(batch, [(named, sums), (stored, {_BEFORE: one} | staying)])
 
     has_rows = {name: build.operator(exp.GT, build.column(name), 0) for name in (_BEFORE, _ACCEPTED, _READ)}
     is_valid = build.all_of(build.is_not_null(build.column(name)) for name in batch.keys)
@@ -98,9 +107,10 @@ def _replace_slices(batch: Batch, counts: Counts) -> Change:
         "replaced": build.count_where(is_replaced),
         "kept": build.count_where(is_kept),
         "removed": build.call("sum", build.case((is_replaced, build.column(_BEFORE)))),
+        "staying": build.call("sum", build.column(_STAYING)),
     }
     [found] = engine.fetch(build.select(totals, slices.name))
-    counts.rows_overwritten = int(found["removed"] or 0)
+    counts.rows_overwritten = int(found["removed"] or 0) - int(found["staying"] or 0)
     replaced, kept = (
         engine.define(build.select(build.columns(slices.schema.names), slices.name, where=where))
         for where in (is_replaced, is_kept)
@@ -108,7 +118,12 @@ def _replace_slices(batch: Batch, counts: Counts) -> Change:
     if stored and scope.window and counts.rows_overwritten:
         _require_inside_the_window(batch, engine.define(batch.rows_with_match(stored, replaced)), scope.window)
 
-    write = _write(batch, counts, replaced)
+    others = (
+        [build.select(build.columns(batch.table.names), stored.name, where=scope.keeps)]
+        if stored and found["staying"]
+        else []
+    )
+    write = _write(batch, counts, replaced, *others)
     if stored and scope.is_everything and counts.rows_overwritten:
         _require_rows(batch, counts, "there are no rows", has_rows=bool(batch.count or found["kept"]))
         rows = build.select(build.columns(batch.table.names), engine.define(_new_rows(batch)).name)

@@ -33,6 +33,10 @@ class Progress:
     def flag_loaded_rows(self, pipeline: Pipeline) -> None:
         """Give the outcome ALREADY_LOADED to the rows that the source could not leave out."""
 
+    def needs_more(self, staged: Staged) -> bool:
+        """Asked once. If so, the load starts again from `narrow`, and drops these rows."""
+        return False
+
     def advance(self, staged: Staged, checkpoint: Checkpoint) -> Checkpoint:
         """The checkpoint after these rows, or the same object if they bring nothing new."""
         return checkpoint

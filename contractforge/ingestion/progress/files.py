@@ -7,7 +7,6 @@ from the commit of their rows, a killed run's files never count, and a full refr
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,18 +14,31 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from sqlglot import exp
+
 from contractforge.context import new_id
-from contractforge.contracts.bundle import Bundle, digest_of
+from contractforge.contracts.bundle import Bundle
 from contractforge.errors import DataError, SourceUnavailableError
 from contractforge.ingestion.progress.base import Checkpoint, Progress
+from contractforge.ingestion.progress.file_records import (
+    Arrival,
+    LoadedFile,
+    first_few,
+    folders_of,
+    identity,
+    latest_versions,
+)
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Staged
 from contractforge.ledger.rows import FileRow, RunRow, StateRow
 from contractforge.redaction import Secrets
+from contractforge.sources.files.folder_values import withholding
+from contractforge.sources.files.paths import withheld_folders
+from contractforge.sources.listed_files import FILE_NUMBER, ListedFile
 from contractforge.sources.request import Wanted
+from contractforge.sql import build
 from contractforge.storage.locations import Location, size_of
 
-_NAMED_AT_MOST = 5
 _REDACTED = "***"
 
 
@@ -49,16 +61,6 @@ def _differs(file: Location | None, row: FileRow) -> bool:
         not (isinstance(file, Path) and _modified(file) == row.modified_at_utc)
         and _content_hash(file) != row.content_hash
     )
-
-
-def _first_few(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED_AT_MOST:,} more" if len(names) > _NAMED_AT_MOST else ""
-    return ", ".join(names[:_NAMED_AT_MOST]) + more
-
-
-def _identity(name: str) -> str:
-    """A digest that is the same for each way of writing one path."""
-    return digest_of(os.path.normpath(name.replace("s3a://", "s3://", 1)))
 
 
 def _has_only_a_redacted_path(row: FileRow) -> bool:
@@ -86,86 +88,153 @@ class LoadedFiles(Progress):
         self, bundle: Bundle, record: RunRecord, state: StateRow, secrets: Secrets, earlier: RunRow | None
     ) -> None:
         """`earlier` is the last run that wrote this source's rows, if loading a file again would double them."""
-        self._bundle = bundle
+        self._bundle, self._read = bundle, bundle.ingestion.source.read
         self._record, self._run = record, record.run
         self._previous = state.files_id
-        self._secrets = secrets
+        self._secrets, self._withheld = secrets, withheld_folders(bundle)
         self._earlier = earlier
         self._id = new_id()
-        self._new: list[tuple[Location, FileRow]] = []
+        self._warnings: list[str] | None = None
+        """None until the files have been compared with the list."""
         self._moved: list[FileRow] = []
         """Loaded files under their new paths."""
+        self.loaded: list[LoadedFile] = []
+        self.arrivals: list[Arrival] = []
+        """The new files, and those that are reloaded."""
+        self.read_again_too: list[LoadedFile] = []
+        """Unchanged files that the mode needs beside them."""
+
+    @property
+    def others(self) -> list[LoadedFile]:
+        """The loaded files that no arrival corrects."""
+        corrected = {each.corrects for each in self.arrivals}
+        return [file for file in self.loaded if file not in corrected]
+
+    @property
+    def read_arrivals(self) -> list[Arrival]:
+        """A file of no bytes has no rows, in any format."""
+        return [each for each in self.arrivals if each.row.size_bytes]
+
+    @property
+    def to_read(self) -> list[ListedFile]:
+        again = filter(None, (file.listed for file in self.read_again_too))
+        return [*(each.listed for each in self.read_arrivals), *again]
+
+    @property
+    def has_arrived(self) -> exp.Expr:
+        """The condition that a row is of an arrival, and not of a file that is read again."""
+        return build.operator(exp.LT, build.column(FILE_NUMBER), len(self.read_arrivals))
 
     def narrow(self, wanted: Wanted) -> Wanted:
         return replace(wanted, unloaded=self._unloaded)
 
-    def _name(self, file: Location) -> str:
+    def _name(self, file: ListedFile) -> str:
         """The path from the project's root, so that the project can move."""
-        root = self._bundle.root
-        return file.relative_to(root).as_posix() if isinstance(file, Path) and file.is_relative_to(root) else str(file)
+        path, root = file.location, self._bundle.root
+        return path.relative_to(root).as_posix() if isinstance(path, Path) and path.is_relative_to(root) else str(path)
 
-    def _row(self, file: Location) -> FileRow:
+    def _shown(self, file: ListedFile) -> str:
+        return self._secrets.redact(withholding(self._name(file), self._withheld))
+
+    def _row(self, file: ListedFile) -> FileRow:
         return FileRow(
             **self._run.identity,
             files_id=self._id,
             previous_files_id=self._previous,
-            path=self._secrets.redact(self._name(file)),
-            path_digest=_identity(self._name(file)),
-            size_bytes=size_of(file),
-            modified_at_utc=_modified(file),
-            content_hash=_content_hash(file),
+            path=self._shown(file),
+            path_digest=identity(self._name(file)),
+            size_bytes=size_of(file.location),
+            modified_at_utc=_modified(file.location),
+            content_hash=_content_hash(file.location),
         )
 
-    def _unloaded(self, files: list[Location]) -> list[Location]:
-        loaded = self._record.history.loaded_files(self._previous)
-        listed = {_identity(self._name(file)): file for file in files}
-        known = {row.path_digest or _identity(row.path): row for row in loaded}
-        absent = [row for row in loaded if (row.path_digest or _identity(row.path)) not in listed]
+    def listed_again(self, file: LoadedFile) -> FileRow:
+        """The file's row in this load's list."""
+        return replace(file.row, **self._run.identity, files_id=self._id, previous_files_id=self._previous)
+
+    def _unloaded(self, files: list[ListedFile]) -> list[ListedFile]:
+        self.compare(files)
+        return self.to_read
+
+    def compare(self, files: list[ListedFile]) -> None:
+        """A second read in one load goes by the first one's files. A file in a skipped folder is not opened."""
+        if self._warnings is None:
+            self._warnings = self._compare(files)
+        self._record.warnings += self._warnings
+
+    def _compare(self, files: list[ListedFile]) -> list[str]:
+        read, ingestion = self._read, self._bundle.ingestion
+        follows_moves = bool(ingestion.slice_columns or read.folder_columns or read.on_changed_file != "warn")
+        known = latest_versions(self._record.history.loaded_files(self._previous), forgets_old_paths=follows_moves)
+        listed = {identity(self._name(file)): file for file in files}
+        changed = []
+        for key, loaded in known.items():
+            loaded.listed = file = listed.get(key)
+            if file and not file.is_skipped and _differs(file.location, loaded.row):
+                changed.append((file, loaded, None))
         # An empty file may be about to be written.
-        unknown = [(file, self._row(file)) for key, file in listed.items() if key not in known and size_of(file)]
-        self._new, gone = self._without_moved_files(unknown, absent)
-        self._require_never_loaded(gone)
-        here = {known[key].content_hash for key in listed if key in known}
-        gone = [row for row in gone if row.content_hash not in here]  # those were moved, in an earlier run
-        if changed := [self._name(file) for key, file in listed.items() if key in known and _differs(file, known[key])]:
-            self._record.warnings.append(
-                f"changed since it was loaded, and not loaded again: {_first_few(changed)}. {self._advice(gone)}"
-            )
-        return [file for file, _ in self._new]
+        unknown = [f for key, f in listed.items() if key not in known and not f.is_skipped and size_of(f.location)]
+        self.loaded = list(known.values())
+        refiled = self._find_new_and_moved(unknown, [file for file in self.loaded if file.listed is None])
+        self._require_never_loaded()
+        return self._settle_changes([*changed, *((file, loaded, loaded.row.path_digest) for file, loaded in refiled)])
 
-    def _without_moved_files(
-        self, unknown: list[tuple[Location, FileRow]], absent: list[FileRow]
-    ) -> tuple[list[tuple[Location, FileRow]], list[FileRow]]:
-        """The new files, and the loaded ones that are gone."""
-        by_content: dict[str | None, list[FileRow]] = defaultdict(list)
-        for row in absent:
-            by_content[row.content_hash].append(row)
-        new, has_new_path = [], bool(self._earlier and self._earlier.source_path != self._run.source_path)
-        for file, row in unknown:
+    def _find_new_and_moved(
+        self, unknown: list[ListedFile], absent: list[LoadedFile]
+    ) -> list[tuple[ListedFile, LoadedFile]]:
+        """Returns the files that were moved to a folder with other values, which changes their rows."""
+        by_content: dict[str | None, list[LoadedFile]] = defaultdict(list)
+        for loaded in absent:
+            by_content[loaded.row.content_hash].append(loaded)
+        refiled, has_new_path = [], bool(self._earlier and self._earlier.source_path != self._run.source_path)
+        for file in unknown:
+            row, columns = self._row(file), self._read.folder_schema
             same_content = by_content[row.content_hash] if row.content_hash else []
-            if same := [
-                candidate for candidate in same_content if _is_same_file(self._name(file), row, candidate, has_new_path)
-            ]:
-                same_content.remove(same[0])
-                self._moved.append(row)
+            same = (each for each in same_content if _is_same_file(self._name(file), row, each.row, has_new_path))
+            if (origin := next(same, None)) is None:
+                self.arrivals.append(Arrival(file, row))
+                continue
+            same_content.remove(origin)
+            origin.listed = file
+            if folders_of(origin.row, columns) in (None, file.folders):
+                origin.row = replace(row, moved_from=origin.row.path_digest, slices_json=origin.row.slices_json)
+                self._moved.append(origin.row)
             else:
-                new.append((file, row))
-        return new, [row for rows in by_content.values() for row in rows]
+                refiled.append((file, origin))
+        return refiled
 
-    def _require_never_loaded(self, gone: list[FileRow]) -> None:
-        nameless = list(filter(_has_only_a_redacted_path, gone))
+    def _settle_changes(self, changed: Sequence[tuple[ListedFile, LoadedFile, str | None]]) -> list[str]:
+        """Each has the file, its loaded version, and the digest of its old path if it was moved. Returns warnings."""
+        if not changed:
+            return []
+        for _, loaded, _ in changed:
+            loaded.has_changed = True
+        policy = self._read.on_changed_file
+        names = first_few(
+            self._shown(file) + (f" (moved from {loaded.row.path})" if moved else "") for file, loaded, moved in changed
+        )
+        if policy == "fail":
+            raise DataError(f"changed since it was loaded, so nothing was loaded: {names}. {self._advice()}")
+        if policy == "warn":
+            return [f"changed since it was loaded, and not loaded again: {names}. {self._advice()}"]
+        for file, loaded, moved in changed:
+            self.arrivals.append(Arrival(file, replace(self._row(file), moved_from=moved), loaded))
+        return []
+
+    def _require_never_loaded(self) -> None:
+        nameless = [file.row for file in self.loaded if file.listed is None and _has_only_a_redacted_path(file.row)]
         earlier, run = self._earlier, self._run
         is_listed = earlier and earlier.bundle == run.bundle and earlier.source_connector == run.source_connector
         read_until = earlier.finished_at_utc if earlier and not is_listed and self._overlaps(earlier) else None
         doubtful = [
-            self._name(file)
-            for file, row in self._new
+            row.path
+            for row in (each.row for each in self.arrivals)
             if (read_until and row.modified_at_utc and row.modified_at_utc <= read_until)
-            or any(self._secrets.redact(self._name(file)) == each.path for each in nameless)
+            or any(row.path == each.path for each in nameless)
         ]
         if doubtful:
             raise DataError(
-                f"an earlier run may have loaded {_first_few(doubtful)} without listing it for this bundle, so nothing "
+                f"an earlier run may have loaded {first_few(doubtful)} without listing it for this bundle, so nothing "
                 "was written; run a full refresh, or move the files that are already in the table out of the folder"
             )
 
@@ -174,20 +243,29 @@ class LoadedFiles(Progress):
         first, second = (Path(re.split(r"[*?\[{]", run.source_path or "")[0]) for run in (earlier, self._run))
         return bool(earlier.source_path) and (first.is_relative_to(second) or second.is_relative_to(first))
 
-    def _advice(self, gone: list[FileRow]) -> str:
-        ingestion = self._bundle.ingestion
+    def _advice(self) -> str:
+        ingestion, reload = self._bundle.ingestion, "set read.on_changed_file: reload"
+        if ingestion.slice_columns:
+            return f"To replace its rows, {reload}"
         if ingestion.keys and not ingestion.watermark_columns:
-            return "Deliver the corrected rows in a new file, which updates their keys; a row that it lacks stays"
-        missing = f" after putting back {_first_few([row.path for row in gone])}" if gone else ""
+            return (
+                "Deliver the corrected rows in a new file, which updates their keys; a row that it lacks stays. "
+                f"Or {reload}"
+            )
+        here = {file.row.content_hash for file in self.loaded if file.listed}
+        gone = [file.row.path for file in self.loaded if file.row.content_hash not in here]  # the others were moved
+        missing = f" after putting back {first_few(gone)}" if gone else ""
         return (
             f"To replace its rows, run a full refresh{missing}: that loads the files which are there now, and no others"
         )
 
     def advance(self, staged: Staged, checkpoint: Checkpoint) -> Checkpoint:
-        for file, row in self._new:
+        read = [(each.listed, each.row) for each in self.arrivals]
+        read += [(file.listed, file.row) for file in self.read_again_too if file.listed]
+        for file, row in ((listed.location, row) for listed, row in read):
             if _differs((file if file.exists() else None) if isinstance(file, Path) else file.head(), row):
                 raise SourceUnavailableError(f"{row.path} changed while it was read, so nothing was loaded")
-        files = [*(row for _, row in self._new), *self._moved]
+        files = [*(each.row for each in self.arrivals), *self._moved]
         return (
             replace(checkpoint, state=replace(checkpoint.state, files_id=self._id), files=files)
             if files

@@ -8,13 +8,15 @@ from typing import Any
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
-from contractforge.contracts.fields import Finding, Name
+from contractforge.contracts.fields import Finding, Name, under
+from contractforge.contracts.path_checks import path_column_errors
 from contractforge.contracts.source_kinds import FILE_FORMATS
 from contractforge.contracts.sources import DELTA_IS_NO_FILE
 from contractforge.contracts.store_options import AUTH_KEYS
 from contractforge.sources.base import UNKNOWN_UNTIL_READ, Shape, SourceKind, dataset_at
 from contractforge.sources.reading import filled_source
 from contractforge.sources.request import Probing, Reading, SourceRows, SourceVersion
+from contractforge.sql.types import parse_schema
 from contractforge.storage.locations import is_url
 
 
@@ -28,11 +30,13 @@ class PathSource(SourceKind):
         return self.format
 
     def errors(self) -> Iterator[Finding]:
-        return self.missing({"path": self.path, "format": self.file_format})
+        yield from self.missing({"path": self.path, "format": self.file_format})
+        yield from under(["read"], path_column_errors(self.read))
 
     def honoured_keys(self) -> dict[str, set[str]]:
         in_store = "://" in (self.path or "") or "{{" in (self.path or "")
-        read = set() if self.file_format in (None, "delta") else {"ddl", "file_regex"}
+        read = set() if self.file_format in (None, "delta") else {"ddl", "file_regex", "file_column", "folder_columns"}
+        read |= {"on_changed_file"} if self.tracks_files else set()
         return {"read": read, "auth": set(AUTH_KEYS) if in_store else set()}
 
     def dataset(self, root: Path) -> tuple[str, str] | None:
@@ -42,13 +46,13 @@ class PathSource(SourceKind):
 
     def shape_before_read(self, bundle: Bundle, context: RunContext) -> Shape:
         if self.read.ddl and self.file_format not in (None, "delta"):
-            return Shape.of(self.read.ddl)
+            return Shape.of(self.read.with_path_columns(parse_schema(self.read.ddl)))
         # Of incremental files, only the load knows which ones count.
         if not self.path or self.tracks_files or is_url((filled := filled_source(bundle, context)).path or ""):
             return UNKNOWN_UNTIL_READ
         from contractforge.sources.files.reading import shape_of_local_files
 
-        return shape_of_local_files(filled, bundle)
+        return shape_of_local_files(filled, bundle, context.placeholder)
 
     def content_version(self, root: Path) -> SourceVersion | None:
         from contractforge.sources.files.contents import version_of_files
@@ -65,7 +69,7 @@ class PathSource(SourceKind):
     def read_rows(self, reading: Reading) -> SourceRows:
         from contractforge.sources.files.reading import read_path
 
-        return read_path(self, reading.bundle.root, reading.engine, reading.wanted)
+        return read_path(self, reading.bundle, reading.context.placeholder, reading.engine, reading.wanted)
 
 
 class FileSource(PathSource):

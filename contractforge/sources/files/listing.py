@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from contractforge.contracts.file_options import file_options
 from contractforge.contracts.sources import Source
 from contractforge.contracts.store_options import store_options
 from contractforge.errors import SourceUnavailableError, UsageError
+from contractforge.sources.files.folder_values import column_of
 from contractforge.storage.locations import Location, Remote, is_signed, locate, open_bytes, shown_path
 
 Found = tuple[Location, Sequence[str], Sequence[str]]
@@ -28,25 +30,35 @@ def location_of(source: Source, root: Path) -> Location:
     return location
 
 
-def _is_data(name: str) -> bool:
-    """Spark skips names that start with `.` or `_`: markers, checksums and files still being written."""
-    return name[0] not in "._"
+@dataclass(frozen=True)
+class _Lookup:
+    is_recursive: bool
+    columns: Collection[str]
+    """Lower-case names of the folder columns."""
+
+    def is_data(self, name: str) -> bool:
+        """Spark skips names that start with `.` or `_`: markers, checksums and files still being written."""
+        return name[0] not in "._" or column_of(name) in self.columns
+
+    def enters(self, folder: str) -> bool:
+        return self.is_recursive or bool(self.columns and column_of(folder))
 
 
-def _in_folder(folder: Path, recursive: bool, below: Sequence[str] = ()) -> Iterator[tuple[Path, Sequence[str]]]:
-    """Unless `recursive`, an inner folder is given as one unnamed file in it."""
-    for child in (child for child in folder.iterdir() if _is_data(child.name)):
+def _in_folder(folder: Path, lookup: _Lookup, below: Sequence[str] = ()) -> Iterator[tuple[Path, Sequence[str]]]:
+    """An inner folder that is not entered is given as one unnamed file in it."""
+    for child in (child for child in folder.iterdir() if lookup.is_data(child.name)):
+        names = [*below, child.name]
         if child.is_file():
-            yield child, [*below, child.name]
+            yield child, names
         elif child.is_dir():
-            yield from _in_folder(child, True, [*below, child.name]) if recursive else [(child, [child.name, "-"])]
+            yield from _in_folder(child, lookup, names) if lookup.enters(child.name) else [(child, [*names, "-"])]
 
 
-def _on_disk(path: Path, written: str, root: Path, recursive: bool) -> Iterator[Found]:
+def _on_disk(path: Path, written: str, root: Path, lookup: _Lookup) -> Iterator[Found]:
     pattern = str(locate(written, Path(glob.escape(str(root))), {}))
     for match in [path] if path.exists() else map(Path, glob.glob(pattern, recursive=True)):  # noqa: PTH207
         by_wildcard = [part for part in match.parts if part not in path.parts]
-        inside = _in_folder(match, recursive) if match.is_dir() else [(match, ())]
+        inside = _in_folder(match, lookup) if match.is_dir() else [(match, ())]
         yield from ((file, by_wildcard, below) for file, below in inside)
 
 
@@ -69,20 +81,23 @@ def _in_store(path: Remote) -> Iterator[Found]:
 
 def list_files(source: Source, root: Path, warnings: list[str]) -> list[Location]:
     options, path, files = file_options(source), location_of(source, root), {}
-    recursive, notes = options.recursiveFileLookup, set()
-    found = _on_disk(path, source.path or "", root, recursive) if isinstance(path, Path) else _in_store(path)
+    lookup, notes = _Lookup(options.recursiveFileLookup, set(map(str.lower, source.read.folder_columns))), set()
+    found = _on_disk(path, source.path or "", root, lookup) if isinstance(path, Path) else _in_store(path)
     for file, by_wildcard, below in found:
-        if not all(map(_is_data, [*by_wildcard, *below])):
+        if not all(map(lookup.is_data, [*by_wildcard, *below])):
             continue
-        if partition := next((name for name in [*by_wildcard, *below][:-1] if "=" in name), None):
+        unlisted = (
+            name for name in [*by_wildcard, *below][:-1] if "=" in name and column_of(name) not in lookup.columns
+        )
+        if partition := next(unlisted, None):
             notes.add(f"the column in the folder name {partition.split('=')[0]}=... is not read")
-        if len(below) > 1 and not recursive:
-            if "=" in below[0]:
+        if folder := next((name for name in below[:-1] if not lookup.enters(name)), None):
+            if column_of(folder):
                 raise UsageError(
-                    f"{below[0]} is a partition folder, and columns in folder names are not supported yet; "
-                    "set options.recursiveFileLookup to read the files without them"
+                    f"{folder.split('=')[0]}=... is a partition folder; list its column in read.folder_columns, "
+                    "or set options.recursiveFileLookup to read the files without it"
                 )
-            notes.add(f"the folder {below[0]} is not read; for that, set options.recursiveFileLookup")
+            notes.add(f"the folder {folder} is not read; for that, set options.recursiveFileLookup")
         elif fnmatchcase(file.name, options.pathGlobFilter or "*") and re.search(
             source.read.file_regex or "", str(file)
         ):
@@ -90,7 +105,7 @@ def list_files(source: Source, root: Path, warnings: list[str]) -> list[Location
     warnings += sorted(notes)[:3]
     if not files and not (source.tracks_files and _is_an_empty_inbox(path)):
         looked = f" (looked in {root})" if isinstance(path, Path) else ""
-        raise SourceUnavailableError(f"source.path: no file matches {shown_path(source.path or '')}{looked}")
+        raise SourceUnavailableError.absent(f"source.path: no file matches {shown_path(source.path or '')}{looked}")
     return [files[name] for name in sorted(files)]
 
 

@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.fields import as_text
 from contractforge.contracts.file_options import XML_OPTIONS, FileOptions, file_options
+from contractforge.contracts.folder_filter import folder_conditions
+from contractforge.contracts.placeholders import Resolve
 from contractforge.contracts.sources import SPARK_FORMATS, Source
 from contractforge.engines.base import Engine, Relation
-from contractforge.errors import DataError
+from contractforge.engines.file_labels import NO_LABELS, FileLabels
+from contractforge.errors import ContractError, DataError
 from contractforge.file_formats import csv_files
 from contractforge.file_formats.file_faults import FileFaultError, FileNames
 from contractforge.file_formats.nesting import require_shallow
 from contractforge.file_formats.text_files import open_text
 from contractforge.sources.base import UNKNOWN_UNTIL_READ, Shape
+from contractforge.sources.files.folder_skipping import with_skipped
 from contractforge.sources.files.listing import list_files, location_of
 from contractforge.sources.files.locating import decode_all, first_failing
+from contractforge.sources.files.path_columns import PathColumns
+from contractforge.sources.files.paths import described
 from contractforge.sources.files.text_records import CsvRecords, JsonRecords, as_types
 from contractforge.sources.files.versions import FileVersions
+from contractforge.sources.listed_files import ListedFile
 from contractforge.sources.nanoseconds import refusing_nanoseconds
 from contractforge.sources.request import Attempt, SourceRows, Wanted
 from contractforge.sql import build
@@ -34,26 +41,51 @@ _MAX_SAMPLED_BYTES = 16 * 1024 * 1024
 _EMPTY = Shape(unknown_because="the source is empty")
 
 
-def read_path(source: Source, root: Path, engine: Engine, wanted: Wanted) -> SourceRows:
+def read_path(source: Source, bundle: Bundle, resolve: Resolve, engine: Engine, wanted: Wanted) -> SourceRows:
     if source.file_format == "delta":
-        return SourceRows(wanted.narrow(engine, engine.readers.delta(location_of(source, root))))
+        return SourceRows(wanted.narrow(engine, engine.readers.delta(location_of(source, bundle.root))))
     warnings: list[str] = []
-    files = list_files(source, root, warnings)
-    found = read_files(source, wanted.unloaded(files) if wanted.unloaded else files, engine, wanted)
+    listed = described(list_files(source, bundle.root, warnings), source, bundle, resolve)
+    listed = with_skipped(listed, bundle.ingestion, resolve, engine, wanted)
+    files = wanted.unloaded(listed) if wanted.unloaded else [file for file in listed if not file.is_skipped]
+    if not (files or wanted.unloaded):
+        warnings.append(f"no folder has the wanted {' and '.join(source.read.folder_columns)}, so no file was read")
+    found = _read_listed(source, files, engine, wanted)
     return replace(found, warnings=[*warnings, *found.warnings])
 
 
-def read_files(source: Source, files: Sequence[Location], engine: Engine, wanted: Wanted) -> SourceRows:
+def _read_listed(source: Source, files: Sequence[ListedFile], engine: Engine, wanted: Wanted) -> SourceRows:
+    columns = PathColumns(source.read, files, engine, keeps_number=wanted.numbers_files)
+    from_path = source.read.path_schema
+    shown = [file.shown for file in files] if from_path.columns else []
+
+    def own(schema: Schema) -> Schema:
+        """A row that contradicts its folder must be read, to be reported."""
+        return Schema.of(column for column in schema if column.name not in from_path)
+
+    inside = replace(wanted, least=lambda s: wanted.least(own(s)), window=lambda s: wanted.window(own(s)))
+    return columns.named(read_files(source, [file.location for file in files], engine, inside, columns.labels, shown))
+
+
+def read_files(
+    source: Source,
+    files: Sequence[Location],
+    engine: Engine,
+    wanted: Wanted,
+    labels: FileLabels = NO_LABELS,
+    shown: Sequence[str] = (),
+) -> SourceRows:
     """Only typed files get the watermark pushed down. A text file's older rows are read, and so counted."""
     if not files:
         return SourceRows(None)
     readable = engine.readers.reachable(files)
-    names = FileNames(files, readable)
+    names = FileNames(files, readable, shown)
     versions = FileVersions(readable, names)
     with versions.unchanged(), names.in_errors():
-        found = _read(source, readable, names, engine, wanted)
+        found = _read(source, readable, names, engine, wanted, labels.for_copies(files, readable))
         if found.rows and len(files) > 1 and not source.read.ddl:
-            lost = _lost_column_warnings(source, readable, names, engine, wanted, found.rows.schema)
+            union = Schema.of(column for column in found.rows.schema if column.name not in labels.schema)
+            lost = _lost_column_warnings(source, readable, names, engine, wanted, union)
             found = replace(found, warnings=[*found.warnings, *lost])
 
     def find_fault() -> None:
@@ -69,6 +101,7 @@ def _lost_column_warnings(
 ) -> Iterator[str]:
     """The union of the files has every column, which would hide a rename between the first file and the last."""
     options, kind = file_options(source), str(source.file_format)
+    from_path = source.read.path_schema
 
     def columns(file: Location) -> dict[str, str]:
         if kind == "csv":
@@ -77,11 +110,11 @@ def _lost_column_warnings(
             found = engine.readers.typed(kind, [engine.readers.files_in_microseconds(kind, [file])[0][0]]).schema.names
         else:
             found = engine.readers.json_schema([file], options).names if kind in _JSON_FORMATS else []
-        return {name.lower(): name for name in found}
+        return {name.lower(): name for name in found if name not in from_path}
 
     last = columns(files[-1])
-    if all(name.lower() in last for name in union.names):  # spares reading a first JSON file again
-        return
+    if all(name.lower() in last for name in union.names if name not in from_path):
+        return  # spares reading a first JSON file again
     first = columns(files[0])
     used = {name.lower() for name in wanted.columns} or first.keys()
     lost = [name for key, name in first.items() if last and key not in last and key in used]
@@ -92,19 +125,23 @@ def _lost_column_warnings(
         yield f"{fact}, so that is null in its rows{hint if gained else ''}"
 
 
-def _read(source: Source, files: Sequence[Location], names: FileNames, engine: Engine, wanted: Wanted) -> SourceRows:
+def _read(
+    source: Source, files: Sequence[Location], names: FileNames, engine: Engine, wanted: Wanted, labels: FileLabels
+) -> SourceRows:
     options, declared = file_options(source), parse_schema(source.read.ddl) if source.read.ddl else None
     if source.file_format in _TYPED_FORMATS:
-        return _typed(source.file_format, files, names, engine, options, declared, wanted)
+        return _typed(source.file_format, files, names, engine, options, declared, wanted, labels)
     if source.file_format == "text":
         for file in files:
             with open_text(file, options) as text:
                 text.read(1)
-        return SourceRows(_as_declared(engine, engine.readers.lines(files, options), declared))
+        return SourceRows(
+            _as_declared(engine, engine.readers.lines(files, options, labels), declared and labels.after(declared))
+        )
     if source.file_format == "xml":
-        return _xml(source, files, engine, options, declared)
+        return _xml(source, files, engine, options, declared, labels)
     records = CsvRecords if source.file_format == "csv" else JsonRecords
-    return records(engine, files, names, options, declared, wanted).read(wanted.published)
+    return records(engine, files, names, options, declared, wanted, labels).read(wanted.published)
 
 
 def _typed(
@@ -115,11 +152,13 @@ def _typed(
     options: FileOptions,
     declared: Schema | None,
     wanted: Wanted,
+    labels: FileLabels,
 ) -> SourceRows:
     prepared = dict(zip(files, engine.readers.files_in_microseconds(file_format, files), strict=True))
 
     def read(some: Sequence[Location]) -> Relation:
-        return engine.readers.typed(file_format, [prepared[file][0] for file in some])
+        copies = [prepared[file][0] for file in some]
+        return engine.readers.typed(file_format, copies, labels.for_copies(some, copies))
 
     def find_undecodable() -> None:
         def decode(some: Sequence[Location]) -> None:
@@ -139,7 +178,7 @@ def _typed(
     except DataError:
         find_undecodable()
         raise
-    rows = _as_declared(engine, rows, declared)
+    rows = _as_declared(engine, rows, declared and labels.after(declared))
     require_shallow(rows.schema)
     truncated = {column: names.place(file) for file in reversed(files) for column in prepared[file][1]}
     exact = refusing_nanoseconds(engine, wanted.narrow(engine, rows), {} if options.truncateNanoseconds else truncated)
@@ -164,20 +203,25 @@ def _with_columns(engine: Engine, rows: Relation, schema: Schema) -> Relation:
 
 
 def _xml(
-    source: Source, files: Sequence[Location], engine: Engine, options: FileOptions, declared: Schema | None
+    source: Source,
+    files: Sequence[Location],
+    engine: Engine,
+    options: FileOptions,
+    declared: Schema | None,
+    labels: FileLabels,
 ) -> SourceRows:
     given = {name: str(as_text(value)) for name in XML_OPTIONS if (value := source.option(name.lower())) is not None}
-    text = engine.readers.xml(files, given, declared)
-    if not text.schema.columns:
+    text = engine.readers.xml(files, given, declared, labels)
+    if text.schema.names == labels.schema.names:
         raise DataError(f"no <{given['rowTag']}> element was found; check options.rowTag")
     if declared is None:
         return SourceRows(text)
 
     def find(attempt: Attempt) -> tuple[Location, None] | None:
-        file = first_failing(files, lambda some: attempt(engine.readers.xml(some, given, declared)))
+        file = first_failing(files, lambda some: attempt(engine.readers.xml(some, given, declared, labels)))
         return None if file is None else (file, None)
 
-    return as_types(engine, text, declared, options, find)
+    return as_types(engine, text, labels.after(declared), options, find)
 
 
 def _as_declared(engine: Engine, rows: Relation, declared: Schema | None) -> Relation:
@@ -194,14 +238,32 @@ def _as_declared(engine: Engine, rows: Relation, declared: Schema | None) -> Rel
     return engine.define(build.select(outputs, rows.name))
 
 
-def shape_of_local_files(source: Source, bundle: Bundle) -> Shape:
+def shape_of_local_files(source: Source, bundle: Bundle, resolve: Resolve) -> Shape:
     """The columns of local files, as far as `validate` can afford to read them."""
+    if source.file_format == "delta":
+        return _shape_inside(source, bundle, [])
+    listed = described(list_files(source, bundle.root, []), source, bundle, resolve)
+    if folder_conditions(bundle.ingestion, resolve):
+        with _embedded_engine() as engine:
+            judged = with_skipped(listed, bundle.ingestion, resolve, engine, Wanted())
+        listed = [file for file in judged if not file.is_skipped] or listed  # a parameter may have no value here
+    inside, added = _shape_inside(source, bundle, [file.location for file in listed]), source.read.path_schema
+    if inside.names is None:
+        return inside
+    if (name := source.read.file_column) and name.lower() in map(str.lower, inside.names):
+        clash = f"the files have a column '{name}' of their own; choose another name"
+        raise ContractError(bundle.problems([(["source", "read", "file_column"], clash)]))
+    if inside.typed:
+        return Shape.of(source.read.with_path_columns(inside.typed))
+    return Shape([*(name for name in inside.names if name not in added), *added.names])
+
+
+def _shape_inside(source: Source, bundle: Bundle, files: Sequence[Location]) -> Shape:
     options, is_csv = file_options(source), source.file_format == "csv"
-    files = list_files(source, bundle.root, []) if source.file_format != "delta" else []
     is_cheap = source.file_format == "parquet" or sum(map(size_of, files)) <= _MAX_SAMPLED_BYTES
     is_cheap = is_cheap and source.file_format not in SPARK_FORMATS
     if is_cheap and not bundle.ingestion.columns and (options.inferSchema or not is_csv):
-        return _shape_in_footers(source, files) or _inferred_shape(source, bundle)
+        return _shape_in_footers(source, files) or _inferred_shape(source, bundle, files)
     if not is_csv:
         return UNKNOWN_UNTIL_READ
     names = list({name.lower(): name for file in files for name in csv_files.column_names(file, options)}.values())
@@ -221,12 +283,20 @@ def _shape_in_footers(source: Source, files: Sequence[Location]) -> Shape | None
     return Shape.of(schema)
 
 
-def _inferred_shape(source: Source, bundle: Bundle) -> Shape:
+def _inferred_shape(source: Source, bundle: Bundle, files: Sequence[Location]) -> Shape:
+    with _embedded_engine() as engine:
+        if source.file_format == "delta":
+            return Shape.of(engine.readers.delta(location_of(source, bundle.root)).schema)
+        rows = read_files(source, files, engine, Wanted()).rows
+    return Shape.of(rows.schema) if rows else _EMPTY
+
+
+@contextmanager
+def _embedded_engine() -> Iterator[Engine]:
     from contractforge.engines.embedded.engine import EmbeddedEngine
 
     engine = EmbeddedEngine()
     try:
-        rows = read_path(source, bundle.root, engine, Wanted()).rows
+        yield engine
     finally:
         engine.release()
-    return Shape.of(rows.schema) if rows else _EMPTY

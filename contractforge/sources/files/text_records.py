@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.engines.base import Engine, Relation
+from contractforge.engines.file_labels import FileLabels
 from contractforge.errors import DataError
 from contractforge.file_formats import csv_files, csv_text, json_files
 from contractforge.file_formats.file_faults import FileFaultError, FileNames
@@ -83,7 +84,9 @@ class _Records(ABC):
         options: FileOptions,
         declared: Schema | None,
         wanted: Wanted,
+        labels: FileLabels,
     ) -> None:
+        self._labels = labels
         self._engine = engine
         self._files = files
         self._names = names
@@ -99,7 +102,7 @@ class _Records(ABC):
         """The rows of all the files, and the types to give them, if any."""
 
     @abstractmethod
-    def _text(self, files: Sequence[Location], options: FileOptions) -> Relation | None:
+    def _text(self, files: Sequence[Location], options: FileOptions, labels: FileLabels) -> Relation | None:
         """The rows of some of the files, or of a part of one."""
 
     @abstractmethod
@@ -117,7 +120,7 @@ class _Records(ABC):
             raise
         if text is None:
             return SourceRows(None, self._find_malformed, self._warnings)
-        types = schema or text.schema
+        types = self._labels.after(schema) if schema else text.schema
         if published and schema and not self._declared:
             # One bad value makes a column infer as text. Find it now, since a later type error can't give its line.
             texts = Schema.of(column for column in schema if column.type == STRING)
@@ -137,16 +140,20 @@ class _Records(ABC):
         return replace(typed, find_fault=find_fault, locate=locate, warnings=self._warnings)
 
     def _find(self, attempt: Attempt) -> Place | None:
-        def attempt_on(files: Sequence[Location], options: FileOptions = self._options) -> None:
-            if rows := self._text(files, options):
+        def attempt_on(
+            files: Sequence[Location], options: FileOptions = self._options, labels: FileLabels = self._labels
+        ) -> None:
+            if rows := self._text(files, options, labels):
                 attempt(rows)
-
-        def attempt_on_part(part: Path) -> None:
-            plain = self._options.model_copy(update={"encoding": "utf-8", "skipRows": 0})
-            attempt_on(self._engine.readers.reachable([part]), plain)
 
         if (file := first_failing(self._files, attempt_on)) is None:
             return None
+
+        def attempt_on_part(part: Path) -> None:
+            plain = self._options.model_copy(update={"encoding": "utf-8", "skipRows": 0})
+            copies = self._engine.readers.reachable([part])
+            attempt_on(copies, plain, self._labels.for_copies([file], copies))
+
         return file, first_failing_line(*self._split(file), self._engine.readers.temporary_file, attempt_on_part)
 
 
@@ -154,20 +161,23 @@ class CsvRecords(_Records):
     def _text_and_schema(self) -> tuple[Relation | None, Schema | None]:
         layouts = csv_files.by_layout(self._files, self._options, self._declared)
         csv_files.check_layouts(layouts, self._options, self._declared, self._stored)
-        parts = _csv_as_text(self._engine, layouts, self._options, self._declared)
+        parts = _csv_as_text(self._engine, layouts, self._options, self._declared, self._labels)
         text = self._union(parts)
         if self._declared or not (text and self._options.inferSchema):
             return text, self._declared
         # An empty row changes no type, and to leave it out the reader would have to keep the text columns too.
         unfiltered = (part.where(exp.true(), append=False) for part in parts)
         with_empty_rows = self._engine.define(build.union_all(*unfiltered))
+        if self._labels:
+            own = build.columns(name for name in text.schema.names if name not in self._labels.schema)
+            with_empty_rows = self._engine.define(build.select(own, with_empty_rows.name))
         inferred = infer_schema(self._engine, with_empty_rows, self._options, self._stored)
         self._plain = inferred.plain
         return text, with_stored_types(inferred.schema, self._stored)
 
-    def _text(self, files: Sequence[Location], options: FileOptions) -> Relation | None:
+    def _text(self, files: Sequence[Location], options: FileOptions, labels: FileLabels) -> Relation | None:
         layouts = csv_files.by_layout(files, options, self._declared)
-        return self._union(_csv_as_text(self._engine, layouts, options, self._declared))
+        return self._union(_csv_as_text(self._engine, layouts, options, self._declared, labels))
 
     def _union(self, parts: Sequence[exp.Select]) -> Relation | None:
         return self._engine.define(build.union_all(*parts)) if parts else None
@@ -196,7 +206,7 @@ class JsonRecords(_Records):
             require_shallow(schema)
         spelled = json_files.spelled_as_found(schema, found, self._warnings)
         self._reader_schema = json_files.reader_schema(spelled, found)
-        text = self._text(self._files, self._options)
+        text = self._text(self._files, self._options, self._labels)
         if text and self._options.inferTimestamp and not self._declared:
             schema = with_stored_types(self._with_timestamps(text, schema), self._stored)
         return text, schema
@@ -216,8 +226,9 @@ class JsonRecords(_Records):
         self._plain = inferred.plain.intersection(times)
         return Schema.of(times.get(column.name, column) for column in schema)
 
-    def _text(self, files: Sequence[Location], options: FileOptions) -> Relation | None:
-        return self._engine.readers.json(files, self._reader_schema, options) if self._reader_schema.columns else None
+    def _text(self, files: Sequence[Location], options: FileOptions, labels: FileLabels) -> Relation | None:
+        schema = self._reader_schema
+        return self._engine.readers.json(files, schema, options, labels) if schema.columns else None
 
     def _split(self, file: Location) -> tuple[str, Iterator[tuple[int, str]]]:
         # In valid JSON a line break can stand only between values.
@@ -229,7 +240,7 @@ class JsonRecords(_Records):
 
 
 def _csv_as_text(
-    engine: Engine, layouts: csv_files.Layouts, options: FileOptions, declared: Schema | None
+    engine: Engine, layouts: csv_files.Layouts, options: FileOptions, declared: Schema | None, labels: FileLabels
 ) -> list[exp.Select]:
     """A query for the files of each layout."""
     spelled = {name.lower(): name for layout in reversed(list(layouts)) for name in layout}
@@ -237,12 +248,12 @@ def _csv_as_text(
     wanted = declared.names if declared else [spelled[name] for name in order]
     parts = []
     for layout, group in layouts.items():
-        text = engine.readers.csv(group, [f"c{index}" for index in range(len(layout))], options)
-        cells = [build.column(name) for name in text.schema.names]
+        names = [f"c{index}" for index in range(len(layout))]
+        text, cells = engine.readers.csv(group, names, options, labels), [build.column(name) for name in names]
         values = dict(zip(map(str.lower, layout), cells, strict=True))
         absent = build.cast(build.literal(None), STRING)
         outputs = {name: build.call("nullif", values.get(name.lower(), absent), options.nullValue) for name in wanted}
         # A spreadsheet saves an empty row as separators alone, which is a blank line like any other.
         is_row = build.any_of(build.negate(build.is_null(value)) for value in cells)
-        parts.append(build.select(outputs, text.name, where=is_row))
+        parts.append(build.select(outputs | build.columns(labels.schema.names), text.name, where=is_row))
     return parts

@@ -1,0 +1,26 @@
+"""Which columns reach the table with the values that the source gave them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from contractforge.contracts.ingestion import Ingestion
+
+
+def altered_columns(ingestion: Ingestion) -> set[str]:
+    """Lower-case names of the columns that the shape or a transform creates or changes."""
+    transform, shaped = ingestion.transform, ingestion.reshaping[1].made if ingestion.reshaping else []
+    changed = (*shaped, *transform.cast, *transform.standardize, *transform.derive, *transform.composite_keys)
+    return set(map(str.lower, changed))
+
+
+def mapped_name(ingestion: Ingestion, name: str) -> str:
+    """A source's column under the name that `column_mapping` gives it."""
+    return next((new for old, new in ingestion.column_mapping.items() if old.lower() == name.lower()), name)
+
+
+def unaltered(ingestion: Ingestion, names: Iterable[str]) -> dict[str, str]:
+    """Name in the source to mapped name, for each of these columns that is selected and that no transform changes."""
+    selected, altered = set(map(str.lower, ingestion.select_columns)), altered_columns(ingestion)
+    mapped = {name: mapped_name(ingestion, name) for name in names if not selected or name.lower() in selected}
+    return {old: new for old, new in mapped.items() if new.lower() not in altered}
