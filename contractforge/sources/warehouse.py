@@ -31,6 +31,8 @@ def _real_name(reading: Reading, written: str) -> TableName:
 
 
 def _scan(reading: Reading, name: TableName) -> Relation:
+    if rows := reading.wanted.table_rows(name):
+        return rows
     if (table := reading.store.open(name)) is None:
         raise SourceUnavailableError(f"the source table {name} does not exist; load it first")
     return reading.engine.scan(table)
