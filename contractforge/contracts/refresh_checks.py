@@ -41,7 +41,7 @@ def refresh_errors(ingestion: Ingestion) -> Iterator[Finding]:
         yield ["refresh"], "needs a sql source, or a table source that names its table"
     if ingestion.watermark_columns:
         yield ["watermark_columns"], "not valid with refresh, which finds the changed rows itself"
-    if getattr(ingestion.execution, "windowing", None):
+    if ingestion.execution.windowing:
         yield ["execution"], "windows are not valid with refresh, which finds the slices to compute itself"
     given, slices = set(map(str.lower, refresh.by)), set(map(str.lower, ingestion.replace_by))
     if lacking := [name for name in ingestion.replace_by if name.lower() not in given]:

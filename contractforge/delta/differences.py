@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -11,6 +12,8 @@ from contractforge.delta.files import DataFile, TableFiles
 from contractforge.delta.store_client import file_reader
 from contractforge.errors import StorageError
 from contractforge.storage.mirror import commit_file
+
+_PHYSICAL_NAME = re.compile(r'"delta\.columnMapping\.physicalName":\s*"((?:[^"\\]|\\.)*)"')
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,20 @@ class SomeFiles:
 def differing_files(earlier: TableFiles, later: TableFiles) -> tuple[SomeFiles, SomeFiles]:
     """Of each version, the files whose rows the other version may lack. Every other file is the same in both."""
     same = {file.path for file in earlier.all} & {file.path for file in later.all}
-    if "deletionvectors" in earlier.table.features | later.table.features:
+    if _physical_names(earlier) != _physical_names(later):
+        same = set()  # a column that was dropped and added again no longer shows the values that the files hold
+    elif "deletionvectors" in earlier.table.features | later.table.features:
         same -= _named_in_commits(later, after=earlier.table.version)  # a file keeps its path when it loses rows
     return (
         SomeFiles(earlier, [file for file in earlier.all if file.path not in same]),
         SomeFiles(later, [file for file in later.all if file.path not in same]),
     )
+
+
+def _physical_names(table: TableFiles) -> list[str]:
+    """Under column mapping, the names that the columns and their fields have in the files."""
+    with delta_errors(table.info.name):
+        return _PHYSICAL_NAME.findall(table.table.snapshot.schema().to_json())
 
 
 def _named_in_commits(table: TableFiles, after: int) -> set[str]:

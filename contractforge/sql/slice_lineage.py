@@ -139,6 +139,8 @@ class Lineage:
             for index, output in enumerate(self._select.selects[:aliases]):
                 if isinstance(output, exp.Alias) and output.alias.lower() == name:
                     found = self._origin(output.this, index, through_joins=through_joins)
+                    if self._other_aliases:  # another table's column of this name would come before the alias
+                        found.meta["is_joined"] = True
         if found is None and through_joins and (found := self._joined_to(qualifier, name)):
             found.meta["is_joined"] = True
         return None if found is None else _with_fields(found, fields)
@@ -184,5 +186,5 @@ def _equalities(condition: exp.Expr | None) -> Iterator[tuple[exp.Column, exp.Ex
 
 
 def comes_through_a_join(value: exp.Expr) -> bool:
-    """Whether the result has another table's column in its place, which is equal but may be of another type."""
+    """Whether the result may have another table's column in its place, so that only the rows can show they agree."""
     return any(node.meta_get("is_joined") for node in value.walk())

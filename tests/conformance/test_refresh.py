@@ -25,13 +25,19 @@ def test_changed_slices_are_replaced_and_no_text_value_is_in_a_logged_query(lab,
     assert bool(queries) == bool(lab.spark)
     assert not [text for text in queries if "Ada" in text or "Grace" in text]
 
+    lab.delta("main.s.bookings").update({"amount": "9"}, predicate="amount = 4")
+    lab.delta("main.s.bookings").vacuum(0, dry_run=False, enforce_retention_duration=False)
+    assert "can no longer be compared" in lab.load(SOURCE, **REFRESH).refresh_note
+    assert lab.rows("guest", "total") == [("Ada", 2), ("Linus", 10)]
+
 
 @pytest.mark.spark
-def test_a_row_that_only_a_deletion_vector_removes_is_seen(spark, embedded):
+def test_changes_that_leave_the_files_as_they_are_are_seen(spark, embedded):
     table = f"delta.`{embedded.path('main.s.bookings')}`"
     spark.sql(
-        f"CREATE TABLE {table} USING DELTA TBLPROPERTIES (delta.enableDeletionVectors = true) AS SELECT"
-        " /*+ COALESCE(1) */ id % 3 AS guest, id AS amount, map('bar', 0) AS tips FROM range(6)"
+        f"CREATE TABLE {table} USING DELTA TBLPROPERTIES (delta.enableDeletionVectors = true,"
+        " delta.columnMapping.mode = 'name') AS SELECT"
+        " /*+ COALESCE(1) */ id % 3 AS guest, map('bar', 0) AS tips, id AS amount FROM range(6)"
     )
     embedded.load(SOURCE, **REFRESH)
     files = embedded.delta("main.s.bookings").file_uris()
@@ -40,3 +46,8 @@ def test_a_row_that_only_a_deletion_vector_removes_is_seen(spark, embedded):
 
     assert embedded.load(SOURCE, **REFRESH).refresh_note.startswith("1 slice,")
     assert embedded.rows("guest", "total") == [(0, 3), (1, 1), (2, 7)]
+
+    spark.sql(f"ALTER TABLE {table} DROP COLUMN amount")
+    spark.sql(f"ALTER TABLE {table} ADD COLUMN amount BIGINT")
+    assert embedded.load(SOURCE, **REFRESH).refresh_note.startswith("3 slices,")
+    assert embedded.rows("guest", "total") == [(0, None), (1, None), (2, None)]

@@ -114,6 +114,7 @@ def test_a_query_that_reaches_across_slices_is_refused_by_name(bundle):
         ({"mode": "overwrite", "replace_by": None}, "refresh: needs mode: replace"),
         ({"source": {"type": "csv", "path": "a.csv"}}, "refresh: needs a sql source"),
         ({"watermark_columns": "day"}, "watermark_columns: not valid with refresh"),
+        ({"execution": {"window": {"column": "day", "every": "1 day", "start": "2026-01-01"}}}, "windows are not"),
         ({"replace_by": ["day", "hotel"]}, "refresh.by: needs an expression for each column of replace_by"),
         ({"replace_by": "days"}, "refresh.by.day: is not in replace_by. Did you mean 'days'?"),
         ({"by": "max(booked_on)"}, "refresh.by.day: must be an expression over one row"),

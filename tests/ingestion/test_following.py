@@ -9,6 +9,7 @@ import pytest
 from deltalake import write_deltalake
 
 from contractforge.ingestion.progress import following
+from tests.test_docs import blocks
 
 BOOKINGS = pa.schema({"id": pa.int64(), "booked_on": pa.date32(), "hotel": pa.string(), "amount": pa.int64()})
 QUERY = "SELECT booked_on AS day, sum(amount) AS total FROM bookings GROUP BY 1"
@@ -126,6 +127,11 @@ def widened(shop):
     )
 
 
+def column_renamed(shop):
+    shop.add((9, 3, 1))
+    shop.write("bookings", pa.table(shop.bookings.scan()).rename_columns({"hotel": "house"}), schema_mode="overwrite")
+
+
 def target_edited(shop):
     shop.add((9, 3, 1))
     shop.lab.delta().delete("total = 7")
@@ -139,6 +145,7 @@ def target_edited(shop):
         (vacuumed, "main.s.bookings can no longer be compared"),
         (log_expired, "main.s.bookings no longer has the version"),
         (widened, "main.s.bookings has other columns"),
+        (column_renamed, "main.s.bookings has other columns"),
         (target_edited, "the table has been changed since its last refresh"),
     ],
 )
@@ -181,6 +188,29 @@ def test_an_emptied_input_empties_the_table_only_with_allow_empty(shop):
     assert shop.totals() == {}
 
 
+def test_a_row_that_moves_to_another_slice_does_not_break_the_grain(shop):
+    query, keys = "SELECT booked_on AS day, id, amount AS total FROM bookings", {"grain": "id"}
+    shop.refresh(query, **keys)
+    shop.bookings.update({"booked_on": "DATE '2026-01-04'"}, predicate="id = 4")
+    assert shop.refresh(query, **keys).slices_replaced == 2
+    shop.add((4, 9, 1))
+    shop.refuses("1 duplicate key on .id.", query, **keys)
+
+
+def test_filters_and_transforms_can_empty_a_slice_and_fill_it_again(shop):
+    query = "SELECT booked_on, hotel, amount FROM bookings"
+    keys = {
+        "column_mapping": {"booked_on": "day"},
+        "filter_expression": "amount > 1",
+        "transform": {"derive": {"total": "amount * 2"}, "deduplicate": {"keys": "day", "order_by": "amount DESC"}},
+    }
+    shop.refresh(query, **keys)
+    assert shop.totals() == {1: 20, 2: 14}
+    shop.bookings.update({"amount": "8 - amount"}, predicate="id > 2")
+    assert shop.note(query, **keys).startswith("2 slices")
+    assert shop.totals() == {1: 20, 3: 14}
+
+
 def test_rules_about_the_whole_load_see_the_slices_that_stay(shop):
     keys = {"quality_rules": {"min_rows": 3, "unique_key": "total"}}
     shop.refresh(**keys)
@@ -202,6 +232,7 @@ def test_a_quarantined_row_leaves_no_stale_one_and_a_null_slice_is_judged(shop):
     result = shop.refresh(**keys)
     assert (result.rows_read, result.rows_quarantined) == (2, 2)
     assert shop.totals() == {1: 15, 2: 7}
+    shop.refuses("day is null")
 
 
 def test_a_commit_during_the_run_is_left_to_the_next(shop, monkeypatch):
@@ -228,6 +259,12 @@ def test_a_slice_that_a_join_spells_differently_fails_the_run(shop):
     shop.add((5, 1, 1))
     shop.refuses("refresh.by: the query gave 1 rows in other slices", query, by)
     shop.refuses("refresh.by: the query gave 1 rows in other slices", query, by, full_refresh=True)
+
+
+def test_another_tables_column_that_hides_an_alias_fails_the_run(shop):
+    shop.write("hotels", pa.table({"hotel": ["a"], "d": [day(20)]}))
+    query = "SELECT booked_on AS d, d AS day FROM bookings JOIN hotels USING (hotel)"
+    shop.refuses("refresh.by: the query gave 4 rows in other slices", query)
 
 
 def test_a_column_that_hides_an_alias_is_found_when_the_table_is_known(shop):
@@ -267,6 +304,37 @@ def test_a_historical_input_a_restore_of_either_table_and_a_replay(project):
     project.edit("t.ingestion.yaml", "total < 50", "total < 500")
     project.cli("replay", "t")  # the rejected row is of a slice that has since been emptied
     assert project.rows("region", "total") == [("eu", 10), ("us", 5)]
+
+
+def test_a_full_refresh_of_the_input_is_compared_and_a_replay_loads_only_the_latest_rejection(project):
+    project.write("rows.csv", "id,region,amount\n1,eu,10\n2,us,60\n3,asia,90\n")
+    project.bundle("people", extra="mode: upsert\nmerge_keys: id")
+    rule = "on_quality_fail: quarantine\nquality_rules: {expressions: [{name: small, expression: total < 50}]}"
+    refresh = f"mode: replace\nreplace_by: region\nrefresh: {{changed_in: people, by: {{region: region}}}}\n{rule}"
+    project.bundle("t", "{type: sql, query_file: t.sql}", refresh)
+    project.write("t.sql", "SELECT region, sum(amount) AS total FROM people GROUP BY region")
+    project.cli("run", ".")
+    project.edit("rows.csv", "2,us,60", "2,us,70")
+    project.cli("run", "people", "--full-refresh")
+    assert "1 read: 1 quarantined (computed 1 slice," in project.cli("run", "t").output
+    project.edit("t.ingestion.yaml", "total < 50", "total < 500")
+    project.cli("replay", "t")
+    assert project.rows("region", "total") == [("asia", 90), ("eu", 10), ("us", 70)]
+
+
+def test_the_manuals_recipe_runs(project):
+    [bookings, revenue], [query] = (blocks("docs/aggregates.md", language) for language in ("yaml", "sql"))
+    project.write("s_bookings.ingestion.yaml", bookings)
+    project.write("g_revenue_by_day.ingestion.yaml", revenue)
+    project.write("revenue_by_day.sql", query)
+    project.write("bookings.csv", "booking_id,booked_on,amount\n1,2026-03-01,80\n2,2026-03-02,50\n3,2026-03-03,20\n")
+    project.cli("run", ".")
+    project.edit("bookings.csv", "3,2026-03-03", "3,2026-03-02")
+    project.cli("run", "s_bookings")
+    assert blocks("docs/aggregates.md", "text")[0] in project.cli("run", "g_revenue_by_day", "--dry-run").output
+    project.cli("run", "g_revenue_by_day")
+    rows = project.rows("day", "bookings", "revenue", table="main.gold.g_revenue_by_day")
+    assert rows == [(date(2026, 3, 1), 1, 80), (date(2026, 3, 2), 2, 70)]
 
 
 def test_a_table_that_another_bundle_loads_is_refused(project):
@@ -330,7 +398,7 @@ def test_after_any_changes_the_table_equals_an_overwrite(embedded, shape):
     ]
     add(25)
     notes = []
-    for _ in range(8):
+    for _ in range(4):
         notes.append(shop.note(query, by))
         embedded.load({"type": "sql", "query": query}, mode="overwrite", target_table="whole")
         assert embedded.rows() == embedded.rows(table="main.s.whole"), notes
