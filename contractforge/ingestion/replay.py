@@ -67,6 +67,8 @@ class Replay:
         table = pinned.table
         waiting = WaitingRows(self._engine, record.history, has_watermark=bool(self._ingestion.watermark_columns))
         rows = waiting.read()
+        if rows and self._ingestion.mode.traits.replaces_slices:
+            rows = waiting.without_changes_of_keys(rows)
         record.warnings += waiting.warnings
         pipeline = self._parsed(rows, table) if table and rows else None
         if table is None or pipeline is None:

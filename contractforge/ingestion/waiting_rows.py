@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from contractforge.contracts.modes import traits_of
-from contractforge.engines.base import Engine, Relation
+from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import Mark, RunRow
@@ -75,6 +75,20 @@ class WaitingRows:
         )
         rows = build.select(build.columns(owned, "q"), build.select(owned, self._by_last_run()), alias="q", where=waits)
         return self._engine.materialize(self._without_obsolete(build.join(rows, settled, "d", same, side="LEFT")))
+
+    def without_changes_of_keys(self, rows: Relation) -> Relation:
+        """For replace mode, which would add such a row beside the stored row that it was to change."""
+        keyed = [at for at, run in enumerate(self._rejecting) if traits_of(run.mode).needs_keys]
+        if not keyed:
+            return rows
+        is_change = build.any_of(build.equals(build.column(ORDER), at) for at in keyed)
+        if count := count_rows(self._engine, rows, is_change)[0]:
+            self.warnings.append(
+                f"{count:,} of the quarantined rows were not replayed: a mode with keys rejected them, and replace "
+                "can't tell which stored rows they change. Load their slices again"
+            )
+        others = build.select(build.columns(rows.schema.names), rows.name, where=build.negate(is_change))
+        return self._engine.define(others)
 
     def _without_obsolete(self, rows: exp.Select) -> exp.Select:
         """Less the rows whose slice a later load has delivered again, or whose key it has deleted."""

@@ -66,6 +66,17 @@ def test_a_replay_adds_to_its_own_delivery_and_never_to_a_later_one(embedded):
     assert outcomes(replayed(embedded, **BY_DAY)) == {"inserted": 2}
 
 
+def test_a_change_that_an_upsert_rejected_is_not_added_beside_its_key_s_row(embedded):
+    by_key = {"mode": "upsert", "merge_keys": "day"}
+    embedded.load(rows((1, 1)), **by_key)
+    embedded.load(rows((1, 100)), **by_key, **SMALL)
+    embedded.load(rows((2, 2), (2, 200)), **BY_DAY, **SMALL)
+    assert "1 of the quarantined rows were not replayed" in replayed(embedded, **BY_DAY).warnings[-1]
+    assert embedded.rows("day", "n") == [(1, 1), (2, 2), (2, 200)]
+    embedded.load(rows((1, 3)), **BY_DAY)
+    assert not replayed(embedded, **BY_DAY).warnings
+
+
 @pytest.mark.parametrize("run_key", [None, "the same"])
 def test_a_row_that_is_delivered_and_rejected_twice_is_replayed_once(embedded, run_key):
     for _ in range(2):
