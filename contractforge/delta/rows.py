@@ -14,6 +14,7 @@ from contractforge.delta.files import TableFiles
 from contractforge.delta.table import FolderTable, commit_properties, delta_schema
 from contractforge.sql.types import Kind, Schema
 from contractforge.storage import statistics
+from contractforge.storage.altered import Origins, carried, followed
 from contractforge.storage.base import Transaction
 
 
@@ -44,16 +45,16 @@ class RowWriter:
     def write(self, mode: Literal["append", "overwrite"]) -> None:
         write_deltalake(self._table.delta, self._rows, mode=mode, commit_properties=self._properties)
 
-    def retype(self, schema: Schema) -> None:
+    def retype(self, schema: Schema, origins: Origins) -> None:
         # Overwriting the schema takes the columns' comments from the rows.
-        before = {field.name: field.metadata for field in pa.schema(self._table.delta.schema().to_arrow())}
+        before = carried({f.name: f.metadata or {} for f in pa.schema(self._table.delta.schema().to_arrow())}, origins)
         wanted = pa.schema(delta_schema(schema.columns).to_arrow())
         write_deltalake(
             self._table.delta,
             self._rows.cast(pa.schema([field.with_metadata(before.get(field.name) or {}) for field in wanted])),
             mode="overwrite",
             schema_mode="overwrite",
-            partition_by=list(self._table.info.partition_columns) or None,
+            partition_by=list(followed(self._table.info.partition_columns, origins)) or None,
             commit_properties=self._properties,
         )
 

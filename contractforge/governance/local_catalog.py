@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from sqlglot import exp
 
@@ -36,39 +35,22 @@ from contractforge.ledger.rows import now
 from contractforge.retries import on_conflict
 from contractforge.sql.types import parse_schema
 from contractforge.storage.base import Store, Table, Transaction
+from contractforge.storage.tags import FORMAT, as_property, tags_of, versioned_json
 
-TAGS_PROPERTY = "contractforge.tags"
-FORMAT = 1
 ACCESS_TABLE = TableName(INTERNAL_CATALOG, "catalog", "access")
 _ACCESS_COLUMNS = parse_schema("target_table string, revision bigint, state_json string, changed_at_utc timestamp")
 
 
-def _stored(text: str, what: str) -> dict[str, Any]:
-    try:
-        content: dict[str, Any] = json.loads(text)
-        newer = content["format"] > FORMAT
-    except (ValueError, TypeError, KeyError):
-        raise GovernanceError(f"{what} is not in a form that this product wrote") from None
-    if newer:
-        raise GovernanceError(f"{what} was written by a newer release; upgrade this one")
-    return content
-
-
 def _tags(table: Table) -> dict[Label, str]:
-    info = table.info
-    if TAGS_PROPERTY not in info.properties:
-        return {}
-    content = _stored(info.properties[TAGS_PROPERTY], f"the property {TAGS_PROPERTY} of {info.name}")
-    by_column = {None: content["table"], **content["columns"]}
-    return {Label(column, key): value for column, tags in by_column.items() for key, value in tags.items()}
+    return {Label(column, key): value for column, tags in tags_of(table.info).items() for key, value in tags.items()}
 
 
-def _tags_property(tags: Mapping[Label, str | None]) -> str:
-    by_column: dict[str | None, dict[str | None, str]] = {None: {}}
-    for label, value in tags.items():
-        if value is not None:
-            by_column.setdefault(label.column, {})[label.key] = value
-    return json.dumps({"format": FORMAT, "table": by_column.pop(None), "columns": by_column}, ensure_ascii=False)
+def _tags_property(tags: Mapping[Label, str | None]) -> dict[str, str]:
+    by_column: dict[str | None, dict[str, str]] = {}
+    for (column, key), value in tags.items():
+        if key is not None and value is not None:
+            by_column.setdefault(column, {})[key] = value
+    return as_property(by_column)
 
 
 class LocalCatalog:
@@ -99,7 +81,7 @@ class LocalCatalog:
         if changes[0].label.key is None:
             opened.set_description(changes[0].label.column, changes[0].value or "")
         else:
-            opened.set_properties({TAGS_PROPERTY: _tags_property(_tags(opened) | {c.label: c.value for c in changes})})
+            opened.set_properties(_tags_property(_tags(opened) | {c.label: c.value for c in changes}))
 
     def access(self, table: TableName) -> AccessState:
         return AccessState(_latest_access(self._store.open(ACCESS_TABLE), table)[1])
@@ -148,4 +130,5 @@ def _latest_access(states: Table | None, table: TableName) -> tuple[int, dict[It
     rows = states.read_rows(matching(target_table=str(table)), newest_by=["revision"]) if states else []
     if not rows:
         return 0, {}
-    return rows[0]["revision"], settings_from_json(_stored(rows[0]["state_json"], f"the access of {table}")["items"])
+    content = versioned_json(rows[0]["state_json"], f"the access of {table}")
+    return rows[0]["revision"], settings_from_json(content["items"])

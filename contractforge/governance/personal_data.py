@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from sqlglot import exp
 
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.column_changes import renames
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.loading import Entry
 from contractforge.contracts.names import TableName
@@ -41,6 +42,7 @@ def _names_in(tree: exp.Expr) -> list[str]:
 def _related_columns(ingestion: Ingestion) -> Iterator[Sequence[str]]:
     """Groups of columns in which one column is computed from the others."""
     yield from ingestion.column_mapping.items()
+    yield from renames(ingestion)
     yield from ([name, *parts] for name, parts in ingestion.transform.composite_keys.items())
     yield from ([name, *_names_in(parse_expression(text))] for name, text in ingestion.transform.derive.items())
     if ingestion.reshaping:

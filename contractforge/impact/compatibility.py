@@ -21,6 +21,7 @@ class Field:
     family: str | None = None
     is_technical: bool = False
     """Added by the write mode. A consumer may need the column, but it never counts as an additional field."""
+    renamed_from: tuple[str, ...] = ()
 
 
 Fields = Mapping[str, Field]

@@ -60,6 +60,7 @@ def published_by(ingestion: Ingestion, supplied: Columns | None, *, adopted: boo
             unit=declared[key].unit if key in declared else None,
             family=_family(sql_type) if sql_type else None,
             is_technical=key in (*technical, *RESERVED_COLUMNS),
+            renamed_from=tuple(map(str.lower, declared[key].renamed_from)) if key in declared else (),
         )
     return Published(fields, _grain(ingestion))
 

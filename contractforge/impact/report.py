@@ -40,8 +40,11 @@ class TableImpact:
         if before.fields and after.fields:
             for key in sorted({*before.fields, *after.fields}):
                 was, now = before.fields.get(key), after.fields.get(key)
-                if described(was) != described(now):
-                    yield (now or before.fields[key]).name, described(was), described(now)
+                origins = now.renamed_from if now and not (was and was.renamed_from) else ()
+                origin = next((before.fields[old].name for old in origins if old in before.fields), None)
+                if described(was) != described(now) or origin:
+                    note = f", renamed from {origin}" if origin else ""
+                    yield (now or before.fields[key]).name, described(was), described(now) + note
         if set(map(str.lower, before.grain)) != set(map(str.lower, after.grain)):
             yield "the grain", ", ".join(before.grain) or "not stated", ", ".join(after.grain) or "not stated"
 

@@ -5,15 +5,17 @@ The old rows are written again as a new load. Delta's own RESTORE would also rev
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from contractforge.engines.base import Engine, Overwrite, Relation
 from contractforge.errors import RestoreError, UsageError
+from contractforge.impact.restored_columns import Protections, RestoredColumns
 from contractforge.impact.versions import rows_at
 from contractforge.ingestion.quarantine import fingerprint
+from contractforge.ledger.column_lineage import RENAME, ColumnLineage
 from contractforge.ledger.history import History
 from contractforge.ledger.journal import Journal, Pinned
 from contractforge.ledger.rewind import Rewind, commit_rewind, plan_rewind
@@ -21,6 +23,7 @@ from contractforge.ledger.rows import RunRow, SchemaChangeRow, StateRow
 from contractforge.sql import build
 from contractforge.sql.types import Schema
 from contractforge.step_result import Status
+from contractforge.storage.altered import Origins
 from contractforge.storage.base import Table, newest_marker
 from contractforge.storage.capabilities import Capabilities
 
@@ -30,6 +33,7 @@ class RestorePlan:
     to: RunRow
     rewind: Rewind
     rows: Relation
+    origins: Origins
     changes: Sequence[SchemaChangeRow]
     rows_now: int
     rows_restored: int
@@ -44,8 +48,7 @@ class Restore:
     engine: Engine
     history: History
     capabilities: Capabilities
-    protected: Mapping[str, str]
-    """Column name to the filter or mask that depends on it."""
+    protections: Protections
 
     def plan(self, table: Table, run_id: str) -> RestorePlan:
         runs = self.history.successes()
@@ -58,10 +61,14 @@ class Restore:
             raise RestoreError(
                 f"ctrl_ingestion_state no longer has the progress of run {run_id}; name a run that it has"
             )
-        rows = self._with_protected(rows_at(self.engine, table, to.table_version_after), table.schema)
+        rows = rows_at(self.engine, table, to.table_version_after)
+        columns = RestoredColumns(ColumnLineage(self.history), run_id, rows.schema, table.schema)
+        if refusals := columns.refusals(self.protections):
+            raise RestoreError(". ".join(refusals))
+        rows, origins = self._with_protected(rows, table.schema), columns.origins
         self._require_fingerprints(rewind.states)
-        changes = list(self._changes(table.schema, rows.schema))
-        return RestorePlan(to, rewind, rows, changes, *self._counts(self.engine.scan(table), rows))
+        changes = list(self._changes(table.schema, rows.schema, origins))
+        return RestorePlan(to, rewind, rows, origins, changes, *self._counts(self.engine.scan(table), rows, origins))
 
     def _require_its_version(self, table: Table, to: RunRow, rewind: Rewind) -> None:
         """A table that was put back from a copy has given that version's number to another commit, or lacks it."""
@@ -97,15 +104,29 @@ class Restore:
 
     def _with_protected(self, rows: Relation, current: Schema) -> Relation:
         """A column that a filter or mask depends on stays, as null if the table didn't have it then."""
-        guarded = [column for column in current if column.name.lower() in self.protected]
+        protected = self.protections.depended_on
+        guarded = [column for column in current if column.name.lower() in protected]
         for column in guarded:
             if column.name in rows.schema and rows.schema[column.name].type != column.type:
-                guard = self.protected[column.name.lower()]
+                guard = protected[column.name.lower()]
                 raise RestoreError(f"{column.name} can't change its type back while the {guard} depends on it")
         nulls = {c.name: build.cast(exp.Null(), c.type) for c in guarded if c.name not in rows.schema}
         return self.engine.define(build.select(build.columns(rows.schema.names) | nulls, rows.name))
 
-    def _changes(self, current: Schema, restored: Schema) -> Iterator[SchemaChangeRow]:
+    def _changes(self, current: Schema, restored: Schema, origins: Origins) -> Iterator[SchemaChangeRow]:
+        for name, origin in origins.items():
+            if name != origin:
+                yield SchemaChangeRow(
+                    **self.run.identity,
+                    change_type=RENAME,
+                    column_name=name,
+                    source_type=str(restored[name].type),
+                    target_type=str(current[origin].type),
+                    applied=True,
+                    previous_name=origin,
+                )
+        current = Schema.of(column for column in current if column.name not in origins.values())
+        restored = Schema.of(column for column in restored if column.name not in origins)
         for name in dict.fromkeys([*current.names, *restored.names]):
             was, back = current.find(name), restored.find(name)
             if was != back:
@@ -118,14 +139,21 @@ class Restore:
                     applied=True,
                 )
 
-    def _counts(self, current: Relation, restored: Relation) -> list[int]:
+    def _counts(self, current: Relation, restored: Relation, origins: Origins) -> list[int]:
         """The rows now and then, those that only now has, and those that only then had."""
         sides = [
             build.select(
-                {"print": fingerprint(rows.schema, rows.schema), "now": build.literal(n), "then": build.literal(1 - n)},
+                {
+                    "print": fingerprint(rows.schema, rows.schema, names),
+                    "now": build.literal(n),
+                    "then": build.literal(1 - n),
+                },
                 rows.name,
             )
-            for rows, n in ((current, 1), (restored, 0))
+            for rows, n, names in (
+                (current, 1, {}),
+                (restored, 0, {then.lower(): now for then, now in origins.items()}),
+            )
         ]
         present, past = build.column("now"), build.column("then")
         sums = {"now": build.call("sum", present), "then": build.call("sum", past)}
@@ -139,5 +167,5 @@ class Restore:
         run = replace(
             self.run, rows_read=count, rows_inserted=count, rows_written=count, rows_overwritten=plan.rows_now
         )
-        write = Overwrite(plan.rows, retype=plan.rows.schema != table.schema)
+        write = Overwrite(plan.rows, plan.rows.schema != table.schema or bool(plan.origins), plan.origins)
         return commit_rewind(journal, pinned, plan.rewind, run, write, plan.changes)

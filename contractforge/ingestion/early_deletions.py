@@ -16,6 +16,7 @@ from contractforge.engines.base import Engine
 from contractforge.engines.key_range import in_key_range
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.deletion_flag import DELETES
+from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Staged, verdict_column
 from contractforge.quality.rule import Condition
@@ -60,7 +61,9 @@ def hold_back(engine: Engine, record: RunRecord, ingestion: Ingestion, staged: S
         if not record.run.is_replay:
             payload = build.call("from_json", build.column("record_payload"), str(struct(key)))
             fields = {name: build.field(payload, name) for name in key.names}
-            parts.append(keys(build.select(fields, record.history.quarantined(engine, with_undone=True)), False))
+            rejected = record.history.quarantined(engine, with_undone=True)
+            rejected = FormerNames(engine, record.history, table).quarantined(rejected, key)
+            parts.append(keys(build.select(fields, rejected), False))
 
     names = build.columns(parts[0].named_selects[:-1])
     loaded = {_IS_LOADED: build.call("max", build.column(_IS_LOADED))}

@@ -9,14 +9,17 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.engines.base import QueryEngine
 from contractforge.errors import ConflictError, ContractError, ContractForgeError
 from contractforge.ingestion import table_properties
+from contractforge.ingestion.column_metadata import prepare_properties
 from contractforge.ingestion.pii_statistics import STALE_PROPERTY, pii_columns
 from contractforge.ingestion.schema_policy import SchemaPlan
 from contractforge.ingestion.table_properties import property_errors
 from contractforge.sql.types import Kind, Schema
 from contractforge.storage import alterations, statistics
+from contractforge.storage.altered import origins_of
 from contractforge.storage.base import INCARNATION_PROPERTY, Store, Table
+from contractforge.storage.in_place import alter_in_place
 from contractforge.storage.named import by_name
-from contractforge.storage.properties import COLUMN_MAPPING_PROPERTY, by_path
+from contractforge.storage.properties import COLUMN_MAPPING_PROPERTY, by_path, has_column_mapping
 
 # Spark's default. With delta-rs's default, opening a table replays up to a hundred commits.
 _NEW_TABLE_PROPERTIES = {"delta.checkpointInterval": "10"}
@@ -121,7 +124,7 @@ def refusals(bundle: Bundle, store: Store, table: Table | None, schema: Schema) 
                 f"{column.name} is {column.type}, and Delta can't keep such values in a partition column. "
                 f"{'Load into a new table, and take' if table else 'Take'} it out of partition_columns"
             )
-    is_mapped = table is not None and table.info.properties.get(COLUMN_MAPPING_PROPERTY, "none") != "none"
+    is_mapped = table is not None and has_column_mapping(table.info.properties)
     if table and in_folder and is_mapped and (added := [name for name in schema.names if name not in table.schema]):
         found.append(
             f"a folder warehouse can't add {', '.join(added)} to a table with {COLUMN_MAPPING_PROPERTY}. "
@@ -144,7 +147,11 @@ def create_table(bundle: Bundle, store: Store, schema: SchemaPlan) -> Table:
 
 
 def prepare_for_write(bundle: Bundle, table: Table, schema: SchemaPlan) -> Table:
-    """Add the new columns. Returns the snapshot to write through."""
+    """Add the new columns, and see to the renamed and dropped ones. Returns the snapshot to write through."""
+    if schema.pending:
+        prepare_properties(bundle, table, schema.table, origins_of(schema.pending))
+    if schema.alters_in_place:
+        alter_in_place(by_name(table), schema.pending)
     if schema.added and not schema.rewrites:  # a rewrite brings its own columns
         before, commits = table.version, 1
         if not table.location and alterations.features_for(table.schema, schema.added):

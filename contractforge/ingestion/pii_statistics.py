@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.column_changes import retired_names
 from contractforge.sql.types import Schema
 from contractforge.storage import statistics
 from contractforge.storage.statistics import COLUMNS_PROPERTY, COUNT_PROPERTY
@@ -17,14 +18,19 @@ STALE_PROPERTY = "contractforge.hasPiiStatistics"
 
 
 def pii_columns(bundle: Bundle, stored: Mapping[str, str]) -> set[str]:
-    """Lower-case names. `stored` are the table's properties. A PII field makes its whole column PII."""
+    """Lower-case names. `stored` are the table's properties. A PII field makes its whole column PII.
+
+    A renamed column is PII under both names or under neither.
+    """
     columns = bundle.annotations.columns if bundle.annotations else {}
     declared = [
         name.lower()
         for name, column in columns.items()
         if (column.pii and column.pii.enabled) or column.tags.get("pii", "false").lower() != "false"
     ]
-    return {*declared, *(name.split(".")[0] for name in declared), *json.loads(stored.get(PII_PROPERTY) or "[]")}
+    pii = {*declared, *(name.split(".")[0] for name in declared), *json.loads(stored.get(PII_PROPERTY) or "[]")}
+    pairs = [{old, new.lower()} for old, new in retired_names(bundle.ingestion).items() if new]
+    return pii.union(*(names for names in pairs if names & pii))
 
 
 def statistics_properties(

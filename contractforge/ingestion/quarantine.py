@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from sqlglot import exp
 
+from contractforge.contracts.column_changes import first_names
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.staging import Staged
@@ -15,10 +18,13 @@ from contractforge.sql.types import Schema
 COLUMNS = ("rule_name", "error_reason", "record_payload", "row_fingerprint")
 
 
-def fingerprint(data: Schema, covered: Schema) -> exp.Expr:
-    """A row's hash over the `covered` columns, in their types. Their order, nulls and new fields don't count."""
-    parts = []
-    for column in sorted(covered, key=lambda column: column.name.lower()):
+def fingerprint(data: Schema, covered: Schema, former: Mapping[str, str] | None = None) -> exp.Expr:
+    """A row's hash over the `covered` columns, in their types. Their order, nulls and new fields don't count.
+
+    A renamed column counts under its name in `former`, whose keys are in lower case.
+    """
+    parts, names = [], {c.name: (former or {}).get(c.name.lower(), c.name).lower() for c in covered}
+    for column in sorted(covered, key=lambda column: names[column.name]):
         value, found = build.column(column.name), data[column.name].type
         if found != column.type and fits(column.type, found) and not found.is_nested:
             text = build.as_text(build.try_cast(value, column.type), column.type)
@@ -28,7 +34,7 @@ def fingerprint(data: Schema, covered: Schema) -> exp.Expr:
                 if fits(found, with_new_fields(column.type, found))
                 else build.as_text(value, found)
             )
-        parts.append(build.call("concat", f"{column.name.lower()}=", text))
+        parts.append(build.call("concat", f"{names[column.name]}=", text))
     return build.call("sha2", build.call("concat_ws", "\x1f", "", *parts), 256)
 
 
@@ -42,7 +48,7 @@ def rejected_rows(staged: Staged, ingestion: Ingestion, table: Schema, where: ex
     rules = staged.rejecting_rules
     pairs = [part for name in staged.data.names for part in (build.literal(table[name].name), build.column(name))]
     payload = build.as_json(build.call("named_struct", *pairs))
-    value = fingerprint(staged.data, stable_columns(ingestion, staged.data))
+    value = fingerprint(staged.data, stable_columns(ingestion, staged.data), first_names(ingestion))
     if ingestion.delete_when:  # the columns that made it a deletion may not be kept
         flagged = build.as_json(build.call("named_struct", *pairs, DELETES, True))
         payload, value = build.case((staged.is_deletion, flagged), otherwise=payload), marked_as_deletion(value)

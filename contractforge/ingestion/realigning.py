@@ -9,6 +9,7 @@ from sqlglot import exp
 from contractforge.context import new_id
 from contractforge.engines.base import Append
 from contractforge.errors import ConflictError, DataError
+from contractforge.ingestion.altering import altered
 from contractforge.ingestion.writer import Writer
 from contractforge.ledger.journal import Journal, Pinned
 from contractforge.ledger.rewind import commit_rewind, plan_rewind
@@ -20,7 +21,7 @@ _NAMED_AT_MOST = 5
 
 
 def realigned(writer: Writer, pinned: Pinned) -> Pinned:
-    """The snapshot to load into, once the control tables agree with it."""
+    """The snapshot to load into, once the control tables agree with it, as seen after renames and drops."""
     if pinned.table and (run_id := pinned.alignment.put_back_to):
         _record_put_back(writer, pinned, pinned.table, run_id)
         pinned = writer.journal.pin()
@@ -36,7 +37,7 @@ def realigned(writer: Writer, pinned: Pinned) -> Pinned:
         doubt = f"{writer.bundle.target} holds loads of {writer.bundle.stem} that the control tables don't record"
         raise DataError(_refusal_with_remedies(writer, doubt, can_restore=False))
     writer.record.run.sequence = pinned.sequence
-    return pinned
+    return replace(pinned, table=altered(writer, pinned))
 
 
 def _record_put_back(writer: Writer, pinned: Pinned, table: Table, run_id: str) -> None:

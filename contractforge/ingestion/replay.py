@@ -14,6 +14,7 @@ from contractforge.errors import ContractError, ContractForgeError
 from contractforge.ingestion import early_deletions, staging
 from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, row_mentions
 from contractforge.ingestion.deletion_flag import DELETES
+from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.kept_slices import outdated_slices
 from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.progress.appended_rows import row_identity, stored_copies
@@ -65,7 +66,9 @@ class Replay:
         record.run.is_replay = True
         pinned = realigned(self._writer, pinned)
         table = pinned.table
-        waiting = WaitingRows(self._engine, record.history, has_watermark=bool(self._ingestion.watermark_columns))
+        waiting = WaitingRows(
+            self._engine, record.history, table, has_watermark=bool(self._ingestion.watermark_columns)
+        )
         rows = waiting.read()
         if rows and self._ingestion.mode.traits.replaces_slices:
             rows = waiting.without_changes_of_keys(rows)
@@ -224,7 +227,7 @@ class Replay:
 
         try:
             if version is not None:
-                then = self._engine.scan(table.as_of(version))
+                then = FormerNames(self._engine, self._record.history, table).version(version)
                 same = [build.equals(build.column(key, "n"), build.column(key, "t")) for key in keys]
                 for c in now.schema:
                     old = build.cast(build.column(c.name, "t") if c.name in then.schema else exp.Null(), c.type)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 
@@ -13,6 +13,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle, digest_of
 from contractforge.errors import EvidenceError, SchemaError
 from contractforge.ingestion.modes.batch import SliceCounts
+from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.schema_policy import SchemaChange, SchemaPlan
 from contractforge.ledger.history import History
 from contractforge.ledger.ledger import Ledger
@@ -42,6 +43,7 @@ _ALTERATIONS = {
     "type_widening": "would widen {} to {}",
     "type_change": "would change {} to {}",
     "drop_column": "would drop {}",
+    "rename_column": "would rename {2} to {0}",
 }
 
 
@@ -74,7 +76,7 @@ def _opening_row(bundle: Bundle, context: RunContext, engine: str) -> RunRow:
 
 class RunRecord:
     def __init__(self, bundle: Bundle, context: RunContext, engine: str, ledger: Ledger) -> None:
-        self._bundle, self._secrets = bundle, context.secrets
+        self._bundle, self._context, self._secrets = bundle, context, context.secrets
         self.ledger = ledger
         self._is_adopted = False
         self._durations: dict[str, float] = {}
@@ -91,10 +93,15 @@ class RunRecord:
         self.alterations: list[str] = []
         self.attempts = 0
         self.schema = Schema(())
+        self.with_new_names: Callable[[StateRow], StateRow] = lambda state: state
+        """Puts a stored state's watermark and windows under the names that their columns have in this load."""
 
     @property
     def history(self) -> History:
         return self.ledger.history(self.run)
+
+    def other_writers(self) -> OtherWriters:
+        return OtherWriters(self._bundle, self._context, self.history)
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -169,6 +176,7 @@ class RunRecord:
                 source_type=str(change.source_type) if change.source_type else None,
                 target_type=str(change.target_type) if change.target_type else None,
                 applied=applied,
+                previous_name=change.previous_name,
             )
             for change in self.schema_changes
         ]
@@ -184,7 +192,7 @@ class RunRecord:
 
     def starting_state(self) -> StateRow:
         state = self._last_state()
-        return state.without_progress() if replaces_all_rows(self.run) else state
+        return state.without_progress() if replaces_all_rows(self.run) else self.with_new_names(state)
 
     def next_state(self, status: Status, moved: StateRow | None = None) -> StateRow:
         """The state with this run as its latest. It keeps its load number, so a rival's later load sorts after it."""
@@ -244,7 +252,9 @@ class RunRecord:
         """The result has the counts that a real run would have. The recorded row claims no effect."""
         self.alterations = ["would create the table"] * creates
         for change in (change for change in self.schema_changes if change.change_type in _ALTERATIONS):
-            self.alterations.append(_ALTERATIONS[change.change_type].format(change.column, change.source_type))
+            self.alterations.append(
+                _ALTERATIONS[change.change_type].format(change.column, change.source_type, change.previous_name)
+            )
         would = {f"rows_{name}": getattr(self.run, f"rows_{name}") for name in _EFFECTS}
         would |= {"slices_replaced": self.run.slices_replaced, "slices_json": self.run.slices_json}
         self.run.skip_reason = DRY_RUN

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
@@ -11,9 +11,13 @@ from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, Schem
 from contractforge.contracts.modes import TECHNICAL_TYPES, Mode
 from contractforge.ingestion.columns import altered_columns
 from contractforge.ingestion.mode_change import leftover_columns
+from contractforge.ledger.column_lineage import DROP, RENAME
 from contractforge.sql import build, types
 from contractforge.sql.fitting import conformed, fits, new_fields, with_new_fields
 from contractforge.sql.types import Column, Schema, SqlType, parse_type
+from contractforge.storage.altered import ColumnChange, Origins, origins_of, pending_changes, recorded_changes
+from contractforge.storage.base import Table
+from contractforge.storage.capabilities import Capabilities
 
 
 def _widens(stored: SqlType, wanted: SqlType) -> bool:
@@ -27,6 +31,7 @@ class SchemaChange:
     source_type: SqlType | None
     """None for a column that is dropped, or that the source lacks."""
     target_type: SqlType | None
+    previous_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,12 @@ class SchemaPlan:
     """The table's columns and struct fields that the rows lack, by their dotted paths."""
     arrived: dict[str, SqlType] = field(default_factory=dict)
     """The columns and struct fields that are new to the table."""
+    pending: Sequence[ColumnChange] = ()
+    """The renames and drops that the run has to make."""
+    recorded: Sequence[ColumnChange] = ()
+    """Those that it accounts for, which include any that an unfinished run has made."""
+    alters_in_place: bool = False
+    """The pending changes are statements before the write. Otherwise the write itself makes them."""
 
     @property
     def published(self) -> dict[str, SqlType]:
@@ -50,14 +61,21 @@ class SchemaPlan:
 
     @property
     def rewrites(self) -> bool:
-        """Whether all stored rows are written again: for a new type, or to fill a new `is_current` or `is_active`."""
+        """Whether all stored rows are written again: for a new name or type, a drop, or to fill a new current flag."""
         flags = {mode.traits.current_flag for mode in Mode} - self.supplied.keys()
-        return bool(self.retyped) or any(column.name in flags for column in self.new_columns)
+        is_reshaped = bool(self.retyped or (self.pending and not self.alters_in_place))
+        return is_reshaped or any(column.name in flags for column in self.new_columns)
+
+    @property
+    def origins(self) -> Origins:
+        """The renames that the write itself makes."""
+        return {} if self.alters_in_place else origins_of(self.pending)
 
     @property
     def retyped(self) -> set[str]:
         """The columns whose stored values have to be written again."""
-        return {c.column for c in self.changes if c.change_type in ("type_change", "type_widening", "drop_column")}
+        changed = {c.column for c in self.changes if c.change_type in ("type_change", "type_widening", DROP)}
+        return changed - {change.old.name for change in self.recorded if change.new is None}
 
     @property
     def new_columns(self) -> list[Column]:
@@ -128,7 +146,7 @@ def plan_schema(
     technical = (*ingestion.mode.added_columns, *RESERVED_COLUMNS, *leftover)
     if afresh:
         columns = [column for column in columns if column.name.lower() not in leftover]
-        changes += [SchemaChange("drop_column", current[name].name, None, current[name].type) for name in leftover]
+        changes += [SchemaChange(DROP, current[name].name, None, current[name].type) for name in leftover]
     missing = [name for name in current.names if name not in rows and name.lower() not in technical]
     if missing and policy is not SchemaPolicy.PERMISSIVE:
         refusals.append(f"the rows lack {', '.join(missing)}, which schema_policy {policy} refuses")
@@ -144,13 +162,31 @@ def plan_schema(
     )
 
 
+def as_schema_changes(changes: Sequence[ColumnChange], after: Schema) -> list[SchemaChange]:
+    return [
+        SchemaChange(RENAME, c.new, after[c.new].type, c.old.type, c.old.name)
+        if c.new
+        else SchemaChange(DROP, c.old.name, None, c.old.type)
+        for c in changes
+    ]
+
+
+def with_column_changes(plan: SchemaPlan, table: Table | None, capabilities: Capabilities) -> SchemaPlan:
+    """`plan` was made against the table's new names. This adds the renames and drops that lead to them."""
+    if not (table and (recorded := recorded_changes(table))):
+        return plan
+    pending, changes = pending_changes(table), [*as_schema_changes(recorded, table.schema), *plan.changes]
+    in_place = bool(pending) and not capabilities.replaces_schemas
+    return replace(plan, changes=changes, pending=pending, recorded=recorded, alters_in_place=in_place)
+
+
 def _only_in(given: SqlType, other: SqlType) -> dict[str, SqlType]:
     return {".".join(path): found for path, found in new_fields(given, other)}
 
 
 def protection_refusals(plan: SchemaPlan, protected: Mapping[str, str]) -> Iterator[str]:
-    """A protected column must not change: a renamed one would be unmasked, and a null one would filter wrongly."""
-    retyped = {change.column for change in plan.changes if change.target_type}
+    """A protected column must not change: a null one would filter wrongly. Renames are judged before the read."""
+    retyped = {change.column for change in plan.changes if change.target_type and change.change_type != RENAME}
     for name in (name for name in retyped if name not in plan.table and name.lower() in protected):
         yield f"{name} can't be dropped while the {protected[name.lower()]} depends on it"
     for column in plan.table:

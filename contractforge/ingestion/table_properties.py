@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.column_changes import renames
 from contractforge.contracts.fields import Finding
 from contractforge.errors import suggestion
 from contractforge.ingestion.pii_statistics import STALE_PROPERTY, has_pii_statistics, statistics_properties
 from contractforge.sql.types import Schema
-from contractforge.storage import properties, retention
+from contractforge.storage import properties, retention, statistics, tags
 from contractforge.storage.base import TYPE_WIDENING_PROPERTY, Table, TableInfo
 from contractforge.storage.properties import COLUMN_MAPPING_PROPERTY, by_path
 
@@ -104,4 +105,6 @@ def changed_properties(bundle: Bundle, info: TableInfo) -> dict[str, str]:
         wanted = retention.lengthened(stored, retention.of_files(listed)) | wanted
     elif retention.FILES_PROPERTY in stored and retention.of_log(listed) < retention.of_files(stored):
         wanted.pop(retention.LOG_PROPERTY, None)  # maintain has lengthened both, and Delta allows no shorter log
-    return _differing(wanted, info) | changed_statistics(bundle, info)
+    if statistics.COLUMNS_PROPERTY in wanted and any(new not in info.schema for _, new in renames(bundle.ingestion)):
+        wanted |= statistics.indexing(statistics.indexed(info.schema, wanted))  # Spark refuses a name that is to come
+    return _differing(wanted, info) | changed_statistics(bundle, info) | tags.once_moved(info)

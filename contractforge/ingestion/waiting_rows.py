@@ -15,11 +15,13 @@ from sqlglot import exp
 from contractforge.contracts.modes import traits_of
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.former_names import FormerNames
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import Mark, RunRow
 from contractforge.ledger.runs import replaces_all_rows, standing_runs
 from contractforge.sql import build
 from contractforge.sql.types import BIGINT
+from contractforge.storage.base import Table
 
 PAYLOAD, RUN, PRINT, ORDER, VERSION, LOSES_TIES = (
     f"{INTERNAL_PREFIX}{name}" for name in ("payload", "run", "print", "order", "version", "loses_ties")
@@ -42,10 +44,10 @@ def _looked_up(key: exp.Expr, pairs: Iterable[tuple[build.Scalar, build.Scalar]]
 
 
 class WaitingRows:
-    def __init__(self, engine: Engine, history: History, *, has_watermark: bool) -> None:
+    def __init__(self, engine: Engine, history: History, table: Table | None, *, has_watermark: bool) -> None:
         self._has_watermark = has_watermark
         self._engine = engine
-        self._history = history
+        self._history, self._table = history, table
         standing = standing_runs(history.successes())
         self._replays = [run for run in standing if run.is_replay and run.bundle == history.bundle]
         self._runs = [run for run in standing if not run.restored_run_id]
@@ -115,7 +117,9 @@ class WaitingRows:
             }
 
         values = placed("run_id") | {PAYLOAD: build.column("record_payload")}
-        held = build.select(values, self._history.quarantined_by(self._engine, self._rejecting))
+        rows, table = self._history.quarantined_by(self._engine, self._rejecting), self._table
+        rows = FormerNames(self._engine, self._history, table).quarantined(rows, table.schema) if table else rows
+        held = build.select(values, rows)
         if len(first_under_key) == len(runs):
             return held
         newest_first = [build.ordered(build.column(ORDER), descending=True), build.ordered(build.column(PAYLOAD))]

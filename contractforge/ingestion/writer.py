@@ -11,6 +11,8 @@ from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Append, Engine, Overwrite, Relation
 from contractforge.errors import DataError, GovernanceError, SchemaError
 from contractforge.ingestion import layout, mode_change, quality
+from contractforge.ingestion.column_metadata import settle_properties
+from contractforge.ingestion.comebacks import require_no_comeback
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.missing_columns import missing_columns
 from contractforge.ingestion.modes import MODES
@@ -24,7 +26,7 @@ from contractforge.ingestion.pii_statistics import pii_columns
 from contractforge.ingestion.planned_table import check_table
 from contractforge.ingestion.progress.base import Checkpoint
 from contractforge.ingestion.run_record import RunRecord
-from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema, protection_refusals
+from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema, protection_refusals, with_column_changes
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.ingestion.stored_rows import stored_rows
@@ -35,6 +37,7 @@ from contractforge.ledger.runs import finished, replaces_all_rows
 from contractforge.sql import build
 from contractforge.sql.types import SqlType
 from contractforge.step_result import Status
+from contractforge.storage.altered import as_stored, origins_of
 from contractforge.storage.base import Store, Table
 
 
@@ -86,7 +89,7 @@ class Writer:
                 change, marks=[*filter(None, [obsolete]), *(m for c in (*choices, change) for m in c.marks)]
             )
             if table and (rewrites or record.run.full_refresh):
-                change = as_rewrite(afresh, change, retype=schema.rewrites)
+                change = as_rewrite(afresh, change, retype=schema.rewrites, origins=schema.origins)
         if isinstance(change.write, Overwrite) and record.overwrite_refusal:
             raise GovernanceError(record.overwrite_refusal)
         for each in (*choices, change):
@@ -114,7 +117,9 @@ class Writer:
     ) -> SchemaPlan:
         run, existing = self.record.run, table.schema if table else None
         plan = plan_schema(ingestion, staged.data, tally.all_null, existing, afresh=run.full_refresh)
+        plan = with_column_changes(plan, table, self.store.capabilities)
         self.record.schema_changes = plan.changes
+        require_no_comeback(self.record, table, [column.name for column in plan.new_columns])
         if not run.is_replay and run.rows_read:
             missing = missing_columns(ingestion, self.record, plan)
             self.record.schema_changes = [*plan.changes, *missing.changes]
@@ -232,6 +237,13 @@ class Writer:
         record.ledger.add(checkpoint.files if checkpoint else ())
         intent = self._intent(intent_id, pinned, table, state, has_rejected_rows=rejected is not None)
         write = planned.change.write or Append(self.engine.define(planned.batch.no_rows()))
+        if schema.alters_in_place:  # its query may read the table, under names that are about to go
+            write = replace(
+                write,
+                rows=self.engine.materialize(build.select(build.columns(write.rows.schema.names), write.rows.name)),
+            )
+        stored = as_stored(table)
+        before = stored.info if schema.pending else None
         run = self.journal.commit(
             pinned,
             intent,
@@ -241,9 +253,11 @@ class Writer:
                 *planned.change.marks,
                 *(checkpoint.marks if checkpoint else ()),
             ],
-            lambda: layout.prepare_for_write(self.bundle, table, schema),
+            lambda: layout.prepare_for_write(self.bundle, stored, schema),
             write,
         )
+        if before:
+            record.warnings += settle_properties(self.bundle, self.store, before, origins_of(schema.pending))
         if planned.change.write:
             record.warnings += layout.optimize_after_write(self.bundle, self.engine, self.store)
         return run
@@ -256,7 +270,7 @@ class Writer:
         self.record.store_contract()
         intent = self._intent(new_id(), pinned, table, None, has_rejected_rows=True)
         write = Append(self.engine.define(build.no_rows(nulls)))
-        return self.journal.commit(pinned, intent, rejected, [], lambda: table, write)
+        return self.journal.commit(pinned, intent, rejected, [], lambda: as_stored(table), write)
 
     def _intent(
         self, intent_id: str, pinned: Pinned, table: Table, moved: StateRow | None, *, has_rejected_rows: bool

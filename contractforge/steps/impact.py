@@ -38,6 +38,13 @@ def _columns(shape: Shape) -> Columns | None:
     return columns_of(shape.typed) if shape.typed else None if shape.names is None else dict.fromkeys(shape.names)
 
 
+def _differ_only_in_drops(was: _Earlier, bundle: Bundle) -> bool:
+    """If so, the columns are those of before, less the ones that are dropped now."""
+    then, now = ({**each.resolved, "drop_columns": None} for each in (was.bundle, bundle))
+    drops_more = set(was.bundle.ingestion.drop_columns) < set(bundle.ingestion.drop_columns)
+    return was.digest == bundle.digest or (drops_more and then == now)
+
+
 class _Comparison:
     def __init__(self, loader: Loader, workspace: Workspace, context: RunContext) -> None:
         self._loader = loader
@@ -109,8 +116,9 @@ class _Comparison:
     def _changed(self, bundle: Bundle, was: _Earlier | None, digests: set[str]) -> TableImpact:
         shape = Shape() if bundle.ingestion.columns else self._predictor.predict(bundle).produced
         columns = _columns(shape)
-        if was and was.columns and columns is None and was.digest == bundle.digest:
-            columns = was.columns
+        if was and was.columns and columns is None and _differ_only_in_drops(was, bundle):
+            dropped = set(map(str.lower, bundle.ingestion.drop_columns))
+            columns = {name: kind for name, kind in was.columns.items() if name.lower() not in dropped}
         elif was and was.columns and columns:
             columns = as_stored(columns, was.columns)
         after = published_by(bundle.ingestion, columns)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.column_changes import retired_names
 from contractforge.contracts.functions import load_functions
 from contractforge.contracts.names import TableName
 from contractforge.errors import GovernanceError, UsageError
@@ -14,6 +15,7 @@ from contractforge.governance.access_items import Settings, desired_access, prot
 from contractforge.governance.tag_policies import Match, TagPolicies
 from contractforge.steps.access_records import last_applied
 from contractforge.steps.recording import require_runnable
+from contractforge.storage.base import Table
 from contractforge.workspace import Workspace
 
 _HARM = "this load reads the table, and would duplicate rows that are hidden from it and store masked values"
@@ -39,12 +41,13 @@ class Clearance:
 
 def check_target(bundle: Bundle, workspace: Workspace, *, full_refresh: bool = False) -> Clearance:
     """Refuse a job that Unity Catalog would fail, or let go wrong. It only reads."""
-    target, exists = bundle.target, workspace.store.open(bundle.target) is not None
+    target, table = bundle.target, workspace.store.open(bundle.target)
+    exists, reads_it = table is not None, _reads_its_target(bundle, table)
     if not exists:
         _require_catalog(target.catalog, workspace)
-    own, policies = workspace.catalog.protections(target) if exists else {}, _policies(bundle, workspace)
+    own, policies = workspace.catalog.protections(target) if exists else {}, _policies(bundle, workspace, reads_it)
     warnings = []
-    if _reads_its_target(bundle):
+    if reads_it:
         _require_exempt(bundle, own)
         _require_excepted(bundle, policies.matches)
         if policies.unchecked and exists:  # a new table has no row to hide
@@ -55,20 +58,24 @@ def check_target(bundle: Bundle, workspace: Workspace, *, full_refresh: bool = F
     return Clearance(_depended_on(bundle, own), warnings, refusal)
 
 
-def _reads_its_target(bundle: Bundle) -> bool:
-    """Widening a type, in any mode, also writes back the rows that it reads."""
+def _reads_its_target(bundle: Bundle, table: Table | None) -> bool:
+    """In any mode, widening a type or merging two columns also writes back the rows that it reads."""
     ingestion = bundle.ingestion
     return (
         ingestion.mode.traits.matches_stored_rows
         or bundle.target in bundle.reads
         or ingestion.extensions.databricks.allow_type_widening
+        or any(
+            table and new and old in table.schema and new in table.schema
+            for old, new in retired_names(ingestion).items()
+        )
     )
 
 
-def _policies(bundle: Bundle, workspace: Workspace) -> TagPolicies:
+def _policies(bundle: Bundle, workspace: Workspace, reads_its_target: bool) -> TagPolicies:
     """On serverless, no policy affects a load that only writes."""
     settings, annotations = workspace.settings, bundle.annotations
-    if not (_reads_its_target(bundle) or settings.databricks_cluster_id or settings.job_cluster):
+    if not (reads_its_target or settings.databricks_cluster_id or settings.job_cluster):
         return TagPolicies()
     planned = annotations if annotations and annotations.policy != "ignore" else None
     return workspace.catalog.tag_policies(bundle.target, planned)
@@ -115,11 +122,15 @@ def _require_excepted(bundle: Bundle, matches: Sequence[Match]) -> None:
 
 def protected(bundle: Bundle, workspace: Workspace) -> dict[str, str]:
     """The columns that a filter or mask depends on, in the contract or in the catalog, each with what does."""
+    return _depended_on(bundle, in_effect(bundle, workspace))
+
+
+def in_effect(bundle: Bundle, workspace: Workspace) -> Settings:
     if bundle.access is not None and bundle.access.mode == "ignore" and not workspace.capabilities.enforces_access:
-        return _depended_on(bundle, last_applied(bundle, workspace.ledger(bundle.evidence_home)))
-    return _depended_on(bundle, workspace.catalog.protections(bundle.target))
+        return last_applied(bundle, workspace.ledger(bundle.evidence_home))
+    return workspace.catalog.protections(bundle.target)
 
 
-def _depended_on(bundle: Bundle, in_effect: Settings) -> dict[str, str]:
-    states = desired_access(bundle), in_effect
+def _depended_on(bundle: Bundle, applied: Settings) -> dict[str, str]:
+    states = desired_access(bundle), applied
     return {name: str(item) for items in states for name, item in protected_columns(items).items()}

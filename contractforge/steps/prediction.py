@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.column_changes import retired_names
 from contractforge.contracts.expressions import expressions_in, parameters_in
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import Ingestion
@@ -33,7 +34,15 @@ from contractforge.sql.tables import bind_tables
 from contractforge.sql.types import Column, Schema, parse_type
 from contractforge.workspace import Workspace
 
-_KEYS_THAT_AFFECT_COLUMNS = {"source", "select_columns", "column_mapping", "shape", "schemas", "transform"}
+_KEYS_THAT_AFFECT_COLUMNS = {
+    "source",
+    "select_columns",
+    "column_mapping",
+    "shape",
+    "schemas",
+    "transform",
+    "drop_columns",
+}
 Writers = Callable[[TableName], Sequence[Bundle]]
 
 
@@ -227,7 +236,8 @@ class Predictor:
             return Shape(unknown_because=f"the columns of {name} aren't known yet: {unknown.unknown_because}")
         if not (writers and all(writer.ingestion.columns for writer in writers)):
             if table := self._workspace.store.open(name):
-                shapes.insert(0, Shape.of(table.schema))
+                retired = {old for writer in writers for old in retired_names(writer.ingestion)}
+                shapes.insert(0, Shape.of(Schema.of(c for c in table.schema if c.name.lower() not in retired)))
             elif not writers:
                 return Shape(unknown_because=f"{name} does not exist yet, and no bundle here writes it")
         names = {column.lower(): column for shape in shapes for column in shape.names or ()}

@@ -14,6 +14,7 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.loading import Loader
 from contractforge.governance.likely_pii import suggested_by_name
 from contractforge.governance.personal_data import ALL, lineage_of, personal_columns
+from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.quality.registry import rules_of
 from contractforge.sql.types import STRING, Schema
 from contractforge.workspace import Workspace
@@ -44,6 +45,7 @@ def quarantine_sample(
         record = json.loads(row.record_payload, parse_float=Decimal)
         # A flattened struct's fields start with its name.
         pii = [n for n in record if ALL in personal or n.lower().startswith(tuple(personal)) or suggested_by_name(n)]
+        pii += [n for n in record if n not in (*pii, DELETES) and n not in table.schema]  # its tags and mask are gone
         broken = [columns for name, columns in checked.items() if f",{name}," in f",{row.rule_name},"]
         misplaced = _misplaced(record, pii, broken, is_by_position) if pii else []
         texts = [name for name in misplaced if name not in table.schema or table.schema[name].type == STRING]

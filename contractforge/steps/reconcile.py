@@ -17,6 +17,8 @@ from contractforge.impact.last_load import load_of
 from contractforge.impact.reconciliation import Reconciler
 from contractforge.impact.versions import rows_at
 from contractforge.ingestion.table_properties import SHADOW_PROPERTY
+from contractforge.ledger.column_lineage import ColumnLineage
+from contractforge.ledger.history import History
 from contractforge.results import ReconcileResult
 from contractforge.step_result import Status
 from contractforge.steps.recording import recorded
@@ -53,6 +55,7 @@ class _Side:
         run = max(earlier, key=lambda r: r.run_ts_utc, default=None)
         self.loaded = load_of(run, ledger, workspace.project_root) if run else None
         self.contracts: list[Bundle] = [*([self.loaded.bundle] if self.loaded else []), *loader.writers_of(self.name)]
+        self.lineage = ColumnLineage(History(ledger.tables, str(self.name), table.info.incarnation, None))
 
     def pii(self, workspace: Workspace) -> Iterator[str]:
         """By today's contract, by the one that loaded it, and by the catalog's tags and masks."""
@@ -86,6 +89,7 @@ def reconcile(
             ingestion = first.contracts[0].ingestion
             request = replace(request, keys=ingestion.keys or ingestion.grain)
         pii = {name.lower() for side in (first, second) for name in side.pii(workspace)}
+        pii |= first.lineage.aliases(pii) | second.lineage.aliases(pii)  # an earlier version has the earlier names
         reconciler = Reconciler(workspace.engine, first.rows, second.rows, request, pii)
         reconciler.run()
         result = step.result = replace(result, **asdict(reconciler.findings), details=reconciler.details)

@@ -7,14 +7,18 @@ from collections.abc import Callable
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.errors import ConflictError, UsageError
+from contractforge.governance.access_items import COLUMN_MASK
+from contractforge.impact.restored_columns import Protections
 from contractforge.impact.restoring import Restore, RestorePlan
 from contractforge.ingestion import layout
+from contractforge.ingestion.column_metadata import prepare_properties, settle_properties
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ledger.journal import Journal
+from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import SchemaChangeRow
 from contractforge.results import RestoreResult
 from contractforge.step_result import Status
-from contractforge.steps.load_guards import protected
+from contractforge.steps.load_guards import in_effect, protected
 from contractforge.steps.recording import opening, recorded, require_runnable
 from contractforge.workspace import Workspace
 
@@ -36,7 +40,11 @@ def restore(bundle: Bundle, workspace: Workspace, context: RunContext, run_id: s
         record = RunRecord(bundle, context, workspace.engine_name, ledger)
         record.at_table(table)
         work = Restore(
-            record.run, workspace.load_engine, record.history, workspace.capabilities, protected(bundle, workspace)
+            record.run,
+            workspace.load_engine,
+            record.history,
+            workspace.capabilities,
+            _protections(bundle, workspace, ledger),
         )
         plan = work.plan(table, run_id)
         _describe(result, plan)
@@ -47,19 +55,31 @@ def restore(bundle: Bundle, workspace: Workspace, context: RunContext, run_id: s
         try:
             if (latest := workspace.store.open(bundle.target)) is None or latest.version != table.version:
                 raise ConflictError
-            if layout.hide_pii_statistics(bundle, table):
+            has_changed, before = layout.hide_pii_statistics(bundle, table), table.info
+            if plan.origins:
+                has_changed |= prepare_properties(bundle, table, plan.rows.schema, plan.origins)
+            if has_changed:
                 shown, pinned = pinned.sequence, journal.pin()
                 if (table := pinned.table) is None or pinned.sequence != shown:
                     raise ConflictError
             result.table_version_after = work.carry_out(plan, journal, pinned, table).table_version_after
         except ConflictError:
             raise ConflictError(f"{bundle.target} changed after this was shown, so it was not restored") from None
+        if plan.origins:
+            result.warnings += settle_properties(bundle, workspace.store, before, plan.origins)
         if plan.to.contract_digest != bundle.digest:
             result.warnings.append("the contract has changed since that run; undo that too, or the next run applies it")
     return result
 
 
+def _protections(bundle: Bundle, workspace: Workspace, ledger: Ledger) -> Protections:
+    masked = {row.column_name or "" for row in ledger.access_changes(bundle) if row.access_type == COLUMN_MASK}
+    return Protections(protected(bundle, workspace), in_effect(bundle, workspace), masked)
+
+
 def _alteration(change: SchemaChangeRow) -> str:
+    if change.previous_name:
+        return f"{change.previous_name} is called {change.column_name} again"
     if change.source_type is None:
         return f"{change.column_name} is dropped"
     return f"{change.column_name} is {change.source_type} again"

@@ -13,6 +13,7 @@ from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.names import TableName
 from contractforge.errors import ContractForgeError, PrivilegeError, SchemaError, SqlError
 from contractforge.sources.reading import filled_source
+from contractforge.steps.column_checks import require_changeable
 from contractforge.steps.prediction import Prediction
 from contractforge.storage import features
 from contractforge.storage.base import Table
@@ -53,10 +54,11 @@ def _always_generates_an_identity(table: Table) -> bool:
         return _IDENTITY_REFUSAL in str(error)
 
 
-def _check_target(name: TableName, workspace: Workspace, found: Prediction) -> None:
-    if (table := workspace.store.open(name)) is None:
+def _check_target(bundle: Bundle, workspace: Workspace, context: RunContext, found: Prediction) -> None:
+    if (table := workspace.store.open(name := bundle.target)) is None:
         return
     require_writable(table, workspace.capabilities)
+    require_changeable(bundle, table, workspace, context)
     if table.location and (lacking := features.beyond(features.IN_DELTA_RS, table.info.features)):
         limit = "so in a folder warehouse its rows can be loaded, but no column, property or annotation can be added"
         found.warnings.append((["target"], f"{features.uses(name, lacking)}, {limit}"))
@@ -88,7 +90,7 @@ def _checks(
     bundle: Bundle, workspace: Workspace, context: RunContext, found: Prediction
 ) -> Iterator[tuple[KeyPath, Callable[[], None]]]:
     if workspace.may_have_tables and not bundle.unchosen_environments:
-        yield ["target"], partial(_check_target, bundle.target, workspace, found)
+        yield ["target"], partial(_check_target, bundle, workspace, context, found)
         for name in () if workspace.capabilities.submits_jobs else bundle.reads:
             yield ["source"], partial(_check_source, name, workspace)
     if bundle.ingestion.source.file_format == "delta" and not workspace.capabilities.runs_spark:

@@ -71,7 +71,7 @@ def _type_for_both(stored: SqlType, wanted: SqlType) -> SqlType | None:
     return next((each for each in candidates if widens_in_place(stored, each) and fits(wanted, each)), None)
 
 
-def _constraints_on(column: str, properties: Mapping[str, str]) -> Iterator[str]:
+def constraints_on(column: str, properties: Mapping[str, str]) -> Iterator[str]:
     for key in filter(is_constraint, properties):
         try:
             named = columns_in(parse_expression(properties[key]))
@@ -96,7 +96,7 @@ def refusals(table: TableInfo, wanted: Schema) -> Iterator[str]:
                 f"making {name} {each.wanted} would replace {table.name}: Delta can't widen {each.stored} to that in "
                 f"place. {remedy} into a new table"
             )
-        elif len(each.path) == 1 and (constraint := next(_constraints_on(name, table.properties), None)):
+        elif len(each.path) == 1 and (constraint := next(constraints_on(name, table.properties), None)):
             yield f"{name} can't become {each.wanted} while the CHECK constraint {constraint} names it; drop that first"
 
 

@@ -162,6 +162,16 @@ class NamedTable(ABC):
         by = f"({statements.names(columns)})" if columns else "NONE"
         self.alter(f"ALTER TABLE {self.in_catalog.quoted} CLUSTER BY {by}")
 
+    def column_tags(self, column: str) -> dict[str, str | None]:
+        """Only Unity Catalog has them."""
+        name, text = self.in_catalog, statements.text
+        rows = self._query(
+            f"SELECT tag_name, tag_value FROM {statements.name(name.catalog)}.information_schema.column_tags WHERE "
+            f"schema_name = {text(name.schema)} AND table_name = {text(name.table)} "
+            f"AND lower(column_name) = {text(column.lower())}"
+        )
+        return {row["tag_name"]: row["tag_value"] or "" for row in rows}
+
     def set_description(self, column: str | None, text: str) -> None:
         self.alter(statements.comments(self.in_catalog, {column: text})[0])
 

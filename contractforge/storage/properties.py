@@ -112,6 +112,10 @@ def expected_instead(key: str, value: str) -> str | None:
     return None if re.fullmatch(pattern, value, re.S) else words
 
 
+def has_column_mapping(properties: Mapping[str, str]) -> bool:
+    return properties.get(COLUMN_MAPPING_PROPERTY, "none") != "none"
+
+
 def is_constraint(key: str) -> bool:
     return key.lower().startswith(_CONSTRAINT_PREFIX)
 

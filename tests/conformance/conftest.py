@@ -6,6 +6,7 @@ import pytest
 _OF_WRITING = {
     "test_modes": [],
     "test_replacing_and_deleting": [],
+    "test_renaming_and_dropping": [],
     "test_history": [pytest.mark.slow],
     "test_increments": [pytest.mark.slow],
     "test_random_loads": [pytest.mark.slow],

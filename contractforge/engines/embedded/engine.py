@@ -21,6 +21,7 @@ from contractforge.engines.partition_values import require_storable_partitions
 from contractforge.errors import DataError, UsageError
 from contractforge.spark_sql import translate
 from contractforge.sql.types import INTEGER_DIGITS, Column
+from contractforge.storage.altered import AlteredTable
 from contractforge.storage.base import Table, Transaction
 from contractforge.storage.compaction import is_control_table
 from contractforge.storage.properties import by_path
@@ -65,6 +66,8 @@ class EmbeddedEngine:
         return rows
 
     def scan(self, table: Table) -> Relation:
+        if isinstance(table, AlteredTable):
+            return self.define(table.rows(self.scan(table.stored).name))
         return self._session.scan(TableFiles(table))
 
     def scan_apart(self, earlier: Table, later: Table) -> Apart:

@@ -34,7 +34,8 @@ _FILE_SIZE = "32MB"
 
 
 def commit(session: Session, files: TableFiles, write: Write, transaction: Transaction | None) -> None:
-    is_native = files.are_writable and stored_columns(write) == files.info.schema
+    is_renamed = isinstance(write, Overwrite) and write.origins
+    is_native = files.are_writable and stored_columns(write) == files.info.schema and not is_renamed
     (_commit_files if is_native else _commit_through_delta_rs)(session, files, write, transaction)
 
 
@@ -47,7 +48,7 @@ def _commit_through_delta_rs(
     if isinstance(write, Append):
         writer.write("append")
     elif isinstance(write, Overwrite):
-        writer.retype(rows.schema) if write.retype else writer.write("overwrite")
+        writer.retype(rows.schema, write.origins) if write.retype else writer.write("overwrite")
     elif isinstance(write, Merge):
         writer.merge(write.keys, write.updated, stored_columns(write).names, REMOVES if write.is_flagged else None)
     else:

@@ -37,6 +37,7 @@ from contractforge.sql import build, statements
 from contractforge.sql.dialect import spark_sql
 from contractforge.sql.types import Column
 from contractforge.storage import statistics
+from contractforge.storage.altered import AlteredTable
 from contractforge.storage.base import Table, Transaction
 from contractforge.storage.capabilities import Capabilities
 from contractforge.storage.compaction import is_control_table
@@ -98,6 +99,8 @@ class SparkEngine:
         return self._spark.rows(self._spark.sql(spark_sql(query)))
 
     def scan(self, table: Table) -> Relation:
+        if isinstance(table, AlteredTable):
+            return self.define(table.rows(self.scan(table.stored).name))
         # Unity Catalog has no time travel under a filter or mask, and there the redo log keeps loads apart instead.
         is_live = not self._capabilities.has_commit_markers and by_name(table).earlier_version is None
         pin = "" if is_live or table.version is None else f" VERSION AS OF {table.version}"
@@ -155,7 +158,7 @@ class SparkEngine:
                 return self._merge(table, write, transaction)
             if isinstance(write, Overwrite) and write.retype:
                 if self._capabilities.replaces_schemas:
-                    return replace_schema(self._spark, table, _sql_name(table), write.rows, transaction)
+                    return replace_schema(self._spark, table, _sql_name(table), write, transaction)
                 change_in_place(by_name(table), write.rows.schema)
             if isinstance(write, Append) and write.keys:
                 frame = self._failing_on_taken_keys(table, write)

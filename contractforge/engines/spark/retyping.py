@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from contractforge.engines.base import Relation
+from contractforge.engines.base import Overwrite
 from contractforge.engines.spark.hadoop import hadoop_path
 from contractforge.engines.spark.session import Spark, delta_writer
 from contractforge.errors import SchemaError
 from contractforge.sql import statements
 from contractforge.sql.types import Schema
 from contractforge.storage import alterations, statistics
+from contractforge.storage.altered import carried, followed
 from contractforge.storage.base import Table, Transaction
 from contractforge.storage.named import NamedTable, by_name
 
@@ -32,13 +33,16 @@ def _drop_statistics_of_removed_columns(table: Table, wanted: Schema) -> None:
             table.set_properties(statistics.indexing(staying))
 
 
-def replace_schema(spark: Spark, table: Table, sql_name: str, rows: Relation, transaction: Transaction | None) -> None:
+def replace_schema(
+    spark: Spark, table: Table, sql_name: str, write: Overwrite, transaction: Transaction | None
+) -> None:
     """By path even in a catalog, where overwriting the schema by name would replace the table."""
-    clustering = [name for name in table.info.cluster_columns if name in rows.schema]
+    rows, partitions = write.rows, followed(table.info.partition_columns, write.origins)
+    clustering = [name for name in followed(table.info.cluster_columns, write.origins) if name in rows.schema]
     _drop_statistics_of_removed_columns(table, rows.schema)
     for statement in alterations.setting(sql_name, alterations.features_for(table.schema, rows.schema.columns)):
         spark.sql(statement)
-    kept = {field.name: field.metadata for field in spark.sql(f"SELECT * FROM {sql_name}").schema}
+    kept = carried({f.name: f.metadata for f in spark.sql(f"SELECT * FROM {sql_name}").schema}, write.origins)
     frame = spark.session.table(rows.name)
     frame = frame.select(
         *(frame[statements.name(name)].alias(name, metadata=kept.get(name, {})) for name in rows.schema.names)
@@ -49,6 +53,6 @@ def replace_schema(spark: Spark, table: Table, sql_name: str, rows: Relation, tr
         else spark.rows(spark.sql(f"DESCRIBE DETAIL {sql_name}"))[0]["location"]
     )
     writer = delta_writer(frame, transaction).option("overwriteSchema", True)
-    writer.partitionBy(list(table.info.partition_columns)).mode("overwrite").save(location)
+    writer.partitionBy(list(partitions)).mode("overwrite").save(location)
     if clustering:  # overwriting the schema clears the clustering columns
         by_name(table).cluster_by(clustering)

@@ -7,9 +7,10 @@ from dataclasses import replace
 from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, is_flagged
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.sql import build
+from contractforge.storage.altered import Origins
 
 
-def as_rewrite(batch: Batch, change: Change, *, retype: bool) -> Change:
+def as_rewrite(batch: Batch, change: Change, *, retype: bool, origins: Origins) -> Change:
     write, names = change.write, batch.table.names
     is_stored = build.negate(build.column(REMOVES)) if write and is_flagged(write) else None
     parts = [build.select(build.columns(names), write.rows.name, where=is_stored) if write else batch.no_rows()]
@@ -21,4 +22,4 @@ def as_rewrite(batch: Batch, change: Change, *, retype: bool) -> Change:
             merged = build.select(values, write.rows.name, alias="s", where=is_stored)
             parts = [build.join(merged, batch.current.name, "t", batch.same_key("s", "t"), side="LEFT")]
         parts.append(batch.rows_without_match(batch.current, names, write.rows))
-    return replace(change, write=Overwrite(batch.engine.define(build.union_all(*parts)), retype))
+    return replace(change, write=Overwrite(batch.engine.define(build.union_all(*parts)), retype, origins))

@@ -8,6 +8,7 @@ the same values; where it may not, an append needs to be told what identifies a 
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from functools import cached_property
 
 from sqlglot import exp
@@ -17,6 +18,7 @@ from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Engine
 from contractforge.errors import DataError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.former_names import PRINTED_AS
 from contractforge.ingestion.progress.appended_rows import AppendedRows
 from contractforge.ingestion.quarantine import fingerprint, marked_as_deletion
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
@@ -44,27 +46,40 @@ class Boundary:
             values = {_HELD: build.column("row_fingerprint"), _COUNT: build.column("row_count")}
             self._held = build.select(values, history.watermark_fingerprints(engine, state))
 
-    def _made_by(self, name: str) -> str:
+    def _made_by(self, name: str, mapping: Mapping[str, str] | None = None) -> str:
         blocks = self._ingestion.transform.model_dump(
             include={"standardize", "derive", "composite_keys"}, exclude_defaults=True
         )
-        blocks["renamed"] = {new: old.lower() for old, new in self._ingestion.column_mapping.items()}
+        blocks["renamed"] = {
+            new: old.lower() for old, new in (self._ingestion.column_mapping if mapping is None else mapping).items()
+        }
         own = [rule for block in blocks.values() for key, rule in block.items() if key.lower() == name.lower()]
         return digest_of(own)[:16]
+
+    def _is_made_alike(self, name: str, was: Mapping[str, str]) -> bool:
+        """A rename may add the mapping from the old name to the new, or remove the one from the new to the old."""
+        if was["made_by"] == self._made_by(name):
+            return True
+        if PRINTED_AS not in was:
+            return False
+        mapped = (old for old, new in self._ingestion.column_mapping.items() if new.lower() == name.lower())
+        origin = next(mapped, name)
+        return was["made_by"] == self._made_by(
+            name, {} if origin.lower() == was[PRINTED_AS].lower() else {origin: name}
+        )
 
     def _intact(self, data: Schema) -> dict[str, dict[str, str]]:
         """The covered columns that still give the same values. Adding or retyping a column changes none."""
         stable = run_independent_columns(self._ingestion, data)
-        return {
-            name: was for name, was in self._covered.items() if name in stable and was["made_by"] == self._made_by(name)
-        }
+        return {name: was for name, was in self._covered.items() if name in stable and self._is_made_alike(name, was)}
 
     def is_outdated(self, data: Schema) -> bool:
         """Whether the same rows would now give other fingerprints."""
         return self._intact(data) != self._covered
 
     def _fingerprint(self, data: Schema, covered: dict[str, dict[str, str]]) -> exp.Expr:
-        value = fingerprint(data, Schema.of(Column(name, parse_type(was["type"])) for name, was in covered.items()))
+        columns = Schema.of(Column(name, parse_type(was["type"])) for name, was in covered.items())
+        value = fingerprint(data, columns, {name.lower(): was.get(PRINTED_AS, name) for name, was in covered.items()})
         return marked_as_deletion(value) if self._ingestion.delete_when else value
 
     @cached_property

@@ -1,0 +1,77 @@
+"""What a contract says about renamed and dropped columns, and the checks of that which need no table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from contractforge.contracts.fields import Finding
+from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion
+
+
+def renames(ingestion: Ingestion) -> list[tuple[str, str]]:
+    """Each former name in lower case, with the declared name that it has become."""
+    return [(old.lower(), new) for new, column in ingestion.columns.items() for old in column.renamed_from]
+
+
+def alters_columns(ingestion: Ingestion) -> bool:
+    return bool(ingestion.drop_columns or renames(ingestion))
+
+
+def retired_names(ingestion: Ingestion) -> dict[str, str | None]:
+    """The lower-case names that the table is no longer to have, each with its new name, or None if it is dropped."""
+    declared = set(map(str.lower, ingestion.columns))
+    dropped = dict.fromkeys(map(str.lower, ingestion.drop_columns))
+    return {**dropped, **{old: new for old, new in renames(ingestion) if old not in declared}}
+
+
+def first_names(ingestion: Ingestion) -> dict[str, str]:
+    """For each renamed column in lower case, the earliest name that the contract gives it."""
+    return {new.lower(): old for old, new in renames(ingestion)}
+
+
+def column_change_errors(ingestion: Ingestion) -> Iterator[Finding]:
+    yield from _rename_errors(ingestion)
+    yield from _drop_errors(ingestion)
+
+
+def _is_technical(ingestion: Ingestion, name: str) -> bool:
+    return name.lower() in (*RESERVED_COLUMNS, *ingestion.mode.added_columns)
+
+
+def _rename_errors(ingestion: Ingestion) -> Iterator[Finding]:
+    heirs: dict[str, str] = {}
+    for old, new in renames(ingestion):
+        path = ["columns", new, "renamed_from"]
+        if technical := next((name for name in (old, new) if _is_technical(ingestion, name)), None):
+            yield path, f"{technical} is a technical column, whose name is fixed"
+        elif heirs.setdefault(old, new) != new:
+            yield path, f"{heirs[old]} is renamed from {old} too; to copy a column, use transform.derive"
+        elif old != new.lower() and _leads_to(heirs, new.lower(), old):
+            advice = f"Rename {old} to a spare name, load, and then rename that to {new}"
+            yield path, f"this swaps names, and a table doesn't show whether a swap has been made. {advice}"
+
+
+def _leads_to(heirs: dict[str, str], start: str, goal: str) -> bool:
+    name = start
+    for _ in heirs:
+        name = heirs.get(name, name).lower()
+        if name == goal:
+            return True
+    return False
+
+
+def _drop_errors(ingestion: Ingestion) -> Iterator[Finding]:
+    layout = ingestion.extensions.databricks
+    users = {
+        "the table's key": ingestion.keys,
+        "the contract's keys, sequence or watermark": ingestion.identifying_columns,
+        "the grain": ingestion.grain,
+        "partition_columns": layout.partition_columns,
+        "columns": tuple(ingestion.columns),
+    }
+    for index, name in enumerate(ingestion.drop_columns):
+        user = next((user for user, names in users.items() if name.lower() in map(str.lower, names)), None)
+        if _is_technical(ingestion, name):
+            yield ["drop_columns", index], f"{name} is a technical column, which can't be dropped"
+        elif user:
+            yield ["drop_columns", index], f"{name} can't be dropped while it is in {user}"

@@ -1,0 +1,86 @@
+"""The renames and drops that a table's loads have made, for following a column's name from one run to another."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from contractforge.ledger.history import History
+from contractforge.ledger.predicates import among
+from contractforge.ledger.rows import RunRow, SchemaChangeRow
+from contractforge.ledger.runs import standing_runs
+
+RENAME, DROP = "rename_column", "drop_column"
+Heirs = Mapping[str, str | None]
+"""What one load did, all at once: a column's name in lower case to its new name, or to None if it was dropped."""
+
+
+@dataclass(frozen=True)
+class Step:
+    run: RunRow
+    heirs: Heirs
+
+
+def trail(name: str, steps: Iterable[Heirs]) -> list[str | None]:
+    """The names that a column has on its way through the steps. The last is None if it is dropped."""
+    names: list[str | None] = [name]
+    for heirs in steps:
+        if (last := names[-1]) and last.lower() in heirs:
+            names.append(heirs[last.lower()])
+    return names
+
+
+def _undone(heirs: Heirs) -> Heirs:
+    """A column that has since taken a vacated name didn't exist before."""
+    return {**dict.fromkeys(heirs), **{new.lower(): old for old, new in heirs.items() if new}}
+
+
+class ColumnLineage:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._steps: dict[str | None, list[Step]] = {}
+
+    @cached_property
+    def _by_run(self) -> dict[str, dict[str, str | None]]:
+        history, found = self._history, defaultdict[str, dict[str, str | None]](dict)
+        kinds = among("change_type", [RENAME, DROP])
+        for row in history.tables.read(SchemaChangeRow, kinds, target_table=history.target, applied=True):
+            found[row.run_id][(row.previous_name or row.column_name).lower()] = row.previous_name and row.column_name
+        return found
+
+    @cached_property
+    def runs(self) -> list[RunRow]:
+        """The table's successful runs, oldest first. Empty if no column was ever renamed or dropped."""
+        return self._history.successes() if self._by_run else []
+
+    def steps(self, up_to: str | None = None) -> list[Step]:
+        """Those that gave the table its names, today or just after a run. A restore only takes steps back."""
+        if up_to not in self._steps:
+            loads = (run for run in standing_runs(self.runs, up_to) if not run.restored_run_id)
+            self._steps[up_to] = [Step(run, self._by_run[run.run_id]) for run in loads if run.run_id in self._by_run]
+        return self._steps[up_to]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {run.run_id: at for at, run in enumerate(standing_runs(self.runs))}
+
+    def since(self, run_id: str) -> Sequence[Heirs]:
+        """The steps from the names just after a run to today's, even if a restore has undone that run."""
+        now, places = self.steps(), self._places
+        if run_id in places:
+            return [step.heirs for step in now if places[step.run.run_id] > places[run_id]]
+        then = self.steps(run_id)
+        return [
+            *(_undone(step.heirs) for step in reversed(then) if step not in now),
+            *(step.heirs for step in now if step not in then),
+        ]
+
+    def aliases(self, names: Iterable[str]) -> set[str]:
+        """In lower case, these names and every other that their columns have had, in any version of the table."""
+        found = set(map(str.lower, names))
+        pairs = [{old, new.lower()} for heirs in self._by_run.values() for old, new in heirs.items() if new]
+        while wider := [pair for pair in pairs if pair & found and pair - found]:
+            found = found.union(*wider)
+        return found
