@@ -60,7 +60,13 @@ class IngestResult(StepResult, RunRow):
             f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n and name not in ("read", "written")
         ]
         computed = f" (computed {self.refresh_note})" if self.refresh_note else ""
-        return f"{self.rows_read:,} read" + (f": {', '.join(shown)}" if shown else "") + computed
+        return f"{self.rows_read:,} read" + (f": {', '.join(shown)}" if shown else "") + computed + self._reloaded()
+
+    def _reloaded(self) -> str:
+        if not self.files_reloaded:
+            return ""
+        first, others = json.loads(self.reloaded_files_json or "[]")[0], self.files_reloaded - 1
+        return f" (with the changed file {first}{f' and {others:,} more' if others else ''})"
 
 
 @dataclass(kw_only=True)

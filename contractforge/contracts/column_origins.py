@@ -19,8 +19,13 @@ def mapped_name(ingestion: Ingestion, name: str) -> str:
     return next((new for old, new in ingestion.column_mapping.items() if old.lower() == name.lower()), name)
 
 
+def selected(ingestion: Ingestion, names: Iterable[str]) -> dict[str, str]:
+    """Name in the source to mapped name, for each of these columns that `select_columns` keeps."""
+    listed = set(map(str.lower, ingestion.select_columns))
+    return {name: mapped_name(ingestion, name) for name in names if not listed or name.lower() in listed}
+
+
 def unaltered(ingestion: Ingestion, names: Iterable[str]) -> dict[str, str]:
-    """Name in the source to mapped name, for each of these columns that is selected and that no transform changes."""
-    selected, altered = set(map(str.lower, ingestion.select_columns)), altered_columns(ingestion)
-    mapped = {name: mapped_name(ingestion, name) for name in names if not selected or name.lower() in selected}
-    return {old: new for old, new in mapped.items() if new.lower() not in altered}
+    """The `selected` columns that no transform changes."""
+    altered = altered_columns(ingestion)
+    return {old: new for old, new in selected(ingestion, names).items() if new.lower() not in altered}

@@ -1,16 +1,19 @@
-"""The parts of `filter_expression` that the names of a file's folders decide."""
+"""The columns, and the parts of `filter_expression`, that the names of a file's folders decide."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from sqlglot import exp
 
-from contractforge.contracts.column_origins import unaltered
+from contractforge.contracts.column_origins import selected
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.mentions import columns_in
 from contractforge.contracts.placeholders import Resolve, parse_filled
+from contractforge.sql import build
 from contractforge.sql.dialect import parse_expression
+from contractforge.sql.types import parse_type
 
 _DIFFER_BY_ROW = frozenset(
     """rand randn random randstr uniform uuid shuffle monotonically_increasing_id spark_partition_id input_file_name
@@ -18,16 +21,48 @@ _DIFFER_BY_ROW = frozenset(
 )
 
 
+@dataclass(frozen=True)
+class FolderRecipe:
+    """The contract's steps that need only folder columns. Its own names are in lower case."""
+
+    origins: Mapping[str, str]
+    """Mapped name to the name in `folder_columns`."""
+    steps: Sequence[tuple[str, exp.Expr]]
+    """The casts and derived columns, in the order of work."""
+    names: Collection[str]
+    """The columns that have, after those steps, the values that the load's rows will have."""
+
+
+def folder_recipe(ingestion: Ingestion, resolve: Resolve) -> FolderRecipe:
+    transform = ingestion.transform
+    shaped = set(map(str.lower, ingestion.reshaping[1].made if ingestion.reshaping else ()))
+    mapped = selected(ingestion, ingestion.source.read.folder_columns).items()
+    origins = {new.lower(): old for old, new in mapped if new.lower() not in shaped}
+    steps = [
+        (name.lower(), build.cast(build.column(name), parse_type(to)))
+        for name, to in transform.cast.items()
+        if name.lower() in origins
+    ]
+    names = set(origins).difference(map(str.lower, transform.standardize))
+    for name, text in transform.derive.items() if names else ():
+        if _is_decided_by(value := parse_filled(text, parse_expression, resolve), names):
+            steps.append((name.lower(), value))
+            names.add(name.lower())
+        else:
+            names.discard(name.lower())
+    return FolderRecipe(origins, steps, names.difference(map(str.lower, transform.composite_keys)))
+
+
 def folder_conditions(ingestion: Ingestion, resolve: Resolve) -> list[exp.Expr]:
-    """The filter's conjuncts that name only unaltered folder columns, under their mapped names."""
-    names = {name.lower() for name in unaltered(ingestion, ingestion.source.read.folder_columns).values()}
-    if not (names and ingestion.filter_expression) or sees_other_rows(ingestion):
+    """The filter's conjuncts that name only columns of the `folder_recipe`."""
+    if not (ingestion.source.read.folder_columns and ingestion.filter_expression) or _sees_other_rows(ingestion):
         return []
+    names = folder_recipe(ingestion, resolve).names
     conjuncts = _conjuncts(parse_filled(ingestion.filter_expression, parse_expression, resolve))
     return [each for each in conjuncts if _is_decided_by(each, names)]
 
 
-def sees_other_rows(ingestion: Ingestion) -> bool:
+def _sees_other_rows(ingestion: Ingestion) -> bool:
     """Whether a window function runs up to the filter, so that the rows which it drops count too."""
     shaped = [column.expression for column in ingestion.reshaping[1].columns.values()] if ingestion.reshaping else []
     texts = filter(None, (*shaped, *ingestion.transform.derive.values(), ingestion.filter_expression))
@@ -43,7 +78,8 @@ def _conjuncts(tree: exp.Expr) -> Iterator[exp.Expr]:
         yield tree
 
 
-def _is_decided_by(condition: exp.Expr, names: set[str]) -> bool:
-    used = set(map(str.lower, columns_in(condition)))
-    calls = {(f.name if isinstance(f, exp.Anonymous) else f.key).lower() for f in condition.find_all(exp.Func)}
-    return bool(used) and used <= names and calls.isdisjoint(_DIFFER_BY_ROW) and not condition.find(exp.Query)
+def _is_decided_by(value: exp.Expr, names: Collection[str]) -> bool:
+    used = set(map(str.lower, columns_in(value)))
+    calls = {(f.name if isinstance(f, exp.Anonymous) else f.key).lower() for f in value.find_all(exp.Func)}
+    sees_more = value.find(exp.Query, exp.Window, exp.Star)
+    return bool(used) and used.issubset(names) and calls.isdisjoint(_DIFFER_BY_ROW) and not sees_more

@@ -127,7 +127,7 @@ class Load:
 
         def read(columns: Sequence[str]) -> SourceRows:
             wanted = self._wanted(table)
-            return self._read(replace(wanted, columns=columns or wanted.columns))
+            return self._read(replace(wanted, columns=columns or wanted.columns, filtered_rows_too=True))
 
         with self._record.timed("read"):
             return [

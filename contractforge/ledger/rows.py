@@ -17,6 +17,7 @@ LATER_COLUMNS = {
         *("sequence", "inputs_digest", "input_warnings_json", "repeated_run_id"),
         *("slices_replaced", "slices_json", "refresh_note"),
         *("window_start", "window_end", "window_label", "windows_left"),
+        *("files_reloaded", "reloaded_files_json"),
     },
     "state": {"windows_json", "refresh_json"},
     "fingerprints": {"kind"},
@@ -156,6 +157,9 @@ class RunRow(Counts, TaskRow):
     """With `refresh`: how many slices were computed, and why."""
     windows_left: int | None = None
     """How many of its run's other windows were still to load, or had failed. A run has finished at 0."""
+    files_reloaded: int | None = None
+    reloaded_files_json: str | None = None
+    """The paths of the first 20 changed files that the run read again."""
 
 
 @dataclass(kw_only=True)

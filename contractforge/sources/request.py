@@ -16,6 +16,8 @@ from contractforge.sql.ranges import Range
 from contractforge.sql.types import Column, Schema
 
 if TYPE_CHECKING:
+    from sqlglot import exp
+
     from contractforge.engines.base import Engine, Relation
     from contractforge.storage.base import Store
 
@@ -46,6 +48,10 @@ class Wanted:
     """The types that the contract's `columns` give to the source's columns, which inferred ones will have to fit."""
     window: Callable[[Schema], Range | None] = lambda schema: None
     """Given the source's columns, the range of one of them that the load keeps."""
+    outside_window: Callable[[Schema], exp.Expr | None] | None = None
+    """Given some columns as the transforms leave them, the condition that a row is of another window, if they tell."""
+    filtered_rows_too: bool = False
+    """The reader needs the rows that `filter_expression` drops, so a source must not leave them out."""
     table_rows: Callable[[TableName], Relation | None] = lambda name: None
     """For a source that reads the warehouse: the rows to read in place of one of its tables. This is no mere hint."""
 

@@ -1,11 +1,13 @@
 """`on_changed_file`, and what new and corrected files do to a slice's or a key's other files."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from contractforge.ingestion.progress import file_slices
 from tests.projects import outcomes
+from tests.test_docs import blocks
 
 BY_DAY = {"mode": "replace", "replace_by": "day"}
 UPSERT = {"mode": "upsert", "merge_keys": "id"}
@@ -37,7 +39,7 @@ def test_a_slice_keeps_its_other_files_rows_and_loses_those_that_a_correction_dr
     deliver(embedded, a="66w")
     assert embedded.load(source, dry_run=True, **BY_DAY).rows_overwritten == 3
     assert held(embedded) == "1x 2y 3y 4z 5z"
-    embedded.load(source, **BY_DAY)
+    assert "in/a.csv has changed and has none of its former slices" in embedded.load(source, **BY_DAY).warnings[0]
     assert held(embedded) == "3y 4z 5z 66w"
     assert embedded.load(source, **BY_DAY).rows_read == 0
 
@@ -132,6 +134,59 @@ def test_other_parameters_cost_an_earlier_file_no_rows(embedded):
         embedded.load(inbox(), parameters={"id": number}, **contract)
     assert held(embedded) == "1x 2x"
     deliver(embedded, a="1x")
+    embedded.refuses(inbox(), "in/b.csv was loaded with other parameters", parameters={"id": "1"}, **contract)
+
+
+def test_a_stricter_rule_does_not_judge_a_loaded_file_for_a_new_one_and_a_damaged_correction_empties_nothing(embedded):
+    deliver(embedded, a="1x")
+    embedded.load(inbox(), **BY_DAY)
+    strict = {"quality_rules": {"accepted_values": {"id": ["2", "3"]}}, "on_quality_fail": "quarantine", **BY_DAY}
+    deliver(embedded, b="2x")
+    assert (outcomes(embedded.load(inbox(), **strict)), held(embedded)) == ({"inserted": 1}, "1x 2x")
+    deliver(embedded, a="9w", b="9w")
+    embedded.refuses(inbox(), "in/a.csv, in/b.csv has changed and now has no rows", **strict)
+    deliver(embedded, a="1x", b="3x")
+    assert "as the contract reads it today: in/a.csv" in embedded.load(inbox(), **strict).warnings[0]
+
+
+def test_a_deletion_empties_only_its_own_files_part_of_a_slice(embedded):
+    contract = {"delete_when": "id IS NULL", **BY_DAY}
+    deliver(embedded, a="1x 2y", b="3x")
+    embedded.load(inbox(), **contract)
+    deliver(embedded, a="x y")
+    [warning] = embedded.load(inbox(), **contract).warnings
+    assert ("other files' rows stay" in warning, held(embedded)) == (True, "3x")
+
+
+def test_another_days_file_with_the_same_name_content_and_date_is_new(embedded):
+    source = inbox(folder_columns={"day": "string"}) | {"path": "in/day={{ parameter:day }}"}
+    embedded.file("in/day=x/a.csv", "id\n1\n")
+    shutil.copytree("in/day=x", "in/day=y")
+    for day in "xy":
+        embedded.load(source, parameters={"day": day}, **BY_DAY)
+    assert held(embedded) == "1x 1y"
+
+
+def test_the_manuals_recipes(project):
+    files, feed = (
+        project.write(f"{n}.ingestion.yaml", text)
+        for n, text in enumerate(each for each in blocks("docs/sources.md", "yaml") if "folder_columns" in each)
+    )
+    project.write("sales/day=2026-03-01/north.csv", "receipt\n1\n2\n3\n")
+    project.write("sales/day=2026-03-01/south.csv", "receipt\n4\n")
+    project.write("sales/day=2026-03-02/north.csv", "receipt\n5\n")
+    project.cli("run", feed)
+    project.write("sales/day=2026-03-01/north.csv", "receipt\n1\n22\n")
+    assert blocks("docs/sources.md", "text")[0] in project.cli("run", feed, "--dry-run").output
+    project.cli("run", feed)
+    assert project.rows("receipt", table="main.shop.sales") == [(1,), (22,), (4,), (5,)]
+    assert (1, '["sales/day=2026-03-01/north.csv"]') in project.evidence(
+        "runs", "files_reloaded", "reloaded_files_json"
+    )
+
+    project.write("sales/day=2026-03-01/north.csv", 'receipt\n"1\n')
+    project.cli("run", files, "--param", "day=2026-03-02")
+    assert project.rows("receipt", "source_file", table="main.shop.sales_by_day") == [(5, "day=2026-03-02/north.csv")]
 
 
 def test_restore_takes_a_correction_back_and_replay_spares_only_the_other_files_rows(project):
@@ -162,7 +217,7 @@ def test_a_renamed_bundle_keeps_the_rows_of_files_that_it_never_listed(project):
     (project.root / "in/a.csv").unlink()
     for name, number in (("b", 2), ("c", 3)):
         project.write(f"in/{name}.csv", f"id,day\n{number},x\n")
-        project.cli("run")
+        assert ("1 stored rows of its slices stay" in project.cli("run").output) == (name == "b")
     assert held(project) == "1x 2x 3x"
 
 

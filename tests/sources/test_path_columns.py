@@ -30,7 +30,8 @@ def csv(path="in", kind="csv", **read):
         ("int", "007", "7"),
         ("boolean", "True", "true"),
         ("decimal(5,2)", "-1.5", "-1.50"),
-        ("date", "20260131", "2026-01-31"),
+        *[("date", text, "2026-01-31") for text in ("20260131", "2026-1-31", "2026-01-31 00%3A00%3A00")],
+        *[("date", "NULL", None), ("string", "NULL", "NULL")],
         ("timestamp", "2026-01-31 23%3A00%3A00+01%3A00", "2026-01-31 22:00:00+00:00"),
         ("timestamp_ntz", "2026-01-31T23", "2026-01-31 23:00:00"),
         *[("string", "%FF", ...), ("tinyint", "128", ...), ("int", "1.0", ...), ("float", "1e39", ...)],
@@ -52,6 +53,7 @@ def test_typed_folders_in_any_letter_case_and_the_warnings_about_other_folders(e
     embedded.file("in/_N=1.50/At=2026-01-01 10%3A00/hour=3/a.csv", "id\n1\n")
     embedded.file("in/_N=1.50/At=2026-01-01 10%3A00/old/a.csv", "id\n2\n")
     embedded.file("in/_temporary/a.csv", "id\n3\n")
+    embedded.file("in/_N=1.50_$folder$", "")
     warnings = embedded.load(csv(folder_columns={"at": "timestamp", "_n": "decimal(3,1)"})).warnings
     assert embedded.rows() == [{"id": 1, "at": datetime(2026, 1, 1, 10, tzinfo=UTC), "_n": Decimal("1.5")}]
     assert "folder name hour=... is not read" in warnings[0]
@@ -106,7 +108,7 @@ def test_a_fault_names_its_file(embedded):
     assert embedded.rows("id", "day") == [(1, FIRST), (2, FIRST)]
 
 
-def test_only_conjuncts_on_unaltered_folder_columns_skip_folders(embedded):
+def test_only_conjuncts_on_folder_columns_alone_skip_folders(embedded):
     embedded.file("in/day=2026-01-01/a.csv", "id\n1\n2\n")
     embedded.file("in/day=2026-01-02/a.csv", 'id\n"3\n')
     contract = {"parameters": {"day": "2026-01-01"}, "column_mapping": {"day": "sold_on"}, "mode": "overwrite"}
@@ -114,7 +116,7 @@ def test_only_conjuncts_on_unaltered_folder_columns_skip_folders(embedded):
     assert outcomes(embedded.load(csv(**DAYS), filter_expression=wanted, **contract)) == {"filtered": 1, "inserted": 1}
     for more in [
         {"filter_expression": "sold_on = '2026-01-01' OR id = 1"},
-        {"filter_expression": wanted, "transform": {"derive": {"sold_on": "date_sub(sold_on, 1)"}}},
+        {"filter_expression": wanted, "transform": {"derive": {"sold_on": "date_sub(sold_on, CAST(id AS INT))"}}},
         {"filter_expression": wanted, "transform": {"derive": {"total": "sum(id) OVER ()"}}},
     ]:
         embedded.refuses(csv(**DAYS), "day=2026-01-02/a.csv:2: a quote is not closed", **contract | more)
@@ -136,6 +138,28 @@ def test_a_window_and_a_watermark_skip_folders_and_a_missing_one_empties_nothing
     Path("broken").rename("in/day=2025-12-31")
     embedded.file("in/day=2026-01-03/a.csv", "id\n3\n")
     assert embedded.load(csv(**DAYS), target_table="w", watermark_columns="day").rows_inserted == 1
+
+
+def test_a_filter_on_a_column_made_of_folders_skips_them_and_a_missing_day_overwrites_nothing(embedded):
+    embedded.file("in/y=2026/m=01/d=01/a.csv", "id\n1\n")
+    embedded.file("in/y=2026/m=01/d=02/a.csv", b"PAR1\x15")
+    source = csv(folder_columns={"y": "int", "m": "string", "d": "int"})
+    contract = {"mode": "overwrite", "transform": {"cast": {"m": "int"}, "derive": {"day": "make_date(y, m, d)"}}}
+    embedded.load(source, filter_expression="day = '2026-01-01'", **contract)
+    embedded.refuses(
+        source, "no folder has the wanted y and m and d", filter_expression="day > '2026-02-01'", **contract
+    )
+    assert embedded.rows("id", "day") == [(1, FIRST)]
+
+
+def test_detect_deletes_finds_the_keys_of_skipped_folders(embedded):
+    contract = {"mode": "upsert", "merge_keys": "id", "watermark_columns": "day", "detect_deletes": True}
+    embedded.file("in/day=2026-01-01/a.csv", "id\n1\n2\n")
+    embedded.load(csv(**DAYS), **contract)
+    embedded.file("in/day=2026-01-01/a.csv", "id\n1\n")
+    embedded.file("in/day=2026-01-02/a.csv", "id\n3\n")
+    embedded.load(csv(**DAYS), filter_expression="day = '2026-01-02'", **contract)
+    assert embedded.rows("id") == [(1,), (3,)]
 
 
 def test_a_skipped_file_is_not_recorded_as_loaded(embedded):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from contractforge.errors import DataError
-from contractforge.ingestion.progress.file_records import LoadedFile, first_few, obstacles
+from contractforge.ingestion.progress.file_records import LoadedFile, first_few
 
 Slices = frozenset[str] | None
 """None if they aren't known, and so may be any."""
@@ -25,6 +25,11 @@ class Neighbour:
     slices: Slices
     reads_the_same: bool
     """Reading it again would give the rows that it gave, by the contract, the parameters and its name."""
+    had_other_parameters: bool = False
+
+    @property
+    def obstacle(self) -> str | None:
+        return self.file.obstacle or ("was loaded with other parameters" if self.had_other_parameters else None)
 
 
 @dataclass(frozen=True)
@@ -60,20 +65,18 @@ def plan_slices(
         )
     touched = union([arriving, old])
     sharing = [each for each in neighbours if _overlap(each.slices, touched)]
-    awkward = [
-        each for each in sharing if None in (touched, each.slices) or each.file.obstacle or not each.reads_the_same
-    ]
+    awkward = [each for each in sharing if None in (touched, each.slices) or each.obstacle or not each.reads_the_same]
     held = union(each.slices for each in awkward)
     kept: Slices = NO_SLICES if not awkward else None if touched is None or held is None else held & touched
     rebuilt = NO_SLICES if touched is None or kept is None else touched - kept
     if old and not knows_rows_by_name:  # only a rebuilt slice loses the corrected files' rows
         rebuilt, kept = rebuilt | old, None if kept is None else kept - old
     again = [each for each in sharing if _overlap(each.slices, rebuilt)]
-    if reasons := obstacles(each.file for each in again):
+    if reasons := first_few(f"{each.file.row.path} {each.obstacle}" for each in again if each.obstacle):
         raise DataError(
             f"{first_few(corrected)} has changed, and its slices may also hold rows of files that can't be read again "
-            f"({reasons}), so nothing was loaded. Put those back as they were. With read.file_column, after a full "
-            "refresh, such files' rows stay without them"
+            f"({reasons}), so nothing was loaded. Put those back as they were, or run a full refresh. If that has a "
+            "read.file_column, such files' rows stay without being read"
         )
     known = [each.file for each in awkward if kept and _overlap(each.slices, kept)]
     needed = union(each.slices for each in again)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle, digest_of
 from contractforge.contracts.column_origins import unaltered
 from contractforge.contracts.expressions import parameters_in
+from contractforge.contracts.file_options import file_options
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import DataError
 from contractforge.ingestion.marks import slice_fingerprint
@@ -29,6 +30,7 @@ from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, is_kept, set_outcome
 from contractforge.ingestion.transforms import Pipeline
+from contractforge.ingestion.volatility import depends_only_on_rows
 from contractforge.ledger.rows import FileRow
 from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sources.request import Wanted
@@ -42,7 +44,10 @@ _MOST_IN_A_FILE, _MOST_IN_A_LOAD = 1000, 500_000
 _DIGITS = 16
 _SAME_TEXT = (*INTEGER_DIGITS, Kind.STRING, Kind.DATE, Kind.BOOLEAN)
 """A value's text stays the same if its column changes between these types."""
-_KEYS_THAT_MAKE_ROWS = ("select_columns", "column_mapping", "shape", "schemas", "transform", "filter_expression")
+_KEYS_THAT_MAKE_ROWS = (
+    *("select_columns", "column_mapping", "shape", "schemas", "transform", "filter_expression"),
+    *("delete_when", "columns", "quality_rules", "on_quality_fail"),
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,9 @@ class _Noted:
     name: str | None = None
     """The fingerprint of the `file_column` in its rows."""
     recipe: str = ""
-    """A digest of the keys and parameters that made its rows."""
+    """A digest of the contract's keys that made its rows."""
+    parameters: str = ""
+    """A digest of the parameters in those keys, if there are any."""
 
     @classmethod
     def of(cls, row: FileRow) -> _Noted:
@@ -72,6 +79,11 @@ def _is_among(value: exp.Expr, prints: Collection[str]) -> exp.Expr:
     return build.is_true(found) if prints else build.literal(False)
 
 
+def _lacks_some(before: Slices, now: Slices) -> bool:
+    """Whether a corrected file is known, or for lack of a record must be feared, to have left a slice."""
+    return now is not None and (before is None or not before <= now)
+
+
 class FileSlices(Progress):
     def __init__(
         self,
@@ -86,8 +98,10 @@ class FileSlices(Progress):
         self._engine, self._record, self._files = engine, record, files
         self._table = None if record.run.full_refresh else table
         used = [name for name, path in parameters_in(ingestion).items() if path[0] in _KEYS_THAT_MAKE_ROWS]
-        keys = [bundle.resolved.get(key) for key in _KEYS_THAT_MAKE_ROWS]
-        self._recipe = digest_of([keys, [context.parameters.get(name) for name in used]])[:_DIGITS]
+        self._parameters = digest_of({name: context.parameters.get(name) for name in used})[:_DIGITS] if used else ""
+        reading = [ingestion.source.read.ddl, file_options(ingestion.source).model_dump(exclude_defaults=True)]
+        self._recipe = digest_of([reading, *map(bundle.resolved.get, _KEYS_THAT_MAKE_ROWS)])[:_DIGITS]
+        self._resolve = context.placeholder
         self._columns: list[Column] = []
         self._file_column: str | None = None
         self._found: dict[int, Slices] = {}
@@ -108,12 +122,12 @@ class FileSlices(Progress):
         arriving = {each: self._found.get(number, NO_SLICES) for number, each in enumerate(self._files.read_arrivals)}
         corrections = [each for each in self._files.arrivals if each.corrects]
         self._old = {each: self._slices_before(each, arriving.get(each, NO_SLICES)) for each in corrections}
-        self._require_rows(each for each in corrections if arriving.get(each, NO_SLICES) == NO_SLICES)
+        self._require_rows(staged, arriving)
         self._old_names = self._names_in_the_table(corrections)
         self._plan = plan_slices(
             union(arriving.values()),
             {each.row.path: slices for each, slices in self._old.items()},
-            self._neighbours(),
+            self._neighbours(staged.data),
             knows_rows_by_name=bool(self._old_names),
         )
         self._files.read_again_too = [each.file for each in self._plan.read_again]
@@ -173,13 +187,25 @@ class FileSlices(Progress):
         is_in_its_path = len(folders_among(self._ingestion, names).columns) == len(names) and not arrival.row.moved_from
         return now if recorded is None and now and is_in_its_path else recorded
 
-    def _require_rows(self, empty: Iterable[Arrival]) -> None:
-        emptied = first_few(each.row.path for each in empty if self._old[each] != NO_SLICES)
-        if emptied and not self._ingestion.allow_empty:
+    def _require_rows(self, staged: Staged, arriving: Mapping[Arrival, Slices]) -> None:
+        """A corrected file that gives no valid row is more likely damaged than meant to empty its slices."""
+        if self._ingestion.allow_empty:
+            return
+        numbers = {each: number for number, each in enumerate(arriving)}
+        shrunk = [each for each, old in self._old.items() if _lacks_some(old, arriving.get(each, NO_SLICES))]
+        with_rows = self._files_with(staged, staged.is_accepted) if shrunk else ()
+        if emptied := first_few(each.row.path for each in shrunk if numbers.get(each) not in with_rows):
             raise DataError(
                 f"{emptied} has changed and now has no rows to load, so the table would lose those that it had; "
                 "nothing was loaded. If that is right, set allow_empty: true"
             )
+
+    def _files_with(self, staged: Staged, rows: exp.Expr) -> set[int]:
+        if FILE_NUMBER not in staged.rows.schema:
+            return set()
+        number = build.columns([FILE_NUMBER])
+        query = build.select(number, staged.rows.name, where=rows, group_by=number.values())
+        return {row[FILE_NUMBER] for row in self._engine.fetch(query)}
 
     @cached_property
     def _stored(self) -> Relation | None:
@@ -208,7 +234,7 @@ class FileSlices(Progress):
                 return set()
         return set(names.values())
 
-    def _neighbours(self) -> list[Neighbour]:
+    def _neighbours(self, data: Schema) -> list[Neighbour]:
         """A file whose slices aren't on record is left out if its path shows that it shares none."""
         recorded = {file: self._recorded(file.row) for file in self._files.others}
         unknown = [file for file, slices in recorded.items() if slices is None]
@@ -217,12 +243,14 @@ class FileSlices(Progress):
             unknown = []
         rows = [*(each.row for each in arrivals), *(each.corrects.row for each in arrivals if each.corrects)]
         near = set(in_same_folders(unknown, rows, folders_among(self._ingestion, names)))
+        is_timeless = bool(recorded) and depends_only_on_rows(self._ingestion, data.names, self._resolve)
         neighbours = []
         for file, slices in recorded.items():
             if slices is not None or file in near:
                 noted = _Noted.of(file.row)
                 is_renamed = file.listed and noted.name not in (None, _name_print(file.listed.name))
-                neighbours.append(Neighbour(file, slices, noted.recipe == self._recipe and not is_renamed))
+                reads_the_same = is_timeless and noted.recipe == self._recipe and not is_renamed
+                neighbours.append(Neighbour(file, slices, reads_the_same, noted.parameters != self._parameters))
         return neighbours
 
     def flag_loaded_rows(self, pipeline: Pipeline) -> None:
@@ -240,7 +268,9 @@ class FileSlices(Progress):
         for each in self._files.arrivals:
             slices = self._found.get(numbers.get(each, -1), NO_SLICES)
             name = _name_print(each.listed.name) if self._file_column else None
-            rows.append(self._noting(each.row, _Noted(name=name, recipe=self._recipe), slices))
+            rows.append(
+                self._noting(each.row, _Noted(name=name, recipe=self._recipe, parameters=self._parameters), slices)
+            )
         rows += self._rows_of_files_read_again(len(numbers))
         paths = {row.path_digest for row in rows}
         return replace(checkpoint, files=[*rows, *(row for row in checkpoint.files if row.path_digest not in paths)])
@@ -272,16 +302,37 @@ class FileSlices(Progress):
         if not self._files.arrivals or (stored := self._stored) is None:
             return scope
         plan, unread = self._plan, self._is_of_an_unread_file(stored)
-        if not (self._files.loaded or unread):
-            self._warn_of_unlisted_rows(stored)
+        if not self._files.loaded:
+            self._warn_of_unlisted_rows(stored, unread)
         keeps = [unread] if unread else []
         if plan.kept != NO_SLICES:
             listed = _is_among(self._fingerprint(), plan.kept or plan.rebuilt)
             is_kept_slice = listed if plan.kept else build.negate(listed)
             keeps.append(build.all_of([is_kept_slice, build.negate(self._has_name(self._old_names))]))
-        if gone := first_few(file.row.path for file in plan.kept_for if file.listed is None):
-            self._record.warnings.append(f"gone from the folder, but its rows stay in the slices of this load: {gone}")
+        self._record.warnings += self._surprises(staged)
         return replace(scope, slices=self._vacated(stored), keeps=build.any_of(keeps) if keeps else None)
+
+    def _surprises(self, staged: Staged) -> Iterator[str]:
+        """Warnings of rows that stay or go, where whoever sent the files may have meant otherwise."""
+        if gone := first_few(file.row.path for file in self._plan.kept_for if file.listed is None):
+            yield f"gone from the folder, but its rows stay in the slices of this load: {gone}"
+        now = {each: self._found.get(number) for number, each in enumerate(self._files.read_arrivals)}
+        moved_on = (each for each, old in self._old.items() if old and (new := now.get(each)) and old.isdisjoint(new))
+        if names := first_few(each.row.path for each in moved_on if not each.row.moved_from):
+            yield (
+                f"{names} has changed and has none of its former slices, which lose the rows that it gave them. If "
+                "each delivery overwrites the last one's file, restore the table and read it as a plain file source"
+            )
+        if edited := first_few(each.file.row.path for each in self._plan.read_again if not each.reads_the_same):
+            yield f"shares a slice with a corrected file, and was loaded again as the contract reads it today: {edited}"
+        if self._ingestion.delete_when and self._has_deletion_in_a_shared_slice(staged):
+            yield "a deletion removes only the rows of its own file's earlier version, and other files' rows stay"
+
+    def _has_deletion_in_a_shared_slice(self, staged: Staged) -> bool:
+        shared = union([self._plan.kept, *(each.slices for each in self._plan.read_again)])
+        is_shared = build.literal(True) if shared is None else _is_among(self._fingerprint(staged.data), shared)
+        is_deletion = build.all_of([staged.is_accepted, staged.is_deletion, self._files.has_arrived, is_shared])
+        return bool(self._files.read_arrivals and staged.count(self._engine, is_deletion))
 
     def _vacated(self, stored: Relation) -> Relation | None:
         """The slices that a corrected file had, unless the batch is known to have them."""
@@ -304,10 +355,17 @@ class FileSlices(Progress):
         names.update(filter(None, (_Noted.of(file.row).name for file in loaded)))
         return build.all_of([build.is_not_null(build.column(self._file_column)), build.negate(self._has_name(names))])
 
-    def _warn_of_unlisted_rows(self, stored: Relation) -> None:
+    def _warn_of_unlisted_rows(self, stored: Relation, unread: exp.Expr | None) -> None:
         slices = union(self._found.values())
         in_slices = build.literal(True) if slices is None else _is_among(self._fingerprint(stored.schema), slices)
-        if count_rows(self._engine, stored, in_slices)[0]:
+        staying = build.all_of([in_slices, unread or build.literal(False)])
+        total, kept = count_rows(self._engine, stored, in_slices, staying)
+        if kept:
+            self._record.warnings.append(
+                f"this bundle has listed no files yet, and {kept:,} stored rows of its slices stay, since their "
+                f"{self._file_column} names no file in the folder; if those files were only renamed, run a full refresh"
+            )
+        elif total and not unread:
             self._record.warnings.append(
                 "this bundle has listed no files yet, so the files that are in the folder now replace their slices; "
                 "if files that are gone had rows in those, restore the table and put the files back"

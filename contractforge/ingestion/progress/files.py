@@ -7,6 +7,7 @@ from the commit of their rows, a killed run's files never count, and a full refr
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -40,6 +41,7 @@ from contractforge.sql import build
 from contractforge.storage.locations import Location, size_of
 
 _REDACTED = "***"
+_LISTED_RELOADS = 20
 
 
 def _modified(file: Location) -> datetime | None:
@@ -68,6 +70,11 @@ def _has_only_a_redacted_path(row: FileRow) -> bool:
     return row.path_digest is None and _REDACTED in row.path
 
 
+def _has_a_precise_date(row: FileRow) -> bool:
+    """A date in whole seconds may be one that an archive gives to all of its files."""
+    return bool(row.modified_at_utc and row.modified_at_utc.microsecond)
+
+
 def _is_same_file(name: str, row: FileRow, loaded: FileRow, source_has_moved: bool) -> bool:
     """Whether a file with the content of a vanished one is that file, moved or renamed. If so, it has kept its date."""
     if _has_only_a_redacted_path(loaded) and re.fullmatch(
@@ -78,9 +85,7 @@ def _is_same_file(name: str, row: FileRow, loaded: FileRow, source_has_moved: bo
         Path(row.path).name == Path(loaded.path).name,
         row.modified_at_utc == loaded.modified_at_utc,
     )
-    # A date in whole seconds may be one that an archive gives to all of its files.
-    is_precise = bool(row.modified_at_utc and row.modified_at_utc.microsecond)
-    return (has_its_name and source_has_moved) or (has_its_date and (is_precise or has_its_name))
+    return (has_its_name and source_has_moved) or (has_its_date and (_has_a_precise_date(row) or has_its_name))
 
 
 class LoadedFiles(Progress):
@@ -161,6 +166,9 @@ class LoadedFiles(Progress):
         if self._warnings is None:
             self._warnings = self._compare(files)
         self._record.warnings += self._warnings
+        paths, run = [each.row.path for each in self.arrivals if each.corrects], self._record.run
+        run.files_reloaded = len(paths) or None
+        run.reloaded_files_json = json.dumps(paths[:_LISTED_RELOADS], ensure_ascii=False) if paths else None
 
     def _compare(self, files: list[ListedFile]) -> list[str]:
         read, ingestion = self._read, self._bundle.ingestion
@@ -190,7 +198,7 @@ class LoadedFiles(Progress):
         for file in unknown:
             row, columns = self._row(file), self._read.folder_schema
             same_content = by_content[row.content_hash] if row.content_hash else []
-            same = (each for each in same_content if _is_same_file(self._name(file), row, each.row, has_new_path))
+            same = (each for each in same_content if self._was_moved(file, row, each.row, has_new_path))
             if (origin := next(same, None)) is None:
                 self.arrivals.append(Arrival(file, row))
                 continue
@@ -202,6 +210,13 @@ class LoadedFiles(Progress):
             else:
                 refiled.append((file, origin))
         return refiled
+
+    def _was_moved(self, file: ListedFile, row: FileRow, loaded: FileRow, source_has_moved: bool) -> bool:
+        """Two days' files may have one name and content, so a move to another day's folder needs better proof."""
+        if folders_of(loaded, self._read.folder_schema) in (None, file.folders):
+            return _is_same_file(self._name(file), row, loaded, source_has_moved)
+        has_its_date = row.modified_at_utc == loaded.modified_at_utc and _has_a_precise_date(row)
+        return has_its_date and isinstance(file.location, Path) and not (self._bundle.root / loaded.path).exists()
 
     def _settle_changes(self, changed: Sequence[tuple[ListedFile, LoadedFile, str | None]]) -> list[str]:
         """Each has the file, its loaded version, and the digest of its old path if it was moved. Returns warnings."""

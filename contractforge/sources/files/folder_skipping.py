@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from sqlglot import exp
 
-from contractforge.contracts.column_origins import unaltered
-from contractforge.contracts.folder_filter import folder_conditions
+from contractforge.contracts.folder_filter import FolderRecipe, folder_conditions, folder_recipe
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.placeholders import Resolve
 from contractforge.engines.base import Engine, Relation
@@ -29,18 +29,21 @@ def with_skipped(
     columns = ingestion.source.read.folder_schema
     if not (files and columns.columns):
         return list(files)
-    ranges, conditions = _ranges(columns, wanted), folder_conditions(ingestion, resolve)
-    if not (ranges or conditions):
+    ranges = _ranges(columns, wanted)
+    conditions = [] if wanted.filtered_rows_too else folder_conditions(ingestion, resolve)
+    if not (ranges or conditions or wanted.outside_window):
         return list(files)
     folders = list(dict.fromkeys(file.folders for file in files))
-    mapped = {new: build.column(old) for old, new in unaltered(ingestion, columns.names).items()}
-    number = build.columns([_NUMBER])
-    in_range = build.select(mapped | number, _as_rows(engine, folders, columns).name, where=build.all_of(ranges))
-    try:
-        found = engine.fetch(build.select(number, in_range, where=build.all_of(conditions)))
-    except (DataError, SqlError):  # the filter reports that itself, if it also fails on the rows
-        found = engine.fetch(build.select(number, in_range))
-    kept = {folders[row[_NUMBER]] for row in found}
+    rows = _as_rows(engine, folders, columns, build.all_of(ranges))
+    number, found = build.columns([_NUMBER]), None
+    with suppress(DataError, SqlError):  # the load reports that itself, if it also fails on the rows
+        made = _transformed(engine, rows, folder_recipe(ingestion, resolve))
+        if wanted.outside_window and (outside := wanted.outside_window(made.schema)):
+            conditions.append(build.negate(outside))
+        found = engine.fetch(build.select(number, made.name, where=build.all_of(conditions)))
+    kept = {
+        folders[row[_NUMBER]] for row in (engine.fetch(build.select(number, rows.name)) if found is None else found)
+    }
     return [replace(file, is_skipped=file.folders not in kept) for file in files]
 
 
@@ -56,10 +59,19 @@ def _ranges(columns: Schema, wanted: Wanted) -> list[exp.Expr]:
     return [build.call("coalesce", condition, True) for condition in conditions]
 
 
-def _as_rows(engine: Engine, folders: Sequence[Values], columns: Schema) -> Relation:
+def _as_rows(engine: Engine, folders: Sequence[Values], columns: Schema, where: exp.Expr) -> Relation:
     import pyarrow as pa
 
     texts = {f"c{at}": pa.array(values, pa.string()) for at, values in enumerate(zip(*folders, strict=True))}
     rows = engine.readers.frame(pa.table(texts | {_NUMBER: pa.array(range(len(folders)), pa.int32())}))
     typed = {c.name: build.cast(build.column(text), c.type) for text, c in zip(texts, columns, strict=True)}
-    return engine.define(build.select(typed | build.columns([_NUMBER]), rows.name))
+    every = build.select(typed | build.columns([_NUMBER]), rows.name)
+    return engine.define(build.select(build.columns([*typed, _NUMBER]), every, where=where))
+
+
+def _transformed(engine: Engine, rows: Relation, recipe: FolderRecipe) -> Relation:
+    mapped = {new: build.column(old) for new, old in recipe.origins.items()}
+    query = build.select(mapped | build.columns([_NUMBER]), rows.name)
+    for name, value in recipe.steps:
+        query = build.select(build.columns(query.named_selects) | {name: value}, query)
+    return engine.define(build.select(build.columns([*sorted(recipe.names), _NUMBER]), query))

@@ -17,6 +17,7 @@ _NULLS = ("", "__HIVE_DEFAULT_PARTITION__")
 _INTEGER_BITS = {Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INT: 32, Kind.BIGINT: 64}
 _NUMBER = r"[-+]?[0-9]+(\.[0-9]+)?"
 _LARGEST = {Kind.FLOAT: 3.4028235e38, Kind.DOUBLE: math.inf}
+_DAY = r"([0-9]{4})-([0-9]{1,2})-([0-9]{1,2})(?:[T ]00:00:00(?:\.0+)?)?"
 _TIME = r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}([T ][0-9:]+(\.[0-9]{1,6}0*)?(Z|[-+][0-9:]+)?)?"
 _AS_IN = {
     Kind.DATE: ", such as 2026-01-31",
@@ -76,6 +77,8 @@ def _standard(written: str, to: SqlType) -> str | None:
         return None
     if kind is Kind.STRING:
         return text
+    if text.lower() == "null":
+        return None
     if kind is Kind.BOOLEAN and text.lower() in ("true", "false"):
         return text.lower()
     if kind in _INTEGER_BITS and re.fullmatch("[-+]?[0-9]+", text):
@@ -88,6 +91,8 @@ def _standard(written: str, to: SqlType) -> str | None:
             return exact
     if kind in _LARGEST and re.fullmatch(f"{_NUMBER}([eE][-+]?[0-9]+)?", text) and abs(float(text)) < _LARGEST[kind]:
         return repr(float(text))
+    if kind is Kind.DATE and (day := re.fullmatch(_DAY, text)):
+        return date(*map(int, day.groups())).isoformat()
     if kind is Kind.DATE:
         return date.fromisoformat(text if re.fullmatch("[0-9-]+", text) else "").isoformat()
     if kind in (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ) and re.fullmatch(_TIME, text):

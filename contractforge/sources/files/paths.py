@@ -15,7 +15,7 @@ from contractforge.errors import DataError
 from contractforge.sources.files.folder_values import FolderError, folder_values, withholding
 from contractforge.sources.files.listing import location_of
 from contractforge.sources.listed_files import ListedFile
-from contractforge.storage.locations import Location, is_url
+from contractforge.storage.locations import Location, is_url, size_of
 
 
 def withheld_folders(bundle: Bundle) -> set[str]:
@@ -43,6 +43,8 @@ def described(files: Sequence[Location], source: Source, bundle: Bundle, resolve
         try:
             found.append(ListedFile(file, name, shown, folder_values(parts[outside:-1], columns)))
         except FolderError as error:
+            if not size_of(file):  # a marker, such as day=2026-01-01_$folder$
+                continue
             raise DataError(f"{shown} {error}") from None
         if source.read.file_column and re.search("[\ud800-\udfff]", name):
             raise DataError(f"{shown} has a name that is not UTF-8 text, so read.file_column can't hold it; rename it")

@@ -14,7 +14,7 @@ from contractforge.contracts.placeholders import Resolve
 from contractforge.contracts.sources import SPARK_FORMATS, Source
 from contractforge.engines.base import Engine, Relation
 from contractforge.engines.file_labels import NO_LABELS, FileLabels
-from contractforge.errors import ContractError, DataError
+from contractforge.errors import ContractError, DataError, SourceUnavailableError
 from contractforge.file_formats import csv_files
 from contractforge.file_formats.file_faults import FileFaultError, FileNames
 from contractforge.file_formats.nesting import require_shallow
@@ -49,7 +49,10 @@ def read_path(source: Source, bundle: Bundle, resolve: Resolve, engine: Engine, 
     listed = with_skipped(listed, bundle.ingestion, resolve, engine, wanted)
     files = wanted.unloaded(listed) if wanted.unloaded else [file for file in listed if not file.is_skipped]
     if not (files or wanted.unloaded):
-        warnings.append(f"no folder has the wanted {' and '.join(source.read.folder_columns)}, so no file was read")
+        absent = f"no folder has the wanted {' and '.join(source.read.folder_columns)}"
+        if bundle.ingestion.mode.traits.replaces_all_rows and not bundle.ingestion.allow_empty:
+            raise SourceUnavailableError.absent(f"source.path: {absent}; for an empty table, set allow_empty: true")
+        warnings.append(f"{absent}, so no file was read")
     found = _read_listed(source, files, engine, wanted)
     return replace(found, warnings=[*warnings, *found.warnings])
 
