@@ -67,7 +67,9 @@ class WindowPlanner:
                 f"going on under this run key, which has loaded {count:,} window{'s' * (count > 1)}"
             )
         done, owed = key.done, selection.up_to(self._grid, coverage.owed, self._now)
-        again = [window for window in again if not done.covers(window)]
+        # A run that failed at an earlier window may be cleared after its own window was corrected.
+        own = list(selection.last_ended(self._grid, self._until, None)) if context.reloads_last_window else []
+        again = [window for window in again if window in own or not done.covers(window)]
         windows = selection.in_order(chain(owed, due, again), self._grid)
         if self._appends and not self._ingestion.watermark_columns:
             windows, again = selection.unloaded_parts(windows, coverage.loaded, self._grid), []
@@ -103,7 +105,7 @@ class WindowPlanner:
         """The windows that are due, and those to load again."""
         context, grid, until = self._context, self._grid, self._until
         if self._ingestion.watermark_columns:
-            return [], selection.in_order(selection.ended_in(grid, self._watermark(), until), grid)
+            return [], self._past_the_watermark()
         again: Iterator[Window] = iter(())
         if context.reloads_last_window:
             again = selection.last_ended(grid, until, context.reload_since)
@@ -114,6 +116,14 @@ class WindowPlanner:
         failed = (each for span in key.failed for each in selection.ended_in(grid, span.start, min(span.end, until)))
         due = selection.missing(grid, coverage.loaded, until)
         return selection.in_order(due, grid), selection.in_order(chain(again, lookback, failed), grid)
+
+    def _past_the_watermark(self) -> list[Window]:
+        grid, watermark = self._grid, self._watermark()
+        windows = selection.in_order(selection.ended_in(grid, watermark, self._until), grid)
+        if windows and BEGINNING < watermark < windows[0].start and not self._ingestion.lookback:
+            passed_over = Window(watermark, windows[0].start).shown(grid.zone)
+            self._record.warnings.append(f"the catchup starts after the watermark, so it leaves out {passed_over}")
+        return windows
 
     def _require_start(self, because: str) -> None:
         if self._ingestion.watermark_columns and not self._windowing.start:

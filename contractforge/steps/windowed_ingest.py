@@ -29,11 +29,12 @@ from contractforge.steps.loads import Loads
 from contractforge.steps.recording import recorded
 from contractforge.steps.windowed_result import Totals, WindowedResult, without_windows
 from contractforge.windows import selection
-from contractforge.windows.spans import Window
+from contractforge.windows.spans import Spans, Window
 from contractforge.workspace import Workspace
 
 log = logging.getLogger(__name__)
 _NOT_ONE_WINDOWS_FAULT = (EvidenceError, InternalError, PrivilegeError)
+_NO_ROWS = "a window without rows counts as loaded; to fail until its rows arrive, set quality_rules.min_rows: 1"
 
 
 class _Rehearsal(RunRecord):
@@ -86,12 +87,14 @@ class WindowedIngest:
         self._read_the_frame()
         windows = self._rehearsed(plan) if plan.replaces_table and not self._is_dry else plan.windows
         self._totals = totals = Totals(planned=len(windows))
-        refreshes, found_empty = plan.refreshes, list[Window]()
+        refreshes, found_empty, planned = plan.refreshes, list[Window](), Spans.of(windows)
         for number, window in enumerate(windows, 1):
-            work = WindowWork(window, plan.reloads.covers(window), tuple(found_empty), windows if refreshes else ())
+            owed = windows if refreshes else ()
+            work = WindowWork(window, plan.reloads.covers(window), tuple(found_empty), owed, planned)
             context = replace(self._context, full_refresh=refreshes)
             context = context if number == len(windows) else replace(context, run_id=new_id())
             result = self._load(work, context, windows_left=len(windows) - number + len(self._failures))
+            result.warnings += [_NO_ROWS] * self._may_have_come_too_early(result)
             report = totals.add(window, result)
             log.info("Window %d of %d, %s: %s. %s", number, len(windows), window.label, report.status, report.summary)
             if context.on_window:
@@ -105,6 +108,12 @@ class WindowedIngest:
         if plan.replaces_table and self._is_dry and not (totals.has_rows or self._bundle.ingestion.allow_empty):
             error = DataError("a full refresh found no rows to load; to empty the table, set allow_empty: true")
             self._failures.append((windows[-1], error))
+
+    def _may_have_come_too_early(self, result: IngestResult) -> bool:
+        """No later run reads a window that was empty, unless it goes by a watermark."""
+        ingestion = self._bundle.ingestion
+        is_empty = result.status == Status.SUCCESS and not result.rows_read
+        return is_empty and not (ingestion.allow_empty or ingestion.watermark_columns)
 
     def _must_stop(self, *, has_replaced_nothing: bool) -> bool:
         is_general = isinstance(self._failures[-1][1], _NOT_ONE_WINDOWS_FAULT)

@@ -29,3 +29,7 @@ def test_days_of_a_time_zone_are_loaded_once_and_then_one_again(lab):
     assert (outcomes(again), again.rows_overwritten) == ({"inserted": 1}, 1)
     assert lab.rows("id") == [(1,), (12,)]
     assert lab.evidence("runs", "window_label") == [("2025-03-08",), ("2025-03-09",), ("2025-03-09",)]
+
+    # The table's key 12 is from the second day.
+    keyed = contract | {"mode": "upsert", "merge_keys": "id", "window_to": "2025-03-09"}
+    lab.refuses(pa.table({"id": [12], "at": times[:1]}), "would undo a change of their key", **keyed)

@@ -57,7 +57,7 @@ def _load(folder, mode, wave, run_key, **overrides):
     return lab.load(source, run_key=run_key or f"wave-{wave}", **contract | overrides)
 
 
-def load_until_killed(folder, mode, wave, method, before=None):
+def kill_at(method, before=None):
     """Die on entering `method` or, with `before`, when it is about to write to that control table."""
     module, owner, name = method.rsplit(".", 2)
     owner = getattr(import_module(module), owner)
@@ -73,6 +73,10 @@ def load_until_killed(folder, mode, wave, method, before=None):
         return original(self, *arguments)
 
     setattr(owner, name, die_or_go_on)
+
+
+def load_until_killed(folder, mode, wave, *kill):
+    kill_at(*kill)
     load(folder, mode, wave)
 
 

@@ -86,13 +86,11 @@ def test_a_full_refresh_is_tried_first_and_any_later_run_completes_it(embedded):
     assert embedded.rows("id", "v") == [(1, "b"), (2, "b")]
 
 
-def test_a_keyed_window_that_is_loaded_again_warns_of_later_keys_and_quarantines_once(embedded):
-    rows = events(1, 2, 1).set_column(0, "id", [[1, 1, None]])
+def test_a_keyed_window_that_is_loaded_again_quarantines_once_and_has_its_own_idempotency_key(embedded):
+    rows = events(1, 2, 1).set_column(0, "id", [[1, 2, None]])
     contract = daily("upsert", end="2025-01-03") | {"merge_keys": "id", "on_quality_fail": "quarantine"}
     embedded.load(rows, **contract, idempotency_key="load", idempotency_policy="fail_if_success")
-    again = embedded.load(rows, **contract, window_to="2025-01-02")
-    assert outcomes(again) == {"updated": 1, "already_loaded": 1}
-    assert any("to keep the latest, add sequence_by: at" in warning for warning in again.warnings)
+    assert outcomes(embedded.load(rows, **contract, window_to="2025-01-02")) == {"unchanged": 1, "already_loaded": 1}
     skipping = {"idempotency_key": "load", "idempotency_policy": "skip_if_success", "window_from": "2025-01-02"}
     assert embedded.load(rows, **contract, **skipping).status == "SKIPPED"
 
@@ -104,6 +102,8 @@ def test_a_catchup_starts_at_the_watermark_and_takes_rows_that_joined_its_window
     caught_up = embedded.load(events(1, 2, 2, 3, 4), **contract)
     assert (labels(caught_up), outcomes(caught_up)) == (["02", "03"], {"inserted": 2, "already_loaded": 1})
     assert embedded.rows("id") == [(1,), (2,), (3,), (4,)]
+    contract["execution"]["catchup"] |= {"start": "2025-01-05", "end": "2025-01-06"}
+    assert "leaves out 2025-01-03T12:00 to 2025-01-05" in embedded.load(events(4, 5), **contract).warnings[0]
 
 
 def test_the_recipe_loads_march_again_and_a_restore_takes_windows_back(project):

@@ -1,12 +1,14 @@
 """Windows over each type of column, and sources that read only their window."""
 
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 
 import pyarrow as pa
 import pytest
+import yaml
 
 from tests.projects import outcomes
 from tests.servers.http import Answer
+from tests.test_docs import blocks
 from tests.windows.feed import at, daily, events
 
 NEW_YORK = {"timezone": "America/New_York"}
@@ -69,6 +71,15 @@ def test_a_table_is_read_without_its_other_windows_files(embedded):
     assert outcomes(embedded.load({"type": "sql", "query": query}, **ONE_DAY)) == {"inserted": 1}
     other.write_bytes(b"x" * other.stat().st_size)
     assert embedded.load("main.s.o", **ONE_DAY, window_from="2025-01-01").rows_inserted == 1
+
+
+def test_the_manuals_path_and_catchup_load(embedded):
+    _, by_path, catchup = map(yaml.safe_load, blocks("docs/windows.md", "yaml"))
+    embedded.file("events/2025-01-01/a.json", '{"id": 1, "at": "2025-01-01"}')
+    assert embedded.load(by_path["source"], **daily(end="2025-01-02")).rows_inserted == 1
+    orders = [{"order_id": 1, "updated_at": datetime(2026, 1, day, tzinfo=UTC)} for day in (1, 2)]
+    result = embedded.load(orders, **catchup, target_table="u", run_time=datetime(2026, 1, 3, tzinfo=UTC))
+    assert (result.windows_loaded, outcomes(result)) == (2, {"inserted": 1, "updated": 1})
 
 
 def test_validate_asks_for_no_window_parameter(project):

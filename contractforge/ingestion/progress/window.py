@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import reduce
 
@@ -43,6 +43,8 @@ class WindowWork:
     """Earlier windows without rows, which couldn't be recorded for lack of a table."""
     owed: Sequence[Window] = ()
     """In a full refresh, all of its windows."""
+    planned: Spans = field(default_factory=Spans)
+    """All the windows of the run."""
 
 
 def type_refusal(column: Column, windowing: Windowing) -> str | None:
