@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from contractforge.contracts.column_changes import column_change_errors
 from contractforge.contracts.execution_checks import execution_errors
 from contractforge.contracts.expressions import expression_errors
 from contractforge.contracts.fields import Finding, repeats, under
@@ -27,6 +28,7 @@ def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
     yield from refresh_errors(ingestion)
     yield from execution_errors(ingestion)
     yield from _name_errors(ingestion)
+    yield from column_change_errors(ingestion)
     yield from expression_errors(ingestion)
     if ingestion.reshaping:
         path, shape = ingestion.reshaping

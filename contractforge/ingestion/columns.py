@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.column_changes import retired_names
 from contractforge.contracts.column_origins import altered_columns as altered_columns
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.fields import Finding
@@ -96,7 +97,10 @@ def follow_transforms(ingestion: Ingestion, shaped: Sequence[str]) -> tuple[list
     for name, parts in transform.composite_keys.items():
         errors += absent(in_list(["transform", "composite_keys", name], parts), names, stage)
         _add(name, ["transform", "composite_keys", name], names, errors)
-    return names, errors
+    dropped = set(map(str.lower, ingestion.drop_columns))
+    if not (kept := [name for name in names if name.lower() not in dropped]) and dropped:
+        errors.append((["drop_columns"], "this leaves no column"))
+    return kept, errors
 
 
 def is_reserved(ingestion: Ingestion, name: str) -> bool:
@@ -168,7 +172,15 @@ def column_errors(bundle: Bundle, produced: Sequence[str], existing: Sequence[st
     """`existing` are the table's current columns. Annotations and access may name one that the run doesn't supply."""
     ingestion, target = bundle.ingestion, str(bundle.target)
     errors = list(absent(row_mentions(ingestion), produced, target))
-    errors += absent(table_mentions(bundle), [*produced, *ingestion.mode.added_columns, *existing], target)
+    retired = retired_names(ingestion)
+    staying = [name for name in existing if name.lower() not in retired]
+    errors += absent(table_mentions(bundle), [*produced, *ingestion.mode.added_columns, *staying], target)
+    if stale := {name: new for name in produced if (new := retired.get(name.lower()))}:
+        for old, new in stale.items():
+            has_both = new.lower() in map(str.lower, produced)
+            remedy = f"put {old} in drop_columns" if has_both else f"add column_mapping: {{{old}: {new}}}"
+            errors.append((["columns", new, "renamed_from"], f"the rows still have {old}; {remedy}"))
+        produced = [name for name in produced if name not in stale]
     declared = {name.lower() for name in ingestion.columns}
     if declared and (extra := [name for name in produced if name.lower() not in declared]):
         errors.append((["columns"], f"the rows also have {', '.join(extra)}; declare that here, or use select_columns"))

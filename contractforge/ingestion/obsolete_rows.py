@@ -9,23 +9,24 @@ from sqlglot import exp
 from contractforge.contracts.mentions import columns_in
 from contractforge.engines.base import Relation, count_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.marks import marks, slice_fingerprint, uncancelled
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import Mark
 from contractforge.sql import build
 from contractforge.sql.ranges import Range
-from contractforge.sql.types import Column, struct
+from contractforge.sql.types import Column, Schema, struct
 
 _RUN, _PRINT = f"{INTERNAL_PREFIX}run", f"{INTERNAL_PREFIX}print"
 
 
-def obsolete_rows(batch: Batch, change: Change, history: History) -> Relation | None:
+def obsolete_rows(batch: Batch, change: Change, history: History, former: FormerNames) -> Relation | None:
     """Their marks. A mark applies to the rows with its fingerprint that were rejected before its own load."""
     engine, source_keys, superseded = batch.engine, batch.scope.source_keys, change.supersedes
     if batch.is_replay or not (superseded or source_keys) or not history.has_rejected_rows():
         return None
-    rows = engine.define(_candidates(batch, history))
+    rows = engine.define(_candidates(batch, history, former))
     names, parts = [_RUN, _PRINT], []
     if batch.scope.is_everything:
         parts.append(build.select(build.columns(names), rows.name))
@@ -44,11 +45,11 @@ def obsolete_rows(batch: Batch, change: Change, history: History) -> Relation | 
     return marked if count_rows(engine, marked, build.literal(True))[0] else None
 
 
-def _candidates(batch: Batch, history: History) -> exp.Select:
+def _candidates(batch: Batch, history: History, former: FormerNames) -> exp.Select:
     """The rows that `Scope.keeps` holds are spared, unless replaying them would replace their whole slice."""
     engine, keeps = batch.engine, batch.scope.keeps
     named = dict.fromkeys([*batch.key_columns, *(batch.table[name] for name in (columns_in(keeps) if keeps else ()))])
-    rows = _keys_in_payloads(history.all_quarantined(engine), list(named))
+    rows = _keys_in_payloads(former.quarantined(history.all_quarantined(engine), Schema.of(named)), list(named))
     if keeps is None:
         return rows
     mark = ["origin_run_id", "row_fingerprint"]

@@ -128,6 +128,14 @@ def transform(pipeline: Pipeline, resolve: Resolve) -> None:
     _type_the_nulls(pipeline)
     if copies := deletion_flag.copies(pipeline.bundle.ingestion, {name: name for name in pipeline.data.names}):
         pipeline.project(build.columns(pipeline.rows.schema.names) | copies)
+    _drop(pipeline)
+
+
+def _drop(pipeline: Pipeline) -> None:
+    """Last, so that the other transforms can use a column which the table is not to keep."""
+    names, dropped = pipeline.rows.schema.names, set(map(str.lower, pipeline.bundle.ingestion.drop_columns))
+    if (kept := [name for name in names if name.lower() not in dropped]) != list(names):
+        pipeline.project(build.columns(kept))
 
 
 def cast_step(path: KeyPath, value: exp.Expr, to: str) -> Computed:

@@ -14,6 +14,7 @@ from contractforge.ingestion import layout, mode_change, quality
 from contractforge.ingestion.column_metadata import settle_properties
 from contractforge.ingestion.comebacks import require_no_comeback
 from contractforge.ingestion.deletion_flag import DELETES
+from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.missing_columns import missing_columns
 from contractforge.ingestion.modes import MODES
 from contractforge.ingestion.modes.absent_keys import with_absent_keys
@@ -84,7 +85,8 @@ class Writer:
                 if not change.write and not ingestion.allow_empty:
                     raise DataError("a full refresh found no rows to load; to empty the table, set allow_empty: true")
                 change.counts.rows_overwritten = batch.count_where(batch.current, [build.literal(True)])[0]
-            obsolete = obsolete_rows(afresh, change, record.history) if afresh.current else None
+            names = FormerNames(self.engine, record.history, table)
+            obsolete = obsolete_rows(afresh, change, record.history, names) if afresh.current else None
             change = replace(
                 change, marks=[*filter(None, [obsolete]), *(m for c in (*choices, change) for m in c.marks)]
             )
