@@ -29,10 +29,7 @@ def coverage_in(state: StateRow, writer: Writer) -> Coverage:
     ingestion = writer.bundle.ingestion
     assert ingestion.execution.windowing
     coverage, [name] = Coverage.parse(state.windows_json, ingestion.execution.windowing.zone), ingestion.window_columns
-    former = [
-        old for new, each in ingestion.columns.items() if new.lower() == name.lower() for old in each.renamed_from
-    ]
-    if coverage.column and coverage.column.lower() not in (each.lower() for each in (name, *former)):
+    if coverage.column and coverage.column.lower() != name.lower():
         message = f"the loaded windows are of {coverage.column}; to change that, run a full refresh"
         raise ContractError(writer.bundle.problems([([*ingestion.execution.path, "column"], message)]))
     return coverage

@@ -59,7 +59,7 @@ class WindowPlanner:
         goes_on = any(run.full_refresh for run in key.since) and bool(coverage.owed)
         if context.full_refresh and not goes_on:
             return self._full_refresh(coverage, replaces_table=table is not None)
-        coverage = coverage_in(state, self._writer) if state else coverage
+        coverage = coverage_in(self._record.with_new_names(state), self._writer) if state else coverage
         due, again = self._in_range(coverage, key) if is_ranged else self._by_time(coverage, key)
         if key.since:
             count = len(key.since)
@@ -132,7 +132,9 @@ class WindowPlanner:
 
     def _watermark(self) -> datetime:
         """Where a catchup starts. The watermark's own window is read again, since rows may have joined it."""
-        if not (stored := (self._record.history.state() or self._record.starting_state()).watermark_value):
+        state = self._record.history.state()
+        state = self._record.with_new_names(state) if state else self._record.starting_state()
+        if not (stored := state.watermark_value):
             self._require_start("no watermark is stored yet")
             return BEGINNING
         name, text = self._ingestion.watermark_columns[0], self._ingestion.lookback
