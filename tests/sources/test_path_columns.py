@@ -152,6 +152,16 @@ def test_a_filter_on_a_column_made_of_folders_skips_them_and_a_missing_day_overw
     assert embedded.rows("id", "day") == [(1, FIRST)]
 
 
+@pytest.mark.parametrize("transform", [{}, {"derive": {"day": "to_date(day)"}}])
+def test_a_window_on_text_or_on_a_derived_column_skips_folders(embedded, transform):
+    embedded.file("in/day=2025-12-31/a.csv", b"PAR1\x15")
+    embedded.file("in/day=2026-01-01/a.csv", "id\n1\n")
+    window = {"column": "day", "every": "1 day", "start": "2026-01-01", "end": "2026-01-02"}
+    source = csv(folder_columns={"day": "string"}, schema="id int")
+    embedded.load(source, mode="replace", transform=transform, execution={"window": window})
+    assert embedded.rows("id") == [(1,)]
+
+
 def test_detect_deletes_finds_the_keys_of_skipped_folders(embedded):
     contract = {"mode": "upsert", "merge_keys": "id", "watermark_columns": "day", "detect_deletes": True}
     embedded.file("in/day=2026-01-01/a.csv", "id\n1\n2\n")

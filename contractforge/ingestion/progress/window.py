@@ -106,7 +106,13 @@ class OneWindow(Progress):
         return self._range(Column(data[self._name].name, self._type(data)))
 
     def narrow(self, wanted: Wanted) -> Wanted:
-        return wanted if self._source_selects else replace(wanted, window=self._in_the_source)
+        if self._source_selects:
+            return wanted
+        return replace(wanted, window=self._in_the_source, outside_window=self._outside_by)
+
+    def _outside_by(self, some: Schema) -> exp.Expr | None:
+        is_told = self._name in some and not type_refusal(Column(self._name, self._type(some)), self._windowing)
+        return self._is_outside(some) if is_told else None
 
     def _in_the_source(self, source: Schema) -> Range | None:
         """Unless a transform changes the column. Text is read whole, so that a value which is no date is noticed."""
