@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from contractforge.context import RunContext
 from contractforge.contracts.ingestion import RESERVED_COLUMNS
+from contractforge.contracts.mentions import in_expression
 from contractforge.contracts.placeholders import fill
 from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, DataError, SqlError
@@ -32,7 +33,7 @@ from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.shape import Loaded, apply_shape, is_blank
 from contractforge.ingestion.skipping import reason_to_skip
 from contractforge.ingestion.staging import Staged
-from contractforge.ingestion.transforms import Pipeline, apply_filter, renamed, transform
+from contractforge.ingestion.transforms import KEPT, Computed, Pipeline, apply_filter, renamed, transform
 from contractforge.ingestion.unchanged_source import UnchangedSource
 from contractforge.ingestion.writer import Planned, Writer
 from contractforge.ledger.journal import Pinned
@@ -211,7 +212,10 @@ class Load:
         technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns, *history)
         nulls = {c.name: build.cast(exp.Null(), c.type) for c in table.schema if c.name.lower() not in technical}
         pipeline = Pipeline(self._bundle, self._engine, self._engine.define(build.no_rows(nulls)))
-        apply_filter(pipeline, self._context.placeholder)
+        if all(name in pipeline.data for _, name in in_expression([], self._ingestion.filter_expression)):
+            apply_filter(pipeline, self._context.placeholder)
+        else:  # the filter uses a column that the table doesn't keep, or doesn't have yet
+            pipeline.compute({KEPT: Computed(["filter_expression"], build.literal(True))})
         return pipeline
 
     @contextmanager

@@ -127,6 +127,29 @@ def test_files_whose_slices_are_not_on_record(embedded, monkeypatch, read, first
         embedded.refuses(inbox(), "it isn't known which rows it gave", **BY_DAY)
 
 
+@pytest.mark.parametrize("before", [{"column_mapping": {"file": "was"}}, {"transform": {"derive": {"file": "'?'"}}}])
+def test_a_correction_finds_rows_that_the_file_column_does_not_name(embedded, before):
+    deliver(embedded, a="1x", b="2x")
+    embedded.load(inbox(**NAMED), **before, **BY_DAY)
+    for files in ({"c": "3y"}, {"a": "11x"}):
+        deliver(embedded, **files)
+        embedded.load(inbox(**NAMED), schema_policy="permissive", **BY_DAY)
+    assert held(embedded) == "11x 2x 3y"
+
+
+def test_an_archived_file_keeps_its_rows_in_the_load_that_renames_the_slices_column_and_drops_a_folders(embedded):
+    source = inbox(folder_columns={"shop": "string"})
+    embedded.file("in/shop=s/a.csv", "id,day\n1,x\n")
+    embedded.load(source, **BY_DAY)
+    Path("in/shop=s/a.csv").unlink()
+    embedded.file("in/shop=s/b.csv", "id,day\n2,x\n")
+    columns = {"id": {"type": "string"}, "on": {"type": "string", "renamed_from": "day"}}
+    contract = {"columns": columns, "column_mapping": {"day": "on"}, "drop_columns": "shop", "replace_by": "on"}
+    for read in (1, 0):
+        result = embedded.load(source, mode="replace", filter_expression="shop = 's'", **contract)
+        assert (result.rows_read, embedded.rows()) == (read, [{"id": "1", "on": "x"}, {"id": "2", "on": "x"}])
+
+
 def test_other_parameters_cost_an_earlier_file_no_rows(embedded):
     contract = {"filter_expression": "id = {{ parameter:id }}", **BY_DAY}
     for name, number in (("a", "1"), ("b", "2")):

@@ -226,11 +226,13 @@ class FileSlices(Progress):
         names = {each: name or _name_print(each.listed.name) for each, name in noted.items()}
         if not set(names.values()).isdisjoint(_Noted.of(file.row).name for file in self._files.others):
             return set()
-        if guessed := {names[each] for each, name in noted.items() if not name}:
-            value = build.column(column)
-            is_guessed = build.select({"name": value}, stored.name, where=self._has_name(guessed), group_by=[value])
-            [nameless] = count_rows(self._engine, stored, build.is_null(value))
-            if nameless or count_rows(self._engine, is_guessed, build.literal(True)) != [len(guessed)]:
+        value, guessed = build.column(column), {names[each] for each, name in noted.items() if not name}
+        [nameless] = count_rows(self._engine, stored, build.is_null(value))
+        if nameless and guessed:
+            return set()
+        if doubtful := set(names.values()) if nameless else guessed:  # the column may be newer than the file's rows
+            found = build.select({"name": value}, stored.name, where=self._has_name(doubtful), group_by=[value])
+            if count_rows(self._engine, found, build.literal(True)) != [len(doubtful)]:
                 return set()
         return set(names.values())
 
@@ -351,6 +353,8 @@ class FileSlices(Progress):
             return None
         files = self._files
         loaded = [*files.read_again_too, *filter(None, (each.corrects for each in files.arrivals))]
+        if not (self._old_names or all(_Noted.of(file.row).name for file in loaded)):
+            return None  # their rows may have other names, and would then stay beside their replacements
         names = {_name_print(file.name) for file in (*(each.listed for each in files.arrivals), *files.to_read)}
         names.update(filter(None, (_Noted.of(file.row).name for file in loaded)))
         return build.all_of([build.is_not_null(build.column(self._file_column)), build.negate(self._has_name(names))])
