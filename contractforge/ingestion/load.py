@@ -10,6 +10,7 @@ from functools import partial, reduce
 from sqlglot import exp
 
 from contractforge.context import RunContext
+from contractforge.contracts.column_origins import unaltered
 from contractforge.contracts.ingestion import RESERVED_COLUMNS
 from contractforge.contracts.mentions import in_expression
 from contractforge.contracts.placeholders import fill
@@ -211,12 +212,24 @@ class Load:
         history = history_columns(table.schema, Schema(())) if erases else ()
         technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns, *history)
         nulls = {c.name: build.cast(exp.Null(), c.type) for c in table.schema if c.name.lower() not in technical}
+        nulls |= {c.name: build.cast(exp.Null(), c.type) for c in self._new_slice_columns(table)}
         pipeline = Pipeline(self._bundle, self._engine, self._engine.define(build.no_rows(nulls)))
         if all(name in pipeline.data for _, name in in_expression([], self._ingestion.filter_expression)):
             apply_filter(pipeline, self._context.placeholder)
         else:  # the filter uses a column that the table doesn't keep, or doesn't have yet
             pipeline.compute({KEPT: Computed(["filter_expression"], build.literal(True))})
         return pipeline
+
+    def _new_slice_columns(self, table: Table) -> Iterator[Column]:
+        """Of an empty source's columns, only those from the path have a known type."""
+        from_path = self._ingestion.source.read.path_schema
+        types = {new.lower(): from_path[old].type for old, new in unaltered(self._ingestion, from_path.names).items()}
+        for name in (each for each in self._ingestion.slice_columns if each not in table.schema):
+            if name.lower() not in types:
+                raise DataError(
+                    f"the table has no {name}, and the source is empty; run a full refresh when it has rows"
+                )
+            yield Column(name, types[name.lower()])
 
     @contextmanager
     def _locating_data_errors(self, source: SourceRows, pipeline: Pipeline) -> Iterator[None]:

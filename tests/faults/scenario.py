@@ -14,6 +14,7 @@ from tests.projects import Lab
 
 MODES = ["append", "overwrite", "upsert", "hash_diff_upsert", "historical", "snapshot_reconcile_soft_delete"]
 INCREMENTAL_FILES = "incremental_files"
+RELOADED_FILES = "reloaded_files"
 REMOVING = {
     "replace": {"mode": "replace", "replace_by": "id"},
     "deletes": {"mode": "upsert", "sequence_by": "at", "delete_when": "v = 'changed'", "detect_deletes": True},
@@ -51,6 +52,12 @@ def _load(folder, mode, wave, run_key, **overrides):
         lab.file(f"in/{9 - wave}.json", json.dumps(rows))
         with chdir(folder):
             return lab.load({"type": mode, "path": "in", "format": "json"}, **contract | {"mode": "append"})
+    if mode == RELOADED_FILES:  # the second wave corrects one file, and has a slice in common with another
+        lab.file("in/corrected.json", json.dumps(rows))
+        lab.file("in/other.json", '{"id": 1, "at": 0, "v": "other"}')
+        source = {"type": INCREMENTAL_FILES, "path": "in", "format": "json", "read": {"on_changed_file": "reload"}}
+        with chdir(folder):
+            return lab.load(source, **contract | REMOVING["replace"])
     source = lab.file(name, json.dumps(rows), read={"source_complete": True}) | {"path": str(folder / name)}
     contract |= {} if mode in (MODES[1], MODES[5]) else {"watermark_columns": "at"}
     contract |= REMOVING.get(mode, {})

@@ -3,7 +3,16 @@ import signal
 
 import pytest
 
-from tests.faults.scenario import INCREMENTAL_FILES, MODES, REMOVING, load, load_until_killed, outcome, start
+from tests.faults.scenario import (
+    INCREMENTAL_FILES,
+    MODES,
+    RELOADED_FILES,
+    REMOVING,
+    load,
+    load_until_killed,
+    outcome,
+    start,
+)
 from tests.projects import Lab
 
 pytestmark = pytest.mark.slow
@@ -21,7 +30,7 @@ def exit_codes(started):
     return [process.exitcode for process in started]
 
 
-@pytest.mark.parametrize("mode", [*MODES, *REMOVING, INCREMENTAL_FILES])
+@pytest.mark.parametrize("mode", [*MODES, *REMOVING, INCREMENTAL_FILES, RELOADED_FILES])
 def test_a_killed_run_is_completed_as_if_undisturbed(tmp_path, mode):
     load(tmp_path / "first wave", mode, 1)
     load(shutil.copytree(tmp_path / "first wave", tmp_path / "undisturbed"), mode, 2)

@@ -80,6 +80,8 @@ def test_an_emptied_file_needs_allow_empty(embedded):
         embedded.file("in/a.csv", content)
         embedded.refuses(inbox(), "in/a.csv has changed and now has no rows", **BY_DAY)
     embedded.load(inbox(), allow_empty=True, **BY_DAY)
+    embedded.refuses(inbox(), "the table has no shop, and the source is empty", mode="replace", replace_by="shop")
+    embedded.refuses(inbox(**NAMED), "rows have no file", mode="replace", replace_by="file")
     assert held(embedded) == "3y"
     embedded.file("in/b.csv", "")
     assert embedded.load(inbox(), allow_empty=True, **BY_DAY).rows_overwritten == 1

@@ -172,6 +172,14 @@ def test_detect_deletes_finds_the_keys_of_skipped_folders(embedded):
     assert embedded.rows("id") == [(1,), (3,)]
 
 
+def test_a_full_refresh_turns_to_windows_of_a_new_folder_column_though_the_first_has_no_folder(embedded):
+    embedded.load([{"id": 0}])
+    embedded.file("in/day=2026-01-02/a.csv", "id\n1\n")
+    window = {"column": "day", "every": "1 day", "start": "2026-01-01", "end": "2026-01-03"}
+    embedded.load(csv(**DAYS), mode="replace", execution={"window": window}, full_refresh=True)
+    assert embedded.rows("id", "day") == [(1, SECOND)]
+
+
 def test_a_skipped_file_is_not_recorded_as_loaded(embedded):
     embedded.file("in/day=2026-01-01/a.csv", "id\n1\n")
     embedded.file("in/day=2026-01-02/a.csv", "id\n2\n")

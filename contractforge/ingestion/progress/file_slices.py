@@ -115,6 +115,8 @@ class FileSlices(Progress):
         return replace(wanted, numbers_files=True)
 
     def needs_more(self, staged: Staged) -> bool:
+        if not self._files.arrivals:
+            return False
         self._columns = [self._as_stored(staged.data[name]) for name in self._ingestion.slice_columns]
         named = unaltered(self._ingestion, filter(None, [self._ingestion.source.read.file_column])).values()
         self._file_column = next((name for name in named if name in staged.data), None)
