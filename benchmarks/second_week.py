@@ -2,27 +2,31 @@
 
 import sys
 
-from tests.model.machine import SecondWeek, explore
+from tests.model.file_machine import Deliveries
+from tests.model.machine import SecondWeek
 from tests.model.mutations import WITHOUT_FIX
+from tests.model.search import explore
+from tests.model.window_machine import Backfills
 
 SEEDS, EXAMPLES, STEPS = 10, 10, 30
 
 
 def steps_until_found(fault):
-    before = SecondWeek.seen.total()
+    before = SecondWeek.seen["steps"]
     with WITHOUT_FIX[fault]():
         for seed in range(SEEDS):
             try:
-                explore(seed, EXAMPLES, STEPS)
+                explore(SecondWeek, seed, EXAMPLES, STEPS)
             except AssertionError:
-                return SecondWeek.seen.total() - before
+                return SecondWeek.seen["steps"] - before
     sys.exit(f"the search did not find fault {fault}")
 
 
 def main():
     for seed in range(SEEDS):
-        explore(seed, EXAMPLES, STEPS)
-    print(f"{SecondWeek.seen.total():,} steps agreed with the model: {dict(sorted(SecondWeek.seen.items()))}")
+        for machine in (SecondWeek, Deliveries, Backfills):
+            explore(machine, seed, EXAMPLES, STEPS)
+    print(f"{SecondWeek.seen['steps']:,} steps agreed with the model: {dict(sorted(SecondWeek.seen.items()))}")
     for fault, mutation in WITHOUT_FIX.items():
         print(f"{mutation.__name__.strip('_').replace('_', ' ')}: found after {steps_until_found(fault):,} steps")
 

@@ -84,6 +84,8 @@ def set_filter_outcome(pipeline: Pipeline) -> None:
     pipeline.compute({OUTCOME: Computed(["filter_expression"], outcome)})
     if pipeline.bundle.ingestion.delete_when:  # the flag tells rows apart, at a watermark and among duplicates
         flag_deletions(pipeline)
+        if DELETES not in pipeline.rows.schema:  # an empty source has only the table's columns
+            flag_deletions(pipeline, build.literal(False))
 
 
 def flag_deletions(pipeline: Pipeline, known: exp.Expr | None = None) -> None:

@@ -199,3 +199,10 @@ def test_detect_deletes_is_refused_where_it_would_remove_another_bundles_rows(pr
         "detect_deletes would also remove the rows that b loaded"
         in project.cli("run", "a.ingestion.yaml", status=(1, 2)).output
     )
+
+
+def test_an_empty_file_changes_nothing_under_a_watermark(embedded):
+    contract = UPSERT | {"watermark_columns": "at"}
+    embedded.load(changes((1, 1, "a"), (2, 1, None)), **contract)
+    assert outcomes(embedded.load(embedded.file("empty.jsonl", ""), **contract)) == {}
+    assert outcomes(embedded.load(changes((1, 1, "a"), (2, 1, None)), **contract)) == {"already_loaded": 2}
