@@ -69,6 +69,11 @@ def protected_columns(items: Settings) -> dict[str, Item]:
     return {name: item for item, setting in items.items() for name in filter(None, (item.column, *setting.columns))}
 
 
+def hides_whole_rows(items: Settings) -> bool:
+    """A row filter without columns passes all rows or none, so it can stand in for masks while columns change."""
+    return Item(ROW_FILTER) in items and not items[Item(ROW_FILTER)].columns
+
+
 def settings_to_json(items: Settings) -> list[dict[str, Any]]:
     return [
         item._asdict() | {"function": str(items[item].function or ""), "columns": list(items[item].columns)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 
-from contractforge.governance.access_items import COLUMN_MASK, ROW_FILTER, Item, Settings
+from contractforge.governance.access_items import COLUMN_MASK, Item, Settings, hides_whole_rows
 from contractforge.ledger.column_lineage import ColumnLineage, trail
 from contractforge.sql.types import Schema
 
@@ -21,12 +21,6 @@ class Protections:
     """Column name to the filter or mask that depends on it, in the contract or in the catalog."""
     in_effect: Settings
     ever_masked: Set[str]
-
-    @property
-    def hides_whole_rows(self) -> bool:
-        """A row filter without columns passes all rows or none, so it stands in for masks while columns change."""
-        row_filter = self.in_effect.get(Item(ROW_FILTER))
-        return row_filter is not None and not row_filter.columns
 
 
 class RestoredColumns:
@@ -51,7 +45,7 @@ class RestoredColumns:
                 yield f"{now} can't be renamed back to {then} while the {guard} depends on today's {then}"
 
     def _unmasked(self, protections: Protections) -> Iterator[str]:
-        for name in () if protections.hides_whole_rows else self._returning:
+        for name in () if hides_whole_rows(protections.in_effect) else self._returning:
             has_mask = Item(COLUMN_MASK, column=name.lower()) in protections.in_effect
             if not has_mask and self._lineage.aliases([name]) & protections.ever_masked:
                 yield f"{name} had a mask before it was dropped, and its values would return without one"

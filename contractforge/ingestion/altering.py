@@ -108,7 +108,8 @@ def _conflicts(writer: Writer, view: AlteredTable) -> Iterator[str]:
             old, new = conformed(build.column(change.old.name), change.old.type, kind), build.column(change.new)
             clash = build.all_of([build.is_not_null(old), build.is_not_null(new), build.differs(old, new, kind)])
             if count := count_rows(writer.engine, writer.engine.scan(view.stored), clash)[0]:
-                found = f"the table has both {change.old.name} and {change.new}, and they differ in {count:,} rows"
+                rows = f"{count:,} row{'s' * (count > 1)}"
+                found = f"the table has both {change.old.name} and {change.new}, and they differ in {rows}"
                 yield f"{found}. {column_changes.keep_one(change)}"
 
 

@@ -23,7 +23,8 @@ WasApplied = Callable[[str, str], bool]
 KEEPING_IT_HIDDEN = (
     "To keep the values hidden throughout: (1) in the access contract, replace the row filter with one that takes no "
     "columns and passes only the loader, remove the masks that name this column, and apply that; (2) run this again; "
-    "(3) apply the access that the table is to have. 'Rename or drop a protected column' in the docs shows each step"
+    "(3) apply the masks under the new names; (4) apply the row filter that the table is to have. "
+    "'Rename or drop a protected column' in the docs shows each step"
 )
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 from contractforge.ledger.history import History
 from contractforge.ledger.predicates import among
 from contractforge.ledger.rows import RunRow, SchemaChangeRow
 from contractforge.ledger.runs import standing_runs
+from contractforge.ledger.tables import ControlTables
 
 RENAME, DROP = "rename_column", "drop_column"
 Heirs = Mapping[str, str | None]
@@ -37,6 +39,19 @@ def _undone(heirs: Heirs) -> Heirs:
     return {**dict.fromkeys(heirs), **{new.lower(): old for old, new in heirs.items() if new}}
 
 
+def names_today(tables: ControlTables, target: str) -> Callable[[str, datetime], str | None]:
+    """Takes the name that a column had at some moment. Unlike a run's rows, a tag follows a restore's renames too."""
+    rows = tables.read(SchemaChangeRow, among("change_type", [RENAME, DROP]), target_table=target, applied=True)
+    by_run: dict[str, tuple[datetime, dict[str, str | None]]] = {}
+    for row in sorted(rows, key=lambda row: row.change_ts_utc):
+        by_run.setdefault(row.run_id, (row.change_ts_utc, {}))[1].update(_heir(row))
+    return lambda name, moment: trail(name, (heirs for at, heirs in by_run.values() if at > moment))[-1]
+
+
+def _heir(row: SchemaChangeRow) -> Heirs:
+    return {(row.previous_name or row.column_name).lower(): row.previous_name and row.column_name}
+
+
 class ColumnLineage:
     def __init__(self, history: History) -> None:
         self._history = history
@@ -47,7 +62,7 @@ class ColumnLineage:
         history, found = self._history, defaultdict[str, dict[str, str | None]](dict)
         kinds = among("change_type", [RENAME, DROP])
         for row in history.tables.read(SchemaChangeRow, kinds, target_table=history.target, applied=True):
-            found[row.run_id][(row.previous_name or row.column_name).lower()] = row.previous_name and row.column_name
+            found[row.run_id].update(_heir(row))
         return found
 
     @cached_property

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from contractforge.context import RunContext
 from contractforge.contracts.annotations import Annotations
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.column_changes import renames
 from contractforge.contracts.operations import OWNER_ROLES, Operations
 from contractforge.errors import ContractForgeError, GovernanceError, TransientError
 from contractforge.governance.annotation_plan import AnnotationEntry, Label, Labels, plan_annotations
 from contractforge.governance.catalog import Catalog, Failures
+from contractforge.ledger.column_lineage import names_today
 from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import AnnotationRow, OperationsRow
 from contractforge.ledger.runs import identity
@@ -42,9 +45,21 @@ def annotate(bundle: Bundle, workspace: Workspace, context: RunContext) -> Annot
 
 def owned_tags(bundle: Bundle, ledger: Ledger) -> dict[Label, str]:
     """The tags that this bundle set and has not removed since, each with its type."""
-    rows = ledger.applied_annotations(bundle, changes_only=True)
+    rows = _under_todays_names(bundle, ledger, ledger.applied_annotations(bundle, changes_only=True))
     latest = {Label(row.column_name, row.key): row for row in rows if row.annotation_type != "description"}
     return {label: row.annotation_type for label, row in latest.items() if row.action == "set"}
+
+
+def _under_todays_names(bundle: Bundle, ledger: Ledger, rows: list[AnnotationRow]) -> list[AnnotationRow]:
+    """Renames are looked up only if the contract has one, or no longer annotates a column that it did."""
+    annotated = set(map(str.lower, bundle.annotations.columns if bundle.annotations else ()))
+    if not renames(bundle.ingestion) and all(row.column_name.lower() in annotated for row in rows if row.column_name):
+        return rows
+    today = names_today(ledger.tables, str(bundle.target))
+    names = [row.column_name and today(row.column_name, row.annotation_ts_utc) for row in rows]
+    return [
+        replace(row, column_name=name) for row, name in zip(rows, names, strict=True) if name or not row.column_name
+    ]
 
 
 def _apply(

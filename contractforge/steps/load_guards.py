@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
-from contractforge.contracts.column_changes import retired_names
+from contractforge.contracts.column_changes import renames, retired_names
 from contractforge.contracts.functions import load_functions
 from contractforge.contracts.names import TableName
 from contractforge.errors import GovernanceError, UsageError
-from contractforge.governance.access_items import Settings, desired_access, protected_columns
+from contractforge.governance.access_items import Settings, desired_access, hides_whole_rows, protected_columns
 from contractforge.governance.tag_policies import Match, TagPolicies
 from contractforge.steps.access_records import last_applied
 from contractforge.steps.recording import require_runnable
@@ -55,7 +55,23 @@ def check_target(bundle: Bundle, workspace: Workspace, *, full_refresh: bool = F
     refusal = _overwrite_refusal(target, workspace) if exists and (own or policies.matches) else None
     if refusal and (full_refresh or bundle.ingestion.mode.traits.replaces_all_rows):
         raise GovernanceError(refusal)
-    return Clearance(_depended_on(bundle, own), warnings, refusal)
+    by_tags = _masked_by_tags(bundle, workspace, table, own, warnings) if table else {}
+    return Clearance(by_tags | _depended_on(bundle, own), warnings, refusal)
+
+
+def _masked_by_tags(
+    bundle: Bundle, workspace: Workspace, table: Table, own: Settings, warnings: list[str]
+) -> dict[str, str]:
+    """The columns to rename that a policy masks. Unity Catalog doesn't promise that their tags hold throughout."""
+    leaving = {old for old, _ in renames(bundle.ingestion) if old in table.schema}
+    if not leaving or hides_whole_rows(own):
+        return {}
+    policies = workspace.catalog.tag_policies(bundle.target, anyone=True)
+    if policies.unchecked:
+        names = ", ".join(sorted(leaving))
+        warnings.append(f"unchecked: whether a tag-driven policy masks {names}: {policies.unchecked}")
+    masked = {name.lower(): f"policy {each.policy.name}" for each in policies.matches for name in each.masked}
+    return {name: policy for name, policy in masked.items() if name in leaving}
 
 
 def _reads_its_target(bundle: Bundle, table: Table | None) -> bool:

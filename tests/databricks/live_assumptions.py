@@ -155,6 +155,19 @@ def tags_show_in_the_information_schema_at_once(place):
 
 
 @check
+def a_renamed_column_keeps_its_tags_and_comment_and_a_dropped_one_loses_them(place):
+    columns = "(id INT, a STRING COMMENT 'C', b STRING) TBLPROPERTIES ('delta.columnMapping.mode' = 'name')"
+    table = place.table(columns)
+    for change in ("ALTER COLUMN a SET TAGS ('k' = 'a')", "ALTER COLUMN b SET TAGS ('k' = 'b')"):
+        place.sql(f"ALTER TABLE {table} {change}")
+    for change in ("DROP COLUMNS (b)", "RENAME COLUMN a TO b"):
+        place.sql(f"ALTER TABLE {table} {change}")
+    tags = f"{place.catalog}.information_schema.column_tags WHERE table_name = '{table.split('.')[2]}'"
+    assert place.sql(f"SELECT column_name, tag_value FROM {tags}") == [["b", "a"]]
+    assert [(each.name, each.comment) for each in place.client.tables.get(table).columns] == [("id", None), ("b", "C")]
+
+
+@check
 def a_tags_key_has_reserved_characters(place):
     assert place.refusal(f"ALTER TABLE {place.shared_table} SET TAGS ('a=b' = '1')")
 

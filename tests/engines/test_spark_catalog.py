@@ -82,3 +82,19 @@ def test_unlike_tables_are_read_in_one_statement_and_a_transaction_is_found_with
     with Workspace(project.root, Settings("spark", "catalog:"), spark, backend=DatabricksCluster) as workspace:
         landed = [workspace.load_engine.has_landed(second, Transaction("probe", version)) for version in (1, 2)]
         assert (landed, len(second.read_rows(matching()))) == ([True, False], 2)
+
+
+def test_a_table_in_a_catalog_has_columns_renamed_and_dropped_and_keeps_pii_out_of_its_statistics(spark, project):
+    def load(row, **contract):
+        ingest(spark.sql(f"SELECT {row}"), target_schema="renamed", target_table="t", **contract)
+
+    notes = {"columns": {"mail": {"description": "Theirs.", "pii": {"type": "email"}}}}
+    load("1 AS id, 'a' AS mail, 'x' AS fax", annotations=notes)
+    columns = {"key": {"type": "int", "renamed_from": "id"}, "email": {"type": "string", "renamed_from": "mail"}}
+    load("2 AS key, 'b' AS email", columns=columns, drop_columns="fax")
+    assert sorted(map(tuple, spark.table("renamed.t").collect())) == [(1, "a"), (2, "b")]
+    assert [(c.name, c.description) for c in spark.catalog.listColumns("renamed.t")] == [
+        ("key", None),
+        ("email", "Theirs."),
+    ]
+    assert dict(spark.sql("SHOW TBLPROPERTIES renamed.t").collect())["delta.dataSkippingStatsColumns"] == "`key`"

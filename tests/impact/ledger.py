@@ -3,7 +3,7 @@
 from tests.test_docs import blocks
 
 PAGE = "docs/changes.md"
-CENTS, CONSUMERS, EUROS = blocks(PAGE, "yaml")
+CENTS, CONSUMERS, EUROS = blocks(PAGE, "yaml")[:3]
 INGESTION, TABLE = "movements.ingestion.yaml", "main.finance.movements"
 
 

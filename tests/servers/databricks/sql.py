@@ -138,6 +138,28 @@ def unset_tags(planner, table, column, keys):
         _tags_of(planner, table, column).pop(text(key), None)
 
 
+def _change_columns(planner, privilege, table, change, heirs):
+    """Spark makes the change. `heirs` gives each written column its new name, or None, and its tags go with it."""
+    table, metastore = securable(planner, privilege, "TABLE", table), planner.metastore
+    heirs = {_column(planner, table, old): new for old, new in heirs.items()}
+    if any(heirs.keys() & {column, *using} for column, (_, using) in metastore.protections[table].items()):
+        raise failure("ROW_COLUMN_ACCESS", "A filter or mask depends on the column.", "42613")  # real ones may allow it
+    planner.spark.answer(f"ALTER TABLE {planner.spark.table(metastore.path(table))} {change}")
+    for old, new in heirs.items():
+        if (tags := metastore.tags.pop((table, old), None)) and new:
+            metastore.tags[table, new] = tags
+
+
+@form(rf"ALTER TABLE ({NAME}) (RENAME COLUMN ({WORD}) TO ({WORD}))")
+def rename_column(planner, table, change, old, new):
+    _change_columns(planner, "MANAGE", table, change, {old: word(new)})
+
+
+@form(rf"ALTER TABLE ({NAME}) (DROP COLUMNS ?\(({listed(WORD)})\))")
+def drop_columns(planner, table, change, columns):
+    _change_columns(planner, "MODIFY", table, change, dict.fromkeys(re.findall(WORD, columns)))
+
+
 @form(rf"(GRANT|REVOKE) ({listed('[A-Z_]+(?: [A-Z]+)??')}) ON {SECURABLE} (TO|FROM) ({WORD})")
 def change_grants(planner, verb, privileges, kind, written, preposition, principal):
     given, is_grant = set(re.split(", ?", privileges.upper().replace("_", " "))), verb.upper() == "GRANT"
