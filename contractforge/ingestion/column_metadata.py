@@ -7,7 +7,7 @@ import json
 from contractforge.contracts.bundle import Bundle
 from contractforge.errors import ConflictError, ContractForgeError
 from contractforge.ingestion.pii_statistics import PII_PROPERTY, pii_columns
-from contractforge.ingestion.table_properties import changed_statistics
+from contractforge.ingestion.table_properties import changed_properties, changed_statistics, listed_properties
 from contractforge.retries import on_conflict
 from contractforge.sql.types import Schema
 from contractforge.storage import statistics, tags
@@ -60,6 +60,8 @@ def settle_properties(bundle: Bundle, store: Store, before: TableInfo, origins: 
 
 
 def _statistics_again(bundle: Bundle, before: TableInfo, info: TableInfo, origins: Origins) -> dict[str, str]:
+    if COLUMNS_PROPERTY in listed_properties(bundle):
+        return {key: text for key, text in changed_properties(bundle, info).items() if key == COLUMNS_PROPERTY}
     if PII_PROPERTY in info.properties or COLUMNS_PROPERTY not in before.properties:
         return changed_statistics(bundle, info)
     hidden = pii_columns(bundle, info.properties) | _personal_heirs(bundle, before, origins)

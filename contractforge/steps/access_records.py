@@ -6,7 +6,14 @@ import json
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
-from contractforge.governance.access_items import Item, Setting, Settings, settings_from_json, settings_to_json
+from contractforge.governance.access_items import (
+    COLUMN_MASK,
+    Item,
+    Setting,
+    Settings,
+    settings_from_json,
+    settings_to_json,
+)
 from contractforge.governance.access_plan import AccessPlan, Action, Entry
 from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import AccessRow, AppliedAccessRow
@@ -16,6 +23,11 @@ from contractforge.ledger.runs import identity
 def last_applied(bundle: Bundle, ledger: Ledger) -> dict[Item, Setting]:
     row = ledger.applied_access(bundle)
     return settings_from_json(json.loads(row.items_json)) if row else {}
+
+
+def ever_masked(bundle: Bundle, ledger: Ledger) -> set[str]:
+    """The names of the table's columns on which a mask has been set or removed."""
+    return {row.column_name or "" for row in ledger.access_changes(bundle) if row.access_type == COLUMN_MASK}
 
 
 def record_applied(bundle: Bundle, context: RunContext, ledger: Ledger, items: Settings, plan_digest: str) -> None:

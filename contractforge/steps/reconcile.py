@@ -16,11 +16,13 @@ from contractforge.impact.findings import Request
 from contractforge.impact.last_load import load_of
 from contractforge.impact.reconciliation import Reconciler
 from contractforge.impact.versions import rows_at
+from contractforge.ingestion.pii_statistics import pii_columns
 from contractforge.ingestion.table_properties import SHADOW_PROPERTY
 from contractforge.ledger.column_lineage import ColumnLineage
 from contractforge.ledger.history import History
 from contractforge.results import ReconcileResult
 from contractforge.step_result import Status
+from contractforge.steps.access_records import ever_masked
 from contractforge.steps.recording import recorded
 from contractforge.storage.base import Table
 from contractforge.workspace import Workspace
@@ -55,12 +57,18 @@ class _Side:
         run = max(earlier, key=lambda r: r.run_ts_utc, default=None)
         self.loaded = load_of(run, ledger, workspace.project_root) if run else None
         self.contracts: list[Bundle] = [*([self.loaded.bundle] if self.loaded else []), *loader.writers_of(self.name)]
+        self._once_personal: set[str] = set()
+        if version is not None and self.contracts:  # it may have a column that has since gone, with its tags and mask
+            self._once_personal = ever_masked(self.contracts[0], ledger) | pii_columns(
+                self.contracts[0], table.properties
+            )
         self.lineage = ColumnLineage(History(ledger.tables, str(self.name), table.info.incarnation, None))
 
     def pii(self, workspace: Workspace) -> Iterator[str]:
         """By today's contract, by the one that loaded it, and by the catalog's tags and masks."""
         yield from (name for bundle in self.contracts for name in declared_in(bundle))
         yield from tagged_or_masked_in(workspace.catalog, self.name)
+        yield from self._once_personal
 
 
 def reconcile(

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.errors import ConflictError, UsageError
-from contractforge.governance.access_items import COLUMN_MASK
 from contractforge.impact.restored_columns import Protections
 from contractforge.impact.restoring import Restore, RestorePlan
 from contractforge.ingestion import layout
@@ -18,6 +17,7 @@ from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import SchemaChangeRow
 from contractforge.results import RestoreResult
 from contractforge.step_result import Status
+from contractforge.steps.access_records import ever_masked
 from contractforge.steps.load_guards import in_effect, protected
 from contractforge.steps.recording import opening, recorded, require_runnable
 from contractforge.workspace import Workspace
@@ -73,8 +73,7 @@ def restore(bundle: Bundle, workspace: Workspace, context: RunContext, run_id: s
 
 
 def _protections(bundle: Bundle, workspace: Workspace, ledger: Ledger) -> Protections:
-    masked = {row.column_name or "" for row in ledger.access_changes(bundle) if row.access_type == COLUMN_MASK}
-    return Protections(protected(bundle, workspace), in_effect(bundle, workspace), masked)
+    return Protections(protected(bundle, workspace), in_effect(bundle, workspace), ever_masked(bundle, ledger))
 
 
 def _alteration(change: SchemaChangeRow) -> str:

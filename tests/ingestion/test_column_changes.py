@@ -6,10 +6,10 @@ from unittest import mock
 import pytest
 
 from contractforge.context import RunContext
-from contractforge.engines.embedded.engine import EmbeddedEngine
+from contractforge.contracts.loading import Loader
 from contractforge.errors import UsageError
-from contractforge.ledger.journal import Journal
 from contractforge.steps import ingest
+from contractforge.steps.quarantine_sample import quarantine_sample
 from tests.projects import outcomes
 from tests.steps_on import back_to, bundle, replayed, workspace
 from tests.windows.feed import daily, events, labels
@@ -191,6 +191,17 @@ def test_a_slice_that_is_replaced_under_its_new_name_makes_its_rejected_rows_obs
     assert embedded.rows("day", "v") == [(1, "b"), (2, "a"), (2, "bad")]
 
 
+def test_listed_statistics_follow_at_once_and_a_sample_hides_a_column_that_has_gone(embedded):
+    def listing(names):
+        return {"extensions": {"databricks": {"delta_properties": {"delta.dataSkippingStatsColumns": names}}}}
+
+    first = embedded.load([{"id": 1, "v": "bad", "x": "Zelda"}], **listing("id,v"), **rejecting("v"))
+    embedded.load([{"id": 2, "w": "a"}], **listing("id,w"), **RENAMED, drop_columns="x")
+    assert embedded.delta().metadata().configuration["delta.dataSkippingStatsColumns"] == "id,w"
+    [row] = quarantine_sample(bundle(embedded), workspace(embedded), first.run_id, Loader(embedded.folder), 5)
+    assert row["cells"] == {"id": "1", "v": None, "x": None}
+
+
 def test_another_bundle_of_the_table_keeps_its_watermark_and_cannot_bring_the_old_name_back(project):
     def write(stem, keys, extra):
         project.write(f"{stem}.csv", "id,v\n" + "".join(f"{key},{stem}\n" for key in keys))
@@ -210,13 +221,22 @@ def test_another_bundle_of_the_table_keeps_its_watermark_and_cannot_bring_the_ol
     assert project.rows("key", "v") == [(1, "a"), (5, "b"), (6, "b")]
 
 
+KILLS = {
+    "contractforge.ingestion.layout.prepare_properties": "v",
+    "contractforge.ledger.commit_logs.DeltaLog.commit": "v",
+    "contractforge.ledger.journal.Journal._publish": "w",
+    "contractforge.ingestion.writer.settle_properties": "w",
+}
+"""Where a load dies, and the name that the column has then."""
+
+
 def column_notes(lab):
     delta = lab.delta()
     comments = {f.name: f.metadata["comment"] for f in delta.schema().fields if "comment" in f.metadata}
     return comments, json.loads(delta.metadata().configuration["contractforge.tags"])
 
 
-@pytest.mark.parametrize("place", [(EmbeddedEngine, "commit"), (Journal, "_publish")], ids=["before", "after"])
+@pytest.mark.parametrize("place", KILLS)
 def test_a_comment_tags_and_the_lack_of_statistics_follow_a_column_through_a_kill_and_a_restore(embedded, place):
     notes = {"columns": {"v": {"description": "Who.", "pii": {"type": "name"}, "tags": {"team": "crm"}}}}
     first = embedded.load([{"id": 1, "v": "Zelda"}], watermark_columns="id", annotations=notes)
@@ -225,8 +245,10 @@ def test_a_comment_tags_and_the_lack_of_statistics_follow_a_column_through_a_kil
     def rename():
         return embedded.load([{"id": 2, "w": "Zora"}], watermark_columns="id", run_key="k", **RENAMED)
 
-    with mock.patch.object(*place, side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+    with mock.patch(place, side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
         rename()
+    labels = workspace(embedded).catalog.labels(bundle(embedded).target).values
+    assert {label.column for label in labels} == set(embedded.types()) - {"id"} == {KILLS[place]}
     rename()
     assert embedded.rows() == [{"id": 1, "w": "Zelda"}, {"id": 2, "w": "Zora"}]
     assert column_notes(embedded) == ({"w": "Who."}, tags | {"columns": {"w": tags["columns"]["v"]}})
