@@ -7,6 +7,7 @@ python -m scripts.screenshots FOLDER     also writes every page there, wide and 
 import shutil
 import sys
 import tempfile
+from datetime import date, timedelta
 from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
@@ -20,15 +21,17 @@ PAGES = "/plugin/contractforge/contractforge"
 ADDRESSES = {
     "contracts": f"{PAGES}/",
     "contract": f"{PAGES}/dags/{DAG}/contracts/s_customers",
+    "calendar": f"{PAGES}/dags/{DAG}/contracts/s_till_sales",
     "lineage": f"{PAGES}/lineage",
     "access": f"{PAGES}/access",
     "evidence": f"/dags/{DAG}/runs/thursday/tasks/b_customers.validate/plugin/contractforge-task",
     "run": f"/dags/{DAG}/runs/thursday/plugin/contractforge-run",
+    "slices": f"/dags/{DAG}/runs/wednesday/tasks/s_till_sales.ingest/plugin/contractforge-task",
     "plan": f"/dags/{ACCESS_DAG}/runs/change/plugin/contractforge-run",
     "approval": f"/dags/{ACCESS_DAG}/runs/change/tasks/approve/required_actions",
     "form": f"{PAGES}/dags/{DAG}/contracts/s_customers/apply",
 }
-IN_THE_MANUAL = {"contracts": 620, "contract": 1180, "lineage": 560, "access": 620, "evidence": 800}
+IN_THE_MANUAL = {"contracts": 760, "contract": 1180, "calendar": 960, "lineage": 620, "access": 720, "evidence": 800}
 """By name, the height."""
 
 
@@ -51,18 +54,38 @@ def shoot(browser: Browser, address: str, heights: dict[str, int], file: str, wi
         page.screenshot(path=file.format(name))
 
 
-def a_week(project: Project, airflow: PrivateAirflow, api) -> None:
-    """Two loads, a change of access that waits for approval, and a source that loses a column."""
+def parsed_again(api) -> None:
+    before = api.get(f"/dags/{DAG}").json()
+    api.put(f"/parseDagFile/{before['file_token']}").raise_for_status()
+    eventually(lambda: api.get(f"/dags/{DAG}").json()["last_parsed_time"] != before["last_parsed_time"])
 
-    def run(name: str) -> None:
-        api.post(f"/dags/{DAG}/dagRuns", json={"dag_run_id": name, "logical_date": None}).raise_for_status()
+
+def a_longer_season(project: Project) -> None:
+    """The pop-up shop stays open until mid-April, and one day's file has an amount that is no number."""
+    project.edit("silver/s_till_sales.ingestion.yaml", "2026-03-09", "2026-04-20")
+    for number in range(42):
+        day = date(2026, 3, 9) + timedelta(days=number)
+        sales = [f"{1000 * (number + 6) + each},mug,9.50" for each in range(20 + number * 37 % 60 + 9 * day.weekday())]
+        sales += ["1,mug,free"] * (day == date(2026, 4, 14))
+        project.write(f"data/tills/day={day}/sales.csv", "\n".join(["receipt,item,amount", *sales, ""]))
+
+
+def a_week(project: Project, airflow: PrivateAirflow, api) -> None:
+    """A load, a corrected day, a backfill that fails, a source that loses a column, and a change of access."""
+
+    def run(name: str, conf: dict[str, str] | None = None) -> None:
+        body = {"dag_run_id": name, "logical_date": None, "conf": conf}
+        api.post(f"/dags/{DAG}/dagRuns", json=body).raise_for_status()
         eventually(lambda: api.get(f"/dags/{DAG}/dagRuns/{name}").json()["end_date"], 600)
 
     eventually(lambda: api.get(f"/dags/{ACCESS_DAG}").is_success)
     run("tuesday")
     project.cli("apply-access", project.root, "--yes")
-    run("wednesday")
+    shutil.copytree(project.root / "corrections", project.root / "data", dirs_exist_ok=True)
+    run("wednesday", {"from": "2026-03-04", "to": "2026-03-05"})
+    a_longer_season(project)
     project.edit("data/customers.csv", "Region", "Territory")
+    parsed_again(api)
     run("thursday")
     project.edit("gold/g_revenue_by_region.ingestion.yaml", "principal: finance", "principal: controllers")
     body = {
@@ -76,7 +99,7 @@ def a_week(project: Project, airflow: PrivateAirflow, api) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        project = Project(Path(scratch, "crm")).copy_example()
+        project = Project(Path(scratch, "crm")).copy_example(with_tills=True)
         airflow = PrivateAirflow(Path(scratch, "airflow"), {"warehouse": str(project.warehouse)})
         code = f"# An Airflow DAG\nfrom contractforge_provider import build_dags\nbuild_dags({str(project.root)!r})"
         (airflow.dags_folder / "project.py").write_text(code)

@@ -1,10 +1,11 @@
 # yaml-language-server: $schema=../../schemas/ingestion.schema.json
-description: Real orders, with typed amounts and times.
+description: Real orders, with typed amounts and times. A cancelled order is deleted.
 source: {type: table, ref: bronze.b_orders}
 target: {table: s_orders}
 layer: silver
 mode: upsert
 merge_keys: order_id
+delete_when: status = 'cancelled'
 transform:
   cast: {amount: "decimal(12,2)", ordered_at: timestamp}
   derive:
