@@ -82,15 +82,11 @@ class CalendarKeeper:
 
     def add(self, report: WindowReport) -> None:
         window = Window(datetime.fromisoformat(report.start), datetime.fromisoformat(report.end))
-        found, progress = self._found, self._progress
+        found, progress, ingestion = self._found, self._progress, self._bundle.ingestion
         if report.status == Status.SUCCESS:
             found.coverage = found.coverage.with_window(window)
             found.rows[window] = report.rows_written
-            if (
-                self._bundle.ingestion.merge_keys
-                or self._bundle.ingestion.hash_keys
-                or self._bundle.ingestion.delete_when
-            ):
+            if ingestion.merge_keys or ingestion.hash_keys or ingestion.delete_when:
                 del found.rows[window]  # the report doesn't tell unchanged rows or deletions apart
             found.failures.pop(window, None)
         elif report.status == Status.FAILED:

@@ -67,7 +67,7 @@ def _evidence_url(attempt: Attempt) -> str:
 
 def _breakable(name: str) -> Markup:
     """A name may break after a dot or a slash, and within a long part after an underscore, but never within a word."""
-    parts = re.split(r"(?<=[./(])", name)
+    parts = re.split(r"(?<=[./])|(?<=\S\()", name)
     pieces = (piece for part in parts for piece in (re.split(r"(?<=_)", part) if len(part) > 20 else [part]))
     return Markup("<wbr>").join(map(escape, pieces))
 

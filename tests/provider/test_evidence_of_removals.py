@@ -75,3 +75,28 @@ def test_a_backfill_has_the_findings_of_all_its_windows_and_says_what_a_failure_
     evidence = shown(caught.value.result).evidence
     assert "Yes, in part 1 of 3 windows were loaded, and they stay" in evidence
     assert "3 planned, 1 loaded, 1 failed, 1 not tried" in evidence
+
+
+def test_a_rename_and_a_drop_are_named_in_a_dry_run_and_in_the_load(embedded, shown):
+    embedded.load([{"id": 1, "mail": "a", "fax": "b"}], mode="upsert", merge_keys="id")
+    columns = {"id": {"type": "bigint"}, "email": {"type": "string", "renamed_from": "mail"}}
+    contract = {"mode": "upsert", "merge_keys": "id", "columns": columns, "drop_columns": "fax"}
+    for dry_run, state, note in [(True, "Would be applied", "Would be: "), (False, "Applied", "Succeeded ")]:
+        pages = shown(embedded.load([{"id": 1, "email": "a"}], dry_run=dry_run, **contract))
+        assert f"mail → email rename column string {state}" in pages.evidence
+        assert f"fax drop column string {state}" in pages.evidence
+        assert f"{note}mail renamed to email, fax dropped" in pages.history
+
+
+def test_a_corrected_file_is_named(tmp_path, shown):
+    read = {"file_column": "file", "on_changed_file": "reload"}
+    source = {"type": "incremental_files", "path": str(tmp_path / "in"), "format": "csv", "read": read}
+    target = {"target_schema": "s", "target_table": "t", "engine": "embedded", "warehouse": tmp_path / "warehouse"}
+    (tmp_path / "in").mkdir()
+    for text in ("1\n2\n", "3\n"):
+        (tmp_path / "in/a&b.csv").write_text(text)
+        result = contractforge.ingest(source, mode="replace", replace_by="file", **target)
+    pages = shown(result)
+    assert "1 changed file reloaded" in pages.evidence
+    assert "in/a&b.csv Slices replaced" in pages.evidence
+    assert "2 rows replaced, 1 file reloaded" in pages.history

@@ -57,7 +57,8 @@ def test_a_backfill_goes_on_after_a_kill_and_airflows_backfill_corrects_and_empt
     sales["2026-03-03"].pop()
     sales["2026-03-04"] = [{"id": 40, "is_void": True}]
     dates = {"from_date": "2026-03-04T00:00:00Z", "to_date": "2026-03-05T23:00:00Z"}
-    deployed.api.post("/backfills", json={"dag_id": deployed.dag, **dates}).raise_for_status()
+    # On SQLite, Airflow answers 503 and creates nothing if the scheduler writes meanwhile.
+    eventually(lambda: deployed.api.post("/backfills", json={"dag_id": deployed.dag, **dates}).is_success, 30)
     eventually(lambda: [run["state"] for run in deployed.api.get(runs).json()["dag_runs"]] == ["success"] * 3)
     assert deployed.rows("id", table=f"main.{deployed.name}.sales") == [(10,), (20,), (21,), (30,), (31,)]
     frame = deployed.contract(page, "sales")
