@@ -13,6 +13,7 @@ from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.marks import marks, slice_fingerprint, uncancelled
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ledger.history import History
+from contractforge.ledger.predicates import among
 from contractforge.ledger.rows import Mark
 from contractforge.sql import build
 from contractforge.sql.ranges import Range
@@ -41,8 +42,27 @@ def obsolete_rows(batch: Batch, change: Change, history: History, former: Former
     if batch.ingestion.keys:  # each load would find the same deleted keys again
         found = _not_yet_marked(found, history.marks(engine, Mark.OBSOLETE))
     distinct = build.select(build.columns(names), found, group_by=build.columns(names).values())
-    marked = engine.materialize(marks(Mark.OBSOLETE, distinct, build.column(_PRINT), origin=build.column(_RUN)))
+    made: exp.Query = marks(Mark.OBSOLETE, distinct, build.column(_PRINT), origin=build.column(_RUN))
+    if batch.scope.released_runs and isinstance(superseded, Relation):
+        made = build.union_all(made, _released(batch, superseded, history))
+    marked = engine.materialize(made)
     return marked if count_rows(engine, marked, build.literal(True))[0] else None
+
+
+def _released(batch: Batch, slices: Relation, history: History) -> exp.Select:
+    """The marks that cancel those of the kept slices of `Scope.released_runs`."""
+    kept = uncancelled(history.marks(batch.engine, Mark.KEPT_SLICE))
+    named = build.select({_PRINT: slice_fingerprint(batch.key_columns)}, slices.name)
+    own = build.select(build.columns(["row_fingerprint", "origin_run_id"]), kept, where=_is_released(batch))
+    found = build.join(own, named, "s", build.equals(build.column("row_fingerprint"), build.column(_PRINT)))
+    return marks(
+        Mark.KEPT_SLICE, found, build.column("row_fingerprint"), count=-1, origin=build.column("origin_run_id")
+    )
+
+
+def _is_released(batch: Batch) -> exp.Expr:
+    runs = sorted(batch.scope.released_runs)
+    return among("origin_run_id", runs) if runs else build.literal(False)
 
 
 def _candidates(batch: Batch, history: History, former: FormerNames) -> exp.Select:
@@ -53,7 +73,8 @@ def _candidates(batch: Batch, history: History, former: FormerNames) -> exp.Sele
     if keeps is None:
         return rows
     mark = ["origin_run_id", "row_fingerprint"]
-    waiting = build.select(build.columns(mark), uncancelled(history.marks(engine, Mark.KEPT_SLICE)))
+    kept = uncancelled(history.marks(engine, Mark.KEPT_SLICE))
+    waiting = build.select(build.columns(mark), kept, where=build.negate(_is_released(batch)))
     own = [build.column(_RUN, "t"), slice_fingerprint(batch.key_columns, "t")]
     same = build.all_of(build.equals(value, build.column(name, "m")) for value, name in zip(own, mark, strict=True))
     goes = build.any_of([build.negate(keeps), build.is_not_null(build.column(mark[0], "m"))])

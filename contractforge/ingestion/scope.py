@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -18,6 +19,13 @@ class Scope:
     """Values of the `replace_by` columns. These slices are replaced too, and emptied if the batch lacks them."""
     keeps: exp.Expr | None = None
     """The condition on the stored rows that stay in a replaced slice. Such quarantined rows don't become obsolete."""
+    outdated: exp.Expr | None = None
+    """The stored rows that go in spite of `keeps`: they stood in for a correction that was quarantined."""
+    shared: exp.Expr | None = None
+    """The slices in which `keeps` may spare quarantined rows. They are replaced even if every new row is rejected,
+    since a replay into a slice that was kept would remove the rows that other replays have added."""
+    released_runs: Collection[str] = ()
+    """Where these runs kept a slice that this load names, their rejected rows no longer replace it in a replay."""
     is_everything: bool = False
     """The batch has every slice, so the table's other slices are emptied."""
     source_keys: Relation | None = None

@@ -234,6 +234,20 @@ def test_restore_takes_a_correction_back_and_replay_spares_only_the_other_files_
     assert held(project) == "1x 22x 7x 9x"
 
 
+@pytest.mark.parametrize(("read", "late"), [(NAMED, "3"), ({}, "9")])
+def test_a_quarantined_correction_is_still_replayed_after_other_files_join_its_slice(project, read, late):
+    rules = "on_quality_fail: quarantine\nquality_rules: {accepted_values: {id: ['1', '3', '4']}}\n"
+    project.bundle("t", str(inbox(**read)), f"mode: replace\nreplace_by: day\n{rules}")
+    for name, number in (("a", "1"), ("a", "7"), ("b", late), ("c", "4")):
+        file = project.write(f"in/{name}.csv", f"id,day\n{number},x\n")
+        project.cli("run")
+        file.unlink()
+        assert ("1x" in held(project)) == (name == "a")
+    project.edit("t.ingestion.yaml", rules, "")
+    project.cli("replay", "t")
+    assert held(project).split() == sorted(["4x", "7x", f"{late}x"])
+
+
 def test_a_renamed_bundle_keeps_the_rows_of_files_that_it_never_listed(project):
     project.write("in/a.csv", "id,day\n1,x\n")
     bundle = project.bundle("t", str(inbox(**NAMED)), "mode: replace\nreplace_by: day")

@@ -85,17 +85,16 @@ def _replace_slices(batch: Batch, counts: Counts) -> Change:
     parts += [(batch.keys_read, {_READ: one})] if batch.keys_read else []
     parts += [(_typed(batch, scope.slices), {})] if scope.slices else []
     named = slices = _tally(batch, parts)
-    stored = batch.current
+    stored, stay = batch.current, scope.keeps
+    if stay and scope.outdated:
+        stay = build.all_of([stay, build.negate(scope.outdated)])
     if stored:
         if not scope.is_everything:
             stored = engine.define(batch.rows_with_match(batch.near(stored, named), named))
         sums = build.columns([_AFTER, _ACCEPTED, _READ])
         # A row that stays counts as accepted, or a replay would take the slice for an earlier delivery's.
-        staying = (
-            dict.fromkeys((_STAYING, _AFTER, _ACCEPTED), build.case((scope.keeps, 1), otherwise=0))
-            if scope.keeps
-            else {}
-        )
+        conditions = {_STAYING: stay, _AFTER: stay, _ACCEPTED: build.any_of(filter(None, [stay, scope.shared]))}
+        staying = {name: build.case((holds, 1), otherwise=0) for name, holds in conditions.items() if stay and holds}
         slices = _tally(batch, [(named, sums), (stored, {_BEFORE: one} | staying)])
 
     has_rows = {name: build.operator(exp.GT, build.column(name), 0) for name in (_BEFORE, _ACCEPTED, _READ)}
@@ -119,9 +118,7 @@ def _replace_slices(batch: Batch, counts: Counts) -> Change:
         _require_inside_the_window(batch, engine.define(batch.rows_with_match(stored, replaced)), scope.window)
 
     others = (
-        [build.select(build.columns(batch.table.names), stored.name, where=scope.keeps)]
-        if stored and found["staying"]
-        else []
+        [build.select(build.columns(batch.table.names), stored.name, where=stay)] if stored and found["staying"] else []
     )
     write = _write(batch, counts, replaced, *others)
     if stored and scope.is_everything and counts.rows_overwritten:

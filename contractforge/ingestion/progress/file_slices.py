@@ -21,7 +21,7 @@ from contractforge.contracts.expressions import parameters_in
 from contractforge.contracts.file_options import file_options
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import DataError
-from contractforge.ingestion.marks import slice_fingerprint
+from contractforge.ingestion.marks import slice_fingerprint, uncancelled
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.file_records import Arrival, first_few, folders_among, in_same_folders
 from contractforge.ingestion.progress.file_slice_plan import NO_SLICES, Neighbour, SlicePlan, Slices, plan_slices, union
@@ -31,7 +31,7 @@ from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, is_kept, set_outcome
 from contractforge.ingestion.transforms import Pipeline
 from contractforge.ingestion.volatility import depends_only_on_rows
-from contractforge.ledger.rows import FileRow
+from contractforge.ledger.rows import FileRow, Mark
 from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sources.request import Wanted
 from contractforge.sql import build
@@ -308,13 +308,25 @@ class FileSlices(Progress):
         plan, unread = self._plan, self._is_of_an_unread_file(stored)
         if not self._files.loaded:
             self._warn_of_unlisted_rows(stored, unread)
-        keeps = [unread] if unread else []
+        keeps, waiting = [unread] if unread else [], self._waiting_slices()
+        outdated = _is_among(self._fingerprint(), {each for each, _ in waiting}) if waiting else None
+        scope = replace(scope, outdated=outdated, released_runs={run_id for _, run_id in waiting})
         if plan.kept != NO_SLICES:
             listed = _is_among(self._fingerprint(), plan.kept or plan.rebuilt)
             is_kept_slice = listed if plan.kept else build.negate(listed)
             keeps.append(build.all_of([is_kept_slice, build.negate(self._has_name(self._old_names))]))
+            scope = replace(scope, shared=listed if plan.kept else outdated and build.all_of([is_kept_slice, outdated]))
         self._record.warnings += self._surprises(staged)
         return replace(scope, slices=self._vacated(stored), keeps=build.any_of(keeps) if keeps else None)
+
+    def _waiting_slices(self) -> list[tuple[str, str]]:
+        """The slices that have only outdated rows, each with the run that rejected all of their corrected ones."""
+        history = self._record.history
+        if not (self._files.run_ids and history.has_rejected_rows()):
+            return []
+        kept = self._engine.fetch(uncancelled(history.marks(self._engine, Mark.KEPT_SLICE)))
+        pairs = ((row["row_fingerprint"][:_DIGITS], row["origin_run_id"]) for row in kept)
+        return [(each, run_id) for each, run_id in pairs if run_id in self._files.run_ids]
 
     def _surprises(self, staged: Staged) -> Iterator[str]:
         """Warnings of rows that stay or go, where whoever sent the files may have meant otherwise."""

@@ -104,6 +104,8 @@ class LoadedFiles(Progress):
         self._moved: list[FileRow] = []
         """Loaded files under their new paths."""
         self.loaded: list[LoadedFile] = []
+        self.run_ids: set[str] = set()
+        """Of the loads that listed those files."""
         self.arrivals: list[Arrival] = []
         """The new files, and those that are reloaded."""
         self.read_again_too: list[LoadedFile] = []
@@ -173,7 +175,8 @@ class LoadedFiles(Progress):
     def _compare(self, files: list[ListedFile]) -> list[str]:
         read, ingestion = self._read, self._bundle.ingestion
         follows_moves = bool(ingestion.slice_columns or read.folder_columns or read.on_changed_file != "warn")
-        known = latest_versions(self._record.history.loaded_files(self._previous), forgets_old_paths=follows_moves)
+        chain = self._record.history.loaded_files(self._previous)
+        known, self.run_ids = latest_versions(chain, forgets_old_paths=follows_moves), {row.run_id for row in chain}
         listed = {identity(self._name(file)): file for file in files}
         changed = []
         for key, loaded in known.items():
