@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 KILLS = {
     "before the number is taken": ("contractforge.ledger.tables.ControlTables.write", "commits"),
     "before the write": ("contractforge.ledger.commit_logs.RedoLog._write",),
-    "after the write": ("contractforge.delta.store.FolderStore.drop",),
+    "after the write": ("contractforge.ledger.commit_logs.RedoLog._complete",),
     "before the run's row": ("contractforge.ledger.tables.ControlTables.write", "runs"),
 }
 
