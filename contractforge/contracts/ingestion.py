@@ -27,7 +27,7 @@ from contractforge.contracts.fields import (
     parsed_by,
 )
 from contractforge.contracts.lookback import parse_lookback
-from contractforge.contracts.modes import MODE_ALIASES
+from contractforge.contracts.modes import MODE_ALIASES, traits_of
 from contractforge.contracts.modes import Mode as Mode
 from contractforge.contracts.names import NamePart
 from contractforge.contracts.quality import OnQualityFail, QualityRules
@@ -116,7 +116,8 @@ def _with_partitions_as_slices(data: Mapping[str, Any]) -> Mapping[str, Any]:
     strategy, column = (
         _at(data, "extensions", "databricks", f"merge_{key}") for key in ("strategy", "partition_column")
     )
-    if as_word(strategy) == "replace_partitions" and column and _mode_named(as_word(data.get("mode"))) == Mode.UPSERT:
+    traits = traits_of(str(_mode_named(as_word(data.get("mode")))))
+    if as_word(strategy) == "replace_partitions" and column and traits.takes_merge_strategy:
         return {**data, "mode": Mode.REPLACE.value, "replace_by": [column]}
     return data
 

@@ -30,6 +30,8 @@ class Traits:
     """`delete_when` applies, and in a keyed mode `detect_deletes`."""
     orders_changes: bool = False
     """`sequence_by` applies."""
+    takes_merge_strategy: bool = False
+    """`merge_strategy: replace_partitions` makes it a replace."""
     deactivates_absent_keys: bool = False
     keeps_history: bool = False
     """The table has a row for each version of a key, and the `scd2_` keys apply."""
@@ -72,6 +74,7 @@ class Mode(StrEnum):
             keys_from=("merge_keys",),
             takes_deletions=True,
             orders_changes=True,
+            takes_merge_strategy=True,
         ),
     )
     HASH_DIFF_UPSERT = (
