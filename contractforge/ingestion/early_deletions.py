@@ -25,24 +25,31 @@ from contractforge.sql.types import Schema, struct
 from contractforge.storage.base import Table
 
 _KEY, _IS_LOADED = f"{INTERNAL_PREFIX}key", f"{INTERNAL_PREFIX}is_loaded"
-_RULE = Condition(
+
+
+class _AlwaysQuarantining(Condition):
+    """The key's rows may be from before the contract said `on_quality_fail: fail`."""
+
+    def effect(self, on_fail: OnQualityFail) -> OnQualityFail:
+        return OnQualityFail.QUARANTINE
+
+
+_RULE = _AlwaysQuarantining(
     "deletes_a_quarantined_key",
     ["scd2_apply_as_deletes"],
     build.literal(True),
     Severity.QUARANTINE,
     "it deletes a key whose only rows are quarantined, and waits with them",
-    binding=True,
 )
 
 
 def hold_back(engine: Engine, record: RunRecord, ingestion: Ingestion, staged: Staged, table: Table | None) -> Staged:
     """The rows, with one more rule if any deletion has to wait."""
-    if (
-        not (ingestion.mode.traits.keeps_history and DELETES in staged.rows.schema)
-        or staged.on_fail is OnQualityFail.FAIL
-    ):
+    if not (ingestion.mode.traits.keeps_history and DELETES in staged.rows.schema):
         return staged
     if not staged.count(engine, staged.is_deletion):
+        return staged
+    if staged.on_fail is OnQualityFail.FAIL and not (table and record.history.has_rejected_rows()):
         return staged
     stored = table.schema if table else Schema(())
     key = Schema.of(stored.find(name) or staged.data[name] for name in ingestion.keys)

@@ -10,7 +10,7 @@ from contractforge.contracts.mentions import columns_in
 from contractforge.engines.base import Relation, count_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.former_names import FormerNames
-from contractforge.ingestion.marks import marks, slice_fingerprint, uncancelled
+from contractforge.ingestion.marks import key_fingerprint, marks, slice_fingerprint, uncancelled
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ledger.history import History
 from contractforge.ledger.predicates import among
@@ -45,8 +45,25 @@ def obsolete_rows(batch: Batch, change: Change, history: History, former: Former
     made: exp.Query = marks(Mark.OBSOLETE, distinct, build.column(_PRINT), origin=build.column(_RUN))
     if batch.scope.released_runs and isinstance(superseded, Relation):
         made = build.union_all(made, _released(batch, superseded, history))
+    if source_keys:
+        made = build.union_all(made, _absent_before_loading(batch, rows, source_keys, history))
     marked = engine.materialize(made)
     return marked if count_rows(engine, marked, build.literal(True))[0] else None
+
+
+def _absent_before_loading(batch: Batch, rejected: Relation, source_keys: Relation, history: History) -> exp.Select:
+    """A key that only the quarantine had counts as removed too, or its row would be lost to a half-delivered source."""
+    assert batch.current
+    engine, has_key = batch.engine, [build.is_not_null(build.column(key, "t")) for key in batch.keys]
+    gone = engine.define(batch.rows_without_match(rejected, batch.keys, source_keys, *has_key))
+    fingerprint = key_fingerprint(batch.table, batch.keys)
+    unstored = batch.rows_without_match(gone, batch.keys, batch.current)
+    prints = build.select({_PRINT: fingerprint}, unstored, group_by=[fingerprint])
+    known = build.column("row_fingerprint")
+    new = build.select(build.columns([_PRINT]), prints, where=build.is_null(known))
+    earlier = uncancelled(history.marks(engine, Mark.ABSENT))
+    new = build.join(new, earlier, "m", build.equals(known, build.column(_PRINT)), side="LEFT")
+    return marks(Mark.ABSENT, new, build.column(_PRINT))
 
 
 def _released(batch: Batch, slices: Relation, history: History) -> exp.Select:

@@ -16,6 +16,7 @@ from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, row_mention
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.kept_slices import outdated_slices
+from contractforge.ingestion.marks import key_fingerprint
 from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.progress.appended_rows import row_identity, stored_copies
 from contractforge.ingestion.realigning import realigned
@@ -25,7 +26,7 @@ from contractforge.ingestion.transforms import Computed, Pipeline
 from contractforge.ingestion.waiting_rows import LOSES_TIES, ORDER, PAYLOAD, PRINT, RUN, VERSION, WaitingRows
 from contractforge.ingestion.writer import Planned, Writer
 from contractforge.ledger.journal import Pinned
-from contractforge.ledger.rows import Counts, RunRow
+from contractforge.ledger.rows import Counts, Mark, RunRow
 from contractforge.quality import registry
 from contractforge.sql import build
 from contractforge.sql.types import Schema, struct
@@ -33,6 +34,7 @@ from contractforge.step_result import Status
 from contractforge.storage.base import Table
 
 _MOVED, _NAMES = f"{INTERNAL_PREFIX}moved", f"{INTERNAL_PREFIX}names"
+_DELETED, _DELETED_BY = f"{INTERNAL_PREFIX}deleted", f"{INTERNAL_PREFIX}deleted_by"
 _PATH = ["quality_rules"]
 
 
@@ -88,6 +90,8 @@ class Replay:
             self._keep_the_newest(pipeline, identity)
             is_loaded = build.operator(exp.GT, stored_copies(pipeline, self._engine.scan(table), identity), 0)
             set_outcome(pipeline, _PATH[0], is_loaded, Outcome.ALREADY_LOADED)
+        if self._ingestion.keys and not self._ingestion.change_order:
+            self._pass_over_tombstones(pipeline, table, waiting.load_number)
         if self._ingestion.keys and not order:
             self._pass_over_moved_keys(pipeline, table)
         staged = staging.stage(self._engine, pipeline, staging.judge(pipeline))
@@ -184,6 +188,17 @@ class Replay:
         pipeline.compute(
             {n: Computed(_PATH, build.case((has[n], build.column(n)), otherwise=stored[n.lower()])) for n in has}
         )
+
+    def _pass_over_tombstones(self, pipeline: Pipeline, table: Table, rejected_by: exp.Expr) -> None:
+        """The contract had `sequence_by` when it deleted these keys. Without it, the order of the loads decides."""
+        key, deleted_by = build.column("row_fingerprint"), build.column(_DELETED_BY)
+        last = {_DELETED: key, _DELETED_BY: build.call("max", build.column("sequence"))}
+        tombstones = build.select(last, self._record.history.marks(self._engine, Mark.DELETED), group_by=[key])
+        pipeline.join(
+            tombstones, build.equals(build.column(_DELETED), key_fingerprint(table.schema, self._ingestion.keys))
+        )
+        is_gone = build.is_true(build.operator(exp.GTE, deleted_by, rejected_by))
+        set_outcome(pipeline, _PATH[0], is_gone, Outcome.ALREADY_LOADED)
 
     def _pass_over_moved_keys(self, pipeline: Pipeline, table: Table) -> None:
         """A key whose rows have changed since the run that rejected this one has a newer version."""

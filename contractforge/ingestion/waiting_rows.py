@@ -92,13 +92,17 @@ class WaitingRows:
         others = build.select(build.columns(rows.schema.names), rows.name, where=build.negate(is_change))
         return self._engine.define(others)
 
+    @property
+    def load_number(self) -> exp.Expr:
+        """The `sequence` of the run that rejected a waiting row."""
+        return _looked_up(build.column(ORDER), ((at, run.sequence or 0) for at, run in enumerate(self._rejecting)))
+
     def _without_obsolete(self, rows: exp.Select) -> exp.Select:
         """Less the rows whose slice a later load has delivered again, or whose key it has deleted."""
         key, sequence = build.column("row_fingerprint"), build.column("sequence")
         last = {"row_fingerprint": key, "sequence": build.call("max", sequence)}
         marks = build.select(last, self._history.marks(self._engine, Mark.OBSOLETE), group_by=[key])
-        own = _looked_up(build.column(ORDER), ((at, run.sequence or 0) for at, run in enumerate(self._rejecting)))
-        counts = build.negate(build.is_true(build.operator(exp.GT, sequence, own)))
+        counts = build.negate(build.is_true(build.operator(exp.GT, sequence, self.load_number)))
         waiting = build.select(build.columns(rows.named_selects), rows, where=counts)
         return build.join(waiting, marks, "m", build.equals(key, build.column(PRINT)), side="LEFT")
 

@@ -1,6 +1,6 @@
 """delete_when, sequence_by and detect_deletes."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pyarrow as pa
 import pytest
@@ -206,3 +206,44 @@ def test_an_empty_file_changes_nothing_under_a_watermark(embedded):
     embedded.load(changes((1, 1, "a"), (2, 1, None)), **contract)
     assert outcomes(embedded.load(embedded.file("empty.jsonl", ""), **contract)) == {}
     assert outcomes(embedded.load(changes((1, 1, "a"), (2, 1, None)), **contract)) == {"already_loaded": 2}
+
+
+def test_a_tombstone_holds_when_the_keys_are_reordered_and_widened(embedded):
+    contract = {"mode": "upsert", "sequence_by": "at", "delete_when": "v = 'D'"}
+    contract["extensions"] = {"databricks": {"allow_type_widening": True}}
+    narrow = {"a": pa.int32(), "b": pa.int32(), "day": pa.date32()}
+    wide = {"a": pa.decimal128(20, 2), "b": pa.float64(), "day": pa.timestamp("us")}
+
+    def rows(types, *values):
+        table = pa.Table.from_pylist(
+            [{"a": a, "b": b, "day": date(2025, 1, 1), "at": at, "v": v} for a, b, at, v in values]
+        )
+        for each in (narrow, types):
+            table = table.cast(pa.schema(each | {"at": pa.int64(), "v": pa.string()}))
+        return table
+
+    embedded.load(rows(narrow, (10, 20_000_000, 5, "D"), (3, 3, 1, "stays")), merge_keys=list(narrow), **contract)
+    late = rows(wide, (10, 20_000_000, 2, "late"), (1, 20_000_000, 2, "other"), (20_000_000, 10, 2, "swapped"))
+    embedded.load(late, merge_keys=["b", "a", "day"], **contract)
+    assert embedded.rows("v") == [("other",), ("stays",), ("swapped",)]
+
+
+@pytest.mark.parametrize(
+    ("deleting", "replaying"),
+    [(SEQUENCED, UPSERT), (UPSERT | {"mode": "historical", "scd2_sequence_by": "at"},) * 2],
+    ids=["sequence_by is removed", "a history stops quarantining"],
+)
+def test_a_replay_revives_no_key_after_an_edit_of_the_contract(embedded, deleting, replaying):
+    embedded.load(changes((1, 1, "bad"), (2, 1, "b"), (3, 1, "bad")), **deleting, **NO_BAD)
+    embedded.load(changes((1, 3, None)), **deleting)
+    replayed(embedded, **replaying)
+    assert current(embedded) == [(2, "b"), (3, "bad")]
+
+
+def test_a_quarantined_key_that_a_half_delivered_source_lacked_comes_back(embedded):
+    whole = changes((1, 1, "bad"), (2, 5, "b"))
+    embedded.load(whole, **DETECTING, **NO_BAD)
+    embedded.load(changes((2, 5, "b")), **DETECTING, **NO_BAD)
+    assert not embedded.load(changes((2, 5, "b")), **DETECTING, **NO_BAD).write_committed
+    embedded.load(whole, **DETECTING)
+    assert current(embedded) == [(1, "bad"), (2, "b")]

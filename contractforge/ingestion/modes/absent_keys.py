@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from contractforge.engines.base import Relation
 from contractforge.errors import DataError
-from contractforge.ingestion.marks import marks, slice_fingerprint
+from contractforge.ingestion.marks import key_fingerprint, marks
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ledger.rows import Counts, Mark
 from contractforge.sql import build
@@ -28,6 +28,6 @@ def with_absent_keys(batch: Batch, current: Relation, source_keys: Relation) -> 
             f"the source has none of the table's {count:,} keys, and no new row, so detect_deletes would empty "
             "the table; if that is right, set allow_empty: true"
         )
-    removed = engine.define(marks(Mark.ABSENT, absent.name, slice_fingerprint(batch.key_columns)))
+    removed = engine.define(marks(Mark.ABSENT, absent.name, key_fingerprint(batch.table, batch.keys)))
     counts = Counts(rows_read=count, rows_deleted=count, rows_expired=count if flag else 0)
     return replace(batch, absent=absent), Change(None, counts, marks=[removed])

@@ -10,7 +10,7 @@ from sqlglot import exp
 from contractforge.engines.base import Relation
 from contractforge.errors import QualityError, SchemaError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.marks import marks, slice_fingerprint
+from contractforge.ingestion.marks import key_fingerprint, marks
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.modes.upsert import require_one_row_a_key
 from contractforge.ingestion.text_order import require_sortable
@@ -45,7 +45,7 @@ def latest_changes(batch: Batch, history: History) -> tuple[Batch, Change]:
         values = build.call("to_json", build.call("array", *(build.cast(build.column(c.name), STRING) for c in order)))
         deleted = build.select(build.columns(rows.schema.names), rows.name, where=is_news)
         tombstones.append(
-            batch.engine.define(marks(Mark.DELETED, deleted, slice_fingerprint(batch.key_columns), value=values))
+            batch.engine.define(marks(Mark.DELETED, deleted, key_fingerprint(batch.table, batch.keys), value=values))
         )
     kept = batch.engine.define(
         build.select(build.columns(batch.rows.schema.names), rows.name, where=build.negate(is_late))
@@ -139,6 +139,8 @@ def _against_tombstones(batch: Batch, rows: Relation, order: Sequence[Column], h
         _IS_LATE: build.any_of([build.column(_IS_LATE, "s"), is_late]),
         _IS_KNOWN: _is_before(own, deleted, or_equal=build.literal(True)),
     }
-    fingerprint = build.case((build.negate(build.column(_IS_STORED, "s")), slice_fingerprint(batch.key_columns, "s")))
+    fingerprint = build.case(
+        (build.negate(build.column(_IS_STORED, "s")), key_fingerprint(batch.table, batch.keys, "s"))
+    )
     flagged = build.select(values | flags, rows.name, alias="s")
     return build.join(flagged, last, "d", build.equals(build.column(_PRINT, "d"), fingerprint), side="LEFT")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from sqlglot import exp
 
@@ -17,7 +18,7 @@ from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import DataError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.key_recipe import KeyRecipe
-from contractforge.ingestion.marks import marks, slice_fingerprint, uncancelled
+from contractforge.ingestion.marks import key_fingerprint, marks, uncancelled
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Staged, load_again
@@ -40,6 +41,7 @@ class SourceKeys(Progress):
     ) -> None:
         self._engine, self._ingestion = engine, bundle.ingestion
         self._key = [table.schema[name] for name in bundle.ingestion.keys]
+        self._fingerprint = partial(key_fingerprint, table.schema, bundle.ingestion.keys)
         recipe = KeyRecipe(bundle)
         source = read(recipe.source_columns)
         self._keys = self._distinct_keys(
@@ -69,7 +71,7 @@ class SourceKeys(Progress):
         if count_rows(engine, removed, build.literal(True)) == [0]:
             return None
         keys = build.select(build.columns(self._keys.schema.names, "k"), self._keys.name, alias="k")
-        same = build.equals(build.column("row_fingerprint", "m"), slice_fingerprint(self._key, "k"))
+        same = build.equals(build.column("row_fingerprint", "m"), self._fingerprint("k"))
         returned = engine.materialize(build.join(keys, removed.name, "m", same))
         return returned if count_rows(engine, returned, build.literal(True))[0] else None
 
@@ -98,7 +100,7 @@ class SourceKeys(Progress):
         rejected = {_RETURNS: build.count_where(staged.is_rejected)}
         grouped = build.select(keys | rejected, staged.rows.name, where=self._has_returned, group_by=keys.values())
         settled = build.select(build.columns(keys), grouped, where=build.equals(build.column(_RETURNS), 0))
-        cancelling = self._engine.materialize(marks(Mark.ABSENT, settled, slice_fingerprint(self._key), count=-1))
+        cancelling = self._engine.materialize(marks(Mark.ABSENT, settled, self._fingerprint(), count=-1))
         if count_rows(self._engine, cancelling, build.literal(True)) == [0]:
             return checkpoint
         return replace(checkpoint, marks=[*checkpoint.marks, cancelling])
