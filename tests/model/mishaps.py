@@ -161,9 +161,15 @@ class Mishaps(RuleBasedStateMachine):
         assert self.project.delta().version() == version
         return counts, error
 
+    def waits_for_a_real_run(self, error):
+        """A dry run can't take the progress back to a table that was put back, or publish a killed run's evidence."""
+        return "A real run first" in str(error) and not self.is_settled
+
     def run_dry(self):
         """It reports the counts that a load would have."""
         found, error = self.dry_run_counts()
+        if self.waits_for_a_real_run(error):
+            return
         _, counts = self.predict("dry run", error, *self.reference_load(None, False))
         assert error or self.comparable(found) == self.comparable(counts), f"a dry run counts {found}, and not {counts}"
 

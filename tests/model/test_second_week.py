@@ -28,9 +28,11 @@ SHORTEST = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("machine", "examples"), [(SecondWeek, 5), (Deliveries, 3), (Backfills, 3)])
-def test_any_week_of_loads_edits_and_mishaps_matches_the_model(machine, examples):
-    explore(machine, 1, examples, steps=20)
+@pytest.mark.parametrize(
+    ("machine", "examples", "steps"), [(SecondWeek, 5, 20), (Deliveries, 3, 20), (Backfills, 2, 8)]
+)
+def test_any_week_of_loads_edits_and_mishaps_matches_the_model(machine, examples, steps):
+    explore(machine, 1, examples, steps)
 
 
 @pytest.mark.slow

@@ -117,10 +117,11 @@ class Backfills(Edited):
             return True
         self.seen["interrupted run goes on"] += bool(plan and self.model.table.unfinished.get(key))
         name = "full refresh" if command.full_refresh else "backfill" if command.days else "window"
+        starts_afresh = windows.starts_afresh(self.model, command, key)
         tried, has_failed = [_day_of(run) for run in runs], False
         for number, (day, run) in enumerate(zip(plan, runs, strict=False), 1):
             assert day == _day_of(run), f"it loaded the windows {tried}, and not {plan}"
-            refreshes = command.full_refresh and number == 1
+            refreshes = starts_afresh and number == 1
             refusal = run["status"] != "SUCCESS" and run["error_message"]
             self.conclude(
                 name,
@@ -191,6 +192,8 @@ class Backfills(Edited):
         """Each window is reported against the table as it is now."""
         self._prepare(edits, days)
         found, error = self.dry_run_counts(**self._context)
+        if self.waits_for_a_real_run(error):
+            return
         plan, rows = self._plan(None), self.feed.rows(self.contract)
         try:
             counts = [self.model.after(windows.load, self.contract, rows, day, None, plan)[1] for day in plan or ()]

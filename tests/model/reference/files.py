@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.model.reference.loads import age_waiting_rows, alter_columns, start_afresh
+from tests.model.reference.loads import age_waiting_rows, alter_columns, early_deletions, start_afresh
 from tests.model.reference.warehouse import NoRightAnswer
 from tests.model.reference.writes import require_its_kind, write
 
@@ -31,12 +31,14 @@ def load(warehouse, contract, inbox, run_key, full_refresh):
         rows, kept_slices = _clear_slices(warehouse, contract, inbox, new, changed, counts)
     elif contract.is_keyed and not contract.has_sequence:
         rows = _not_overtaken(warehouse, contract, inbox, rows, changed)
-    accepted = [row for row in rows if not contract.rejects(row)]
+    rejected = list(filter(contract.rejects, rows))
+    rejected += early_deletions(warehouse, contract, rows, rejected, full_refresh)
+    accepted = [row for row in rows if row not in rejected]
     counts.update(write(table, contract, accepted))
     if full_refresh and not (table.rows or contract.allows_empty):
         raise NoRightAnswer("a full refresh with no rows")
     age_waiting_rows(table, contract, accepted)
-    for row in filter(contract.rejects, rows):
+    for row in rejected:
         own = contract.replace_by, row.get(contract.replace_by)
         warehouse.set_aside(contract, row, run_key, only_once=True, kept_slice=own if own in kept_slices else None)
         counts["quarantined"] += 1
@@ -64,6 +66,7 @@ def _clear_slices(warehouse, contract, inbox, new, changed, counts):
         for row in _rows_of(contract, table.files, [p for p in table.files if p not in changed])
         if row[column] in slices
     ]
+    on_record = others
     siblings = {row["origin"] for row in others}
     can_be_read = all(inbox.get(path) == table.files[path] for path in siblings)
     if changed and not contract.names_files:
@@ -71,13 +74,23 @@ def _clear_slices(warehouse, contract, inbox, new, changed, counts):
             raise NoRightAnswer("a corrected file's rows can't be told from those of a file that can't be read again")
     elif not (can_be_read and all(table.contracts[path] == contract.as_written for path in siblings)):
         others = []
+    unread = _slices(contract, [row for row in on_record if row not in others])
+    counts["overwritten"] += _drop_outdated_rows(table, {(column, value) for value in unread})
     rows += others
     delivered = {*new, *changed, *(row["origin"] for row in others)}
     kept = _slices(contract, rows) - _slices(contract, [row for row in rows if not contract.rejects(row)])
-    kept -= _slices(contract, [row for row in table.rows if row["origin"] not in delivered])
+    kept -= unread
     counts["overwritten"] += table.remove(lambda row: row[column] in slices - kept and row["origin"] in delivered)
     table.stop_waiting(lambda row: row[column] in slices and row["origin"] in delivered)
     return rows, {(column, row[column]) for row in table.rows if row[column] in kept and row["origin"] in delivered}
+
+
+def _drop_outdated_rows(table, slices):
+    """A kept slice that another file joins loses its earlier delivery, and its rejected rows wait as any others."""
+    outdated = slices & {each.kept_slice for each in table.waiting}
+    for each in table.waiting:
+        each.kept_slice = None if each.kept_slice in outdated else each.kept_slice
+    return table.remove(lambda row: any(row[column] == value for column, value in outdated))
 
 
 def _slices(contract, rows):

@@ -33,7 +33,7 @@ def load_rows(warehouse, contract, source, run_key, full_refresh, *, reads_again
     returned = table.absent & _keys(rows) if contract.detects_deletes else set()
     new = _rows_to_load(warehouse, contract, rows, returned)
     rejected = [row for row in new if contract.rejects(row)]
-    rejected += _early_deletions(warehouse, contract, new, rejected, full_refresh)
+    rejected += early_deletions(warehouse, contract, new, rejected, full_refresh)
     accepted = [row for row in new if row not in rejected]
     table.absent -= returned - _keys(rejected)
     rejected = [
@@ -89,7 +89,7 @@ def _rows_to_load(warehouse, contract, rows, returned):
     return [row for row in rows if row in new or row[contract.replace_by] in slices or row["id"] in returned]
 
 
-def _early_deletions(warehouse, contract, new, rejected, full_refresh):
+def early_deletions(warehouse, contract, new, rejected, full_refresh):
     """In a history, the deletion of a key whose only rows are quarantined is quarantined with them."""
     earlier = [] if full_refresh else warehouse.quarantine.values()
     only_quarantined = _keys([*rejected, *earlier]) - _keys(warehouse.table.rows)

@@ -23,7 +23,7 @@ def planned(warehouse, contract, source, command, run_key):
     was_refresh = table.finished.get(run_key)
     if was_refresh is not None and contract.mode == "append" and (was_refresh or not command.full_refresh):
         return []
-    if command.full_refresh:
+    if starts_afresh(warehouse, command, run_key):
         return _of_a_full_refresh(warehouse, contract, source, sorted(ended | table.windows | table.owed))
     done = table.unfinished.get(run_key, set())
     if contract.has_watermark:
@@ -37,6 +37,11 @@ def planned(warehouse, contract, source, command, run_key):
     if command.is_cleared and contract.mode != "append":
         due.add(command.today - 1)
     return sorted((due | table.owed) - done)
+
+
+def starts_afresh(warehouse, command, run_key):
+    """A full refresh that was interrupted goes on under its run key."""
+    return command.full_refresh and not (run_key in warehouse.table.unfinished and warehouse.table.owed)
 
 
 def _of_a_full_refresh(warehouse, contract, source, days):
