@@ -32,7 +32,7 @@ class IngestResult(StepResult, RunRow):
 
     step: str = "ingest"
     alterations: list[str] = field(default_factory=list)
-    """In a dry run, what would be done to the table's schema."""
+    """In a dry run, what would be done to the table's schema. In a load, the columns that it renamed and dropped."""
 
     def summary(self) -> str:
         if self.dry_run and self.skip_reason == DRY_RUN:
@@ -41,7 +41,7 @@ class IngestResult(StepResult, RunRow):
             )
         if self.repeated_run_id and self.status == Status.SUCCESS:
             return f"{self._outcomes()} (the source is as it was in run {self.repeated_run_id})"
-        return self.skip_reason or self._outcomes()
+        return self.skip_reason or "; ".join([self._outcomes(), *self.alterations])
 
     def _losses(self) -> list[str]:
         """Which slices the removed rows would go from."""

@@ -66,6 +66,9 @@ def run(
             output.print_step(step, quiet=as_json)
         if each.needs_loaded:
             output.warn([f"{each.entry.stem} can't be tried until {', '.join(each.needs_loaded)} is loaded"], "  ")
+        if each.tried_before:
+            unseen = f"what {', '.join(each.tried_before)} would change"
+            output.warn([f"{each.entry.stem} was tried without {unseen}, so a real run may differ"], "  ")
         if each.waits_for:
             output.fail(f"{each.entry.stem} did not run: it waits for {', '.join(each.waits_for)}", "  ")
         status = max(status, output.exit_status(each.error))

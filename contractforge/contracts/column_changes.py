@@ -64,6 +64,7 @@ def _drop_errors(ingestion: Ingestion) -> Iterator[Finding]:
     layout = ingestion.extensions.databricks
     users = {
         "the table's key": ingestion.keys,
+        "replace_by": ingestion.replace_by,
         "the contract's keys, sequence or watermark": ingestion.identifying_columns,
         "the grain": ingestion.grain,
         "partition_columns": layout.partition_columns,
@@ -73,5 +74,7 @@ def _drop_errors(ingestion: Ingestion) -> Iterator[Finding]:
         user = next((user for user, names in users.items() if name.lower() in map(str.lower, names)), None)
         if _is_technical(ingestion, name):
             yield ["drop_columns", index], f"{name} is a technical column, which can't be dropped"
+        elif "," in name:
+            yield ["drop_columns", index], f"'{name}' is one name; for several, write a list: [{name}]"
         elif user:
             yield ["drop_columns", index], f"{name} can't be dropped while it is in {user}"

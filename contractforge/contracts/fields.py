@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from sqlglot import exp
 
 from contractforge.contracts.documents import KeyPath
+from contractforge.contracts.misplaced_keys import misplaced
 from contractforge.contracts.placeholders import PLACEHOLDER, as_written, faults, parse_filled
 from contractforge.errors import SqlError, suggestion
 from contractforge.sql.dialect import ParsedSql, parse_expression
@@ -191,7 +192,8 @@ _EXPECTED = {
 def _message(error: ErrorDetails) -> str:
     given = error["input"]
     if isinstance(given, _UnknownKey):
-        hint = suggestion(str(error["loc"][-1]), given.known)
+        key = str(error["loc"][-1])
+        hint = misplaced(key) or suggestion(key, given.known)
         return f"unknown key.{hint or ' The keys here are: ' + ', '.join(sorted(given.known))}"
     if error["type"] in ("enum", "literal_error"):
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "")

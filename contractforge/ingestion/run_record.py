@@ -45,6 +45,7 @@ _ALTERATIONS = {
     "drop_column": "would drop {}",
     "rename_column": "would rename {2} to {0}",
 }
+_MADE = {"drop_column": "dropped {}", "rename_column": "renamed {2} to {0}"}
 
 
 def _opening_row(bundle: Bundle, context: RunContext, engine: str) -> RunRow:
@@ -248,13 +249,20 @@ class RunRecord:
                 self.close_without_commit(Status.FAILED)
         return self.run
 
+    def _described(self, wording: dict[str, str]) -> list[str]:
+        return [
+            wording[change.change_type].format(change.column, change.source_type, change.previous_name)
+            for change in self.schema_changes
+            if change.change_type in wording
+        ]
+
+    def alterations_of(self, run: RunRow) -> list[str]:
+        """What a dry run would do to the table's columns, or which of them a load has renamed and dropped."""
+        return self._described(_MADE) if run.status == Status.SUCCESS else self.alterations
+
     def close_dry_run(self, *, creates: bool) -> RunRow:
         """The result has the counts that a real run would have. The recorded row claims no effect."""
-        self.alterations = ["would create the table"] * creates
-        for change in (change for change in self.schema_changes if change.change_type in _ALTERATIONS):
-            self.alterations.append(
-                _ALTERATIONS[change.change_type].format(change.column, change.source_type, change.previous_name)
-            )
+        self.alterations = ["would create the table"] * creates + self._described(_ALTERATIONS)
         would = {f"rows_{name}": getattr(self.run, f"rows_{name}") for name in _EFFECTS}
         would |= {"slices_replaced": self.run.slices_replaced, "slices_json": self.run.slices_json}
         self.run.skip_reason = DRY_RUN

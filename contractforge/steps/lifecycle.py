@@ -11,12 +11,14 @@ from contractforge.contracts.loading import Entry, Loader
 from contractforge.errors import ContractForgeError
 from contractforge.governance.local_catalog import ACCESS_TABLE
 from contractforge.ledger.ledger import usual_tables
-from contractforge.results import StepResult
+from contractforge.results import IngestResult, StepResult
 from contractforge.steps.annotate import annotate
 from contractforge.steps.ingest import ingest
 from contractforge.steps.validate import record_invalid, validate
 from contractforge.steps.validate_access import validate_access
 from contractforge.workspace import Workspace
+
+_CHANGES = ("rows_written", "rows_overwritten", "rows_expired", "rows_deactivated")
 
 
 @dataclass
@@ -28,12 +30,20 @@ class BundleRun:
     """The upstream bundles whose failure kept this one from starting."""
     needs_loaded: list[str] = field(default_factory=list)
     """In a dry run, the tables that it reads and that only a real run would create."""
+    tried_before: list[str] = field(default_factory=list)
+    """In a dry run, the upstream bundles whose changes it didn't see, and a real run would."""
 
     @property
     def status(self) -> str:
         if self.error or self.waits_for:
             return "FAILED" if self.error else "UPSTREAM_FAILED"
         return "SKIPPED" if self.needs_loaded else "SUCCESS"
+
+    @property
+    def leaves_changes_unmade(self) -> bool:
+        """Whether it was a dry run, and a real one might change the table."""
+        loads = (step for step in self.steps if isinstance(step, IngestResult) and step.dry_run)
+        return any(self.tried_before or load.alterations or any(load[name] for name in _CHANGES) for load in loads)
 
     @property
     def holds_up_dependants(self) -> bool:
@@ -44,12 +54,17 @@ class BundleRun:
 def run_bundles(loader: Loader, graph: Graph, workspace: Workspace, context: RunContext) -> Generator[BundleRun]:
     """The workspace stays open until this is closed, which must not be left to the garbage collector."""
     held_up: set[str] = set()
+    unmade: set[str] = set()
     workspace.expect(entry.bundle.ingestion.source for entry in graph.entries.values() if entry.bundle)
     with workspace:
         for stem, entry in graph.entries.items():
             run = BundleRun(entry, waits_for=sorted(graph.upstream[stem] & held_up))
             if not run.waits_for:
                 _run(run, loader, workspace, replace(context, run_id=new_id()))
+            if context.dry_run and run.status == "SUCCESS":
+                run.tried_before = sorted(graph.upstream[stem] & unmade)
+            if run.leaves_changes_unmade:
+                unmade.add(stem)
             if run.holds_up_dependants:
                 held_up.add(stem)
             yield run

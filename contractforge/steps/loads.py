@@ -42,8 +42,9 @@ class Loads:
 
     def result(self, record: RunRecord, run: RunRow) -> IngestResult:
         records = {"columns": [{"name": column.name, "type": str(column.type)} for column in record.schema]}
+        alterations = record.alterations_of(run)
         return IngestResult(
-            **asdict(run), step=self._step, warnings=record.warnings, alterations=record.alterations, records=records
+            **asdict(run), step=self._step, warnings=record.warnings, alterations=alterations, records=records
         )
 
     def run(self, record: RunRecord, context: RunContext, work: Work[T]) -> T | RunRow:

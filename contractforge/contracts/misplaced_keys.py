@@ -1,0 +1,23 @@
+"""Hints for keys that people put at the wrong level of an ingestion contract, or bring from another tool."""
+
+from __future__ import annotations
+
+_HOMES = {
+    **dict.fromkeys(("file_column", "folder_columns", "on_changed_file"), "under source.read"),
+    **dict.fromkeys(("window", "catchup"), "under execution"),
+    **dict.fromkeys(("replace_by", "delete_when", "sequence_by", "detect_deletes"), "at the top level"),
+    **dict.fromkeys(("drop_columns", "refresh", "allow_empty"), "at the top level"),
+    "changed_in": "under refresh",
+    "renamed_from": "under the column's new name in columns",
+}
+_OTHER_TOOLS = {
+    "rename_columns": "Rename a source's column with column_mapping, and a table's with renamed_from under columns",
+    "replace_where": "Name the slices with replace_by, or a range of time with execution.window",
+}
+
+
+def misplaced(key: str) -> str:
+    """A sentence with its leading space, or nothing."""
+    if key in _HOMES:
+        return f" It belongs {_HOMES[key]} in an ingestion contract."
+    return f" {_OTHER_TOOLS[key]}." if key in _OTHER_TOOLS else ""
