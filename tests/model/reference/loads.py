@@ -43,6 +43,8 @@ def load_rows(warehouse, contract, source, run_key, full_refresh, *, reads_again
 
     kept_slices = _clear_slices(table, contract, new, accepted, counts) if contract.has_slices else set()
     counts.update(write(table, contract, accepted))
+    if contract.detects_deletes and not full_refresh:
+        table.absent |= _keys(warehouse.quarantine.values()) - _keys(rows) - _keys(table.rows)
     counts.update(_remove_absent_keys(table, contract, _keys(rows)))
     if full_refresh and not (table.rows or contract.allows_empty):
         raise NoRightAnswer("a full refresh with no rows")
