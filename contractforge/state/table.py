@@ -87,6 +87,8 @@ def _quality(load: Attempt | None) -> Label:
         return Label("Not checked", attempt=load)
     if (found := load.quality) is None:
         return Label(NOT_KNOWN, attempt=load)
+    if found.status == "NOT_CONFIGURED" and load.outcome.tone == "bad":  # it may have failed before its rules
+        return Label("Not checked", attempt=load)
     note = f"{found.rows_quarantined:,} of {found.rows_read:,} rows" if found.rows_quarantined else ""
     return _QUALITY[str(found.status)]._replace(note=note, attempt=load)
 

@@ -159,7 +159,7 @@ def _windows(windowing: Windowing, tried: Spans, now: datetime) -> Sequence[Wind
 
 
 def cells_of(windowing: Windowing, calendar: Calendar, known_until: datetime, now: datetime) -> list[Cell]:
-    """A window that ends after `known_until` may have been loaded without the calendar's knowledge."""
+    """A window that ends after `known_until` may have been loaded, or loaded again, since the calendar was made."""
     loaded, rows = Coverage.parse(calendar.coverage, windowing.zone).loaded, unpacked(calendar.rows)
     errors = calendar.failures
     failed, cells = Spans.of(errors), []
@@ -173,7 +173,8 @@ def cells_of(windowing: Windowing, calendar: Calendar, known_until: datetime, no
             state = State.NOT_DUE if window.end > now else State.NOT_KNOWN
         else:
             state = State.MISSING if gaps == [window] else State.PARTLY_LOADED
-        cells.append(Cell(window, state, None if gaps else rows.get(window), errors.get(window, ""), not gaps))
+        count = None if gaps or window.end > known_until else rows.get(window)
+        cells.append(Cell(window, state, count, errors.get(window, ""), not gaps))
     return cells
 
 

@@ -147,6 +147,10 @@ def test_a_backfill_shows_its_progress_and_after_a_kill_what_is_not_known(stage)
     assert "Stopped" not in stage.page
     assert "✓ 4 loaded 5 rows" in stage.page
 
+    with pytest.raises(Killed):
+        stage.load(look_and_die, window_from="2026-03-02")
+    assert stage.days == [2, 1, "✓", "✓"]
+
 
 def test_the_calendar_follows_failures_the_command_line_a_restore_and_a_cleaning(stage, project):
     assert "Not known: no task that Airflow still has on record" in stage.page

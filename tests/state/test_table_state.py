@@ -123,3 +123,6 @@ def test_quality_is_not_carried_over_from_an_earlier_load():
     assert state_after(passed).quality.text == "Passed"
     assert state_after(passed, did("ingest", "FAILED", "")).quality.text == "Not known"
     assert state_after(passed, did("ingest", "FAILED", quality=QualityFinding(None))).quality.text == "Not checked"
+    no_rules = QualityFinding("NOT_CONFIGURED")
+    assert state_after(did("ingest", quality=no_rules)).quality.text == "No rules"
+    assert state_after(did("ingest", "FAILED", quality=no_rules)).quality.text == "Not checked"

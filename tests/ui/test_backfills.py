@@ -47,7 +47,7 @@ def test_a_backfill_goes_on_after_a_kill_and_airflows_backfill_corrects_and_empt
     os.kill(deployed.api.get(f"{runs}/{run_id}/taskInstances/sales.ingest").json()["pid"], signal.SIGKILL)
     may_answer.set()
     expect(windows.get_by_role("status")).to_contain_text("Stopped after at least 1 of 4 windows")
-    expect(windows.locator(".cell b")).to_have_text(["1", *"??????"])
+    expect(windows.locator(".cell b")).to_have_text(list("✓??????"))  # with deletions, rows are counted at the end
 
     assert deployed.site.ending(deployed.dag, run_id) == "failed"
     deployed.clear(deployed.dag, run_id, "sales.ingest")
