@@ -38,7 +38,7 @@ def test_a_corrected_file_replaces_its_own_rows_beside_other_archived_and_skippe
 def test_each_format_gives_its_rows_their_own_files_columns(lab):
     """The folders have what Hadoop would take for a scheme or a pattern."""
     writers = {"parquet": pq.write_table, "orc": orc.write_table, "text": lambda rows, to: to.write_text("v\n")}
-    names = ["at=2026-01-01 10:00/{a,b}.x", "at=2026-01-02T10%3A00/more/a.x"]
+    names = ["at=2026-01-01 10:00/{a,b}.x", "at=2026-01-02T10:00/more/a.x"]
     for kind, write in writers.items():
         for name in names:
             lab.file(f"{kind}/{name}", "")

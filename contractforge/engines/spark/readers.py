@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
@@ -19,7 +20,7 @@ from contractforge.engines.spark.hadoop import hadoop_options, hadoop_path, lite
 from contractforge.engines.spark.labels import labelled
 from contractforge.engines.spark.scratch import Scratch
 from contractforge.engines.spark.session import Spark, schema_of, spark_schema
-from contractforge.errors import SqlError
+from contractforge.errors import SourceUnavailableError, SqlError
 from contractforge.file_formats import csv_files, csv_text
 from contractforge.file_formats.json_files import is_one_document, with_text_decimals, with_text_leaves
 from contractforge.file_formats.text_files import recode
@@ -43,7 +44,17 @@ class SparkReaders:
         return self._scratch.temporary_file(name)
 
     def reachable(self, files: Sequence[Location]) -> list[Location]:
-        return [self._scratch.shared(file) for file in files]
+        return [self._scratch.shared(self._under_a_plain_path(file)) for file in files]
+
+    def _under_a_plain_path(self, file: Location) -> Location:
+        """Hadoop takes a colon for a scheme's, in a path that has an escaped wildcard."""
+        if not (isinstance(file, Path) and ":" in str(file) and literal_path(file) != hadoop_path(file)):
+            return file
+        before = file.stat().st_ctime_ns
+        shutil.copyfile(file, copy := self.temporary_file(file.name.replace(":", "_")))
+        if file.stat().st_ctime_ns != before:
+            raise SourceUnavailableError(f"{file.name} changed while it was read, so nothing was loaded; run again")
+        return copy
 
     def _reader(self, files: Sequence[Location]) -> DataFrameReader:
         reader = self._spark.session.read.options(mode="FAILFAST", recursiveFileLookup=True)
