@@ -109,7 +109,8 @@ def _require_headers(layouts: Layouts, stored: Schema | None) -> None:
         others = [name for other in layouts if other != layout for name in other]
         has_values = any(re.fullmatch(r"-?[\d.,/: -]*\d|\S+@\S+", name) for name in layout)
         known = {name.lower() for name in (*others, *(stored.names if stored else ()))}
-        is_suspect = has_values or (others and layout != next(iter(layouts)))
+        others_fit = stored is not None and any(name in stored for name in others)
+        is_suspect = has_values or others_fit or (others and layout != next(iter(layouts)))
         if known and is_suspect and known.isdisjoint(map(str.lower, layout)):
             raise FileFaultError(group[0], 0, "its first line names none of the known columns; it may lack its header")
 

@@ -53,7 +53,12 @@ def absent(mentions: Iterable[Mention], names: Sequence[str], owner: str) -> Ite
     for path, name in mentions:
         if name.lower() not in known:
             subject = "such column" if path[-1] == name else f"column '{name}'"
-            yield path, f"{owner} has no {subject}.{suggestion(name, names)}"
+            yield path, f"{owner} has no {subject}.{_as_a_list(name, known) or suggestion(name, names)}"
+
+
+def _as_a_list(name: str, known: set[str]) -> str:
+    is_list = all(part.strip().lower() in known for part in name.split(","))
+    return f" For several, write a list: [{name}]" if is_list and "," in name else ""
 
 
 def rename_columns(ingestion: Ingestion, source: Sequence[str]) -> Naming:
@@ -178,7 +183,10 @@ def column_errors(bundle: Bundle, produced: Sequence[str], existing: Sequence[st
     if stale := {name: new for name in produced if (new := retired.get(name.lower()))}:
         for old, new in stale.items():
             has_both = new.lower() in map(str.lower, produced)
-            remedy = f"put {old} in drop_columns" if has_both else f"add column_mapping: {{{old}: {new}}}"
+            remedy = f"add column_mapping: {{{old}: {new}}}"
+            if has_both:
+                joining = f". But if some files have {old} and others {new}, {remedy} instead"
+                remedy = f"put {old} in drop_columns{joining if ingestion.source.file_format else ''}"
             errors.append((["columns", new, "renamed_from"], f"the rows still have {old}; {remedy}"))
         produced = [name for name in produced if name not in stale]
     declared = {name.lower() for name in ingestion.columns}

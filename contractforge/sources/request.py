@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -52,6 +52,8 @@ class Wanted:
     """Given some columns as the transforms leave them, the condition that a row is of another window, if they tell."""
     filtered_rows_too: bool = False
     """The reader needs the rows that `filter_expression` drops, so a source must not leave them out."""
+    former_names: Mapping[str, str] = field(default_factory=dict)
+    """For a column that later files have renamed, its new name in lower case and its old one."""
     table_rows: Callable[[TableName], Relation | None] = lambda name: None
     """For a source that reads the warehouse: the rows to read in place of one of its tables. This is no mere hint."""
 

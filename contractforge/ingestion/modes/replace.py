@@ -145,8 +145,10 @@ def _stays(what: str) -> str:
 
 
 def _listed(batch: Batch, replaced: Relation) -> list[tuple[dict[str, str | None], int, int]]:
-    """The slices that lose the most rows."""
+    """The slices that lose the most rows. A stored row that stays is neither lost nor gained."""
     texts = {f"v{n}": build.as_text(build.column(c.name), c.type) for n, c in enumerate(batch.key_columns)}
+    moving = {n: build.operator(exp.Sub, build.column(n), build.column(_STAYING)) for n in (_BEFORE, _AFTER)}
+    replaced = batch.engine.define(build.select(build.columns(batch.keys) | moving, replaced.name))
     order = [
         build.ordered(build.column(_BEFORE), descending=True),
         *(build.ordered(build.column(n)) for n in batch.keys),

@@ -21,6 +21,7 @@ from contractforge.file_formats.nesting import require_shallow
 from contractforge.file_formats.text_files import open_text
 from contractforge.sources.base import UNKNOWN_UNTIL_READ, Shape
 from contractforge.sources.files.folder_skipping import with_skipped
+from contractforge.sources.files.later_names import LaterNames
 from contractforge.sources.files.listing import list_files, location_of
 from contractforge.sources.files.locating import decode_all, first_failing
 from contractforge.sources.files.path_columns import PathColumns
@@ -53,7 +54,8 @@ def read_path(source: Source, bundle: Bundle, resolve: Resolve, engine: Engine, 
         if bundle.ingestion.mode.traits.replaces_all_rows and not bundle.ingestion.allow_empty:
             raise SourceUnavailableError.absent(f"source.path: {absent}; for an empty table, set allow_empty: true")
         warnings.append(f"{absent}, so no file was read")
-    found = _read_listed(source, files, engine, wanted)
+    later = LaterNames(bundle.ingestion)
+    found = later.rows(_read_listed(source, files, engine, later.wanted(wanted)), engine)
     return replace(found, warnings=[*warnings, *found.warnings])
 
 
@@ -102,9 +104,15 @@ def read_files(
 def _lost_column_warnings(
     source: Source, files: Sequence[Location], names: FileNames, engine: Engine, wanted: Wanted, union: Schema
 ) -> Iterator[str]:
-    """The union of the files has every column, which would hide a rename between the first file and the last."""
+    """The union of the files has every column, which would hide that one of them has lost or renamed some.
+
+    A header is cheap to read. Of other formats, only the first file and the last are looked at.
+    """
     options, kind = file_options(source), str(source.file_format)
     from_path = source.read.path_schema
+
+    def folded(name: str) -> str:
+        return wanted.former_names.get(name.lower(), name).lower()
 
     def columns(file: Location) -> dict[str, str]:
         if kind == "csv":
@@ -113,19 +121,25 @@ def _lost_column_warnings(
             found = engine.readers.typed(kind, [engine.readers.files_in_microseconds(kind, [file])[0][0]]).schema.names
         else:
             found = engine.readers.json_schema([file], options).names if kind in _JSON_FORMATS else []
-        return {name.lower(): name for name in found if name not in from_path}
+        return {folded(name): name for name in found if name not in from_path}
 
+    own = [folded(name) for name in union.names if name not in from_path]
+    stored = wanted.stored.names if wanted.stored and source.tracks_files and kind not in _JSON_FORMATS else []
+    expected = {name.lower(): (name, "the table") for name in stored if name.lower() in own}
     last = columns(files[-1])
-    if all(name.lower() in last for name in union.names if name not in from_path):
+    if kind != "csv" and not expected and all(name in last for name in own):
         return  # spares reading a first JSON file again
-    first = columns(files[0])
-    used = {name.lower() for name in wanted.columns} or first.keys()
-    lost = [name for key, name in first.items() if last and key not in last and key in used]
-    gained = [name for key, name in last.items() if key not in first]
-    if lost and (gained or kind not in _JSON_FORMATS):  # JSON records often leave out what is null
-        fact = f"{names.place(files[-1])} lacks {', '.join(lost)}, which {names.place(files[0])} has"
-        hint = f". If it was renamed to {' or '.join(gained)}, join the two with coalesce in transform.derive"
-        yield f"{fact}, so that is null in its rows{hint if gained else ''}"
+    used = {name.lower() for name in wanted.columns}
+    for file in files if kind == "csv" else (files[0], files[-1]):
+        found = last if file == files[-1] else columns(file)
+        lost = [each for key, each in expected.items() if found and key not in found and (key in used or not used)]
+        gained = [name for key, name in found.items() if key not in expected]
+        if lost and (gained or kind not in _JSON_FORMATS):  # JSON records often leave out what is null
+            fact = f"{names.place(file)} lacks {', '.join(name for name, _ in lost)}, which {lost[0][1]} has"
+            hint = f". If it was renamed to {' or '.join(gained)}, join the two with coalesce in transform.derive"
+            yield f"{fact}, so that is null in its rows{hint if gained else ''}"
+            return
+        expected = {key: (name, names.place(file)) for key, name in found.items()} | expected
 
 
 def _read(
@@ -251,6 +265,7 @@ def shape_of_local_files(source: Source, bundle: Bundle, resolve: Resolve) -> Sh
             judged = with_skipped(listed, bundle.ingestion, resolve, engine, Wanted())
         listed = [file for file in judged if not file.is_skipped] or listed  # a parameter may have no value here
     inside, added = _shape_inside(source, bundle, [file.location for file in listed]), source.read.path_schema
+    inside = LaterNames(bundle.ingestion).shape(inside)
     if inside.names is None:
         return inside
     if (name := source.read.file_column) and name.lower() in map(str.lower, inside.names):
