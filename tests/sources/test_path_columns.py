@@ -108,6 +108,15 @@ def test_a_fault_names_its_file(embedded):
     assert embedded.rows("id", "day") == [(1, FIRST), (2, FIRST)]
 
 
+def test_folders_that_are_named_by_a_bare_value_fail_the_load_and_a_file_column_reads_them(embedded):
+    embedded.file("in/2026-01-01/a.csv", "id\n1\n")
+    embedded.refuses(csv(kind="incremental_files", **DAYS), "the folder 2026-01-01 is not read: .* such as day=")
+    source = csv(file_column="file")
+    source["options"]["recursiveFileLookup"] = True
+    embedded.load(source, transform={"derive": {"day": "to_date(substring(file, 1, 10))"}})
+    assert embedded.rows("id", "day") == [(1, FIRST)]
+
+
 def test_only_conjuncts_on_folder_columns_alone_skip_folders(embedded):
     embedded.file("in/day=2026-01-01/a.csv", "id\n1\n2\n")
     embedded.file("in/day=2026-01-02/a.csv", 'id\n"3\n')

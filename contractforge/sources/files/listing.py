@@ -83,6 +83,7 @@ def list_files(source: Source, root: Path, warnings: list[str]) -> list[Location
     options, path, files = file_options(source), location_of(source, root), {}
     lookup, notes = _Lookup(options.recursiveFileLookup, set(map(str.lower, source.read.folder_columns))), set()
     found = _on_disk(path, source.path or "", root, lookup) if isinstance(path, Path) else _in_store(path)
+    unnamed: set[str] = set()
     for file, by_wildcard, below in found:
         if not all(map(lookup.is_data, [*by_wildcard, *below])):
             continue
@@ -97,16 +98,31 @@ def list_files(source: Source, root: Path, warnings: list[str]) -> list[Location
                     f"{folder.split('=')[0]}=... is a partition folder; list its column in read.folder_columns, "
                     "or set options.recursiveFileLookup to read the files without it"
                 )
-            notes.add(f"the folder {folder} is not read; for that, set options.recursiveFileLookup")
+            if lookup.columns and folder[0].isdigit():
+                unnamed.add(folder)
+            else:
+                notes.add(f"the folder {folder} is not read; for that, set options.recursiveFileLookup")
         elif fnmatchcase(file.name, options.pathGlobFilter or "*") and re.search(
             source.read.file_regex or "", str(file)
         ):
             files[str(file)] = file
+    if unnamed:
+        notes.add(note := _unnamed_folder(source, min(unnamed)))
+        if not files:
+            raise UsageError(note)
     warnings += sorted(notes)[:3]
     if not files and not (source.tracks_files and _is_an_empty_inbox(path)):
         looked = f" (looked in {root})" if isinstance(path, Path) else ""
         raise SourceUnavailableError.absent(f"source.path: no file matches {shown_path(source.path or '')}{looked}")
     return [files[name] for name in sorted(files)]
+
+
+def _unnamed_folder(source: Source, folder: str) -> str:
+    return (
+        f"the folder {folder} is not read: read.folder_columns needs names such as "
+        f"{next(iter(source.read.folder_columns))}=... To take a value from a plain folder name, set "
+        "options.recursiveFileLookup and read.file_column in its place, and derive the column from that"
+    )
 
 
 def probe_files(source: Source, root: Path, warnings: list[str]) -> str:
