@@ -67,6 +67,11 @@ def parameters_in(ingestion: Ingestion) -> dict[str, KeyPath]:
     return found
 
 
+def parameters_of_rows(ingestion: Ingestion) -> list[str]:
+    """The parameters that can change a load's rows, which one in the idempotency key alone can't."""
+    return [name for name, path in parameters_in(ingestion).items() if list(path) != ["idempotency_key"]]
+
+
 def with_parameters(ingestion: Ingestion, resolve: Resolve, *, rules_only: bool = False) -> Ingestion:
     """The contract with each parameter bound as a string literal. Its text, and so its digest, stay as written.
 

@@ -37,6 +37,8 @@ from contractforge.contracts.sources import AnySource
 from contractforge.contracts.transforms import Transform
 
 RESERVED_COLUMNS = ("ingestion_ts_utc", "__run_id")
+RUN_LABELS = ("parent_run_id", "run_group_id", "master_job_id", "master_run_id")
+"""The keys that are only copied to a run's row."""
 
 
 def _mode_named(name: Any) -> Any:

@@ -13,8 +13,9 @@ from functools import cached_property
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import digest_of
 from contractforge.contracts.documents import outline
-from contractforge.contracts.expressions import parameters_in
+from contractforge.contracts.expressions import parameters_of_rows
 from contractforge.contracts.folder_filter import folder_conditions
+from contractforge.contracts.ingestion import RUN_LABELS
 from contractforge.contracts.quality import OnQualityFail, Severity
 from contractforge.engines.base import Relation, count_rows
 from contractforge.ingestion import quarantine
@@ -32,7 +33,6 @@ from contractforge.storage.base import Table, other_writers_commit
 from contractforge.storage.properties import by_path
 
 _RUN_COLUMNS = ("ingestion_ts_utc", "__run_id")
-_RUN_LABELS = ("parent_run_id", "run_group_id", "master_job_id", "master_run_id")
 
 
 class UnchangedSource:
@@ -49,15 +49,13 @@ class UnchangedSource:
 
     @cached_property
     def _parameters(self) -> dict[str, str | None]:
-        """An idempotency key's parameter changes no row."""
-        used = [name for name, path in parameters_in(self._ingestion).items() if list(path) != ["idempotency_key"]]
-        return {name: self._context.parameters.get(name) for name in used}
+        return {name: self._context.parameters.get(name) for name in parameters_of_rows(self._ingestion)}
 
     def _digest(self, source: SourceVersion, schema: Schema, table: Table | None) -> str:
         """`table` is None if this load's own commit will be the last."""
         run, columns = self._record.run, [(column.name, str(column.type)) for column in schema]
         bundle = self._writer.bundle
-        contract = {key: value for key, value in bundle.resolved.items() if key not in _RUN_LABELS}
+        contract = {key: value for key, value in bundle.resolved.items() if key not in RUN_LABELS}
         places = [bundle.locator.file, outline(bundle.locator.data)]  # warnings cite them
         release = [run.framework_version, run.engine]
         # A folder that was put back may reach a version again by other commits. A load's own is known by its number.

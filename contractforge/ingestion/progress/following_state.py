@@ -11,7 +11,8 @@ from sqlglot import exp
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle, digest_of
-from contractforge.contracts.expressions import expressions_in, parameters_in
+from contractforge.contracts.expressions import expressions_in, parameters_of_rows
+from contractforge.contracts.ingestion import RUN_LABELS
 from contractforge.contracts.names import TableName
 from contractforge.contracts.placeholders import PLACEHOLDER, parse_filled
 from contractforge.engines.base import Engine, Relation
@@ -26,10 +27,7 @@ from contractforge.storage.base import Store, Table, newest_marker
 from contractforge.storage.versions import Version, changes_rows, commits_from, version_of
 
 _FORMAT = 1
-_NO_EFFECT_ON_ROWS = (
-    *("annotations", "operations", "access", "consumers", "dry_run"),
-    *("parent_run_id", "run_group_id", "master_job_id", "master_run_id"),
-)
+_NO_EFFECT_ON_ROWS = ("annotations", "operations", "access", "consumers", "dry_run", *RUN_LABELS)
 _MAKING_ROOM = ("CREATE TABLE", "ADD COLUMN", "ADD COLUMNS", "CLUSTER BY")
 _OF_THE_SESSION = (exp.TableSample, exp.CurrentUser, exp.SessionUser, exp.CurrentCatalog, exp.CurrentSchema)
 
@@ -65,11 +63,10 @@ class Basis:
 
 def basis_of(bundle: Bundle, context: RunContext, run: RunRow, inputs: Mapping[TableName, Input]) -> Basis:
     contract = {key: value for key, value in bundle.resolved.items() if key not in _NO_EFFECT_ON_ROWS}
-    used = [name for name, path in parameters_in(bundle.ingestion).items() if list(path) != ["idempotency_key"]]
     return Basis(
         run.run_id,
         digest_of(contract),
-        digest_of({name: context.parameters.get(name) for name in used}),
+        digest_of({name: context.parameters.get(name) for name in parameters_of_rows(bundle.ingestion)}),
         f"{run.engine} {run.framework_version}",
         {str(name): each.version for name, each in inputs.items() if each.version},
     )
