@@ -73,7 +73,7 @@ class Replay:
         )
         rows = waiting.read()
         if rows and self._ingestion.mode.traits.replaces_slices:
-            rows = waiting.without_changes_of_keys(rows)
+            rows = waiting.placeable_in_slices(rows, self._ingestion.slice_columns)
         record.warnings += waiting.warnings
         pipeline = self._parsed(rows, table) if table and rows else None
         if table is None or pipeline is None:

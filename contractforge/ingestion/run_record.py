@@ -11,6 +11,7 @@ from dataclasses import asdict, replace
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle, digest_of
+from contractforge.contracts.ingestion import RUN_LABELS
 from contractforge.errors import EvidenceError, SchemaError
 from contractforge.ingestion.modes.batch import SliceCounts
 from contractforge.ingestion.other_writers import OtherWriters
@@ -53,7 +54,7 @@ def _opening_row(bundle: Bundle, context: RunContext, engine: str) -> RunRow:
     return RunRow(
         **identity(bundle, context),
         **asdict(context.task),
-        **ingestion.model_dump(include={"parent_run_id", "run_group_id", "master_job_id", "master_run_id"}),
+        **ingestion.model_dump(include=set(RUN_LABELS)),
         status=Status.FAILED,
         run_key=context.run_key,
         dry_run=context.dry_run or ingestion.dry_run,
@@ -64,6 +65,7 @@ def _opening_row(bundle: Bundle, context: RunContext, engine: str) -> RunRow:
         project=bundle.project,
         layer=ingestion.layer,
         mode=ingestion.mode.value,
+        slice_columns_json=json.dumps(ingestion.slice_columns) if ingestion.slice_columns else None,
         source_type=source.type,
         source_connector=source.kind,
         source_system=source.system,

@@ -16,6 +16,8 @@ from contractforge.contracts.modes import traits_of
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.former_names import FormerNames
+from contractforge.ingestion.reslicing import unplaceable_runs
+from contractforge.ledger.column_lineage import ColumnLineage
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import Mark, RunRow
 from contractforge.ledger.runs import replaces_all_rows, standing_runs
@@ -78,18 +80,18 @@ class WaitingRows:
         rows = build.select(build.columns(owned, "q"), build.select(owned, self._by_last_run()), alias="q", where=waits)
         return self._engine.materialize(self._without_obsolete(build.join(rows, settled, "d", same, side="LEFT")))
 
-    def without_changes_of_keys(self, rows: Relation) -> Relation:
-        """For replace mode, which would add such a row beside the stored row that it was to change."""
-        keyed = [at for at, run in enumerate(self._rejecting) if traits_of(run.mode).needs_keys]
-        if not keyed:
+    def placeable_in_slices(self, rows: Relation, slice_columns: Sequence[str]) -> Relation:
+        """For replace mode: less the rows that were rejected under other keys or slices."""
+        runs = unplaceable_runs(self._runs, slice_columns, ColumnLineage(self._history))
+        if not (places := [at for at, run in enumerate(self._rejecting) if run.run_id in runs]):
             return rows
-        is_change = build.any_of(build.equals(build.column(ORDER), at) for at in keyed)
-        if count := count_rows(self._engine, rows, is_change)[0]:
+        is_left_out = build.any_of(build.equals(build.column(ORDER), at) for at in places)
+        if count := count_rows(self._engine, rows, is_left_out)[0]:
             self.warnings.append(
-                f"{count:,} of the quarantined rows were not replayed: a mode with keys rejected them, and replace "
-                "can't tell which stored rows they change. Load their slices again"
+                f"{count:,} of the quarantined rows were not replayed: the mode or replace_by has changed since they "
+                "were rejected, so it isn't known which stored rows they replace. Load their slices again"
             )
-        others = build.select(build.columns(rows.schema.names), rows.name, where=build.negate(is_change))
+        others = build.select(build.columns(rows.schema.names), rows.name, where=build.negate(is_left_out))
         return self._engine.define(others)
 
     @property

@@ -15,7 +15,7 @@ DRY_RUN = "a dry run"
 LATER_COLUMNS = {
     "runs": {
         *("sequence", "inputs_digest", "input_warnings_json", "repeated_run_id"),
-        *("slices_replaced", "slices_json", "refresh_note"),
+        *("slice_columns_json", "slices_replaced", "slices_json", "refresh_note"),
         *("window_start", "window_end", "window_label", "windows_left"),
         *("files_reloaded", "reloaded_files_json"),
     },
@@ -147,6 +147,7 @@ class RunRow(Counts, TaskRow):
     """The warnings that such a load repeats."""
     repeated_run_id: str | None = None
     """For a load that found its inputs unchanged and read no rows: the run that did read them."""
+    slice_columns_json: str | None = None
     slices_replaced: int | None = None
     slices_json: str | None = None
     """The slices that lost the most rows, each with its values and its rows before and after."""

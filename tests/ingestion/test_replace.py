@@ -77,6 +77,15 @@ def test_a_change_that_an_upsert_rejected_is_not_added_beside_its_key_s_row(embe
     assert not replayed(embedded, **BY_DAY).warnings
 
 
+def test_a_kept_slice_is_not_replayed_under_other_slices_or_over_rows_that_were_appended_since(embedded):
+    embedded.load(rows((1, 1)), **BY_DAY)
+    embedded.load(rows((1, 100)), **BY_DAY, **SMALL)
+    assert "were not replayed" in replayed(embedded, mode="replace", replace_by=["n", "day"]).warnings[-1]
+    embedded.load(rows((1, 2)), mode="append")
+    assert "were not replayed" in replayed(embedded, **BY_DAY).warnings[-1]
+    assert embedded.rows("day", "n") == [(1, 1), (1, 2)]
+
+
 @pytest.mark.parametrize("run_key", [None, "the same"])
 def test_a_row_that_is_delivered_and_rejected_twice_is_replayed_once(embedded, run_key):
     for _ in range(2):

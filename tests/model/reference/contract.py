@@ -38,6 +38,10 @@ class Contract:
         return self.mode == "replace"
 
     @property
+    def slicing(self):
+        return self.replace_by if self.has_slices else None
+
+    @property
     def kept_columns(self):
         return SELECTED
 

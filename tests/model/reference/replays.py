@@ -13,7 +13,7 @@ def replay(warehouse, contract, observed):
     is_pending = table.renamed != contract.renamed or (contract.drops_w and table.has_w)
     if is_pending and warehouse.waiting:
         raise NoRightAnswer("the next load renames or drops a column")
-    left_out = [each for each in warehouse.waiting if contract.has_slices and each.changes_a_key]
+    left_out = [each for each in warehouse.waiting if contract.has_slices and not _has_a_place(contract, each)]
     if not (waiting := [each for each in warehouse.waiting if each not in left_out]):
         warehouse.may_refuse = is_pending
         return None
@@ -36,6 +36,10 @@ def replay(warehouse, contract, observed):
         each.is_latest_news = False
         each.kept_slice = None if each.kept_slice in outdated else each.kept_slice
     return counts
+
+
+def _has_a_place(contract, waiting):
+    return not waiting.changes_a_key and waiting.sliced_by <= {contract.slicing}
 
 
 def _newest(contract, waiting):

@@ -17,6 +17,8 @@ class Waiting:
     row: dict
     changes_a_key: bool
     """A keyed mode rejected it."""
+    sliced_by: set
+    """For a row that a replace rejected: that load's `slicing`, and that of each which has written rows since."""
     is_latest_news: bool = True
     """No load or replay has followed."""
     is_superseded: bool = False
@@ -107,7 +109,8 @@ class Warehouse:
             self.quarantine[number] = row
             earlier.append(number)
         table.waiting = [each for each in table.waiting if each.number != number]
-        table.waiting.append(Waiting(number, row, contract.is_keyed, kept_slice=kept_slice))
+        sliced_by = {contract.slicing} if contract.has_slices else set()
+        table.waiting.append(Waiting(number, row, contract.is_keyed, sliced_by, kept_slice=kept_slice))
 
     def has_quarantined(self, row):
         """Leaves out the runs that a restore has undone."""

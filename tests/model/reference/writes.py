@@ -29,6 +29,9 @@ def write(table, contract, rows, *, is_replay=False):
         table.tombstones |= {row["id"]: row["n"] for row in timely if DELETES in row}
         rows = timely
     counts.update(_delete(table, contract, row) if DELETES in row else _put(table, contract, row) for row in rows)
+    for each in table.waiting:
+        if each.sliced_by and (counts["inserted"] or counts["updated"]):
+            each.sliced_by.add(contract.slicing)
     return counts
 
 
