@@ -6,14 +6,16 @@ The old rows are written again as a new load. Delta's own RESTORE would also rev
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from contractforge.engines.base import Engine, Overwrite, Relation
+from contractforge.engines.base import Overwrite, QueryEngine, Relation
 from contractforge.errors import RestoreError, UsageError
 from contractforge.impact.restored_columns import Protections, RestoredColumns
-from contractforge.impact.versions import rows_at
+from contractforge.impact.restoring_in_place import require_same_columns
+from contractforge.impact.versions import reading_version, rows_at
 from contractforge.ingestion.quarantine import fingerprint
 from contractforge.ledger.column_lineage import RENAME, ColumnLineage
 from contractforge.ledger.history import History
@@ -35,6 +37,9 @@ class RestorePlan:
     rows: Relation
     origins: Origins
     changes: Sequence[SchemaChangeRow]
+    emptied: Sequence[str]
+    """The later columns that Unity Catalog keeps, as null."""
+    version_now: int | None
     rows_now: int
     rows_restored: int
     rows_lost: int
@@ -45,7 +50,7 @@ class RestorePlan:
 class Restore:
     run: RunRow
     """The restore's own row."""
-    engine: Engine
+    engine: QueryEngine
     history: History
     capabilities: Capabilities
     protections: Protections
@@ -53,22 +58,41 @@ class Restore:
     def plan(self, table: Table, run_id: str) -> RestorePlan:
         runs = self.history.successes()
         to = next((run for run in runs if run.run_id == run_id), None) or self._refuse(run_id)
-        if to.table_version_after is None:
-            raise RestoreError(f"the log of {to.target_table} no longer shows which version run {run_id} left")
+        if (version := to.table_version_after) is None:
+            raise RestoreError(self._no_version(to))
         rewind = plan_rewind(self.history, run_id)
         self._require_its_version(table, to, rewind)
         if not self.history.successful_states(run_id=run_id):
             raise RestoreError(
                 f"ctrl_ingestion_state no longer has the progress of run {run_id}; name a run that it has"
             )
-        rows = rows_at(self.engine, table, to.table_version_after)
-        columns = RestoredColumns(ColumnLineage(self.history), run_id, rows.schema, table.schema)
-        if refusals := columns.refusals(self.protections):
-            raise RestoreError(". ".join(refusals))
-        rows, origins = self._with_protected(rows, table.schema), columns.origins
+        rows, lineage = rows_at(self.engine, table, version), ColumnLineage(self.history)
+        origins: Origins = {}
+        emptied = []
+        if self.capabilities.replaces_schemas:
+            columns = RestoredColumns(lineage, run_id, rows.schema, table.schema)
+            if refusals := columns.refusals(self.protections):
+                raise RestoreError(". ".join(refusals))
+            rows, origins = self._with_protected(rows, table.schema), columns.origins
+        else:
+            require_same_columns(table, version, rows.schema, lineage.since(run_id))
+            emptied = [name for name in table.schema.names if name not in rows.schema]
+            rows = self._in_todays_columns(rows, table.schema)
         self._require_fingerprints(rewind.states)
         changes = list(self._changes(table.schema, rows.schema, origins))
-        return RestorePlan(to, rewind, rows, origins, changes, *self._counts(self.engine.scan(table), rows, origins))
+        # A SQL warehouse keeps no rows, so there the counts are the first to read that version's files.
+        with reading_version(table, version) if self.capabilities.submits_jobs else nullcontext():
+            counts = self._counts(self.engine.scan(table), rows, origins)
+        return RestorePlan(to, rewind, rows, origins, changes, emptied, table.version, *counts)
+
+    def _no_version(self, to: RunRow) -> str:
+        if self.capabilities.has_commit_markers:
+            return f"the log of {to.target_table} no longer shows which version run {to.run_id} left"
+        return (
+            f"run {to.run_id} recorded no version of {to.target_table}: Databricks hid the table's history from it, as "
+            "under a filter or mask. Nothing was changed. Name a run that has a table_version_after in "
+            "ctrl_ingestion_runs, or correct the source and load it again"
+        )
 
     def _require_its_version(self, table: Table, to: RunRow, rewind: Rewind) -> None:
         """A table that was put back from a copy has given that version's number to another commit, or lacks it."""
@@ -112,6 +136,13 @@ class Restore:
                 raise RestoreError(f"{column.name} can't change its type back while the {guard} depends on it")
         nulls = {c.name: build.cast(exp.Null(), c.type) for c in guarded if c.name not in rows.schema}
         return self.engine.define(build.select(build.columns(rows.schema.names) | nulls, rows.name))
+
+    def _in_todays_columns(self, rows: Relation, current: Schema) -> Relation:
+        """In today's order too, since an overwrite by name matches columns by position."""
+        values = {
+            c.name: build.column(c.name) if c.name in rows.schema else build.cast(exp.Null(), c.type) for c in current
+        }
+        return self.engine.define(build.select(values, rows.name))
 
     def _changes(self, current: Schema, restored: Schema, origins: Origins) -> Iterator[SchemaChangeRow]:
         for name, origin in origins.items():
@@ -167,5 +198,6 @@ class Restore:
         run = replace(
             self.run, rows_read=count, rows_inserted=count, rows_written=count, rows_overwritten=plan.rows_now
         )
-        write = Overwrite(plan.rows, plan.rows.schema != table.schema or bool(plan.origins), plan.origins)
+        retype = self.capabilities.replaces_schemas and (plan.rows.schema != table.schema or bool(plan.origins))
+        write = Overwrite(plan.rows, retype, plan.origins)
         return commit_rewind(journal, pinned, plan.rewind, run, write, plan.changes)

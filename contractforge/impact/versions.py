@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from contractforge.engines.base import QueryEngine, Relation
-from contractforge.errors import ContractForgeError, RestoreError
+from contractforge.errors import ContractForgeError, JobError, PrivilegeError, RestoreError
 from contractforge.sql import build
 from contractforge.storage.base import Table
 
 
 def rows_at(engine: QueryEngine, table: Table, version: int) -> Relation:
     """Reads every row now, because a count alone can be answered from the log even after a vacuum."""
-    try:
+    with reading_version(table, version):
         rows = engine.scan(table.as_of(version))
         return engine.materialize(build.select(build.columns(rows.schema.names), rows.name))
+
+
+@contextmanager
+def reading_version(table: Table, version: int) -> Iterator[None]:
+    try:
+        yield
+    except (JobError, PrivilegeError):  # Databricks is out of reach, or refuses the caller
+        raise
     except ContractForgeError as error:
         raise RestoreError(
             f"version {version} of {table.info.name} can't be read: its files have been vacuumed, or its log has "

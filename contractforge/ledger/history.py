@@ -12,6 +12,7 @@ from contractforge.engines.base import QueryEngine
 from contractforge.errors import DataError
 from contractforge.ledger.predicates import among, at_least, matching, unlike
 from contractforge.ledger.rows import (
+    CommitRow,
     FileRow,
     FingerprintRow,
     Mark,
@@ -95,6 +96,14 @@ class History:
         return self.tables.newest(
             RunRow, "finished_at_utc", self.of_the_table(status=Status.SUCCESS, write_committed=True)
         )
+
+    def unfinished_write(self) -> str | None:
+        """The id of the run that took the redo log's last number, if it has not recorded its write."""
+        last = self.tables.newest(CommitRow, "sequence is_void", self.of_the_table())
+        if last is None or last.is_void:
+            return None
+        recorded = self.tables.read(RunRow, target_table=self.target, intent_id=last.intent_id, write_committed=True)
+        return None if recorded else last.run_id
 
     def last_key_check(self) -> RunRow | None:
         """The bundle's last run that had rows for the table. In a keyed mode, it left the table's keys unique."""

@@ -9,9 +9,19 @@ from pydantic import TypeAdapter, with_config
 from contractforge import errors
 from contractforge.context import RunContext
 from contractforge.errors import ContractError, ContractForgeError, Problem
-from contractforge.results import IngestResult
+from contractforge.results import StepResult
 
 REQUEST, OUTCOME, PROGRESS, PROJECT = "request.json", "outcome.json", "progress.json", "project"
+RESTORE = "restore"
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """The state of the table that a restore's plan showed."""
+
+    version: int
+    undone: list[str]
+    """The ids of the runs to undo."""
 
 
 @with_config(arbitrary_types_allowed=True)
@@ -25,6 +35,9 @@ class Request:
     """Project folders that must exist in the job, even if no file was staged in them."""
     context: RunContext
     checked_control_tables: list[str] = field(default_factory=list)
+    restored_run_id: str = ""
+    confirmed: Confirmed | None = None
+    """Without it, a restore's job only completes what earlier runs left unfinished."""
 
     def as_json(self) -> bytes:
         """Without the secrets, which the job resolves itself, or rows in memory."""
@@ -37,7 +50,7 @@ class Outcome:
     records: dict[str, list[dict[str, object]]] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
-    def error(self, result: IngestResult) -> ContractForgeError | None:
+    def error(self, result: StepResult) -> ContractForgeError | None:
         """A copy of the error that the job raised, if any."""
         if result.error_type is None:
             return None

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import io
 import json
-import logging
 import os
 import re
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
@@ -18,17 +16,15 @@ from pydantic import TypeAdapter, ValidationError
 from contractforge.context import RunContext, new_id
 from contractforge.contracts.bundle import Bundle, packed
 from contractforge.contracts.placeholders import PLACEHOLDER, fill
-from contractforge.errors import ContractForgeError, JobError, LimitError, SourceUnavailableError, UsageError
+from contractforge.errors import ContractForgeError, LimitError, SourceUnavailableError, UsageError
 from contractforge.ingestion.other_writers import stems_naming_the_target
 from contractforge.ingestion.run_record import RunRecord
-from contractforge.ledger.rows import now
 from contractforge.results import IngestResult
 from contractforge.sources.files.listing import list_files, location_of
 from contractforge.sources.reading import filled_source
 from contractforge.sources.window_parameters import in_some_window, window_names_in
-from contractforge.sql import statements
-from contractforge.sql.privileges import SOMEONE
-from contractforge.steps.job_messages import OUTCOME, PROGRESS, PROJECT, REQUEST, Outcome, Request
+from contractforge.steps.job_messages import PROGRESS, PROJECT, REQUEST, Request
+from contractforge.steps.job_runs import outcome_of, raise_its_error, run_folder, wait_for
 from contractforge.steps.load_guards import check_target, require_allowed
 from contractforge.steps.recording import recorded, reportable
 from contractforge.steps.windowed_result import WindowedResult
@@ -36,7 +32,6 @@ from contractforge.storage.locations import Location, cloud_of, is_url
 from contractforge.windows.reports import WindowReport
 from contractforge.workspace import Workspace
 
-log = logging.getLogger(__name__)
 MOST_STAGED_BYTES, MOST_STAGED_FILES = 1024**3, 1000
 
 
@@ -86,7 +81,7 @@ class LoadJob:
 
     def stage(self) -> Ticket:
         bundle, context, token = self._bundle, self._context, new_id()
-        ticket = Ticket(token, f"runs/{now().date()}/{token}", context.run_id, [])
+        ticket = Ticket(token, run_folder(token), context.run_id, [])
         with self._recording_failure(context.run_id, before_the_job=True):
             require_allowed(bundle, context)
             # A parameter without a value fails here, before a cluster starts.
@@ -176,36 +171,22 @@ class LoadJob:
 
     def wait(self, job_run_id: int, longest_pause: float, ticket: Ticket | None = None) -> None:
         """To report the windows of a job that another process submitted, it needs the job's `ticket`."""
-        state, pause = "", 0.1
         with self._recording_failure(self._context.run_id, before_the_job=False):
-            while not (run := self._workspace.jobs.look(job_run_id)).has_ended:
-                if state != (state := run.state):
-                    log.info("The Databricks run is %s: %s", state.lower(), run.url)
-                self._report_progress(ticket or self._ticket)
-                time.sleep(pause := min(1.5 * pause, longest_pause))
+            wait_for(
+                self._workspace.jobs, job_run_id, longest_pause, lambda: self._report_progress(ticket or self._ticket)
+            )
 
     def collect(self, ticket: Ticket, job_run_id: int) -> IngestResult:
         """The result of a run that has ended, or its error, as the other engines would give them."""
         jobs = self._workspace.jobs
         with self._recording_failure(ticket.run_id, before_the_job=False):
-            if (content := jobs.get(f"{ticket.folder}/{OUTCOME}")) is None:
-                run = jobs.look(job_run_id)
-                cause = next(iter(jobs.error_of(run).strip().splitlines()), "no reason was given")[:500]
-                raise JobError(
-                    f"the Databricks run ended as {run.state} without a result ({cause}): {run.url}. "
-                    "If its write had begun, the next run completes it"
-                )
-        outcome = TypeAdapter(Outcome).validate_json(content)
+            outcome = outcome_of(jobs, ticket.folder, job_run_id)
         self._report_progress(ticket)
         kind = WindowedResult if self._has_windows else IngestResult
         result: IngestResult = TypeAdapter(kind).validate_python(outcome.result)
         result.records = outcome.records
         result.warnings = [*ticket.warnings, *result.warnings]
-        if result.error_message and SOMEONE in result.error_message:
-            with suppress(ContractForgeError):
-                result.error_message = result.error_message.replace(SOMEONE, statements.name(jobs.api.principal))
-        if error := outcome.error(result):
-            raise error
+        raise_its_error(jobs, outcome, result)
         return result
 
 

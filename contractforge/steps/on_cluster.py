@@ -1,4 +1,4 @@
-"""The Databricks job: one load, as a worker staged it."""
+"""The Databricks job: one load or restore, as a worker staged it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ from contractforge.redaction import Secrets
 from contractforge.results import StepResult
 from contractforge.settings import Settings
 from contractforge.steps.ingest import load_here
-from contractforge.steps.job_messages import OUTCOME, PROGRESS, PROJECT, REQUEST, Outcome, Request
+from contractforge.steps.job_messages import OUTCOME, PROGRESS, PROJECT, REQUEST, RESTORE, Outcome, Request
+from contractforge.steps.restoring_table import restore_in_a_job
 from contractforge.unexpected import bugs_as_internal_errors
 from contractforge.windows.reports import WindowReport
 from contractforge.workspace import Workspace
@@ -73,7 +74,11 @@ def carry_out(folder: Path, workspace_for: Callable[[Path, Path], Workspace] = _
     try:
         workspace = workspace_for(root, scratch)
         workspace.ledger(bundle.evidence_home).trust_versions(request.checked_control_tables)
-        result: StepResult = load_here(request.step, bundle, workspace, context, request.protected)
+        result: StepResult = (
+            restore_in_a_job(bundle, workspace, context, request.restored_run_id, request.confirmed)
+            if request.step == RESTORE
+            else load_here(request.step, bundle, workspace, context, request.protected)
+        )
     except ContractForgeError as error:
         if error.result is None:
             raise

@@ -19,7 +19,16 @@ from contractforge.sql import build, statements
 from contractforge.sql.dialect import spark_sql
 from contractforge.sql.types import Column, Schema, SqlType
 from contractforge.storage import alterations, retention
-from contractforge.storage.base import Marker, Read, Table, TableInfo, newest_marker, numbered_up_to, only_keep_rows
+from contractforge.storage.base import (
+    INCARNATION_PROPERTY,
+    Marker,
+    Read,
+    Table,
+    TableInfo,
+    newest_marker,
+    numbered_up_to,
+    only_keep_rows,
+)
 
 _USUAL_RETENTION_PROPERTY = "contractforge.retentionToRestore"
 _RECENT_COMMITS = 8
@@ -58,6 +67,11 @@ class NamedTable(ABC):
     @property
     def properties(self) -> Mapping[str, str]:
         return self.info.properties
+
+    def incarnation_in_the_log(self) -> str:
+        """As a load records it. Unity Catalog's REST API gives a table an id that is not Delta's."""
+        stored = self.properties.get(INCARNATION_PROPERTY)
+        return stored or str(self._query(f"DESCRIBE DETAIL {self.in_catalog.quoted}")[0]["id"])
 
     def assume(self, schema: Schema) -> None:
         """Take the columns to be these, and don't ask the catalog."""

@@ -1,0 +1,57 @@
+"""What a worker does with any job that it stages: give it a folder, wait for it, and fetch its outcome."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from pydantic import TypeAdapter
+
+from contractforge.errors import ContractForgeError, JobError
+from contractforge.ledger.rows import now
+from contractforge.sql import statements
+from contractforge.sql.privileges import SOMEONE
+from contractforge.step_result import StepResult
+from contractforge.steps.job_messages import OUTCOME, Outcome
+
+if TYPE_CHECKING:
+    from contractforge.backends.databricks.jobs import Jobs
+
+log = logging.getLogger(__name__)
+
+
+def run_folder(token: str) -> str:
+    return f"runs/{now().date()}/{token}"
+
+
+def wait_for(jobs: Jobs, job_run_id: int, longest_pause: float, on_poll: Callable[[], None] = lambda: None) -> None:
+    state, pause = "", 0.1
+    while not (run := jobs.look(job_run_id)).has_ended:
+        if state != (state := run.state):
+            log.info("The Databricks run is %s: %s", state.lower(), run.url)
+        on_poll()
+        time.sleep(pause := min(1.5 * pause, longest_pause))
+
+
+def outcome_of(jobs: Jobs, folder: str, job_run_id: int) -> Outcome:
+    """For a run that has ended."""
+    if (content := jobs.get(f"{folder}/{OUTCOME}")) is None:
+        run = jobs.look(job_run_id)
+        cause = next(iter(jobs.error_of(run).strip().splitlines()), "no reason was given")[:500]
+        raise JobError(
+            f"the Databricks run ended as {run.state} without a result ({cause}): {run.url}. "
+            "If its write had begun, the next run completes it"
+        )
+    return TypeAdapter(Outcome).validate_json(content)
+
+
+def raise_its_error(jobs: Jobs, outcome: Outcome, result: StepResult) -> None:
+    """The job doesn't know its principal's name, so that is put into a GRANT that the error suggests."""
+    if result.error_message and SOMEONE in result.error_message:
+        with suppress(ContractForgeError):
+            result.error_message = result.error_message.replace(SOMEONE, statements.name(jobs.api.principal))
+    if error := outcome.error(result):
+        raise error
