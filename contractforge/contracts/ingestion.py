@@ -118,7 +118,8 @@ def _with_partitions_as_slices(data: Mapping[str, Any]) -> Mapping[str, Any]:
     strategy, column = (
         _at(data, "extensions", "databricks", f"merge_{key}") for key in ("strategy", "partition_column")
     )
-    traits = traits_of(str(_mode_named(as_word(data.get("mode")))))
+    mode = str(as_word(data.get("mode")))
+    traits = traits_of(MODE_ALIASES.get(mode, mode))
     if as_word(strategy) == "replace_partitions" and column and traits.takes_merge_strategy:
         return {**data, "mode": Mode.REPLACE.value, "replace_by": [column]}
     return data
