@@ -42,6 +42,9 @@ class RunContext:
     full_refresh: bool = False
     discard_history: bool = False
     """Allows a full refresh of a historical table."""
+    accept: Sequence[str] = ()
+    """The rules that this run may fail and go on, each by its key or by its result's name."""
+    accepted_by: str | None = None
     expected_digest: str | None = None
     """The digest that this run validated. A step refuses a bundle with another."""
     project_stems: Sequence[str] | None = None

@@ -30,7 +30,7 @@ from contractforge.contracts.lookback import parse_lookback
 from contractforge.contracts.modes import MODE_ALIASES, traits_of
 from contractforge.contracts.modes import Mode as Mode
 from contractforge.contracts.names import NamePart
-from contractforge.contracts.quality import OnQualityFail, QualityRules
+from contractforge.contracts.quality import OnBadValue, OnQualityFail, QualityRules
 from contractforge.contracts.refresh import Refresh
 from contractforge.contracts.shape import JsonType, Shape
 from contractforge.contracts.sources import AnySource
@@ -155,6 +155,7 @@ class Ingestion(Model):
     schemas: dict[str, JsonType] = {}
     quality_rules: QualityRules = QualityRules()
     on_quality_fail: Word[OnQualityFail] = OnQualityFail.FAIL
+    on_bad_value: Word[OnBadValue] = OnBadValue.FAIL
     columns: ByColumn[Annotated[DeclaredColumn, BeforeValidator(_type_shorthand)]] = {}
     drop_columns: Names = ()
     grain: Names = ()

@@ -7,6 +7,9 @@ _HOMES = {
     **dict.fromkeys(("window", "catchup"), "under execution"),
     **dict.fromkeys(("replace_by", "delete_when", "sequence_by", "detect_deletes"), "at the top level"),
     **dict.fromkeys(("drop_columns", "refresh", "allow_empty"), "at the top level"),
+    **dict.fromkeys(("on_bad_value", "on_quality_fail"), "at the top level"),
+    **dict.fromkeys(("ranges", "patterns", "references", "freshness", "queries", "severities"), "under quality_rules"),
+    **dict.fromkeys(("max_drop_ratio", "max_removed_ratio", "max_quarantined_ratio"), "under quality_rules"),
     "changed_in": "under refresh",
     "renamed_from": "under the column's new name in columns",
 }

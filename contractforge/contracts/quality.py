@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from datetime import timedelta
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.fields import (
@@ -19,9 +21,16 @@ from contractforge.contracts.fields import (
     RowExpression,
     Text,
     Word,
+    parsed_by,
     refused,
 )
+from contractforge.contracts.lookback import parse_lookback
+from contractforge.contracts.names import split_name
 from contractforge.contracts.placeholders import strings_in
+from contractforge.contracts.whole_value import whole_value_pattern
+
+THIS = re.compile(r"\{\{\s*this\s*\}\}")
+"""In a rule's query, the table as the load would leave it."""
 
 _TAKES_PARAMETERS = object()
 """Annotates a key whose text values may hold parameters."""
@@ -46,6 +55,80 @@ class ExpressionRule(Model):
     message: Text | None = None
 
 
+class OnBadValue(StrEnum):
+    FAIL = "fail"
+    QUARANTINE = "quarantine"
+
+
+class Bounds(Model):
+    min: Name | None = None
+    max: Name | None = None
+
+    @model_validator(mode="after")
+    def _has_a_bound(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give min, max or both")
+        return self
+
+
+class Reference(Model):
+    columns: Annotated[Names, Field(min_length=1)]
+    table: Annotated[Name, parsed_by(split_name)]
+    to: Names = ()
+    name: Name | None = None
+
+    @property
+    def rule_name(self) -> str:
+        return self.name or f"{'_'.join(self.columns)}_references"
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each column with the referenced table's, which by default has the same name."""
+        return list(zip(self.columns, self.to or self.columns, strict=True))
+
+    @model_validator(mode="after")
+    def _has_pairs(self) -> Self:
+        if self.to and len(self.to) != len(self.columns):
+            raise ValueError(
+                f"columns names {len(self.columns)} and to names {len(self.to)}; they are matched in order"
+            )
+        return self
+
+
+def parse_age(text: str) -> timedelta:
+    try:
+        if isinstance(age := parse_lookback(text), timedelta) and age > timedelta(0):
+            return age
+    except ValueError:
+        pass
+    raise ValueError(f"'{text}' is not a duration such as '2 hours' or '3 days'")
+
+
+class Freshness(Model):
+    column: Name
+    max_age: Annotated[Name, parsed_by(parse_age)]
+
+
+class QueryRule(Model):
+    name: Name
+    query: Name
+    message: Text | None = None
+
+
+def _percent_as_ratio(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number from 0 to 1")
+    percent = re.fullmatch(r"(\d+(?:\.\d+)?)\s*%", value.strip()) if isinstance(value, str) else None
+    return float(f"{percent[1]}e-2") if percent else value
+
+
+def _one_or_more(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
+Ratio = Annotated[float, Field(ge=0, le=1), BeforeValidator(_percent_as_ratio)]
+
+
 class QualityRules(Model):
     required_columns: Names = ()
     min_rows: Count | None = None
@@ -54,6 +137,15 @@ class QualityRules(Model):
     accepted_values: Annotated[ByColumn[Annotated[Listed[Text | None], Field(min_length=1)]], _TAKES_PARAMETERS] = {}
     max_null_ratio: ByColumn[Annotated[float, Field(ge=0, le=1)]] = {}
     expressions: tuple[ExpressionRule, ...] = ()
+    ranges: ByColumn[Bounds] = {}
+    patterns: ByColumn[Annotated[Name, parsed_by(whole_value_pattern)]] = {}
+    references: Annotated[tuple[Reference, ...], BeforeValidator(_one_or_more)] = ()
+    freshness: Freshness | None = None
+    max_drop_ratio: Ratio | None = None
+    max_removed_ratio: Ratio | None = None
+    max_quarantined_ratio: Ratio | None = None
+    queries: Annotated[tuple[QueryRule, ...], BeforeValidator(_one_or_more)] = ()
+    severities: ByColumn[Word[Severity]] = {}
     custom: Annotated[Any, refused("custom quality rules are")] = None
 
     def sql_conditions(self) -> Iterator[tuple[KeyPath, ExpressionRule]]:

@@ -18,6 +18,7 @@ LATER_COLUMNS = {
         *("slice_columns_json", "slices_replaced", "slices_json", "refresh_note"),
         *("window_start", "window_end", "window_label", "windows_left"),
         *("files_reloaded", "reloaded_files_json"),
+        *("accepted_rules_json", "accepted_by"),
     },
     "state": {"windows_json", "refresh_json"},
     "fingerprints": {"kind"},
@@ -161,6 +162,9 @@ class RunRow(Counts, TaskRow):
     files_reloaded: int | None = None
     reloaded_files_json: str | None = None
     """The paths of the first 20 changed files that the run read again."""
+    accepted_rules_json: str | None = None
+    """The names of the rules that the run failed, and that `accepted_by` let it pass."""
+    accepted_by: str | None = None
 
 
 @dataclass(kw_only=True)
