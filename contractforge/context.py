@@ -51,6 +51,8 @@ class RunContext:
     """The project's bundles that may name the target, for a job, which lacks the project's files."""
     overwrite_refusal: str | None = None
     """For a job whose compute can't replace the target's rows: the error to give if the load would."""
+    started_at: datetime | None = None
+    """A contract's test fixes the run's own time, which its rows and `freshness` go by."""
     run_time: datetime | None = None
     """The run loads the windows that have ended by this time, which has a zone. By default it is now."""
     window_from: str | None = None

@@ -20,10 +20,12 @@ from contractforge.contracts.project_file import ProjectFile
 from contractforge.contracts.source_kinds import BUILT_IN, kind_class, name_clashes, plugins
 from contractforge.contracts.sources import Source
 from contractforge.errors import UsageError
+from contractforge.testing.model import TestsFile
 
 Json = dict[str, Any]
 
 MODELS: dict[str, type[BaseModel]] = {"ingestion": Ingestion, **SIBLINGS, "connection": Source, "project": ProjectFile}
+MODELS["tests"] = TestsFile
 _SYNONYMS: dict[str, Mapping[str, str]] = {
     "Source": {"table_ref": "ref"},
     "Consumer": Consumer.synonyms,
@@ -71,6 +73,8 @@ class _Generator(GenerateJsonSchema):
             return {"type": ["string", "number", "boolean", "null"]}
         if name == "refuse":
             return {"not": {}, "description": "Not supported yet."}
+        if name == "_rows_or_file":
+            return {"anyOf": [inner, {"type": "array", "items": {"type": "object"}}, {"type": "string"}]}
         if name == "_as_list":
             return {"anyOf": [inner, {"allOf": [inner["items"], {"not": {"type": "object"}}]}]}
         is_list = inner.get("type") == "array"

@@ -11,7 +11,17 @@ import click
 from contractforge.cli import options, output
 from contractforge.errors import UsageError
 
-_PARTS = ("ingestion", "annotations", "operations", "access", "consumers", "environment", "connection", "project")
+_PARTS = (
+    "ingestion",
+    "annotations",
+    "operations",
+    "access",
+    "consumers",
+    "environment",
+    "connection",
+    "project",
+    "tests",
+)
 _SHOWN_CHARACTERS = 60
 
 

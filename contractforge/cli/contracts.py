@@ -9,6 +9,7 @@ import click
 
 from contractforge.cli import options, output
 from contractforge.cli.opening import open_project, unused_parameters
+from contractforge.cli.testing import invalid_tests
 from contractforge.context import RunContext
 from contractforge.errors import ConsumerBreakError, ContractError
 
@@ -51,8 +52,11 @@ def validate(path: Path, strict: bool, parameters: dict[str, str], as_json: bool
         if not as_json:
             click.echo(f"{entry.stem} -> {entry.target or '?'}")
         output.print_step(result, quiet=as_json)
+    of_tests = {"test_errors": errors} if (errors := invalid_tests(loader, quiet=as_json)) else {}
+    status = 2 if of_tests else status
     if as_json:
-        output.print_json({"status": "FAILED" if status else "SUCCESS", "bundles": reports, "warnings": warnings})
+        verdict = "FAILED" if status else "SUCCESS"
+        output.print_json({"status": verdict, "bundles": reports, "warnings": warnings, **of_tests})
     raise SystemExit(status)
 
 

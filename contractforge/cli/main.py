@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from contractforge.cli import access, authoring, changes, contracts, doctor, output, tables, upkeep
+from contractforge.cli import access, authoring, changes, contracts, doctor, output, tables, testing, upkeep
 from contractforge.errors import ContractForgeError
 from contractforge.unexpected import bugs_as_internal_errors
 from contractforge.version import __version__
@@ -49,6 +49,7 @@ def main() -> None:
 for _command in (
     doctor.doctor,
     contracts.validate,
+    testing.test,
     contracts.resolve,
     tables.run,
     tables.query,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -105,7 +105,7 @@ def _field(start: str, *keys: str | int) -> str:
     return (start + "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)).lstrip(".")
 
 
-def _plain_value(text: str) -> Any:
+def plain_value(text: str) -> Any:
     """Only a spelling that reads back unchanged is given a type, so `NO`, `010` and `1.50` stay text."""
     if text in _WORDS:
         return _WORDS[text]
@@ -117,7 +117,8 @@ def _plain_value(text: str) -> Any:
 class _Reader:
     """Builds values from the parser's events, so that limits stop a runaway file before it takes memory."""
 
-    def __init__(self, content: bytes, file: str) -> None:
+    def __init__(self, content: bytes, file: str, plain: Callable[[str], Any]) -> None:
+        self._plain = plain
         self._events = yaml.parse(content, Loader=_Loader)
         self._file = file
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -153,7 +154,7 @@ class _Reader:
         elif event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
             raise self._refusal(event, field, "YAML tags are not supported; quote text that starts with !")
         elif isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style or str(event.tag).endswith(":str") else _plain_value(event.value)
+            value = event.value if event.style or str(event.tag).endswith(":str") else self._plain(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._items(field, depth)
         else:
@@ -201,12 +202,12 @@ def _as_yaml(json_text: bytes) -> bytes:
     return re.sub(pair, lambda match: json.loads(b'"%s"' % match[1]).encode() if match[1] else match[0], json_text)
 
 
-def read_document(path: Path, shown_as: str) -> Block:
-    """The file's top-level map. A file with nothing but comments is an empty map."""
+def read_document(path: Path, shown_as: str, plain: Callable[[str], Any] = plain_value) -> Block:
+    """The file's top-level map. A file with nothing but comments is an empty map. `plain` reads an unquoted value."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ContractError([Problem(f"larger than the limit of {MAX_BYTES:,} bytes", shown_as)])
-        reader = _Reader(_as_yaml(path.read_bytes()) if path.suffix == ".json" else path.read_bytes(), shown_as)
+        reader = _Reader(_as_yaml(path.read_bytes()) if path.suffix == ".json" else path.read_bytes(), shown_as, plain)
         value = reader.document()
     except OSError as error:
         raise ContractError([Problem(f"can't be read: {error.strerror}", shown_as)]) from None

@@ -21,6 +21,8 @@ from contractforge.errors import ContractError, Problem, UsageError, suggestion
 
 SECTIONS = ("ingestion", "annotations", "operations", "access", "environment", "consumers")
 _BUNDLE_FILE = re.compile(rf"([^.].*)\.({'|'.join(SECTIONS)})({'|'.join(map(re.escape, SUFFIXES))})", re.I)
+_TESTS_FILE = re.compile(rf"([^.].*)\.tests({'|'.join(map(re.escape, SUFFIXES))})", re.I)
+"""It is no section: a load never reads it, and it counts in no digest."""
 M = TypeVar("M", bound=Model)
 
 
@@ -49,7 +51,11 @@ def bundle_files_in(folder: Path, names: list[str]) -> list[BundleFiles]:
 
 
 def stem_of(path: Path) -> str:
-    return match[1] if (match := _BUNDLE_FILE.fullmatch(path.name)) else path.name
+    return match[1] if (match := _BUNDLE_FILE.fullmatch(path.name) or _TESTS_FILE.fullmatch(path.name)) else path.name
+
+
+def is_tests_file(path: Path) -> bool:
+    return _TESTS_FILE.fullmatch(path.name) is not None
 
 
 def bundle_at(path: Path) -> BundleFiles | None:
@@ -90,6 +96,13 @@ def _searchable(files: BundleFiles) -> bytes | None:
     return None if re.search(rb"\0|\\[xu\r\n]", text) else text + os.fsencode(files.stem.lower())
 
 
+def _hint_of_tests(name: str, beside: list[str]) -> str:
+    """Only beside a bundle of that stem, since `data.test.json` may well be data."""
+    stem, _, section = Path(name).stem.rpartition(".")
+    hint = suggestion(section, ["tests"])
+    return hint if hint and any(other.startswith(f"{stem}.ingestion.") for other in beside) else ""
+
+
 class Project:
     """Each file is read once in the life of this object."""
 
@@ -107,6 +120,7 @@ class Project:
         """Warnings about `project.yaml` and the environment's file."""
         self.env_key, self.environment = self._choose_environment(env)
         self._misspelt: list[Problem] = []
+        self._tests_files: list[Path] = []
 
     @property
     def name(self) -> str:
@@ -137,6 +151,11 @@ class Project:
     def warnings(self) -> list[Problem]:
         _ = self.bundle_files
         return self.unread_keys + self._misspelt
+
+    @property
+    def tests_files(self) -> list[Path]:
+        _ = self.bundle_files
+        return self._tests_files
 
     def _choose_environment(self, env: str | None) -> tuple[str | None, Environment | None]:
         known = self.settings.environments
@@ -194,8 +213,10 @@ class Project:
             folders[:] = sorted(name for name in folders if name[0] != "." and not project_file_in(folder / name))
             for name in sorted(names):
                 section = Path(Path(name).stem).suffix[1:].lower()
-                is_unknown = name.endswith(SUFFIXES) and section and section not in SECTIONS
-                if is_unknown and (hint := suggestion(section, SECTIONS)):
+                is_unknown = name.endswith(SUFFIXES) and section and section not in (*SECTIONS, "tests")
+                if _TESTS_FILE.fullmatch(name):
+                    self._tests_files.append(folder / name)
+                elif is_unknown and (hint := suggestion(section, SECTIONS) or _hint_of_tests(name, names)):
                     message = f"is not read: '{section}' is no part of a bundle.{hint}"
                     self._misspelt.append(Problem(message, self.shown(folder / name)))
             for files in bundle_files_in(folder, names):

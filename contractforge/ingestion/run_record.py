@@ -56,6 +56,7 @@ def _opening_row(bundle: Bundle, context: RunContext, engine: str) -> RunRow:
         **asdict(context.task),
         **ingestion.model_dump(include=set(RUN_LABELS)),
         status=Status.FAILED,
+        run_ts_utc=context.started_at or now(),
         run_key=context.run_key,
         dry_run=context.dry_run or ingestion.dry_run,
         full_refresh=context.full_refresh,

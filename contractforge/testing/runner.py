@@ -1,0 +1,84 @@
+"""Running tests: each is one real load, into a scratch warehouse of its own."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.loading import Loader
+from contractforge.errors import ContractError, ContractForgeError
+from contractforge.results import IngestResult
+from contractforge.sql import build
+from contractforge.steps.ingest import load_here
+from contractforge.testing import judging, scratch
+from contractforge.testing.columns import Upstreams
+from contractforge.testing.diff import Diff, compare, unknown_columns
+from contractforge.testing.model import Row
+from contractforge.testing.outcome import Outcome
+from contractforge.testing.setting_up import set_up
+from contractforge.testing.suite import Suite, Test
+from contractforge.workspace import Workspace
+
+
+def run_suites(
+    loader: Loader, suites: Sequence[Suite], engine: str, parameters: Mapping[str, str]
+) -> Iterator[Outcome]:
+    """`parameters` hold for each test that doesn't give its own. A file that is invalid is one outcome."""
+    with tempfile.TemporaryDirectory(prefix="contractforge-") as empty:
+        upstreams = Upstreams(loader, scratch.scratch_workspace(Path(empty), "embedded"))
+        for suite in suites:
+            if suite.problems:
+                yield Outcome(suite.stem, Path(suite.file).name, suite.file, None, problems=suite.problems)
+            for test in suite.tests:
+                assert suite.bundle
+                began = time.monotonic()
+                context = RunContext(parameters={**parameters, **test.parameters})
+                with tempfile.TemporaryDirectory(prefix="contractforge-") as folder:
+                    workspace = scratch.scratch_workspace(Path(folder), engine)
+                    try:
+                        outcome = _run(suite.bundle, test, workspace, context, upstreams)
+                    finally:
+                        scratch.close(workspace)
+                yield replace(outcome, seconds=time.monotonic() - began)
+
+
+def _run(bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, upstreams: Upstreams) -> Outcome:
+    expect, outcome = test.case.expect, Outcome(bundle.stem, test.case.name, test.place.file, test.place.line)
+    try:
+        bundle, context = set_up(bundle, test, workspace, context, upstreams)
+    except ContractError as error:
+        return replace(outcome, problems=error.problems)
+    except ContractForgeError as error:
+        return replace(outcome, problems=[replace(test.place, message=str(error))])
+    result, failure = _load(bundle, workspace, context)
+    faults, diff = list(judging.faults(expect, bundle.ingestion, result, failure)), Diff()
+    if expect.rows is not None and judging.is_as_expected(expect, failure):
+        unknown, diff = _compare_rows(bundle, workspace, expect.rows)
+        faults += unknown
+    return replace(outcome, faults=faults, diff=diff, notes=list(judging.notes(result, failure)))
+
+
+def _load(
+    bundle: Bundle, workspace: Workspace, context: RunContext
+) -> tuple[IngestResult | None, ContractForgeError | None]:
+    try:
+        return load_here("ingest", bundle, workspace, context, guarded={}), None
+    except ContractForgeError as error:
+        return error.result if isinstance(error.result, IngestResult) else None, error
+
+
+def _compare_rows(bundle: Bundle, workspace: Workspace, expected: Sequence[Row]) -> tuple[list[str], Diff]:
+    """The columns that the table lacks, or else the difference."""
+    if (table := workspace.store.open(bundle.target)) is None:
+        return [], Diff(missing=expected)
+    if unknown := unknown_columns(expected, table.schema):
+        return unknown, Diff()
+    engine, ingestion = workspace.quick_engine, bundle.ingestion
+    found = engine.fetch(build.select(build.columns(table.schema.names), engine.scan(table).name))
+    keys = ingestion.keys or ingestion.grain or ingestion.quality_rules.unique_key
+    return [], compare(expected, found, table.schema, keys)

@@ -1,0 +1,121 @@
+"""A warehouse for one test, in a temporary folder. No setting or variable can point it anywhere else."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sqlglot import exp
+
+from contractforge.backends.folder import EmbeddedFolder, SparkFolder
+from contractforge.contracts.names import TableName
+from contractforge.delta.store import FolderStore
+from contractforge.delta.table import FolderTable
+from contractforge.errors import UsageError
+from contractforge.settings import Settings
+from contractforge.sql.types import Schema
+from contractforge.storage.base import Store, Transaction
+from contractforge.workspace import Workspace
+
+_CONTROL_TABLE = "contractforge.ctrl_schema_version"
+
+
+class _DeferredTable(FolderTable):
+    """A control table that is created, and given its rows, only when something reads them.
+
+    A load creates a dozen control tables and appends to half of them, and reads next to none of that afterwards.
+    """
+
+    def __init__(self, store: FolderStore, name: TableName, schema: Schema, properties: Mapping[str, str]) -> None:
+        super().__init__(name, store.path(name))
+        self._store, self._schema, self._properties = store, schema, properties
+        self._appends: list[tuple[Sequence[Mapping[str, Any]], Transaction | None]] = []
+        self.is_deferred = True
+
+    def pinned(self) -> FolderTable:
+        """Whatever needs the table's log comes here first."""
+        was_deferred, self.is_deferred = self.is_deferred, False
+        if was_deferred:
+            FolderStore.create(self._store, self._name, self._schema, self._properties)
+        super().pinned()
+        while self._appends:
+            self.append_rows(*self._appends.pop(0))
+        return self
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
+
+    @property
+    def properties(self) -> Mapping[str, str]:
+        return self._properties
+
+    def append_rows(self, rows: Sequence[Mapping[str, Any]], once: Transaction | None = None) -> None:
+        if self.is_deferred:
+            self._appends.append((rows, once))
+        else:
+            super().append_rows(rows, once)
+
+    def read_rows(
+        self, where: exp.Expr, newest_by: Sequence[str] = (), limit: int | None = None
+    ) -> list[dict[str, Any]]:
+        return [] if self.is_deferred and not self._appends else super().read_rows(where, newest_by, limit)
+
+
+class _ScratchStore(FolderStore):
+    @cached_property
+    def _control_tables(self) -> dict[TableName, _DeferredTable]:
+        return {}
+
+    def open(self, name: TableName) -> FolderTable | None:
+        table = self._control_tables.get(name)
+        return table if table and table.is_deferred else super().open(name)
+
+    def create(
+        self, name: TableName, schema: Schema, properties: Mapping[str, str], partition_columns: Sequence[str] = ()
+    ) -> FolderTable:
+        if _CONTROL_TABLE not in properties:
+            return super().create(name, schema, properties, partition_columns)
+        return self._control_tables.setdefault(name, _DeferredTable(self, name, schema, properties))
+
+
+class _Embedded(EmbeddedFolder):
+    @cached_property
+    def store(self) -> Store:
+        return _ScratchStore(self.folder, self.capabilities)
+
+    def release_engines(self) -> None:
+        """One DuckDB session serves the whole test, and `close` ends it."""
+
+
+@dataclass(eq=False)
+class _Spark(SparkFolder):
+    def __post_init__(self) -> None:
+        """A cluster could not reach the folder."""
+        self.settings = replace(self.settings, spark_master=None, spark_remote=None, spark_staging=None)
+
+    @cached_property
+    def store(self) -> Store:
+        return _ScratchStore(self.folder, self.capabilities)
+
+
+def engine_for_tests(asked: str | None) -> str:
+    """A project that loads on Databricks is tested on the embedded engine, unless Spark is asked for."""
+    if asked is None:
+        return "spark" if (Settings().with_environment().engine or "").lower() == "spark" else "embedded"
+    if asked.lower() not in ("embedded", "spark"):
+        raise UsageError(f"tests run on this machine, so --engine is embedded or spark, and not '{asked}'")
+    return asked.lower()
+
+
+def scratch_workspace(folder: Path, engine: str) -> Workspace:
+    settings = Settings(engine, folder / "warehouse", storage_options="{}")
+    return Workspace(folder, settings, backend=_Spark if engine == "spark" else _Embedded)
+
+
+def close(workspace: Workspace) -> None:
+    workspace.release()
+    workspace.quick_engine.release()

@@ -1,0 +1,142 @@
+"""From a test to the bundle, the tables and the context of its load."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.ingestion import DatabricksExtension, Extensions
+from contractforge.contracts.names import TableName
+from contractforge.engines.base import Relation
+from contractforge.errors import ContractForgeError, UsageError
+from contractforge.ingestion.columns import as_the_source_names_them, rename_columns, storable
+from contractforge.ingestion.shape import apply_shape
+from contractforge.ingestion.transforms import renamed, transform
+from contractforge.sources.reading import read_source
+from contractforge.sources.request import Wanted
+from contractforge.sources.window_parameters import in_some_window
+from contractforge.sql import build
+from contractforge.sql.types import STRING, Schema
+from contractforge.testing.columns import Upstreams, declared, in_source, used_of_source, used_of_table
+from contractforge.testing.existing import embedded_engine, store_existing
+from contractforge.testing.given_source import StandIn, stored_values
+from contractforge.testing.suite import Test
+from contractforge.testing.tables import Listed, as_arrow, create, listed, schema_for
+from contractforge.windows.spans import Window, instant, parse_moment
+from contractforge.workspace import Workspace
+
+
+def set_up(
+    bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, upstreams: Upstreams
+) -> tuple[Bundle, RunContext]:
+    """Raises ContractError where the test's rows don't fit."""
+    engine, folder = embedded_engine(workspace), workspace.project_root
+    context = context.with_defaults(test.parameters).with_defaults(bundle.environment.default_parameters)
+    existing = listed(test.existing, engine) if test.existing else None
+    for name, given in test.tables.items():
+        _store_table(bundle, workspace, name, listed(given, engine), existing, upstreams)
+    bundle = _for_a_test(bundle, test, workspace, context, existing, folder)
+    windowing = bundle.ingestion.execution.windowing
+    if test.now:
+        moment = instant(parse_moment(test.now), windowing.zone if windowing else UTC)
+        context = replace(context, run_time=moment, started_at=moment)
+    workspace.expect([bundle.ingestion.source])
+    loaded = _transformed(bundle, workspace, context) if existing or (windowing and not test.case.window) else None
+    if windowing:
+        context = _with_windows(bundle, test, workspace, context, loaded)
+    if existing:
+        store_existing(bundle, workspace, context, existing, loaded)
+    return bundle, context
+
+
+def _for_a_test(
+    bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, existing: Listed | None, folder: Path
+) -> Bundle:
+    """The contract without what doesn't decide the rows: governance, retries, idempotency and the files' layout."""
+    ingestion, source, root = bundle.ingestion, bundle.ingestion.source, folder
+    if test.source:
+        stand_in = StandIn(ingestion, test.source, folder, context.placeholder)
+        source, root = stand_in.source(embedded_engine(workspace), existing, bundle.root)
+    extension = DatabricksExtension(allow_type_widening=ingestion.extensions.databricks.allow_type_widening)
+    changes = {"source": source, "extensions": Extensions(databricks=extension), "dry_run": False}
+    ingestion = ingestion.model_copy(update=changes | {"retry_attempts": None, "idempotency_key": None})
+    return Bundle(bundle.stem, root, ingestion, environment=bundle.environment, locator=bundle.locator)
+
+
+def _store_table(
+    bundle: Bundle, workspace: Workspace, name: TableName, rows: Listed, existing: Listed | None, upstreams: Upstreams
+) -> None:
+    ingestion, engine, known = bundle.ingestion, embedded_engine(workspace), upstreams.known(name)
+    used, like = [*used_of_table(bundle, name), *(known.writer.mode.added_columns if known.writer else ())], {}
+    if name in bundle.reads and not ingestion.source.warehouse_query:
+        used += used_of_source(ingestion, rows.names)
+        used += in_source(ingestion, existing.names) if existing and not rows.rows else []
+        like = stored_values(ingestion, existing)
+        if not (known.is_whole or known.is_text):
+            published = as_the_source_names_them(ingestion, declared(ingestion))
+            known = replace(
+                known, types=Schema.of([*(c for c in published if c.name not in known.types), *known.types])
+            )
+    schema = schema_for(rows, known, used, str(name), like)
+    if not schema.columns:
+        raise rows.given.refusal(f"the columns of {name} aren't known; write {{rows: [], schema: 'id bigint, ...'}}")
+    if unfit := next((each for each in schema.names if storable(each) != each), None):
+        raise rows.given.refusal(f"a table can't have the column '{unfit}'; it would be '{storable(unfit)}'")
+    create(workspace.store, engine, name, engine.readers.frame(as_arrow(rows, schema, known.writer)), {})
+
+
+def _transformed(bundle: Bundle, workspace: Workspace, context: RunContext) -> Relation | None:
+    """The given rows after the transforms, uncomputed. None if there are no columns, or if the load will fail."""
+    engine = workspace.load_engine
+    try:
+        context = in_some_window(bundle, context)
+        bundle = bundle.with_parameters(context.placeholder)
+        if (rows := read_source(bundle, engine, workspace.store, context, Wanted()).rows) is None:
+            return None
+        pipeline = renamed(bundle, engine, rows, rename_columns(bundle.ingestion, rows.schema.names))
+        apply_shape(pipeline)
+        transform(pipeline, context.placeholder)
+        return engine.define(build.select(build.columns(pipeline.data.names), pipeline.rows.name))
+    except (ContractForgeError, KeyError):
+        return None
+
+
+def _with_windows(
+    bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, loaded: Relation | None
+) -> RunContext:
+    """The test's own range or else, from the window of the earliest given row, up to `now` or the latest row."""
+    assert bundle.ingestion.execution.windowing
+    grid = bundle.ingestion.execution.windowing.grid
+    if asked := test.case.window:
+        span = Window(*(instant(parse_moment(text), grid.zone) for text in (asked.start, asked.end)))
+    else:
+        held = [w for at in _moments(bundle, workspace, loaded) if (w := next(grid.ending_after(at), None))]
+        last = next(grid.ended_by(context.run_time), None) if context.run_time else None
+        if not (windows := [*held, *filter(None, [last])]):
+            raise UsageError("the given rows lie in no window; say which to load, as window: {from: ..., to: ...}")
+        span = Window(min(each.start for each in windows), last.end if last else max(each.end for each in windows))
+    if bundle.ingestion.watermark_columns:  # a catchup starts at the watermark
+        return replace(context, run_time=span.end)
+    return replace(context, window_from=span.start.isoformat(), window_to=span.end.isoformat())
+
+
+def _moments(bundle: Bundle, workspace: Workspace, loaded: Relation | None) -> list[datetime]:
+    [name], windowing = bundle.ingestion.window_columns, bundle.ingestion.execution.windowing
+    if not (loaded and windowing and name in loaded.schema):
+        return []
+    is_instant = loaded.schema[name].type.kind == "timestamp"
+    try:
+        query = build.select({"at": build.cast(build.column(name), STRING)}, loaded.name)
+        texts = {row["at"] for row in workspace.load_engine.fetch(query)} - {None}
+    except ContractForgeError:
+        return []
+    moments = []
+    for text in texts:
+        try:
+            moments.append(instant(parse_moment(text), UTC if is_instant else windowing.zone))
+        except ValueError:
+            continue
+    return moments

@@ -1,0 +1,248 @@
+"""Finding the tests files at a path, and checking each against its bundle without running it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.documents import KeyPath, Locator, read_document, without
+from contractforge.contracts.fields import Finding, findings_of, repeats
+from contractforge.contracts.loading import Loader
+from contractforge.contracts.names import TableName, split_name
+from contractforge.contracts.project import bundle_at, is_tests_file, stem_of
+from contractforge.contracts.rule_names import choices
+from contractforge.errors import ContractError, Problem, suggestion
+from contractforge.testing.model import SOURCE, Case, Rows, TestsFile
+from contractforge.testing.values import keeping_unquoted
+
+_IMPLIED_RULES = ("merge_keys_unique", "grain")
+
+
+@dataclass(frozen=True)
+class Given:
+    """Rows or a file, and where the tests file says so."""
+
+    written: Rows
+    path: KeyPath
+    locator: Locator
+    file: Path | None = None
+
+    def refusal(self, message: str, *inside: str | int) -> ContractError:
+        """`inside` is a row's position and a column."""
+        place: KeyPath = ["file"] if self.file else ["rows", *inside]
+        message = (
+            f"{self.written.file}: {'.'.join(map(str, inside[1:]))}: {message}" if self.file and inside else message
+        )
+        return ContractError(_problems(self.locator, [([*self.path, *place], message)]))
+
+
+@dataclass(frozen=True)
+class Test:
+    """A case, with the file's defaults applied and its tables resolved."""
+
+    case: Case
+    place: Problem
+    parameters: Mapping[str, str]
+    now: str | None
+    existing: Given | None
+    source: Given | None
+    """None where the source reads `tables`."""
+    tables: Mapping[TableName, Given]
+
+
+@dataclass
+class Suite:
+    """One tests file. It has tests or problems, and never both."""
+
+    stem: str
+    file: str
+    bundle: Bundle | None = None
+    tests: list[Test] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def find_suites(loader: Loader, only: Path | None = None) -> list[Suite]:
+    """The tests of the bundles that the loader chooses. Those of another environment's bundles are left out."""
+    project, by_bundle = loader.project, dict[Path, list[Path]]()
+    for file in project.tests_files:
+        if loader.chooses(stem := file.with_name(stem_of(file))) and (only is None or file.name == only.name):
+            by_bundle.setdefault(stem, []).append(file)
+    own = {files.path: files for files in project.bundle_files}
+    suites = []
+    for stem, (file, *extra) in by_bundle.items():
+        suite, files = Suite(stem.name, project.shown(file)), own.get(stem) or bundle_at(stem)
+        if files is None or "ingestion" not in files.sections:
+            hint = suggestion(stem.name, (each.name for each in own if each.parent == stem.parent and each != stem))
+            suite.problems.append(
+                Problem(f"there is no {stem.name}.ingestion.yaml beside this file.{hint}", suite.file, 1)
+            )
+        elif stem in own or loader.names_one_bundle:
+            suite.problems += (
+                Problem(f"{file.name} has this bundle's tests; keep one", project.shown(e), 1) for e in extra
+            )
+            suite.bundle = loader.entry(files).bundle
+            _read(suite, file, loader)
+        else:
+            continue
+        suites.append(suite)
+    return suites
+
+
+def open_tests(path: Path, env: str | None) -> tuple[Loader, list[Suite]]:
+    """An invalid bundle is a problem of its tests too."""
+    is_alone = is_tests_file(path) and path.is_file() and bundle_at(path) is None
+    loader = Loader(path.parent if is_alone else path, env)
+    suites = find_suites(loader, path if is_alone else None)
+    for suite in (each for each in suites if each.bundle is None):
+        if (files := bundle_at(loader.project.root / suite.file)) and "ingestion" in files.sections:
+            suite.problems += loader.entry(files).problems
+    return loader, suites
+
+
+def _read(suite: Suite, file: Path, loader: Loader) -> None:
+    try:
+        document = without(read_document(file, suite.file, keeping_unquoted), "_metadata")
+    except ContractError as error:
+        suite.problems += error.problems
+        return
+    locator = Locator(document, suite.file)
+    try:
+        written = TestsFile.model_validate(document)
+    except ValidationError as error:
+        findings = findings_of(error)  # a list whose items all fail is also reported as empty
+        suite.problems += _problems(locator, [each for each in findings if each[0] != ["tests"]] or findings)
+        return
+    if suite.bundle:
+        resolver = _Resolver(suite.bundle, written, locator, file.parent, loader)
+        tests = [resolver.test(at) for at in range(len(written.tests))]
+        repeated = repeats(case.name for case in written.tests)
+        resolver.findings += ((["tests", at, "name"], "another test has this name") for at in repeated)
+        suite.problems += dict.fromkeys(_problems(locator, resolver.findings))
+        suite.tests = [] if suite.problems else tests
+
+
+def _problems(locator: Locator, findings: Sequence[Finding]) -> list[Problem]:
+    return locator.problems((list(_as_written(locator.data, path)), message) for path, message in findings)
+
+
+def _as_written(node: object, path: KeyPath) -> Iterator[str | int]:
+    """The path without the key `rows` or `file`, where a list or a text stands for it."""
+    for key in path:
+        if key in ("rows", "file") and isinstance(node, list | str):
+            continue
+        yield key
+        if isinstance(node, Mapping):
+            node = node.get(key)
+        else:
+            node = node[key] if isinstance(node, list) and isinstance(key, int) and key < len(node) else None
+
+
+class _Resolver:
+    def __init__(self, bundle: Bundle, written: TestsFile, locator: Locator, folder: Path, loader: Loader) -> None:
+        self._bundle, self._written, self._locator = bundle, written, locator
+        self._folder, self._loader = folder, loader
+        self._consulted: tuple[TableName, ...] = getattr(bundle, "consults", ())
+        self._tables = sorted({*bundle.reads, *self._consulted} - {bundle.target})
+        source = bundle.ingestion.source
+        self._source_table = None if source.warehouse_query else next(iter(bundle.reads), None)
+        self.findings: list[Finding] = []
+
+    def test(self, at: int) -> Test:
+        case, path, shared = self._written.tests[at], ("tests", at), self._written
+        given = self._given(shared.given, ["given"]) | self._given(case.given, [*path, "given"])
+        source = given.pop(None, None)
+        needed = self._consulted if source else (*self._bundle.reads, *self._consulted)
+        for name in (each for each in self._tables if each in needed and each not in given):
+            self._require(path, SOURCE if name == self._source_table else self._spelling(name), str(name))
+        if not (source or self._bundle.reads or self._bundle.ingestion.source.warehouse_query):
+            self._require(path, SOURCE, "the source")
+        if case.window and not self._bundle.ingestion.execution.windowing:
+            self.findings.append(([*path, "window"], "the contract has no execution.window"))
+        self._check_rules(case, [*path, "expect"])
+        return Test(
+            case,
+            self._locator.problem(path, case.name),
+            shared.parameters | case.parameters,
+            case.now or shared.now,
+            case.existing and self._located(case.existing, [*path, "existing"]),
+            source,
+            {name: rows for name, rows in given.items() if name},
+        )
+
+    def _require(self, path: KeyPath, key: str, what: str) -> None:
+        message = f"the load reads {what}; give its rows or a file under '{key}', or [] for no rows"
+        self.findings.append(([*path, "given"], message))
+
+    def _given(self, written: Mapping[str, Rows], path: KeyPath) -> dict[TableName | None, Given]:
+        """The key None is the source, where that is not a table."""
+        found: dict[TableName | None, Given] = {}
+        for key, rows in written.items():
+            try:
+                name = self._source() if key.lower() == SOURCE else self._table(key)
+                if name in found:
+                    raise ValueError(f"'{found[name].path[-1]}' is the same table; keep one")
+                found[name] = self._located(rows, [*path, key])
+            except ValueError as error:
+                self.findings.append(([*path, key], str(error)))
+        return found
+
+    def _source(self) -> TableName | None:
+        if self._bundle.ingestion.refresh:
+            raise ValueError(f"refresh follows the query's tables, so give those: {self._choices}")
+        if self._source_table == self._bundle.target:
+            raise ValueError("the source is the target itself; give its rows under existing")
+        return self._source_table
+
+    def _table(self, key: str) -> TableName:
+        parts = split_name(key)
+        matches = [name for name in self._tables if name == self._bundle.real_name(parts)]
+        matches = matches or [name for name in self._tables if ".".join(parts) in self._spellings(name)]
+        if len(matches) > 1:
+            raise ValueError(f"could be {' or '.join(map(str, matches))}; write the full name")
+        if matches:
+            return matches[0]
+        if ".".join(parts) in self._spellings(self._bundle.target):
+            raise ValueError("this is the target; give its rows under existing")
+        hint = suggestion(key, [SOURCE, *(each for name in self._tables for each in self._spellings(name))])
+        raise ValueError(f"the load reads no such table; it reads {self._choices or SOURCE}.{hint}")
+
+    @property
+    def _choices(self) -> str:
+        return ", ".join(map(self._spelling, self._tables))
+
+    def _spellings(self, name: TableName) -> list[str]:
+        layers = (f"{entry.layer}.{name.table}" for entry in self._loader.may_write(name) if entry.layer)
+        return [*layers, str(name), f"{name.schema}.{name.table}", name.table]
+
+    def _spelling(self, name: TableName) -> str:
+        return self._spellings(name)[0]
+
+    def _located(self, rows: Rows, path: KeyPath) -> Given:
+        if rows.file is None:
+            return Given(rows, path, self._locator)
+        root, relative = self._loader.project.root, rows.file.removeprefix("project://")
+        file = Path(os.path.normpath((self._folder if relative == rows.file else root) / relative))
+        if "://" in relative or "\0" in relative:
+            self.findings.append(([*path, "file"], "expected the path of a local file or folder"))
+        elif not os.path.exists(file):  # noqa: PTH110, since Path.exists raises on a name that is too long
+            self.findings.append(
+                ([*path, "file"], f"'{rows.file}' does not exist; a path starts at this file's folder")
+            )
+        return Given(rows, path, self._locator, file)
+
+    def _check_rules(self, case: Case, path: KeyPath) -> None:
+        ingestion = self._bundle.ingestion
+        required = (*ingestion.identifying_columns, *(n for n, each in ingestion.columns.items() if not each.nullable))
+        implied = [*_IMPLIED_RULES, "not_null", *(f"{name.lower()}_not_null" for name in required)]
+        known = [*choices(ingestion), *implied, *["on_bad_value"] * (ingestion.on_bad_value != "fail")]
+        named: list[tuple[KeyPath, str]] = [(["fails", at], name) for at, name in enumerate(case.expect.fails)]
+        for place, name in (*named, *((["breaks", name], name) for name in case.expect.breaks)):
+            if name.lower() not in known:
+                hint = suggestion(name, known) or f" Its rules are: {', '.join(choices(ingestion)) or 'none'}"
+                key = place[:1] if len(case.expect.fails) == 1 and place[0] == "fails" else place
+                self.findings.append(([*path, *key], f"the contract has no rule '{name}'.{hint}"))
