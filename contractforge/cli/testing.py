@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -105,7 +106,7 @@ def _print(outcome: Outcome, *, is_first: bool) -> None:
     place = f" ({outcome.file}:{outcome.line})" if outcome.faults or outcome.diff else ""
     lines = [outcome.bundle] * is_first + [f"  {verdict} {outcome.name}{place}"]
     text = "\n".join([*lines, *filter(None, [indent(outcome.report, "    ")])])
-    encoding = click.get_text_stream("stdout").encoding or "utf-8"  # a Windows code page can't hold every character
+    encoding = sys.stdout.encoding or "utf-8"  # a Windows code page can't hold every character
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 

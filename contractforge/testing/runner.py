@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -29,8 +28,8 @@ def run_suites(
     loader: Loader, suites: Sequence[Suite], engine: str, parameters: Mapping[str, str]
 ) -> Iterator[Outcome]:
     """`parameters` hold for each test that doesn't give its own. A file that is invalid is one outcome."""
-    with tempfile.TemporaryDirectory(prefix="contractforge-") as empty:
-        upstreams = Upstreams(loader, scratch.scratch_workspace(Path(empty), "embedded"))
+    with scratch.shared_database() as shared, scratch.scratch_workspace("embedded", shared) as empty:
+        upstreams = Upstreams(loader, empty)
         for suite in suites:
             if suite.problems:
                 yield Outcome(suite.stem, Path(suite.file).name, suite.file, None, problems=suite.problems)
@@ -38,12 +37,8 @@ def run_suites(
                 assert suite.bundle
                 began = time.monotonic()
                 context = RunContext(parameters={**parameters, **test.parameters})
-                with tempfile.TemporaryDirectory(prefix="contractforge-") as folder:
-                    workspace = scratch.scratch_workspace(Path(folder), engine)
-                    try:
-                        outcome = _run(suite.bundle, test, workspace, context, upstreams)
-                    finally:
-                        scratch.close(workspace)
+                with scratch.scratch_workspace(engine, shared) as workspace:
+                    outcome = _run(suite.bundle, test, workspace, context, upstreams)
                 yield replace(outcome, seconds=time.monotonic() - began)
 
 

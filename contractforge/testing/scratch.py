@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from sqlglot import exp
@@ -18,6 +20,7 @@ from contractforge.errors import UsageError
 from contractforge.settings import Settings
 from contractforge.sql.types import Schema
 from contractforge.storage.base import Store, Transaction
+from contractforge.testing.scratch_engine import ScratchEngine, SharedDatabase
 from contractforge.workspace import Workspace
 
 _CONTROL_TABLE = "contractforge.ctrl_schema_version"
@@ -87,9 +90,6 @@ class _Embedded(EmbeddedFolder):
     def store(self) -> Store:
         return _ScratchStore(self.folder, self.capabilities)
 
-    def release_engines(self) -> None:
-        """One DuckDB session serves the whole test, and `close` ends it."""
-
 
 @dataclass(eq=False)
 class _Spark(SparkFolder):
@@ -111,11 +111,19 @@ def engine_for_tests(asked: str | None) -> str:
     return asked.lower()
 
 
-def scratch_workspace(folder: Path, engine: str) -> Workspace:
-    settings = Settings(engine, folder / "warehouse", storage_options="{}")
-    return Workspace(folder, settings, backend=_Spark if engine == "spark" else _Embedded)
+@contextmanager
+def shared_database() -> Iterator[SharedDatabase]:
+    with TemporaryDirectory(prefix="contractforge-") as folder, closing(SharedDatabase(Path(folder))) as shared:
+        yield shared
 
 
-def close(workspace: Workspace) -> None:
-    workspace.release()
-    workspace.quick_engine.release()
+@contextmanager
+def scratch_workspace(engine: str, shared: SharedDatabase) -> Iterator[Workspace]:
+    with TemporaryDirectory(prefix="contractforge-") as folder:
+        settings = Settings(engine, Path(folder, "warehouse"), storage_options="{}")
+        workspace = Workspace(Path(folder), settings, backend=_Spark if engine == "spark" else _Embedded)
+        vars(workspace.backend)["quick_engine"] = ScratchEngine(shared)
+        try:
+            yield workspace
+        finally:
+            workspace.release()

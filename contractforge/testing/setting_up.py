@@ -10,7 +10,8 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import DatabricksExtension, Extensions
 from contractforge.contracts.names import TableName
-from contractforge.engines.base import Relation
+from contractforge.engines.base import Planner, Relation
+from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.errors import ContractForgeError, UsageError
 from contractforge.ingestion.columns import as_the_source_names_them, rename_columns, storable
 from contractforge.ingestion.shape import apply_shape
@@ -96,10 +97,14 @@ def _transformed(bundle: Bundle, workspace: Workspace, context: RunContext) -> R
         bundle = bundle.with_parameters(context.placeholder)
         if (rows := read_source(bundle, engine, workspace.store, context, Wanted()).rows) is None:
             return None
-        pipeline = renamed(bundle, engine, rows, rename_columns(bundle.ingestion, rows.schema.names))
+        planner: Planner = engine
+        if not (workspace.capabilities.runs_spark or bundle.ingestion.window_columns):  # the types are all that is used
+            planner = by_types = SchemaPlanner()
+            rows = by_types.declare(rows.schema)
+        pipeline = renamed(bundle, planner, rows, rename_columns(bundle.ingestion, rows.schema.names))
         apply_shape(pipeline)
         transform(pipeline, context.placeholder)
-        return engine.define(build.select(build.columns(pipeline.data.names), pipeline.rows.name))
+        return Relation(pipeline.rows.name, pipeline.data)
     except (ContractForgeError, KeyError):
         return None
 
@@ -111,7 +116,7 @@ def _with_windows(
     assert bundle.ingestion.execution.windowing
     grid = bundle.ingestion.execution.windowing.grid
     if asked := test.case.window:
-        span = Window(*(instant(parse_moment(text), grid.zone) for text in (asked.start, asked.end)))
+        span = Window(instant(parse_moment(asked.start), grid.zone), instant(parse_moment(asked.end), grid.zone))
     else:
         held = [w for at in _moments(bundle, workspace, loaded) if (w := next(grid.ending_after(at), None))]
         last = next(grid.ended_by(context.run_time), None) if context.run_time else None

@@ -169,7 +169,7 @@ class _Resolver:
             self._locator.problem(path, case.name),
             shared.parameters | case.parameters,
             case.now or shared.now,
-            case.existing and self._located(case.existing, [*path, "existing"]),
+            self._located(case.existing, [*path, "existing"]) if case.existing else None,
             source,
             {name: rows for name, rows in given.items() if name},
         )

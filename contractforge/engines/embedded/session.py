@@ -38,6 +38,11 @@ _DEFAULT_MEMORY_LIMIT = """SELECT least(
 )"""
 
 
+def configure(connection: duckdb.DuckDBPyConnection) -> None:
+    for statement in ("SET enable_progress_bar = false", "SET python_enable_replacements = false", *SESSION_SETUP):
+        connection.execute(statement)
+
+
 class Session:
     def __init__(self, memory_limit: str | None) -> None:
         self._memory_limit = memory_limit
@@ -60,8 +65,7 @@ class Session:
             )
         except duckdb.Error as error:
             raise UsageError(f"the memory limit '{self._memory_limit}' was refused: {error}") from None
-        for statement in ("SET enable_progress_bar = false", "SET python_enable_replacements = false", *SESSION_SETUP):
-            connection.execute(statement)
+        configure(connection)
         if not self._memory_limit:
             [(allowed,)] = connection.execute(_DEFAULT_MEMORY_LIMIT).fetchall()
             connection.execute(f"SET memory_limit = '{allowed}B'")
