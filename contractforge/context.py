@@ -49,6 +49,8 @@ class RunContext:
     """The digest that this run validated. A step refuses a bundle with another."""
     project_stems: Sequence[str] | None = None
     """The project's bundles that may name the target, for a job, which lacks the project's files."""
+    personal_columns: Sequence[str] | None = None
+    """The columns that a rule's message must not show, for a job, which lacks the project's files."""
     overwrite_refusal: str | None = None
     """For a job whose compute can't replace the target's rows: the error to give if the load would."""
     started_at: datetime | None = None

@@ -87,6 +87,9 @@ class DataError(TerminalError):
 class QualityError(TerminalError):
     """A quality rule stopped the run."""
 
+    rules: tuple[str, ...] = ()
+    """The names of the results that stopped it."""
+
 
 class AlreadyLoadedError(TerminalError):
     """The idempotency key has been loaded, and its policy forbids another run."""

@@ -21,6 +21,7 @@ from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.operations import Operations
 from contractforge.contracts.placeholders import PLACEHOLDER, Resolve, parse_filled
 from contractforge.contracts.project_file import Environment
+from contractforge.contracts.rule_tables import named_tables
 from contractforge.errors import Problem
 from contractforge.sql.dialect import parse_query
 from contractforge.sql.tables import table_references
@@ -110,6 +111,16 @@ class Bundle:
             references = table_references(parse_filled(source.warehouse_query, parse_query))
             return tuple(sorted({self.real_name(split_name(".".join(parts))) for _, parts in references}))
         return ()
+
+    def consulted_name(self, parts: Sequence[str]) -> TableName:
+        """The table that a rule means by this name. In a shadow run, the bundle's own table is its shadow."""
+        return self.target if self.written_target.sibling(parts) == self.written_target else self.real_name(parts)
+
+    @cached_property
+    def consults(self) -> tuple[TableName, ...]:
+        """The other tables that the rules read."""
+        names = {self.consulted_name(parts) for _, parts in named_tables(self.ingestion.quality_rules)}
+        return tuple(sorted(names - {self.target}))
 
     @cached_property
     def resolved(self) -> dict[str, Any]:

@@ -51,13 +51,15 @@ def expression_errors(ingestion: Ingestion) -> Iterator[Finding]:
     takes_parameters |= {tuple(path) for path, _ in ingestion.quality_rules.values_taking_parameters()}
     keys = {"transform", "shape", _RULES, "filter_expression", *_DELETIONS, "idempotency_key"}
     for path, text in strings_in(ingestion.model_dump(include=keys, exclude_defaults=True)):
-        yield from ((path, fault) for fault in faults(text, ("parameter",) if path in takes_parameters else ()))
+        if (path[:2], path[-1]) != ((_RULES, "queries"), "query"):  # its model has checked it
+            yield from ((path, fault) for fault in faults(text, ("parameter",) if path in takes_parameters else ()))
 
 
 def parameters_in(ingestion: Ingestion) -> dict[str, KeyPath]:
     """Each parameter that a load needs, and the first key that uses it."""
     texts = [*strings_in(ingestion.source.model_dump(exclude_defaults=True), ("source",))]
     texts += [*expressions_in(ingestion), *ingestion.quality_rules.values_taking_parameters()]
+    texts += [([_RULES, "queries", at, "query"], each.query) for at, each in enumerate(ingestion.quality_rules.queries)]
     texts.append((["idempotency_key"], ingestion.idempotency_key or ""))
     found: dict[str, KeyPath] = {}
     for path, text in texts:

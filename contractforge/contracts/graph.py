@@ -11,6 +11,7 @@ from itertools import pairwise
 from contractforge.contracts.loading import Entry, Loader
 from contractforge.contracts.names import TableName
 from contractforge.contracts.project import Project
+from contractforge.contracts.rule_tables import named_tables
 from contractforge.errors import Problem
 
 
@@ -47,6 +48,7 @@ def build_graph(loader: Loader, around: str | None = None) -> Graph:
     entries = {entry.stem: entry for entry in loader.chosen(_related_stems(around, loader) if around else None)}
     upstream = _edges_from_reads(entries)
     external, warnings = _add_execution_order(loader.project, entries, upstream)
+    warnings += _add_edges_from_rules(entries, upstream)
     order = _order(entries, upstream, loader.project)
     sharing: dict[TableName, list[str]] = defaultdict(list)
     for stem in order:
@@ -67,7 +69,9 @@ def _related_stems(stem: str, loader: Loader) -> set[str] | None:
     found, fresh = set(), {stem}
     while fresh:
         found |= fresh
-        tables = {t for e in loader.chosen(fresh) for t in (e.target, *(e.bundle.reads if e.bundle else ())) if t}
+        entries = loader.chosen(fresh)
+        tables = {entry.target for entry in entries if entry.target}
+        tables |= {table for e in entries if e.bundle for table in (*e.bundle.reads, *e.bundle.consults)}
         writers = (entry for table in tables for entry in loader.may_write(table) if loader.chooses(entry.files.path))
         fresh = {entry.stem for entry in writers} - found
     return found
@@ -82,10 +86,38 @@ def _require_one_access_contract(stems: list[str], entries: dict[str, Entry], pr
             entries[stem] = entries[stem].broken_by(Problem(message, project.shown(entries[stem].files.main_file)))
 
 
-def _edges_from_reads(entries: dict[str, Entry]) -> dict[str, set[str]]:
+def _writers(entries: dict[str, Entry]) -> dict[TableName | str, set[str]]:
     writers: dict[TableName | str, set[str]] = defaultdict(set)
     for stem, entry in entries.items():
         writers[entry.target or entry.likely_table()].add(stem)
+    return writers
+
+
+def _add_edges_from_rules(entries: dict[str, Entry], upstream: dict[str, set[str]]) -> list[Problem]:
+    """A table that a rule reads is loaded first, unless its own load has to wait for this one."""
+    writers, warnings = _writers(entries), []
+    for stem, bundle in sorted((stem, entry.bundle) for stem, entry in entries.items() if entry.bundle):
+        for path, parts in named_tables(bundle.ingestion.quality_rules):
+            table = bundle.consulted_name(parts)
+            for writer in sorted(writers[table] or writers[table.table]) if table != bundle.target else ():
+                if _waits_for(writer, stem, upstream):
+                    message = f"{writer} waits for this bundle, so the rule sees {table} as its last load left it"
+                    warnings.append(bundle.locator.problem(path, message))
+                else:
+                    upstream[stem].add(writer)
+    return warnings
+
+
+def _waits_for(stem: str, other: str, upstream: dict[str, set[str]]) -> bool:
+    reached, fresh = set[str](), {stem}
+    while fresh:
+        reached |= fresh
+        fresh = {each for name in fresh for each in upstream[name]} - reached
+    return other in reached
+
+
+def _edges_from_reads(entries: dict[str, Entry]) -> dict[str, set[str]]:
+    writers = _writers(entries)
     upstream: dict[str, set[str]] = {stem: set() for stem in entries}
     for stem, entry in entries.items():
         for table in entry.bundle.reads if entry.bundle else ():

@@ -14,6 +14,7 @@ from contractforge.contracts.modes import Traits
 from contractforge.contracts.path_checks import changed_file_errors
 from contractforge.contracts.refresh_checks import refresh_errors
 from contractforge.contracts.removal_checks import removal_errors, removal_warnings
+from contractforge.contracts.rule_checks import rule_errors, rule_warnings
 from contractforge.contracts.shape import shape_errors
 from contractforge.contracts.source_checks import source_errors, source_warnings
 
@@ -28,6 +29,7 @@ def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
     yield from refresh_errors(ingestion)
     yield from execution_errors(ingestion)
     yield from _name_errors(ingestion)
+    yield from rule_errors(ingestion)
     yield from column_change_errors(ingestion)
     yield from expression_errors(ingestion)
     if ingestion.reshaping:
@@ -94,6 +96,7 @@ def ingestion_warnings(ingestion: Ingestion) -> Iterator[Finding]:
         if not has_effect and getattr(ingestion, key) != Ingestion.model_fields[key].default:
             yield [key], f"has no effect in {ingestion.mode} mode"
     yield from removal_warnings(ingestion)
+    yield from rule_warnings(ingestion)
     if (incremental := ingestion.source.incremental) and not ingestion.watermark_columns:
         yield ["source", "incremental"], "names no watermark_column, so every run starts from the same value"
     elif (

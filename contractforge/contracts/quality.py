@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from contractforge.contracts.bounds import are_reversed
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.fields import (
     ByColumn,
@@ -21,16 +22,19 @@ from contractforge.contracts.fields import (
     RowExpression,
     Text,
     Word,
+    parse_unbound,
     parsed_by,
     refused,
 )
 from contractforge.contracts.lookback import parse_lookback
 from contractforge.contracts.names import split_name
-from contractforge.contracts.placeholders import strings_in
+from contractforge.contracts.placeholders import PLACEHOLDER, faults, strings_in
 from contractforge.contracts.whole_value import whole_value_pattern
+from contractforge.sql.dialect import parse_query
 
 THIS = re.compile(r"\{\{\s*this\s*\}\}")
 """In a rule's query, the table as the load would leave it."""
+THIS_TABLE = "__cf_this"
 
 _TAKES_PARAMETERS = object()
 """Annotates a key whose text values may hold parameters."""
@@ -68,6 +72,8 @@ class Bounds(Model):
     def _has_a_bound(self) -> Self:
         if self.min is None and self.max is None:
             raise ValueError("give min, max or both")
+        if self.min is not None and self.max is not None and are_reversed(self.min, self.max):
+            raise ValueError("min is above max, so no value could pass")
         return self
 
 
@@ -109,9 +115,16 @@ class Freshness(Model):
     max_age: Annotated[Name, parsed_by(parse_age)]
 
 
+def _parse_query(text: str) -> None:
+    text = THIS.sub(THIS_TABLE, text)
+    for fault in faults(text, ("parameter", "table_ref")):
+        raise ValueError(fault.replace("; use {{ parameter:name }}", "; use {{ this }} or {{ parameter:name }}"))
+    parse_unbound(PLACEHOLDER.sub(lambda found: "t" if found[1] == "table_ref" else found[0], text), parse_query)
+
+
 class QueryRule(Model):
     name: Name
-    query: Name
+    query: Annotated[Name, parsed_by(_parse_query)]
     message: Text | None = None
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.ingestion import Ingestion
+from contractforge.errors import UsageError, suggestion
 
 ROW_RULES = ("not_null", "accepted_values", "expressions", "ranges", "patterns", "references")
 """The keys whose rules judge each row, and so can quarantine it."""
@@ -46,3 +47,12 @@ def rule_names(ingestion: Ingestion) -> Iterator[RuleName]:
 def choices(ingestion: Ingestion) -> list[str]:
     """Every name that chooses one of the contract's rules, in lower case."""
     return list(dict.fromkeys(name.lower() for rule in rule_names(ingestion) for name in (rule.key, rule.name)))
+
+
+def accepted_names(ingestion: Ingestion, accept: Iterable[str]) -> frozenset[str]:
+    """The lower-case names of the results that `accept` chooses."""
+    known, chosen = choices(ingestion), {name.strip().lower() for name in accept}
+    for name in sorted(chosen.difference(known)):
+        hint = suggestion(name, known) or f" Its rules are: {', '.join(known) or 'none'}"
+        raise UsageError(f"the contract has no rule '{name}' to accept.{hint}")
+    return frozenset(rule.name.lower() for rule in rule_names(ingestion) if {rule.key, rule.name.lower()} & chosen)

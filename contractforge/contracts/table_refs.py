@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from contractforge.contracts.ingestion import Target
 from contractforge.contracts.names import NamePart, TableName, split_name
 from contractforge.contracts.placeholders import as_written, fill
 from contractforge.contracts.project import Project
+from contractforge.contracts.quality import QualityRules
 from contractforge.contracts.sources import Source, TableRef
 from contractforge.errors import suggestion
 
@@ -95,6 +97,38 @@ class TableRefs:
             written = source.model_dump(include={"query", "table"}, exclude_none=True)
             source = source.model_copy(update=fill(written, resolve))
         return source, [(path, message) for message, path in fallbacks.items()]
+
+    def resolved_rules(self, bundle: Bundle) -> tuple[QualityRules, list[Finding]]:
+        """The rules with their tables' full names, and a warning for each name that was guessed. Raises ValueError."""
+        rules, guesses = bundle.ingestion.quality_rules, list[Finding]()
+
+        def in_query(index: int, kind: str, name: str) -> str:
+            if kind != "table_ref":
+                return as_written(kind, name)
+            ref = TableRef(layer=name.split(".")[0], table=name.split(".")[1])
+            if message := self._guess_warning(ref, bundle):
+                guesses.append((["quality_rules", "queries", index, "query"], message))
+            return self._name(ref, bundle).quoted
+
+        references = [
+            each.model_copy(update={"table": self._referenced(each.table, bundle)}) for each in rules.references
+        ]
+        queries = [
+            each.model_copy(update={"query": fill(each.query, partial(in_query, index))})
+            for index, each in enumerate(rules.queries)
+        ]
+        return rules.model_copy(update={"references": tuple(references), "queries": tuple(queries)}), guesses
+
+    def _referenced(self, written: str, bundle: Bundle) -> str:
+        """A name means what it would in SQL, unless only as `layer.table`, or as a table's name, a bundle loads it."""
+        parts = split_name(written)
+        name, loaders = bundle.written_target.sibling(parts), self._loaders_of(parts[-1])
+        if len(parts) == 3 or name == bundle.written_target or name in (target for _, target in loaders):
+            return str(name)
+        targets = sorted({target for layer, target in loaders if len(parts) == 1 or layer == parts[0]})
+        if len(targets) > 1:
+            raise ValueError(f"{written} could be {' or '.join(map(str, targets))}; write the full name")
+        return str(targets[0] if targets else name)
 
     def read_table(self, written: str, bundle: Bundle) -> str:
         """The full name of a table that the source reads, given as a name or as `layer.table`. Raises ValueError."""

@@ -112,6 +112,19 @@ class _Validation:
             self.report([(["source", "query" if bundle.ingestion.source.query else "ref"], str(error))])
         return bundle
 
+    def with_rules_resolved(self, bundle: Bundle, refs: TableRefs) -> Bundle:
+        if not (bundle.ingestion.quality_rules.references or bundle.ingestion.quality_rules.queries):
+            return bundle
+        key = "references" if bundle.ingestion.quality_rules.references else "queries"
+        try:
+            rules, guesses = refs.resolved_rules(bundle)
+            ingestion, key = bundle.ingestion.model_copy(update={"quality_rules": rules}), "queries"
+            bundle = replace(bundle, ingestion=ingestion, warnings=(*bundle.warnings, *bundle.problems(guesses)))
+            _ = bundle.consults
+        except (SqlError, ValueError) as error:
+            self.report([(["quality_rules", key], str(error))])
+        return bundle
+
     def with_refresh_checked(self, bundle: Bundle, refs: TableRefs) -> Bundle:
         if (refresh := bundle.ingestion.refresh) is None or self.draft.errors:
             return bundle
@@ -163,6 +176,7 @@ def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
         project=project.name if draft.is_from_files else None,
     )
     bundle = checks.with_refresh_checked(checks.with_tables_resolved(bundle, refs), refs)
+    bundle = checks.with_rules_resolved(bundle, refs)
     if bundle.target.parts[:2] == bundle.evidence_home and bundle.target.table.startswith("ctrl_ingestion_"):
         checks.report([(["target", "table"], "names a control table, which no contract may write to")])
     if draft.errors:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from sqlglot import exp
 
@@ -52,11 +52,31 @@ def _related_columns(ingestion: Ingestion) -> Iterator[Sequence[str]]:
         yield from ([step.alias, *steps_of(path)] for step in shape.zip_arrays for path in step.columns)
         for path, name in shape.listed.items():
             yield [name, *steps_of(path), *_names_in(parse_expression(shape.columns[path].expression or "NULL"))]
+    yield from (pair for reference in ingestion.quality_rules.references for pair in reference.pairs)
     if query := _query(ingestion):
-        tables = {table.alias_or_name for table in query.find_all(exp.Table, exp.Subquery)}
-        for alias in query.find_all(exp.Alias):
-            qualifiers = [c.parts[0] for c in alias.find_all(exp.Column) if c.table and c.parts[0].name in tables]
-            yield [each.name for each in alias.find_all(exp.Identifier) if not any(each is q for q in qualifiers)]
+        yield from _aliased_columns(query)
+
+
+def _aliased_columns(query: exp.Expr) -> Iterator[list[str]]:
+    tables = {table.alias_or_name for table in query.find_all(exp.Table, exp.Subquery)}
+    for alias in query.find_all(exp.Alias):
+        qualifiers = [c.parts[0] for c in alias.find_all(exp.Column) if c.table and c.parts[0].name in tables]
+        yield [each.name for each in alias.find_all(exp.Identifier) if not any(each is q for q in qualifiers)]
+
+
+def _with_related(found: set[str], related: Iterable[Sequence[str]]) -> set[str]:
+    groups = [set(map(str.lower, group)) for group in related]
+    while wider := [group for group in groups if group & found and group - found]:
+        found = found.union(*wider)
+    return found
+
+
+def personal_outputs(query: exp.Expr, personal: set[str]) -> set[str]:
+    """The names under which a query may return the `personal` columns of its tables."""
+    starts = tuple(personal)  # a flattened struct's fields start with its name
+    found = personal | {name.lower() for name in _names_in(query) if name.lower().startswith(starts)}
+    found = _with_related(found, _aliased_columns(query))
+    return {ALL} if found and _hides_its_lineage(query, found) else found
 
 
 def _query(ingestion: Ingestion) -> exp.Expr | None:
@@ -80,7 +100,7 @@ def lineage_of(bundle: Bundle, may_write: Callable[[TableName], Sequence[Entry]]
     lineage = [bundle]
     tables: set[TableName] = set()
     for each in lineage:
-        for table in {each.target, *each.reads} - tables:
+        for table in {each.target, *each.reads, *each.consults} - tables:
             tables.add(table)
             writers = [entry.bundle for entry in may_write(table)]
             if None in writers:
@@ -93,11 +113,9 @@ def personal_columns(bundle: Bundle, may_write: Callable[[TableName], Sequence[E
     """In lower case. PII upstream counts too, and so does every column made from or into a PII column."""
     if (lineage := lineage_of(bundle, may_write)) is None:  # an invalid contract can't say which columns are PII
         return {ALL}
-    tables = {table for each in lineage for table in (each.target, *each.reads)}
+    tables = {table for each in lineage for table in (each.target, *each.reads, *each.consults)}
     found = {name.lower() for each in lineage for name in declared_in(each)}
     found |= {name.lower() for table in tables for name in tagged_or_masked_in(catalog, table)}
-    groups = [set(map(str.lower, group)) for each in lineage for group in _related_columns(each.ingestion)]
-    while wider := [group for group in groups if group & found and group - found]:
-        found = found.union(*wider)
+    found = _with_related(found, (group for each in lineage for group in _related_columns(each.ingestion)))
     queries = filter(None, (_query(each.ingestion) for each in lineage))
     return {ALL} if found and any(_hides_its_lineage(query, found) for query in queries) else found

@@ -13,15 +13,15 @@ from contractforge.contracts.ingestion import SchemaPolicy
 from contractforge.contracts.mentions import columns_in
 from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.placeholders import parse_filled
+from contractforge.contracts.rule_tables import parse_rule_query
 from contractforge.impact.compatibility import Field, Needs, Published, Verdict, judge
 from contractforge.ingestion.columns import row_mentions, source_mentions, table_mentions
 from contractforge.sql.dialect import parse_expression, parse_query
 
 
 class _Query:
-    def __init__(self, reader: Bundle, table: TableName, text: str) -> None:
+    def __init__(self, reader: Bundle, table: TableName, query: exp.Expr) -> None:
         self._reader, self._table = reader, table
-        query = parse_filled(text, parse_query)
         for identifier in query.find_all(exp.Identifier):
             identifier.set("this", identifier.name.lower())
         self._scopes = traverse_scope(query)
@@ -88,14 +88,24 @@ def _columns_named_by(reader: Bundle) -> set[str]:
     return names | set(map(str.lower, later)) - set(map(str.lower, made))
 
 
+def _columns_in_rules(reader: Bundle, table: TableName) -> Iterator[str]:
+    rules = reader.ingestion.quality_rules
+    for reference in rules.references:
+        if reader.consulted_name(split_name(reference.table)) == table:
+            yield from (name.lower() for _, name in reference.pairs)
+    for rule in rules.queries:
+        yield from _Query(reader, table, parse_rule_query(rule)).named_columns()
+
+
 def judge_reader(reader: Bundle, table: TableName, before: Published, after: Published, *, edited: bool) -> Verdict:
     """A bundle is assumed to need each column that it uses to keep its type family and its unit."""
     ingestion, was = reader.ingestion, before.fields or {}
-    query = _Query(reader, table, ingestion.source.query) if ingestion.source.query else None
+    query = _Query(reader, table, parse_filled(ingestion.source.query, parse_query)) if ingestion.source.query else None
     known: Set[str] = {*was, *(after.fields or {})}
-    passed_through = {name for name in known if query is None or query.passes_through(name)}
+    passed_through = {name for name in known if table in reader.reads and (not query or query.passes_through(name))}
     is_narrowed = bool(ingestion.select_columns or (ingestion.reshaping and ingestion.reshaping[1].columns))
     used = (set(query.named_columns()) & known if query else set()) | (_columns_named_by(reader) & passed_through)
+    used |= set(_columns_in_rules(reader, table)) & known
     if not is_narrowed and not edited:
         used |= {name for name in passed_through if name in was and not was[name].is_technical}
     fields = {

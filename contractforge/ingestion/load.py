@@ -19,9 +19,12 @@ from contractforge.errors import ContractError, DataError, SqlError
 from contractforge.ingestion import deletion_flag, early_deletions, layout, quarantine, staging
 from contractforge.ingestion.bare_deletions import with_columns_of_deletions
 from contractforge.ingestion.columns import as_the_source_names_them, column_errors, follow_transforms, rename_columns
+from contractforge.ingestion.consulted import Consulted
 from contractforge.ingestion.failing_row import place_of_failure
+from contractforge.ingestion.lookups import Lookups
 from contractforge.ingestion.mode_change import history_columns
 from contractforge.ingestion.other_writers import OtherWriters
+from contractforge.ingestion.planned_load import LoadPlan
 from contractforge.ingestion.progress.appended_rows import AppendedRows, last_writing_run
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.file_progress import file_progress
@@ -55,6 +58,7 @@ class Load:
         self._bundle, self._ingestion = writer.bundle, writer.bundle.ingestion
         self._engine, self._store, self._record = writer.engine, writer.store, writer.record
         self._source: SourceRows | None = None
+        self._consulted = Consulted(self._bundle, self._engine, self._store, None)
 
     def attempt(self, pinned: Pinned) -> RunRow:
         pinned = realigned(self._writer, pinned)
@@ -67,7 +71,8 @@ class Load:
         record.warnings += layout.warnings(self._bundle, self._store, table)
         others = OtherWriters(self._bundle, self._context, record.history)
         record.warnings += others.require_no_loss() if table else ()
-        unchanged = UnchangedSource(self._writer, self._context)
+        consulted = self._consulted = Consulted(self._bundle, self._engine, self._store, table)
+        unchanged = UnchangedSource(self._writer, self._context, consulted)
         if repeated := unchanged.repeat(pinned, is_rerun=same_key is not None):
             return repeated
         start = Checkpoint(record.starting_state())
@@ -75,6 +80,8 @@ class Load:
         following = self._following(table)
         progress += [following] if following else []
         if (following and following.is_up_to_date) or (staged := self._stage_all(table, progress)) is None:
+            if not record.run.window_start:  # a later window may create the table
+                LoadPlan(self._writer, self._context, consulted, table, None).judge(self._ingestion)
             return (
                 record.close_dry_run(creates=False)
                 if record.run.dry_run
@@ -88,6 +95,10 @@ class Load:
         if following:
             following.check_whole_table(staged)
         rejected, again = self._rejected(staged, planned, progress, is_repeat=same_key is not None)
+        has_new_files = bool(end.files)
+        LoadPlan(self._writer, self._context, consulted, table, planned).judge(
+            self._ingestion, has_new_files=has_new_files
+        )
         unchanged.remember(planned, table, rejected)
         return self._writer.write(pinned, planned, rejected, None if end is start else end, rejected_again=again)
 
@@ -160,7 +171,10 @@ class Load:
                 for each in progress:
                     each.flag_loaded_rows(pipeline)
                 staging.deduplicate(pipeline)
-                return staging.stage(self._engine, pipeline, staging.judge(pipeline))
+                staged = staging.stage(self._engine, pipeline, staging.judge(pipeline, self._record.accepted))
+        with self._record.timed("check"):
+            keeps = not (self._ingestion.mode.traits.replaces_all_rows or self._record.run.full_refresh)
+            return Lookups(self._bundle, self._engine, self._consulted, keeps_stored_rows=keeps).settle(staged)
 
     def _wanted(self, table: Table | None) -> Wanted:
         ingestion = self._ingestion

@@ -14,6 +14,7 @@ from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.ledger.rows import Counts
 from contractforge.quality import registry
 from contractforge.quality.checks import Check
+from contractforge.quality.examples import Examples
 from contractforge.quality.rule import RowsRead
 from contractforge.sql import build
 
@@ -41,7 +42,7 @@ class Tally:
         return self.by_outcome[Outcome.CHECKED] - self.rejected
 
 
-def tally(engine: Engine, staged: Staged, ingestion: Ingestion) -> Tally:
+def tally(engine: Engine, staged: Staged, ingestion: Ingestion, examples: Examples | None = None) -> Tally:
     """One query computes the counts and all the rules' aggregates, however many rules there are."""
     is_checked, rules = has_outcome(Outcome.CHECKED), registry.rules_of(ingestion)
     rows = RowsRead(engine, staged.rows, is_checked, staged.is_rejected, staged.is_deletion)
@@ -55,11 +56,19 @@ def tally(engine: Engine, staged: Staged, ingestion: Ingestion) -> Tally:
     checks = registry.check_count(ingestion, total)
     for condition, count in zip(staged.rules, failures, strict=True):
         effect, message = condition.effect(staged.on_fail), f"{condition.reason} ({count:,} of {total:,} rows)"
-        checks.append(Check(condition.name, condition.severity, effect, count, message, count))
+        if examples and count and condition.shown:
+            names = [*_row_names(ingestion), *condition.shown]
+            message += examples.of_rows(staged.rows, names, staged.breaks(condition))
+        checks.append(Check(condition.name, condition.severity, effect, count, message, count, condition.binding))
     for rule, values in zip(rules, aggregates, strict=True):
         checks += rule.check_rows(rows, values)
     all_null = frozenset(name.lower() for name, count in zip(staged.data.names, nulls, strict=True) if count == total)
     return Tally(by_outcome, rejected, all_null, checks)
+
+
+def _row_names(ingestion: Ingestion) -> Sequence[str]:
+    """The columns by which a user would look for a row."""
+    return (ingestion.keys or ingestion.grain or ingestion.quality_rules.unique_key or ingestion.replace_by)[:3]
 
 
 def _fetch_groups(engine: Engine, staged: Staged, groups: Sequence[Sequence[exp.Expr]]) -> list[list[Any]]:

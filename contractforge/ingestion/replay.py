@@ -13,11 +13,14 @@ from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, ContractForgeError
 from contractforge.ingestion import early_deletions, staging
 from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, row_mentions
+from contractforge.ingestion.consulted import Consulted
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.kept_slices import outdated_slices
+from contractforge.ingestion.lookups import Lookups
 from contractforge.ingestion.marks import key_fingerprint
 from contractforge.ingestion.other_writers import OtherWriters
+from contractforge.ingestion.planned_load import LoadPlan
 from contractforge.ingestion.progress.appended_rows import row_identity, stored_copies
 from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.scope import Scope
@@ -94,11 +97,14 @@ class Replay:
             self._pass_over_tombstones(pipeline, table, waiting.load_number)
         if self._ingestion.keys and not order:
             self._pass_over_moved_keys(pipeline, table)
-        staged = staging.stage(self._engine, pipeline, staging.judge(pipeline))
+        staged = staging.stage(self._engine, pipeline, staging.judge(pipeline, record.accepted))
+        consulted = Consulted(self._bundle, self._engine, self._writer.store, table)
+        staged = Lookups(self._bundle, self._engine, consulted, keeps_stored_rows=True).settle(staged)
         staged = early_deletions.hold_back(self._engine, record, self._ingestion, staged, table)
         planned = self._plan(staged, table)
         superseded = planned.tally.by_outcome[Outcome.ALREADY_LOADED]
         record.count(Counts(rows_already_loaded=-superseded, rows_late_ignored=superseded))
+        LoadPlan(self._writer, self._context, consulted, table, planned).judge(self._ingestion)
         if planned.tally.rejected == record.run.rows_read:
             return self._writer.write(pinned, planned)
         settled = build.any_of([build.negate(has_outcome(Outcome.CHECKED)), staged.is_accepted])

@@ -8,10 +8,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from functools import cached_property
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle, digest_of
 from contractforge.contracts.ingestion import RUN_LABELS
+from contractforge.contracts.rule_names import accepted_names
 from contractforge.errors import EvidenceError, SchemaError
 from contractforge.ingestion.modes.batch import SliceCounts
 from contractforge.ingestion.other_writers import OtherWriters
@@ -30,7 +32,7 @@ from contractforge.ledger.rows import (
     now,
 )
 from contractforge.ledger.runs import finished, identity, replaces_all_rows
-from contractforge.quality.checks import Check, enforce, quality_status
+from contractforge.quality.checks import Check, accepting, enforce, quality_status
 from contractforge.sql.types import Schema, struct, type_to_json
 from contractforge.step_result import Status
 from contractforge.storage.base import INCARNATION_PROPERTY, Store, Table
@@ -94,6 +96,8 @@ class RunRecord:
         """The warnings that stay when the load starts another attempt."""
         self.gate_warnings: list[str] = []
         """Those of the warnings that are about consumers."""
+        self.warnings_of_this_load: list[str] = []
+        """Those of the warnings that a load of the same inputs would not give again."""
         self.alterations: list[str] = []
         self.attempts = 0
         self.schema = Schema(())
@@ -103,6 +107,11 @@ class RunRecord:
     @property
     def history(self) -> History:
         return self.ledger.history(self.run)
+
+    @cached_property
+    def accepted(self) -> frozenset[str]:
+        """The lower-case names of the results that this run may fail."""
+        return accepted_names(self._bundle.ingestion, self._context.accept)
 
     def other_writers(self) -> OtherWriters:
         return OtherWriters(self._bundle, self._context, self.history)
@@ -127,6 +136,7 @@ class RunRecord:
         self.run = replace(self.run, **asdict(Counts()), quality_status=None, intent_id=None)
         self.run.inputs_digest = self.run.input_warnings_json = self.run.repeated_run_id = None
         self.run.slices_replaced = self.run.slices_json = None
+        self.run.accepted_rules_json = self.run.accepted_by = None
         self.checks, self.schema_changes, self.warnings = [], (), list(self.lasting_warnings)
 
     def count(self, counts: Counts) -> None:
@@ -152,9 +162,15 @@ class RunRecord:
 
     def check(self, checks: Sequence[Check]) -> None:
         """Keep the results, and stop the run if one of them says so."""
+        checks = [replace(accepting(c, self.accepted), message=self._secrets.redact(c.message)) for c in checks]
         self.checks += checks
         self.run.quality_status = quality_status(self.checks)
+        if accepted := [check.name for check in self.checks if check.is_accepted]:
+            self.run.accepted_rules_json = json.dumps(accepted, ensure_ascii=False)
+            self.run.accepted_by = self._context.accepted_by
         self.warnings += [f"{check.name}: {check.message}" for check in checks if check.status == "WARNED"]
+        by = f" by {self.run.accepted_by}" if self.run.accepted_by else ""
+        self.warnings += [f"{check.name}, accepted{by}: {check.message}" for check in checks if check.is_accepted]
         enforce(checks)
 
     def quality_rows(self) -> list[QualityRow]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from sqlglot import exp
@@ -19,7 +19,7 @@ from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.transforms import KEPT, Computed, Pipeline
 from contractforge.ingestion.volatility import volatile_columns
 from contractforge.quality.registry import rules_of
-from contractforge.quality.rule import Condition, applies_to_deletions
+from contractforge.quality.rule import Condition, applies_to_deletions, blaming_the_contract
 from contractforge.sql import build
 from contractforge.sql.types import Schema
 
@@ -126,15 +126,18 @@ def deduplicate(pipeline: Pipeline) -> None:
     set_outcome(pipeline, "transform", is_repeat, Outcome.DEDUPLICATED)
 
 
-def judge(pipeline: Pipeline) -> list[Condition]:
+def judge(pipeline: Pipeline, accepted: Set[str] = frozenset()) -> list[Condition]:
     """Add a column for each rule's condition. Filtered and deduplicated rows skip the rules, which may fail on them."""
     ingestion, checked = pipeline.bundle.ingestion, has_outcome(Outcome.CHECKED)
-    rules = [condition for rule in rules_of(ingestion) for condition in rule.conditions(pipeline.data)]
+    with blaming_the_contract(pipeline.bundle):
+        rules = [condition for rule in rules_of(ingestion) for condition in rule.conditions(pipeline.data)]
+    rules = [replace(rule, is_accepted=rule.name.lower() in accepted) for rule in rules]
     if DELETES not in pipeline.rows.schema:
         flag_deletions(pipeline)
     deletes, verdicts = DELETES in pipeline.rows.schema, {}
     for index, rule in enumerate(rules):
-        skips_deletions = deletes and not applies_to_deletions(ingestion, columns_in(rule.passes))
+        # A row's parent is often deleted before the row is.
+        skips_deletions = deletes and (rule.unless_in or not applies_to_deletions(ingestion, columns_in(rule.passes)))
         skipped = [(build.column(DELETES), True)] if skips_deletions else []
         passes = build.case(*skipped, (checked, rule.passes), otherwise=True)
         verdicts[verdict_column(index)] = Computed(rule.path, passes)

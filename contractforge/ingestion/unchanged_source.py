@@ -1,7 +1,8 @@
 """A load whose inputs are those of the last load repeats that load's findings, and reads no rows.
 
-The inputs are the contract, its parameters, the source's content, the release, the engine and the table. A load
-records their digest only if a second load of the same inputs is certain to change nothing and to find the same.
+The inputs are the contract, its parameters, the source's content, the release, the engine, the table and those
+that it references. A load records their digest only if a second load of the same inputs is certain to change nothing
+and to find the same.
 """
 
 from __future__ import annotations
@@ -17,13 +18,16 @@ from contractforge.contracts.expressions import parameters_of_rows
 from contractforge.contracts.folder_filter import folder_conditions
 from contractforge.contracts.ingestion import RUN_LABELS
 from contractforge.contracts.quality import OnQualityFail, Severity
+from contractforge.contracts.rule_tables import named_tables
 from contractforge.engines.base import Relation, count_rows
 from contractforge.ingestion import quarantine
+from contractforge.ingestion.consulted import Consulted
 from contractforge.ingestion.missing_columns import MISSING
 from contractforge.ingestion.volatility import depends_only_on_rows
 from contractforge.ingestion.writer import Planned, Writer
 from contractforge.ledger.journal import Pinned
 from contractforge.ledger.rows import Counts, QualityRow, RunRow
+from contractforge.quality import registry
 from contractforge.quality.checks import Check
 from contractforge.sources.reading import source_version
 from contractforge.sources.request import SourceVersion
@@ -33,10 +37,11 @@ from contractforge.storage.base import Table, other_writers_commit
 from contractforge.storage.properties import by_path
 
 _RUN_COLUMNS = ("ingestion_ts_utc", "__run_id")
+_ABOUT_THE_CHANGE = ("max_drop_ratio", "max_removed_ratio")
 
 
 class UnchangedSource:
-    def __init__(self, writer: Writer, context: RunContext) -> None:
+    def __init__(self, writer: Writer, context: RunContext, consulted: Consulted) -> None:
         self._writer, self._context = writer, context
         self._record, self._ingestion = writer.record, writer.bundle.ingestion
         self._warnings_before = len(self._record.warnings)
@@ -44,8 +49,10 @@ class UnchangedSource:
         is_repeatable = not (traits.only_adds_rows or ingestion.watermark_columns or ingestion.window_columns)
         skips_folders = folder_conditions(ingestion, context.placeholder)  # a digest would read them
         is_wanted = is_repeatable and not (self._record.run.dry_run or skips_folders)
+        is_wanted = is_wanted and registry.are_repeatable(ingestion) and not context.accept
         with self._record.timed("read"):
-            self._source = source_version(writer.bundle, context) if is_wanted else None
+            self._consulted = consulted.versions() if is_wanted else None
+            self._source = None if self._consulted is None else source_version(writer.bundle, context)
 
     @cached_property
     def _parameters(self) -> dict[str, str | None]:
@@ -60,7 +67,9 @@ class UnchangedSource:
         release = [run.framework_version, run.engine]
         # A folder that was put back may reach a version again by other commits. A load's own is known by its number.
         origin = other_writers_commit(table.history()) if table and table.location else None
-        return digest_of([source.digest, contract, places, self._parameters, release, columns, origin])
+        return digest_of(
+            [source.digest, contract, places, self._parameters, release, columns, origin, *(self._consulted or ())]
+        )
 
     def remember(self, planned: Planned, table: Table | None, rejected: Relation | None) -> None:
         """Called after a full comparison, so that the next load can repeat it."""
@@ -68,7 +77,8 @@ class UnchangedSource:
         if self._source and self._would_repeat(planned) and self._source.is_current():
             will_commit = planned.change.write or rejected
             run.inputs_digest = self._digest(self._source, planned.schema.table, None if will_commit else table)
-            own = [each for each in record.warnings[self._warnings_before :] if each not in record.gate_warnings]
+            others = (*record.gate_warnings, *record.warnings_of_this_load)
+            own = [each for each in record.warnings[self._warnings_before :] if each not in others]
             run.input_warnings_json = json.dumps(list(map(self._context.secrets.redact, own))) if own else None
 
     def _would_repeat(self, planned: Planned) -> bool:
@@ -80,7 +90,16 @@ class UnchangedSource:
         stamps_rows = not self._ingestion.keys and any(name in table for name in _RUN_COLUMNS)
         warns_once = any(change.change_type == MISSING for change in self._record.schema_changes)
         is_timeless = depends_only_on_rows(self._ingestion, table.names, self._context.placeholder)
-        return is_settled and is_timeless and not (stamps_rows or warns_once)
+        rules = self._ingestion.quality_rules
+        # The next load would be compared with this one, or would find this one's rows to refer to.
+        warns_once |= any(c.failed_count and c.name in _ABOUT_THE_CHANGE for c in self._record.checks)
+        may_find_more = bool(rules.references and run.rows_written and self._refers_to_itself())
+        return is_settled and is_timeless and not (stamps_rows or warns_once or may_find_more)
+
+    def _refers_to_itself(self) -> bool:
+        bundle = self._writer.bundle
+        names = (bundle.consulted_name(parts) for _, parts in named_tables(self._ingestion.quality_rules))
+        return bundle.target in names
 
     def repeat(self, pinned: Pinned, *, is_rerun: bool) -> RunRow | None:
         """The finished run, or None if the rows have to be read. A rerun has the run key of an earlier run."""
@@ -98,7 +117,7 @@ class UnchangedSource:
         run.schema_digest, run.input_warnings_json = last.schema_digest, last.input_warnings_json
         record.schema = table.schema
         record.count(_repeated_counts(last))
-        record.check(_checks(quality))
+        record.check(registry.when_repeated(self._ingestion, _checks(quality)))
         record.warnings += json.loads(last.input_warnings_json or "[]")
         supplied = [field["name"] for field in schema["fields"] if field["metadata"].get("supplied", True)]
         record.warnings += self._writer.gate({name: table.schema[name].type for name in supplied})

@@ -38,8 +38,7 @@ def check(engine: Engine, ingestion: Ingestion, staged: Staged, others: Relation
         build.select(data | passed | outcome, others.name),
     )
     whole = Staged(engine.define(rows), Schema(()), staged.rules, staged.on_fail)
-    alone = ingestion.model_copy(
-        update={"quality_rules": QualityRules().model_copy(update=_settings(ingestion.quality_rules))}
-    )
+    kept = _settings(ingestion.quality_rules) | {"severities": ingestion.quality_rules.severities}
+    alone = ingestion.model_copy(update={"quality_rules": QualityRules().model_copy(update=kept)})
     of_rows = {rule.name for rule in staged.rules}
     return [found for found in quality.tally(engine, whole, alone).checks if found.name not in of_rows]

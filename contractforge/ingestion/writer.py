@@ -35,6 +35,7 @@ from contractforge.ledger.intents import Intent
 from contractforge.ledger.journal import Journal, Pinned
 from contractforge.ledger.rows import RunRow, StateRow
 from contractforge.ledger.runs import finished, replaces_all_rows
+from contractforge.quality.examples import Examples
 from contractforge.sql import build
 from contractforge.sql.types import SqlType
 from contractforge.step_result import Status
@@ -61,12 +62,13 @@ class Writer:
     """Column name to the filter or mask that depends on it."""
     gate: Callable[[Mapping[str, SqlType]], list[str]]
     """Takes the columns that a load would fill. Raises if that breaks a consumer, and otherwise returns warnings."""
+    examples: Examples
 
     def plan(self, ingestion: Ingestion, staged: Staged, table: Table | None, scope: Scope) -> Planned:
         """Check the rows and work out the write, changing nothing."""
         record = self.record
         with record.timed("check"):
-            tally = quality.tally(self.engine, staged, ingestion)
+            tally = quality.tally(self.engine, staged, ingestion, self.examples)
             record.count(tally.counts)
             record.check(tally.checks)
             schema = self._check_schema(ingestion, staged, tally, table)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
 
 from contractforge.contracts.quality import OnQualityFail, Severity
 from contractforge.errors import QualityError
@@ -19,12 +19,23 @@ class Check:
     failed_count: int
     message: str
     observed: float | None = None
+    binding: bool = False
+    """The table depends on the rule, so no run can be let past it."""
+    is_accepted: bool = False
 
     @property
     def status(self) -> str:
         if not self.failed_count:
             return "PASSED"
+        if self.is_accepted:
+            return "ACCEPTED"
         return "WARNED" if self.effect is OnQualityFail.WARN else "FAILED"
+
+
+def accepting(check: Check, names: Set[str]) -> Check:
+    """The check as it counts in a run that may fail the rules with these lower-case names."""
+    is_chosen = check.name.lower() in names and not check.binding and check.severity is not Severity.WARN
+    return replace(check, effect=OnQualityFail.WARN, is_accepted=True) if is_chosen and check.failed_count else check
 
 
 def quality_status(checks: Sequence[Check]) -> str:
@@ -36,4 +47,6 @@ def quality_status(checks: Sequence[Check]) -> str:
 def enforce(checks: Sequence[Check]) -> None:
     if fatal := [check for check in checks if check.failed_count and check.effect is OnQualityFail.FAIL]:
         lines = "\n".join(f"  {check.name}: {check.message}" for check in fatal)
-        raise QualityError(f"quality rules stopped the run, and nothing was written:\n{lines}")
+        error = QualityError(f"quality rules stopped the run, and nothing was written:\n{lines}")
+        error.rules = tuple(check.name for check in fatal)
+        raise error

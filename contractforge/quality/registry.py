@@ -10,9 +10,13 @@ from contractforge.contracts.mentions import Mention
 from contractforge.contracts.quality import QualityRules
 from contractforge.quality.checks import Check
 from contractforge.quality.load_rules import MaxNullRatio, MinRows, RequiredColumns
+from contractforge.quality.references import References
 from contractforge.quality.row_rules import AcceptedValues, Expressions, NotNull
 from contractforge.quality.rule import Rule
+from contractforge.quality.table_rules import IsFresh, Queries
 from contractforge.quality.uniqueness import Grain, MergeKeysUnique, UniqueKey
+from contractforge.quality.value_rules import Patterns, Ranges
+from contractforge.quality.volume_rules import MaxDropRatio, MaxQuarantinedRatio, MaxRemovedRatio
 
 RULES: list[type[Rule[Any]]] = [
     RequiredColumns,
@@ -20,10 +24,18 @@ RULES: list[type[Rule[Any]]] = [
     NotNull,
     AcceptedValues,
     Expressions,
+    Ranges,
+    Patterns,
+    References,
     MaxNullRatio,
     UniqueKey,
     MergeKeysUnique,
     Grain,
+    MaxDropRatio,
+    MaxRemovedRatio,
+    MaxQuarantinedRatio,
+    IsFresh,
+    Queries,
 ]
 """Within each method of `Rule`, results come in this order."""
 
@@ -42,6 +54,15 @@ def mentions(ingestion: Ingestion) -> list[Mention]:
 def for_replay(ingestion: Ingestion) -> QualityRules:
     settings = {rule.key: rule.for_replay() for rule in rules_of(ingestion) if rule.key}
     return ingestion.quality_rules.model_copy(update=settings)
+
+
+def are_repeatable(ingestion: Ingestion) -> bool:
+    return all(rule.is_repeatable or not rule.setting for rule in rules_of(ingestion))
+
+
+def when_repeated(ingestion: Ingestion, checks: Sequence[Check]) -> list[Check]:
+    by_key = {rule.key: rule for rule in rules_of(ingestion) if rule.setting is not None}
+    return [by_key[check.name].when_repeated(check) if check.name in by_key else check for check in checks]
 
 
 def check_columns(ingestion: Ingestion, names: Sequence[str]) -> list[Check]:

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from contractforge.contracts.mentions import Mention, in_expression
 from contractforge.contracts.quality import ExpressionRule, OnQualityFail, Severity
+from contractforge.contracts.rule_names import name_for_column
 from contractforge.quality.rule import Condition, Rule
 from contractforge.sql import build
 from contractforge.sql.dialect import ParsedSql, parse_expression
@@ -31,11 +32,17 @@ class NotNull(Rule[tuple[str, ...]]):
             fails, reason = build.is_null(build.column(name)), f"{name} is null"
             if name.lower() in ordering and column.type.kind in (Kind.FLOAT, Kind.DOUBLE):
                 fails, reason = has_no_order(column), f"{name} is null, NaN or infinite"
-            yield Condition(f"{name}_not_null", self.path, build.negate(fails), self.severity, reason, binding)
+            severity = self.severity_of(rule_name := name_for_column(self.key, name))
+            severity = self.severity if binding and severity is Severity.WARN else severity
+            yield Condition(rule_name, self.path, build.negate(fails), severity, reason, binding)
 
     def guaranteed(self) -> list[str]:
         """The columns in which no load writes a null."""
-        return [*self._required(), *(() if self.ingestion.on_quality_fail is OnQualityFail.WARN else self.setting)]
+        lets_rows_pass = {Severity.WARN} | (
+            {self.severity} if self.ingestion.on_quality_fail is OnQualityFail.WARN else set()
+        )
+        listed = (n for n in self.setting if self.severity_of(name_for_column(self.key, n)) not in lets_rows_pass)
+        return [*self._required(), *listed]
 
     def _required(self) -> list[str]:
         """The columns without which a row can't be written."""
@@ -65,7 +72,7 @@ class AcceptedValues(Rule[dict[str, tuple[str | None, ...]]]):
             choices = [build.try_cast(literal, schema[written].type) for literal in literals]
             passes = build.any_of([build.is_null(value), exp.In(this=value, expressions=choices)])
             reason = f"{name} is not an accepted value"
-            yield Condition(f"{name}_accepted_values", [*self.path, written], passes, self.severity, reason)
+            yield self.condition(name_for_column(self.key, name), [*self.path, written], passes, reason)
 
 
 class Expressions(Rule[tuple[ExpressionRule, ...]]):
@@ -83,4 +90,5 @@ class Expressions(Rule[tuple[ExpressionRule, ...]]):
     def conditions(self, schema: Schema) -> Iterator[Condition]:
         for index, entry in enumerate(self.setting):
             path, reason = [*self.path, index, "expression"], entry.message or f"not true: {entry.expression}"
-            yield Condition(entry.name, path, parse_expression(entry.expression), entry.severity, reason)
+            severity = self.severity_of(entry.name, entry.severity)
+            yield Condition(entry.name, path, parse_expression(entry.expression), severity, reason)

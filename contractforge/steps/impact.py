@@ -135,7 +135,7 @@ class _Comparison:
         readers = {
             reader.stem: judge_reader(reader, table, before, after, edited=reader.digest not in digests)
             for reader in self._bundles
-            if table in reader.reads and reader.target != table
+            if table in (*reader.reads, *reader.consults) and reader.target != table
         }
         verdicts = dict(readers)
         for needs in declared_needs(was.bundle.consumers if was else None, now.consumers if now else None):

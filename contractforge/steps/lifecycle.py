@@ -77,7 +77,8 @@ def _run(run: BundleRun, loader: Loader, workspace: Workspace, context: RunConte
         workspace.prefetch([*usual_tables(bundle), bundle.target, ACCESS_TABLE])
         run.steps.append(validate(bundle, workspace, context, loader.writers_of))
         if context.dry_run:
-            unloaded = (name for name in bundle.reads if loader.writers_of(name) and not workspace.store.open(name))
+            needed = dict.fromkeys([*bundle.reads, *bundle.consults])
+            unloaded = (name for name in needed if loader.writers_of(name) and not workspace.store.open(name))
             run.needs_loaded = [str(name) for name in unloaded]
         for step in () if run.needs_loaded else (ingest, annotate, validate_access):
             run.steps.append(step(bundle, workspace, context))

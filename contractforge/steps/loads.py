@@ -18,12 +18,14 @@ from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.writer import Writer
 from contractforge.ledger.journal import Journal, Pinned
 from contractforge.ledger.rows import RunRow
+from contractforge.quality.examples import Examples
 from contractforge.results import IngestResult
 from contractforge.retries import on_conflict
 from contractforge.steps.changed_source import name_the_source
 from contractforge.steps.load_guards import protected, require_allowed
 from contractforge.steps.recording import reportable
 from contractforge.steps.usable_tables import require_writable
+from contractforge.steps.withholding import Withholding
 from contractforge.workspace import Workspace
 
 T = TypeVar("T")
@@ -75,9 +77,10 @@ class Loads:
             self._guarded = protected(bundle, workspace)
         engine = deferred(lambda: workspace.load_engine)
         gate = Gate(bundle, self.ledger, workspace.store, context).before_the_write
-        return Writer(
-            bundle, engine, workspace.store, record, Journal(bundle, engine, self.ledger), self._guarded, gate
-        )
+        _ = record.accepted  # a wrong name is refused even if the load is skipped
+        examples = Examples(engine, Withholding(self._bundle, workspace, context).is_personal, context.secrets.redact)
+        journal = Journal(bundle, engine, self.ledger)
+        return Writer(bundle, engine, workspace.store, record, journal, self._guarded, gate, examples)
 
 
 def _with_result(error: ContractForgeError, result: IngestResult) -> ContractForgeError:

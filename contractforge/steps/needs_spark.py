@@ -11,6 +11,7 @@ from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.expressions import expressions_in
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.placeholders import parse_filled
+from contractforge.contracts.rule_tables import parse_rule_query
 from contractforge.spark_sql import refusals
 from contractforge.sql.dialect import parse_expression, parse_query
 from contractforge.sql.tables import bind_tables
@@ -32,4 +33,7 @@ def needs_spark(bundle: Bundle) -> Iterator[Finding]:
             )
     if query := source.warehouse_query:
         trees.append((["source", "query"], bind_tables(parse_filled(query, parse_query), lambda parts: parts[-1])))
+    for index, rule in enumerate(ingestion.quality_rules.queries):
+        bound = bind_tables(parse_rule_query(rule), lambda parts: parts[-1])
+        trees.append((["quality_rules", "queries", index, "query"], bound))
     yield from ((path, refusal) for path, tree in trees for refusal in refusals(tree))

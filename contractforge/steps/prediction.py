@@ -201,7 +201,7 @@ class Predictor:
         if query := source.warehouse_query:
             return self._query(bundle, query, found)
         if bundle.reads:
-            return self._table(bundle, bundle.reads[0])
+            return self.table(bundle, bundle.reads[0])
         assert isinstance(source, SourceKind)
         if self._workspace.capabilities.submits_jobs and (refusal := source.job_refusal):
             found.errors += bundle.problems([(["source", "type"], refusal)])
@@ -226,7 +226,7 @@ class Predictor:
             return replace(Shape.of(table.schema), as_last_loaded=(writer.stem,))
         return Shape.of(table.schema) if all(name in table.schema for name in predicted.names) else predicted
 
-    def _table(self, reader: Bundle, name: TableName) -> Shape:
+    def table(self, reader: Bundle, name: TableName) -> Shape:
         """The table's columns when it is read: those it has now, and those that its bundles will add."""
         writers = self._writers(name) if name != reader.target else []
         shapes = [_declared(w) if w.ingestion.columns else self._written_by(w) for w in writers]
@@ -254,7 +254,7 @@ class Predictor:
         def real(parts: tuple[str, ...]) -> TableName:
             return bundle.real_name(split_name(".".join(parts)))
 
-        inputs = {name: self._table(bundle, name) for name in bundle.reads}
+        inputs = {name: self.table(bundle, name) for name in bundle.reads}
         stems = tuple(dict.fromkeys(stem for shape in inputs.values() for stem in shape.as_last_loaded))
         found.source = Shape(as_last_loaded=stems)
         relations = {name: planner.declare(shape.typed).name for name, shape in inputs.items() if shape.typed}

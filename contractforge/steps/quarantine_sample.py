@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -16,6 +17,7 @@ from contractforge.governance.likely_pii import suggested_by_name
 from contractforge.governance.personal_data import ALL, lineage_of, personal_columns
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.quality.registry import rules_of
+from contractforge.quality.rule import Condition, UnfitRuleError
 from contractforge.sql.types import STRING, Schema
 from contractforge.workspace import Workspace
 
@@ -56,7 +58,10 @@ def quarantine_sample(
 def _checked_columns(bundle: Bundle, schema: Schema) -> dict[str, set[str]]:
     """Rule name to the columns that the rule reads, in lower case."""
     ingestion = bundle.with_parameters(lambda kind, name: "", rules_only=True).ingestion
-    conditions = (each for rule in rules_of(ingestion) for each in rule.conditions(schema))
+    conditions = list[Condition]()
+    for rule in rules_of(ingestion):
+        with suppress(UnfitRuleError):  # the contract was edited after the load
+            conditions += rule.conditions(schema)
     return {each.name: {name.name.lower() for name in each.passes.find_all(exp.Identifier)} for each in conditions}
 
 

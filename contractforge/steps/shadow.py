@@ -19,7 +19,7 @@ def rehearse_in(written: str, loader: Loader, workspace: Workspace) -> None:
     except ValueError as error:
         raise UsageError(f"--shadow: {error}") from None
     for entry in map(loader.entry, loader.project.bundle_files):
-        used = [entry.target, *entry.bundle.reads] if entry.bundle else [entry.target]
+        used = [entry.target, *entry.bundle.reads, *entry.bundle.consults] if entry.bundle else [entry.target]
         homes = entry.bundle.evidence_home[1:] if entry.bundle else ()
         if schema in (*homes, *(name.schema for name in used if name)):
             raise UsageError(f"--shadow: {entry.stem} uses the schema {schema}; name one that is for rehearsals alone")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
@@ -29,6 +30,7 @@ from contractforge.steps.changed_source import name_the_source
 from contractforge.steps.needs_spark import needs_spark
 from contractforge.steps.prediction import Prediction, Predictor, Writers
 from contractforge.steps.recording import opening, recorded, reportable, require_runnable
+from contractforge.steps.rule_prediction import RulePrediction
 from contractforge.steps.usable_tables import check_tables
 from contractforge.workspace import Workspace
 
@@ -121,7 +123,11 @@ def invalid_result(entry: Entry, context: RunContext) -> ValidationResult:
 def _predict(bundle: Bundle, workspace: Workspace, context: RunContext, writers: Writers) -> Prediction:
     # The window's parameters get values of the right form. The context has no window, so no window's path is read.
     sample = replace(in_some_window(bundle, context), window=None)
-    prediction = Predictor(workspace, sample, writers).predict(bundle)
+    predictor = Predictor(workspace, sample, writers)
+    prediction = predictor.predict(bundle)
+    if not prediction.errors:
+        shape_of = partial(predictor.table, bundle)
+        RulePrediction(bundle, prediction, shape_of, runs_spark=workspace.capabilities.runs_spark).check()
     prediction.errors += bundle.problems(_window_type_errors(bundle.ingestion, prediction.produced.typed))
     if not workspace.capabilities.runs_spark:
         prediction.errors += bundle.problems(needs_spark(bundle))
@@ -143,7 +149,7 @@ def _window_type_errors(ingestion: Ingestion, produced: Schema | None) -> Iterat
 
 
 def _protected_inputs(bundle: Bundle, workspace: Workspace, writers: Writers, unchecked: list[str]) -> Iterator[str]:
-    for name in bundle.reads if workspace.capabilities.enforces_access else ():
+    for name in dict.fromkeys([*bundle.reads, *bundle.consults]) if workspace.capabilities.enforces_access else ():
         is_exempt = any(writer.access and writer.access.writer_exempt for writer in writers(name))
         if not is_exempt and workspace.catalog.protections(name):
             yield f"{name} has a filter or mask, so this load reads only what the loading principal may see of it"

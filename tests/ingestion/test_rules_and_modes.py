@@ -124,7 +124,7 @@ def test_only_the_modes_compare_modes():
 
 def test_each_key_of_quality_rules_has_one_class():
     keys = [rule.key for rule in registry.RULES if rule.key]
-    assert sorted(keys) == sorted(QualityRules.model_fields.keys() - {"custom"})
+    assert sorted(keys) == sorted(QualityRules.model_fields.keys() - {"custom", "severities"})
 
 
 def test_failures_are_listed_in_a_fixed_order(embedded):

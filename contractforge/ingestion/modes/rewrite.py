@@ -4,14 +4,21 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, is_flagged
+from sqlglot import exp
+
+from contractforge.engines.base import REMOVES, Append, Merge, Overwrite, Write, is_flagged
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.sql import build
 from contractforge.storage.altered import Origins
 
 
 def as_rewrite(batch: Batch, change: Change, *, retype: bool, origins: Origins) -> Change:
-    write, names = change.write, batch.table.names
+    return replace(change, write=Overwrite(batch.engine.define(rows_after(batch, change.write)), retype, origins))
+
+
+def rows_after(batch: Batch, write: Write | None) -> exp.Query:
+    """All the rows that the table has once the write is made."""
+    names = batch.table.names
     is_stored = build.negate(build.column(REMOVES)) if write and is_flagged(write) else None
     parts = [build.select(build.columns(names), write.rows.name, where=is_stored) if write else batch.no_rows()]
     if batch.current and (write is None or isinstance(write, Append)):
@@ -22,4 +29,4 @@ def as_rewrite(batch: Batch, change: Change, *, retype: bool, origins: Origins) 
             merged = build.select(values, write.rows.name, alias="s", where=is_stored)
             parts = [build.join(merged, batch.current.name, "t", batch.same_key("s", "t"), side="LEFT")]
         parts.append(batch.rows_without_match(batch.current, names, write.rows))
-    return replace(change, write=Overwrite(batch.engine.define(build.union_all(*parts)), retype, origins))
+    return build.union_all(*parts)

@@ -1,0 +1,102 @@
+"""The rules on one column's values: ranges and patterns."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+
+from sqlglot import exp
+
+from contractforge.contracts.bounds import as_number, as_time
+from contractforge.contracts.documents import KeyPath
+from contractforge.contracts.quality import Bounds, Severity
+from contractforge.contracts.rule_names import name_for_column
+from contractforge.contracts.whole_value import whole_value_pattern
+from contractforge.quality.rule import Condition, Rule, UnfitRuleError
+from contractforge.sql import build
+from contractforge.sql.types import DOUBLE, INTEGER_DIGITS, STRING, TIMESTAMP, Column, Kind, Schema, SqlType
+
+_BITS = {Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INT: 32, Kind.BIGINT: 64}
+_TIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
+_EXACT = Context(prec=80)
+_LARGEST_FLOAT = 3.4e38
+
+
+class Ranges(Rule[dict[str, Bounds]]):
+    """Each listed column is null, or from its `min` to its `max`."""
+
+    key = "ranges"
+    severity = Severity.QUARANTINE
+
+    def conditions(self, schema: Schema) -> Iterator[Condition]:
+        for written, bounds in self.setting.items():
+            column, path = schema[written], [*self.path, written]
+            given = {key: text for key, text in bounds if text is not None}
+            within = [_within(column, [*path, key], text, is_max=key == "max") for key, text in given.items()]
+            passes = build.any_of([build.is_null(build.column(column.name)), build.all_of(within)])
+            reason = f"{column.name} is not {_allowed(bounds)}"
+            yield self.condition(name_for_column(self.key, column.name), path, passes, reason, shown=(column.name,))
+
+
+def _allowed(bounds: Bounds) -> str:
+    if bounds.min is not None and bounds.max is not None:
+        return f"from {bounds.min} to {bounds.max}"
+    return f"at least {bounds.min}" if bounds.max is None else f"at most {bounds.max}"
+
+
+def _within(column: Column, path: KeyPath, text: str, *, is_max: bool) -> exp.Expr:
+    """Text is compared as what the bound is, and fails if it isn't that."""
+    value: exp.Expr = build.column(column.name)
+    kind, compare = column.type.kind, exp.LTE if is_max else exp.GTE
+    number, moment = as_number(text), as_time(text, is_max=is_max)
+    if number is not None and (kind in INTEGER_DIGITS or kind is Kind.DECIMAL):
+        return _within_exactly(value, column.type, number, is_max=is_max)
+    if number is not None and kind in (Kind.FLOAT, Kind.DOUBLE, Kind.STRING):
+        bound, value = float(number), build.try_cast(value, DOUBLE)
+        if kind is Kind.FLOAT and abs(bound) < _LARGEST_FLOAT:  # the float 0.1 is above the double 0.1
+            [bound] = struct.unpack("f", struct.pack("f", bound))
+        return build.all_of([build.negate(build.call("isnan", value)), build.operator(compare, value, bound)])
+    if moment and (kind in _TIMES or kind is Kind.STRING):
+        return build.operator(
+            compare, build.try_cast(value, TIMESTAMP), build.cast(build.literal(moment.isoformat(" ")), TIMESTAMP)
+        )
+    if kind is Kind.STRING:
+        return build.operator(compare, value, text)
+    if kind in _TIMES:
+        raise UnfitRuleError(path, f"{column.name} is {column.type}, and '{text}' is not a time such as 2026-01-31")
+    if kind in (*INTEGER_DIGITS, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE):
+        raise UnfitRuleError(path, f"{column.name} is {column.type}, and '{text}' is not a number such as 1234.5")
+    raise UnfitRuleError(path[:-1], f"a range is for numbers, times and text, and {column.name} is {column.type}")
+
+
+def _within_exactly(value: exp.Expr, own: SqlType, bound: Decimal, *, is_max: bool) -> exp.Expr:
+    """The bound becomes a value of the column's own type, since a wider one could round or overflow."""
+    step = Decimal(1).scaleb(-own.scale)
+    if own.kind is Kind.DECIMAL:
+        greatest = _EXACT.subtract(Decimal(10 ** (own.precision - own.scale)), step)
+        least = greatest.copy_negate()
+    else:
+        least, greatest = Decimal(-(2 ** (_BITS[own.kind] - 1))), Decimal(2 ** (_BITS[own.kind] - 1) - 1)
+    if not least <= bound <= greatest:
+        return build.literal((bound > greatest) == is_max)
+    nearest = bound.quantize(step, ROUND_FLOOR if is_max else ROUND_CEILING, _EXACT)
+    return build.operator(exp.LTE if is_max else exp.GTE, value, build.cast(build.literal(f"{nearest:f}"), own))
+
+
+class Patterns(Rule[dict[str, str]]):
+    """Each listed column is null, or its whole value matches a regular expression."""
+
+    key = "patterns"
+    severity = Severity.QUARANTINE
+
+    def conditions(self, schema: Schema) -> Iterator[Condition]:
+        for written, pattern in self.setting.items():
+            column, path = schema[written], [*self.path, written]
+            if column.type.kind not in (Kind.STRING, Kind.DATE, *INTEGER_DIGITS):  # other types have several spellings
+                message = f"a pattern is for text, whole numbers and dates, and {column.name} is {column.type}"
+                raise UnfitRuleError(path, message)
+            value = build.column(column.name)
+            matches = build.matches(build.cast(value, STRING), whole_value_pattern(pattern))
+            passes, reason = build.any_of([build.is_null(value), matches]), f"{column.name} does not match {pattern}"
+            yield self.condition(name_for_column(self.key, column.name), path, passes, reason, shown=(column.name,))

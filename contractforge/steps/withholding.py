@@ -1,0 +1,62 @@
+"""Which columns' values a rule's message must not show."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from functools import cached_property
+
+from sqlglot import exp
+
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.loading import Entry, Loader
+from contractforge.contracts.names import TableName
+from contractforge.contracts.project import Project
+from contractforge.errors import ContractForgeError
+from contractforge.governance.likely_pii import suggested_by_name
+from contractforge.governance.personal_data import ALL, personal_columns, personal_outputs
+from contractforge.workspace import Workspace
+
+
+def shows_values(bundle: Bundle) -> bool:
+    rules = bundle.ingestion.quality_rules
+    return bool(rules.ranges or rules.patterns or rules.references or rules.freshness or rules.queries)
+
+
+def personal_in_project(bundle: Bundle, workspace: Workspace) -> set[str]:
+    """By the bundle, the bundles upstream, and the catalog. If one of them can't be read, any column may be PII."""
+    try:
+        name = bundle.environment.name
+        env = name if bundle.project and name in Project(bundle.root).settings.environments else None
+        loader = Loader(bundle.root, env) if bundle.project else None
+
+        def may_write(table: TableName) -> list[Entry]:
+            """Whatever the catalog, since the run's environment may not be the one that is chosen here."""
+            entries = map(loader.entry, loader.project.mentioning(table.table)) if loader else ()
+            return [
+                each for each in entries if (each.target.table if each.target else each.likely_table()) == table.table
+            ]
+
+        return personal_columns(bundle, may_write, workspace.catalog)
+    except ContractForgeError:
+        return {ALL}
+
+
+class Withholding:
+    """It reads the project and the catalog only when a value is about to be shown."""
+
+    def __init__(self, bundle: Bundle, workspace: Workspace, context: RunContext) -> None:
+        self._bundle, self._workspace, self._given = bundle, workspace, context.personal_columns
+
+    @cached_property
+    def _personal(self) -> Set[str]:
+        return personal_in_project(self._bundle, self._workspace) if self._given is None else set(self._given)
+
+    def is_personal(self, name: str, query: exp.Query | None) -> bool:
+        personal = self._personal
+        if query:
+            guessed = {each.name.lower() for each in query.find_all(exp.Column) if suggested_by_name(each.name)}
+            personal = personal_outputs(query, {*personal, *guessed})
+        # A flattened struct's fields start with its name, and an unnamed output is called by its expression.
+        is_named = name.lower().startswith(tuple(personal)) or (not name.isidentifier() and query and personal)
+        return bool(ALL in personal or is_named or suggested_by_name(name))
