@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 from contractforge.context import RunContext
 from contractforge.contracts.loading import bundle_from_values
 from contractforge.contracts.project import Project
-from contractforge.errors import ContractForgeError, UsageError
+from contractforge.errors import ContractForgeError, QualityError, UsageError
 from contractforge.results import IngestResult
 from contractforge.settings import SPARK_CATALOG, Settings
 from contractforge.step_result import Status
+from contractforge.steps.accepting import acceptable, login_name, narrowed_to, require_known
 from contractforge.steps.annotate import annotate
 from contractforge.steps.ingest import ingest as load_rows
 from contractforge.steps.recording import opening
@@ -57,6 +58,7 @@ def ingest(
     parameters: Mapping[str, object] | None = None,
     full_refresh: bool = False,
     discard_history: bool = False,
+    accept: str | Sequence[str] = (),
     window_from: str | date | None = None,
     window_to: str | date | None = None,
     run_time: datetime | None = None,
@@ -76,6 +78,7 @@ def ingest(
     :param parameters: the values of `{{ parameter:name }}` placeholders.
     :param full_refresh: reload from the start, replacing the rows.
     :param discard_history: lets a full refresh erase a historical table's history.
+    :param accept: rules that this run may fail and go on. The evidence records them, with the user's login name.
     :param window_from: with `execution.window`, load the windows from this date or time again.
     :param window_to: and up to this one, which is not included.
     :param run_time: load the windows that have ended by this time; by default, now.
@@ -101,17 +104,22 @@ def ingest(
     bundle = bundle_from_values(
         str(target.get("table")).lower() if isinstance(target, Mapping) else "", contract, project
     )
+    accepted = [accept] if isinstance(accept, str) else list(accept or ())
+    require_known(accepted, {bundle.stem: bundle}, "accept")
     context = RunContext(
         run_key=run_key,
         parameters={k: str(v) for k, v in (parameters or {}).items()},
         frame=frame,
         full_refresh=full_refresh,
         discard_history=discard_history,
+        accept=accepted,
+        accepted_by=login_name() if accepted else None,
         window_from=_as_text(window_from),
         window_to=_as_text(window_to),
         run_time=run_time,
         on_window=on_window,
     )
+    context = narrowed_to(bundle, context)
     spark = spark or (frame.sparkSession if type(frame).__module__.startswith("pyspark") else None)  # type: ignore[union-attr]
     workspace = _workspace(project.root, Settings(engine, warehouse), spark)
     workspace.expect([bundle.ingestion.source])
@@ -122,7 +130,10 @@ def ingest(
             result = load_rows(bundle, workspace, context)
             warnings += result.warnings + annotate(bundle, workspace, context).warnings
     except ContractForgeError as error:
+        if rules := acceptable(bundle, error.result or {}):
+            error.add_note(f"To load these rows anyway, call again with accept={[*accepted, *rules]!r}")
         if not isinstance(error.result, IngestResult):
+            result.stopped_by = list(error.rules) if isinstance(error, QualityError) else []
             result.status, result.error_type, result.error_message = Status.FAILED, type(error).__name__, str(error)
             error.result = result
         raise

@@ -9,6 +9,7 @@ from typing import Any
 from contractforge.governance.access_plan import AccessPlan
 from contractforge.impact.findings import Details, Findings
 from contractforge.ledger.rows import DRY_RUN, RunRow
+from contractforge.state.attempts import acceptance
 from contractforge.step_result import RESULT_VERSION as RESULT_VERSION
 from contractforge.step_result import Status
 from contractforge.step_result import StepResult as StepResult
@@ -20,6 +21,8 @@ class ValidationResult(StepResult):
     column_count: int | None = None
     unchecked: list[str] = field(default_factory=list)
     """What can't be known until the source is read. It is checked then, before any write."""
+    stopped_by: list[str] = field(default_factory=list)
+    """The names of the quality rules that failed the step."""
 
     def summary(self) -> str:
         columns = "columns not known yet" if self.column_count is None else f"{self.column_count} columns"
@@ -33,15 +36,20 @@ class IngestResult(StepResult, RunRow):
     step: str = "ingest"
     alterations: list[str] = field(default_factory=list)
     """In a dry run, what would be done to the table's schema. In a load, the columns that it renamed and dropped."""
+    stopped_by: list[str] = field(default_factory=list)
+    """The names of the quality rules that failed the step."""
+
+    @property
+    def accepted_rules(self) -> list[str]:
+        return list(json.loads(self.accepted_rules_json or "[]"))
 
     def summary(self) -> str:
+        notes = [*self.alterations, *filter(None, [acceptance(self.accepted_rules, self.accepted_by)])]
         if self.dry_run and self.skip_reason == DRY_RUN:
-            return "; ".join(
-                [f"a dry run, which wrote nothing. {self._outcomes()}", *self._losses(), *self.alterations]
-            )
+            return "; ".join([f"a dry run, which wrote nothing. {self._outcomes()}", *self._losses(), *notes])
         if self.repeated_run_id and self.status == Status.SUCCESS:
             return f"{self._outcomes()} (the source is as it was in run {self.repeated_run_id})"
-        return self.skip_reason or "; ".join([self._outcomes(), *self.alterations])
+        return self.skip_reason or "; ".join([self._outcomes(), *notes])
 
     def _losses(self) -> list[str]:
         """Which slices the removed rows would go from."""

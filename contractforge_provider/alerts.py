@@ -15,7 +15,8 @@ from contractforge.contracts.loading import Entry
 from contractforge.contracts.operations import Operations
 from contractforge.results import StepResult
 from contractforge_provider import addresses
-from contractforge_provider.failures import NOT_KNOWN, NOT_STARTED, data_written
+from contractforge_provider.failures import NOT_KNOWN, NOT_STARTED, data_written, how_to_accept
+from contractforge_provider.load_notes import acceptance_in
 from contractforge_provider.reports import HEADLINE, Contacts, key_of
 
 _ALERTED_KEY = "contractforge_alerted"
@@ -94,20 +95,20 @@ class Alerter:
         lines = [cause or "The task ended without a result; see its log."]
         if step in ("validate", "ingest"):
             lines.append((data_written(result) if result else NOT_KNOWN if step == "ingest" else NOT_STARTED).text)
+        if is_quality and (conf := getattr(getattr(context["ti"], "task", task), "accepting_conf", None)):
+            lines.append(how_to_accept(conf))
         self._send(context, "quality" if is_quality else "failure", f"{step} failed", lines, task.task_id)
 
     def _passed(self, context: Context) -> None:
         result = _result(context)
-        is_wanted = self.operations.alert_on_quality_fail
-        if is_wanted and result and result.status == "SUCCESS" and (count := result.get("rows_quarantined")):
-            broken = [f"{r['rule_name']}: {r['message']}" for r in result.records["quality"] if r["status"] == "FAILED"]
-            self._send(
-                context,
-                "quality",
-                f"{count:,} of {result['rows_read']:,} rows quarantined",
-                broken,
-                context["ti"].task_id,
-            )
+        if not (self.operations.alert_on_quality_fail and result and result.status == "SUCCESS"):
+            return
+        count = result.get("rows_quarantined")
+        quarantined = f"{count:,} of {result['rows_read']:,} rows quarantined" if count else ""
+        if title := "; ".join(filter(None, [quarantined, acceptance_in(result)])):
+            broken = (rule for rule in result.records.get("quality", ()) if rule["status"] in ("FAILED", "ACCEPTED"))
+            lines = [f"{rule['rule_name']}: {rule['message']}" for rule in broken]
+            self._send(context, "quality", title, lines, context["ti"].task_id)
 
     def _send(
         self, context: Context, kind: Literal["failure", "quality"], title: str, lines: list[str], task_id: str

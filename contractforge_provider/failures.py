@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -53,6 +54,10 @@ def advice_for(step: str, result: Mapping[str, Any]) -> str:
     if (step, kind) == ("freshness", "ContractError"):
         return "Correct the contract at that file and line. Until then its freshness isn't checked."
     return _ADVICE.get(kind, _TRANSIENT_ADVICE)
+
+
+def how_to_accept(conf: Mapping[str, Any]) -> str:
+    return f"To load these rows anyway, trigger the DAG with the conf {json.dumps(conf, ensure_ascii=False)}"
 
 
 class Written(NamedTuple):

@@ -55,6 +55,8 @@ def lineage_of(bundle: Bundle, workspace: Workspace, result: StepResult) -> Oper
         InputDataset(*name, inputFacets={"dataQualityAssertions": quality} if assertions else {})
         for name in _sources(bundle, workspace)
     ]
+    consulted = (table for table in bundle.consults if table not in bundle.reads)
+    inputs += [InputDataset(*_table(table, workspace)) for table in consulted]
     name = symlinks_dataset.Identifier("contractforge", str(bundle.target), "TABLE")
     statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(rowCount=result["rows_written"])
     output = OutputDataset(

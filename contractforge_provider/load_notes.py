@@ -1,15 +1,26 @@
-"""What a load removed, replaced or renamed, in a few words each, for a table's history."""
+"""What a load removed, replaced, renamed or accepted, in a few words each, for a table's history."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+from contractforge.state.attempts import acceptance
 
 _MOST_COLUMNS = 3
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def accepted_in(load: Mapping[str, Any]) -> list[str]:
+    return list(json.loads(load.get("accepted_rules_json") or "[]"))
+
+
+def acceptance_in(load: Mapping[str, Any]) -> str:
+    return acceptance(accepted_in(load), load.get("accepted_by"))
 
 
 def notes_of(load: Mapping[str, Any], schema_changes: Iterable[Mapping[str, Any]]) -> list[str]:
@@ -27,7 +38,7 @@ def notes_of(load: Mapping[str, Any], schema_changes: Iterable[Mapping[str, Any]
     notes += [f"{counted(load[key], noun)} {done}" for key, (noun, done) in counts.items() if load.get(key)]
     columns = [words for change in schema_changes if (words := _column_note(change, load))]
     more = [f"{counted(len(columns) - _MOST_COLUMNS, 'more column')} changed"] * (len(columns) > _MOST_COLUMNS)
-    return notes + columns[:_MOST_COLUMNS] + more
+    return notes + columns[:_MOST_COLUMNS] + more + list(filter(None, [acceptance_in(load)]))
 
 
 def _column_note(change: Mapping[str, Any], load: Mapping[str, Any]) -> str | None:

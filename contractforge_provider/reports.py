@@ -76,6 +76,10 @@ class Card(Stored):
     unreadable: list[str] = []
     """The sections that `contract` lacks because they are invalid."""
     reads: list[str] = []
+    consults: list[str] = []
+    """The other tables that its quality rules read."""
+    rules: list[str] = []
+    """The names by which a run can accept its quality rules."""
     waits_for: list[str] = []
     """The bundles of the same DAG that must succeed first."""
     is_selectable: bool = False
@@ -87,6 +91,10 @@ class Card(Stored):
     def description(self) -> str:
         table = self.contract.get("annotations", {}).get("table", {})
         return str(self.contract.get("description") or table.get("description") or "")
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys([*self.reads, *self.consults]))
 
     @cached_property
     def pii(self) -> dict[str, dict[str, Any]]:
@@ -162,6 +170,8 @@ class Headline(Stored):
     access_digest: str | None = None
     notes: list[str] | None = None
     """What a load removed, replaced or renamed, in a few words each."""
+    accepted_rules: list[str] | None = None
+    accepted_by: str | None = None
 
 
 class AccessItem(BaseModel):
@@ -196,6 +206,8 @@ class Report(Stored):
     records: dict[str, list[dict[str, Any]]] = {}
     left_out: dict[str, int] = {}
     """Kind of record to the number that were dropped to keep the report small."""
+    accepting_conf: dict[str, Any] | None = None
+    """If rules stopped the step and can be accepted, the conf of a run that would accept them."""
 
 
 class Loads(Stored):

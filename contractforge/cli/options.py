@@ -33,6 +33,12 @@ parameters = click.option(
     help="A value for {{ parameter:NAME }}.",
 )
 dry_run = click.option("--dry-run", is_flag=True, help="Report what would change, and write no data.")
+accept = click.option(
+    "--accept",
+    multiple=True,
+    metavar="RULE",
+    help="Let this run pass a rule that it fails, and record that. STEM:RULE is for one bundle alone.",
+)
 engine = click.option("--engine", metavar="NAME", help="What runs the contract.  [default: embedded]")
 warehouse = click.option(
     "--warehouse",

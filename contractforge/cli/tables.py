@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from contractforge.cli import options, output
+from contractforge.cli.checks import accepting, print_checks, rules_of_a_dry_run
 from contractforge.cli.opening import open_project, unused_parameters
 from contractforge.cli.windows import WindowLines, resumable
 from contractforge.context import RunContext
@@ -27,6 +28,7 @@ from contractforge.settings import Settings
 @click.option("--from", "window_from", metavar="TIME", help="Load the windows from this date or time again.")
 @click.option("--to", "window_to", metavar="TIME", help="And up to this one, which is not included.")
 @click.option("--shadow", metavar="SCHEMA", help="Rehearse: load into this schema, and leave production alone.")
+@options.accept
 @options.parameters
 @options.on_tables
 def run(
@@ -46,7 +48,8 @@ def run(
     loader, workspace = open_project(path, env, engine, warehouse)
     if shadow is not None:
         rehearse_in(shadow, loader, workspace)
-    graph, context = build_graph(loader), RunContext(**run_options)
+    graph = build_graph(loader)
+    context = accepting(RunContext(**run_options), {stem: entry.bundle for stem, entry in graph.entries.items()})
     output.warn([*graph.warnings, *unused_parameters(graph, context.parameters)])
     output.warn(
         f"{stem} does not wait for '{name}', a task in Airflow"
@@ -64,6 +67,7 @@ def run(
             click.echo(f"{each.entry.stem} -> {each.entry.target or '?'}")
         for step in each.steps:
             output.print_step(step, quiet=as_json)
+            print_checks(each.entry.bundle, step, quiet=as_json, with_stem=len(graph.entries) > 1)
         if each.needs_loaded:
             output.warn([f"{each.entry.stem} can't be tried until {', '.join(each.needs_loaded)} is loaded"], "  ")
         if each.tried_before:
@@ -72,7 +76,7 @@ def run(
         if each.waits_for:
             output.fail(f"{each.entry.stem} did not run: it waits for {', '.join(each.waits_for)}", "  ")
         status = max(status, output.exit_status(each.error))
-        steps = {step.step: step.as_json() for step in each.steps}
+        steps = {step.step: step.as_json() | rules_of_a_dry_run(each.entry.bundle, step) for step in each.steps}
         reports.append(
             {"bundle": each.entry.stem, "target_table": str(each.entry.target or ""), "status": each.status, **steps}
         )

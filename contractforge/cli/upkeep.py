@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from contractforge.cli import options, output
+from contractforge.cli.checks import accepting, print_checks, rules_of_a_dry_run
 from contractforge.cli.opening import open_bundle, open_bundles
 from contractforge.context import RunContext
 from contractforge.errors import ContractForgeError
@@ -17,25 +18,31 @@ from contractforge.errors import ContractForgeError
 @click.command()
 @click.argument("path", metavar="BUNDLE", type=click.Path(path_type=Path))
 @options.dry_run
+@options.accept
 @options.parameters
 @options.on_tables
-def replay(path: Path, dry_run: bool, parameters: dict[str, str], as_json: bool, **place: Any) -> None:
+def replay(
+    path: Path, dry_run: bool, accept: tuple[str, ...], parameters: dict[str, str], as_json: bool, **place: Any
+) -> None:
     """Load the quarantined rows that pass today's rules."""
     from contractforge.results import StepResult
+    from contractforge.steps.accepting import narrowed_to
     from contractforge.steps.ingest import replay as step
 
     bundle, workspace = open_bundle(path, **place)
+    context = accepting(RunContext(dry_run=dry_run, accept=accept, parameters=parameters), {bundle.stem: bundle})
     try:
         with output.working(f"Replaying {bundle.stem}"):
-            result: StepResult = step(bundle, workspace, RunContext(dry_run=dry_run, parameters=parameters))
+            result: StepResult = step(bundle, workspace, narrowed_to(bundle, context))
         status = 0
     except ContractForgeError as error:
         if error.result is None:
             raise
         result, status = error.result, output.exit_status(error)
     output.print_step(result, quiet=as_json)
+    print_checks(bundle, result, quiet=as_json)
     if as_json:
-        output.print_json(result.as_json())
+        output.print_json(result.as_json() | rules_of_a_dry_run(bundle, result))
     raise SystemExit(status)
 
 

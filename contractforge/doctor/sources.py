@@ -73,6 +73,9 @@ def source_tables(set_up: SetUp) -> tuple[dict[TableName, list[str]], list[Findi
                 unknown.append(check.not_checked(message, "pass --param NAME=VALUE"))
         for table in tables:
             readers.setdefault(table, []).append(bundle.stem)
+    for bundle in set_up.loading:
+        for table in (name for name in bundle.consults if name not in bundle.reads):
+            readers.setdefault(table, []).append(bundle.stem)
     return readers, unknown
 
 

@@ -38,6 +38,14 @@ class QualityFinding(NamedTuple):
     status: str | None
     rows_read: int = 0
     rows_quarantined: int = 0
+    accepted: Sequence[str] = ()
+    """The rules that failed, and that `accepted_by` let the run pass."""
+    accepted_by: str | None = None
+
+
+def acceptance(rules: Sequence[str], by: str | None) -> str:
+    """Who accepted what, in words. Empty if nothing was."""
+    return f"{', '.join(rules)} accepted by {by or 'an unknown user'}" if rules else ""
 
 
 class AccessFinding(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from contractforge.durations import spoken
-from contractforge.state.attempts import AccessFinding, Attempt, Label, Outcome, label_of_run
+from contractforge.state.attempts import AccessFinding, Attempt, Label, Outcome, acceptance, label_of_run
 
 NOT_KNOWN = "Not known"
 ORPHAN_REMEDY = "To revoke it, give the bundle an access contract without grants, and apply that"
@@ -90,7 +90,9 @@ def _quality(load: Attempt | None) -> Label:
     if found.status == "NOT_CONFIGURED" and load.outcome.tone == "bad":  # it may have failed before its rules
         return Label("Not checked", attempt=load)
     note = f"{found.rows_quarantined:,} of {found.rows_read:,} rows" if found.rows_quarantined else ""
-    return _QUALITY[str(found.status)]._replace(note=note, attempt=load)
+    note = "; ".join(filter(None, [note, acceptance(found.accepted, found.accepted_by)]))
+    label = Label("Accepted", "warn") if found.accepted and found.status == "WARNED" else _QUALITY[str(found.status)]
+    return label._replace(note=note, attempt=load)
 
 
 def _says_something(attempt: Attempt) -> bool:

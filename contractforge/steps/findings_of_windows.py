@@ -9,7 +9,7 @@ from datetime import datetime
 
 from contractforge.ledger.rows import QualityRow, Row, RunRow, SchemaChangeRow
 
-_WORST_FIRST = ("FAILED", "WARNED", "PASSED")
+_WORST_FIRST = ("FAILED", "ACCEPTED", "WARNED", "PASSED")
 
 
 def findings_of_windows(rows: Sequence[Row], started: datetime) -> list[Sequence[Row]]:

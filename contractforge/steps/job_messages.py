@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, with_config
 
 from contractforge import errors
 from contractforge.context import RunContext
-from contractforge.errors import ContractError, ContractForgeError, Problem
+from contractforge.errors import ContractError, ContractForgeError, Problem, QualityError
 from contractforge.results import StepResult
 
 REQUEST, OUTCOME, PROGRESS, PROJECT = "request.json", "outcome.json", "progress.json", "project"
@@ -57,4 +57,6 @@ class Outcome:
         kind = getattr(errors, result.error_type, errors.TransientError)
         error: ContractForgeError = ContractError(self.problems) if kind is ContractError else kind()
         error.result, error.redacted, error.args = result, result.error_message, (result.error_message,)
+        if isinstance(error, QualityError):
+            error.rules = tuple(result.get("stopped_by", ()))
         return error

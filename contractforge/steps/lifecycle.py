@@ -12,6 +12,7 @@ from contractforge.errors import ContractForgeError
 from contractforge.governance.local_catalog import ACCESS_TABLE
 from contractforge.ledger.ledger import usual_tables
 from contractforge.results import IngestResult, StepResult
+from contractforge.steps.accepting import narrowed_to
 from contractforge.steps.annotate import annotate
 from contractforge.steps.ingest import ingest
 from contractforge.steps.validate import record_invalid, validate
@@ -74,6 +75,7 @@ def _run(run: BundleRun, loader: Loader, workspace: Workspace, context: RunConte
     try:
         if (bundle := run.entry.bundle) is None:
             return record_invalid(run.entry, loader.project.environment, workspace, context)
+        context = narrowed_to(bundle, context)
         workspace.prefetch([*usual_tables(bundle), bundle.target, ACCESS_TABLE])
         run.steps.append(validate(bundle, workspace, context, loader.writers_of))
         if context.dry_run:

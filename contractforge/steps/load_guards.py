@@ -9,7 +9,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.column_changes import renames, retired_names
 from contractforge.contracts.functions import load_functions
-from contractforge.contracts.names import TableName
+from contractforge.contracts.names import TableName, split_name
 from contractforge.errors import GovernanceError, UsageError
 from contractforge.governance.access_items import Settings, desired_access, hides_whole_rows, protected_columns
 from contractforge.governance.tag_policies import Match, TagPolicies
@@ -18,7 +18,10 @@ from contractforge.steps.recording import require_runnable
 from contractforge.storage.base import Table
 from contractforge.workspace import Workspace
 
-_HARM = "this load reads the table, and would duplicate rows that are hidden from it and store masked values"
+_HARM = (
+    "this load reads the table, and would duplicate rows that are hidden from it and store masked values, "
+    "or check its quality rules without them"
+)
 
 
 def require_allowed(bundle: Bundle, context: RunContext) -> None:
@@ -80,12 +83,20 @@ def _reads_its_target(bundle: Bundle, table: Table | None) -> bool:
     return (
         ingestion.mode.traits.matches_stored_rows
         or bundle.target in bundle.reads
+        or _rules_read_the_target(bundle)
         or ingestion.extensions.databricks.allow_type_widening
         or any(
             table and new and old in table.schema and new in table.schema
             for old, new in retired_names(ingestion).items()
         )
     )
+
+
+def _rules_read_the_target(bundle: Bundle) -> bool:
+    """Such a rule would judge the rows that a filter leaves, and the values that a mask gives."""
+    rules = bundle.ingestion.quality_rules
+    refers_to_itself = any(bundle.consulted_name(split_name(each.table)) == bundle.target for each in rules.references)
+    return bool(rules.freshness or rules.queries or rules.max_removed_ratio is not None or refers_to_itself)
 
 
 def _policies(bundle: Bundle, workspace: Workspace, reads_its_target: bool) -> TagPolicies:

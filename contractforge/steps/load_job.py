@@ -28,6 +28,7 @@ from contractforge.steps.job_runs import outcome_of, raise_its_error, run_folder
 from contractforge.steps.load_guards import check_target, require_allowed
 from contractforge.steps.recording import recorded, reportable
 from contractforge.steps.windowed_result import WindowedResult
+from contractforge.steps.withholding import personal_in_project, shows_values
 from contractforge.storage.locations import Location, cloud_of, is_url
 from contractforge.windows.reports import WindowReport
 from contractforge.workspace import Workspace
@@ -102,6 +103,9 @@ class LoadJob:
                     expected_digest=bundle.digest,
                     project_stems=stems_naming_the_target(bundle),
                     overwrite_refusal=cleared.overwrite_refusal,
+                    personal_columns=sorted(personal_in_project(bundle, self._workspace))
+                    if shows_values(bundle)
+                    else None,
                 ),
                 checked_control_tables=self._workspace.ledger(bundle.evidence_home).check_versions(),
             )

@@ -13,10 +13,10 @@ from typing import Generic, TypedDict, TypeVar
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
-from contractforge.errors import ContractChangedError, ContractForgeError, EvidenceError, UsageError
+from contractforge.errors import ContractChangedError, ContractForgeError, EvidenceError, QualityError, UsageError
 from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import ErrorRow, Row, StepRow, now
-from contractforge.results import StepResult
+from contractforge.results import IngestResult, StepResult, ValidationResult
 from contractforge.step_result import Status
 from contractforge.steps.findings_of_windows import findings_of_windows
 from contractforge.unexpected import panics_as_errors, translated
@@ -133,6 +133,8 @@ def _step_row(result: StepResult, workspace: Workspace, context: RunContext, sta
 def _fail(result: StepResult, error: ContractForgeError) -> ErrorRow:
     result.status, result.error_type, result.error_message = Status.FAILED, type(error).__name__, str(error)
     error.result = result
+    if isinstance(error, QualityError) and isinstance(result, IngestResult | ValidationResult):
+        result.stopped_by = list(error.rules)
     return ErrorRow(
         **{name: result[name] for name in ("target_table", "run_id", "bundle", "step", "error_type", "error_message")},
         stack_trace="".join(traceback.format_tb(error.__traceback__)),

@@ -16,6 +16,7 @@ from contractforge.errors import (
     InternalError,
     PrivilegeError,
     Problem,
+    QualityError,
 )
 from contractforge.ingestion.progress.window import WindowWork
 from contractforge.ingestion.run_record import RunRecord
@@ -174,6 +175,9 @@ class WindowedIngest:
             note += f"; {len(others):,} more failed: {selection.named(others, grid)}"
         if self._context.full_refresh and self._totals.has_committed:
             note += "; the full refresh has removed the rows of the windows still to load, and the next run loads them"
+        if isinstance(error, QualityError):
+            stopped = (each for _, each in self._failures if isinstance(each, QualityError))
+            error.rules = tuple(dict.fromkeys(name for each in stopped for name in each.rules))
         return _with_note(error, note)
 
 

@@ -109,6 +109,10 @@ class Totals:
             slices = [each for result in results for each in json.loads(result.slices_json or "[]")]
             most_lost = sorted(slices, key=lambda each: -each["rows_before"])[:_LISTED_SLICES]
             total.slices_replaced, total.slices_json = sum(replaced), json.dumps(most_lost, ensure_ascii=False)
+        if accepting := [result for result in results if result.accepted_rules]:
+            names = dict.fromkeys(name for result in accepting for name in result.accepted_rules)
+            total.accepted_rules_json = json.dumps(list(names), ensure_ascii=False)
+            total.accepted_by = accepting[0].accepted_by
         statuses = {result.quality_status for result in results}
         total.quality_status = next((each for each in _WORST_FIRST if each in statuses), total.quality_status)
 

@@ -11,6 +11,7 @@ from airflow.sdk import DAG, Asset, TaskGroup, TriggerRule
 
 from contractforge.contracts.graph import Graph
 from contractforge.contracts.loading import Entry
+from contractforge.contracts.rule_names import choices
 from contractforge.errors import UsageError, suggestion
 from contractforge_provider.alerts import Alerter, Notifier
 from contractforge_provider.assets import table_asset
@@ -114,6 +115,8 @@ def _card(entry: Entry, steps: Steps, options: TaskOptions, waits_for: Iterable[
         problems=[str(problem) for problem in entry.problems],
         unreadable=sorted(entry.unreadable),
         reads=[str(name) for name in facts.reads] if facts and "source" not in entry.unreadable else [],
+        consults=[str(name) for name in entry.bundle.consults] if entry.bundle else [],
+        rules=choices(entry.bundle.ingestion) if entry.bundle else [],
         waits_for=sorted(waits_for),
         is_selectable=options.selectable,
         access_dag_id=options.access_dag_id,

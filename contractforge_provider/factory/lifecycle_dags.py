@@ -23,7 +23,13 @@ from contractforge_provider.factory.groups import (
     link_external,
     take_turns,
 )
-from contractforge_provider.factory.trigger_form import bundles_param, has_windows, refresh_params, window_params
+from contractforge_provider.factory.trigger_form import (
+    accept_params,
+    bundles_param,
+    has_windows,
+    refresh_params,
+    window_params,
+)
 from contractforge_provider.naming import as_id
 from contractforge_provider.operators.lifecycle import BUNDLES_PARAM
 from contractforge_provider.reports import TAG
@@ -59,7 +65,7 @@ class LifecycleDags:
         entries = {stem: self.graph.entries[stem] for stem in bundles}
         dag.doc_md = dag.doc_md or dag_doc(self.project.settings.description, entries, docs, warnings)
         # Added last, because each new task copies its DAG's params, and the `bundles` param lists every bundle.
-        params = {**params, **window_params(entries.values()), **refresh_params()}
+        params = {**params, **window_params(entries.values()), **refresh_params(), **accept_params(entries.values())}
         dag.params.update({name: each for name, each in params.items() if name not in dag.params})
         if has_windows(entries.values()):
             take_turns(bundles.values())

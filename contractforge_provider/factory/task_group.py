@@ -20,7 +20,7 @@ from contractforge_provider.factory.groups import (
     take_turns,
 )
 from contractforge_provider.factory.selection import Selectors, selected
-from contractforge_provider.factory.trigger_form import has_windows, window_params
+from contractforge_provider.factory.trigger_form import has_windows, offer_to_accept, window_params
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID
 from contractforge_provider.naming import as_id
 from contractforge_provider.operators.base import from_dag_folder
@@ -71,5 +71,6 @@ class ContractTaskGroup(TaskGroup):
         link_external(graph, bundles, external_tasks or {})
         params = window_params(graph.entries.values())
         self.dag.params.update({name: each for name, each in params.items() if name not in self.dag.params})
+        offer_to_accept(self.dag, graph.entries.values())
         if has_windows(graph.entries.values()):
             take_turns(bundles.values())

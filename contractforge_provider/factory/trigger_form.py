@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import Any
 
-from airflow.sdk import Param
+from airflow.sdk import DAG, Param, get_parsing_context
 
 from contractforge.contracts.graph import Graph
 from contractforge.contracts.loading import Entry
+from contractforge.contracts.rule_names import rule_names
+from contractforge_provider.operators.accepting import ACCEPT_PARAM
 from contractforge_provider.operators.base import DISCARD_HISTORY_PARAM, FULL_REFRESH_PARAM
 from contractforge_provider.operators.windows import FROM_PARAM, MOMENT_PATTERN, TO_PARAM
+
+_ACCEPT_TITLE = "Accept failing rules"
 
 
 def bundles_param(graph: Graph, description: str) -> Param:
@@ -42,6 +49,41 @@ def window_params(entries: Iterable[Entry]) -> dict[str, Param]:
         name: Param(None, type=kind, pattern=MOMENT_PATTERN, title=name.capitalize(), description=description)
         for name, description in (descriptions if has_windows(entries) else {}).items()
     }
+
+
+def _rules_of(entries: Iterable[Entry]) -> list[tuple[str, str]]:
+    """Each stem with each name of its rules, as written."""
+    stated = ((entry.stem, rule) for entry in entries if entry.bundle for rule in rule_names(entry.bundle.ingestion))
+    return sorted({(stem, name) for stem, rule in stated for name in (rule.key, rule.name)})
+
+
+def _accept_param(offered: list[str], **schema: Any) -> Param:
+    description = "This run alone loads its rows even if they fail these rules. The evidence records who accepted them."
+    kind = ["array", "string", "null"]
+    return Param([], type=kind, title=_ACCEPT_TITLE, description=description, examples=offered, **schema)
+
+
+def accept_params(entries: Collection[Entry]) -> dict[str, Param]:
+    """For a DAG of these bundles alone, so that Airflow can refuse an unknown name before the run starts."""
+    if not (rules := _rules_of(entries)):
+        return {}
+    offered = [f"{stem}:{name}" if len(entries) > 1 else name for stem, name in rules]
+    if get_parsing_context().task_id:  # the names were checked when the run was triggered, maybe before an edit
+        return {ACCEPT_PARAM: _accept_param(offered)}
+    names: dict[str, set[str]] = defaultdict(set)
+    for stem, name in rules:
+        names[name.lower()].add(re.escape(stem))
+    known = "|".join(f"(({'|'.join(sorted(stems))})[:.])?{re.escape(name)}" for name, stems in names.items())
+    pattern = rf"(?i)^\s*({known})?\s*$"
+    return {ACCEPT_PARAM: _accept_param(offered, pattern=pattern, items={"type": "string", "pattern": pattern})}
+
+
+def offer_to_accept(dag: DAG, entries: Iterable[Entry]) -> None:
+    """For a user's own DAG, which may have other groups and operators. So the field refuses no name."""
+    earlier = dag.params.get_param(ACCEPT_PARAM).schema if ACCEPT_PARAM in dag.params else None
+    offered = {f"{stem}:{name}" for stem, name in _rules_of(entries)}
+    if offered and (earlier is None or earlier.get("title") == _ACCEPT_TITLE):
+        dag.params[ACCEPT_PARAM] = _accept_param(sorted(offered.union(earlier["examples"] if earlier else ())))
 
 
 def refresh_params() -> dict[str, Param]:

@@ -23,6 +23,7 @@ from contractforge.unexpected import bugs_as_internal_errors
 from contractforge.workspace import Workspace
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID, ContractForgeHook
 from contractforge_provider.links import EvidenceLink, RunbookLink
+from contractforge_provider.operators.accepting import conf_to_accept, with_accepted
 from contractforge_provider.operators.reporting import map_index_of, publish, publish_failure, push
 from contractforge_provider.operators.windows import with_windows
 from contractforge_provider.reports import Contacts
@@ -30,7 +31,7 @@ from contractforge_provider.reports import Contacts
 log = logging.getLogger(__name__)
 FULL_REFRESH_PARAM, DISCARD_HISTORY_PARAM = "full_refresh", "discard_history"
 _EVENT_FIELDS = ("run_id", "status", "target_table", "contract_digest", "table_version_after", "quality_status")
-_WINDOW_FIELDS = ("window_start", "window_end")
+_OPTIONAL_FIELDS = ("window_start", "window_end", "accepted_rules_json", "accepted_by")
 
 
 def from_dag_folder(path: str | Path, dag: DAG | None) -> Path:
@@ -120,6 +121,8 @@ class ContractStepOperator(BaseOperator):
     operator_extra_links: Sequence[BaseOperatorLink] = (EvidenceLink(), RunbookLink())
     step: ClassVar[str]
     step_result: StepResult | None = None
+    accepting_conf: dict[str, Any] | None = None
+    """After rules have stopped the step, the conf of a run that would accept them."""
 
     def __init__(
         self,
@@ -151,7 +154,7 @@ class ContractStepOperator(BaseOperator):
         from contractforge.steps.validate import record_invalid
 
         EvidenceLink().show_own(context, self)
-        contacts, bundle = Contacts(), None
+        contacts, bundle, run = Contacts(), None, RunContext()
         with failures_for_airflow(context):
             try:
                 with bugs_as_internal_errors():
@@ -166,10 +169,13 @@ class ContractStepOperator(BaseOperator):
                         record_invalid(entry, loader.project.environment, workspace, run, self.step)
                     if entry.require().ingestion.execution.windowing:
                         run = with_windows(run, context)
+                    if self.step in ("validate", "ingest"):
+                        run = with_accepted(run, entry.require(), context)
                     self.step_result = self.run_step(entry.require(), workspace, run, loader, context)
             except ContractForgeError as error:
                 if error.result:
-                    publish(context, error.result, contacts, bundle)
+                    self.accepting_conf = conf_to_accept(bundle, error.result, run)
+                    publish(context, error.result, contacts, bundle, accepting_conf=self.accepting_conf)
                 else:  # the project or the connection is at fault, so no control table can be reached
                     error.result = publish_failure(context, self.step, stem_of(Path(self.bundle)), "", error, contacts)
                 self.step_result = error.result
@@ -179,7 +185,7 @@ class ContractStepOperator(BaseOperator):
 
     def describe_events(self, context: Context, load: Mapping[str, Any]) -> None:
         extra = {key: value for key, value in load.items() if key in _EVENT_FIELDS or key.startswith("rows_")}
-        extra |= {key: load[key] for key in _WINDOW_FIELDS if load.get(key)}
+        extra |= {key: load[key] for key in _OPTIONAL_FIELDS if load.get(key)}
         for outlet in self.outlets:
             if isinstance(outlet, Asset):
                 context["outlet_events"][outlet].extra = extra

@@ -17,8 +17,9 @@ from contractforge.governance.access_plan import AccessPlan, Action, Standing
 from contractforge.governance.plan_text import in_words
 from contractforge.ledger.rows import now
 from contractforge.results import AccessResult, StepResult
-from contractforge_provider.failures import data_written
-from contractforge_provider.load_notes import notes_of
+from contractforge.steps.rule_findings import as_line, rule_findings
+from contractforge_provider.failures import data_written, how_to_accept
+from contractforge_provider.load_notes import accepted_in, notes_of
 from contractforge_provider.reports import (
     ACCESS,
     HEADLINE,
@@ -59,12 +60,21 @@ def _is_routine(record: dict[str, Any]) -> bool:
 
 
 def publish(
-    context: Context, result: StepResult, contacts: Contacts, bundle: Bundle | None = None, *, dry_run: bool = False
+    context: Context,
+    result: StepResult,
+    contacts: Contacts,
+    bundle: Bundle | None = None,
+    *,
+    dry_run: bool = False,
+    accepting_conf: dict[str, Any] | None = None,
 ) -> None:
     stem, plain = str(result.bundle), result.as_json()
     summary = result.error_message.partition("\n")[0].rstrip(":") if result.error_message else result.summary()
-    report = Report(stem=stem, summary=summary, at=now(), contacts=contacts, result=plain)
-    for kind, records in result.records.items():
+    report = Report(
+        stem=stem, summary=summary, at=now(), contacts=contacts, result=plain, accepting_conf=accepting_conf
+    )
+    described = {"quality": rule_findings(bundle, result)} if "quality" in result.records else {}
+    for kind, records in (result.records | described).items():
         listed = [each for each in records if kind != "annotations" or not _is_routine(each)]
         report.records[kind] = sorted(listed, key=_is_routine)[: _MAX_RECORDS.get(kind, _DEFAULT_MAX_RECORDS)]
         report.left_out[kind] = len(listed) - len(report.records[kind])
@@ -73,6 +83,7 @@ def publish(
     figures = {_HEADLINE_NAMES.get(name, name): value for name, value in done.items()} | {"status": result.status}
     headline = Headline(**figures, summary=summary[:300], at=now(), rejected_by_rule=rejected_by_rule(result) or None)
     headline.table, headline.dry_run = result.target_table, headline.dry_run or dry_run
+    headline.accepted_rules = accepted_in(done) or None
     headline.notes = notes_of(done, result.records.get("schema_changes", ())) or None
     if (done["step"], done["status"]) == ("ingest", "SUCCESS"):
         headline.loaded_at = datetime.fromisoformat(done["finished_at_utc"])
@@ -140,11 +151,14 @@ def _log(report: Report) -> None:
     lines = [
         f"{result['step']} {result['target_table']}: {result['status']}. {result['error_message'] or report.summary}"
     ]
+    rules = report.records.get("quality", ())
+    lines += [f"  rule {as_line(rule)}" for rule in rules if result.get("dry_run")]
     if result["error_message"]:
         lines += [data_written(result).text] if result["step"] in ("validate", "ingest") else []
+        lines += [how_to_accept(report.accepting_conf)] if report.accepting_conf else []
         log.error("%s", "\n".join([*lines, str(report.contacts)]).strip())
         return
-    rejecting = (rule for rule in report.records.get("quality", ()) if rule["status"] == "FAILED")
+    rejecting = (rule for rule in rules if rule["status"] == "FAILED" and not result.get("dry_run"))
     lines += [f"  quarantined by {rule['rule_name']}: {rule['message']}" for rule in rejecting]
     changes = report.records.get("schema_changes", ())
     for change in changes:

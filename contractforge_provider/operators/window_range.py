@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.loading import Loader
 from contractforge.errors import UsageError
 from contractforge.ledger.rows import now
+from contractforge.results import StepResult
+from contractforge.windows.spans import shown
+from contractforge_provider.operators.windows import FROM_PARAM, TO_PARAM
 
 
 def _can_reload(bundle: Bundle, run: RunContext) -> bool:
@@ -22,6 +26,15 @@ def _can_reload(bundle: Bundle, run: RunContext) -> bool:
     except UsageError:
         return False
     return True
+
+
+def range_to_repeat(bundle: Bundle, failed: StepResult, run: RunContext) -> dict[str, str | None]:
+    """The form's range for a new run that loads what this one failed to. Windows that are still due need none."""
+    windowing, start, end = bundle.ingestion.execution.windowing, failed.get("window_start"), failed.get("window_end")
+    if windowing and run.reloads_last_window and start and end and not (run.window_from or run.window_to):
+        zone = windowing.grid.zone
+        run = replace(run, window_from=shown(start, zone), window_to=shown(end, zone))
+    return {FROM_PARAM: run.window_from, TO_PARAM: run.window_to} if _can_reload(bundle, run) else {}
 
 
 def is_meant_for_others(bundle: Bundle, run: RunContext, chosen: Collection[str], env: str | None) -> bool:

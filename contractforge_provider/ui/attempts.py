@@ -38,6 +38,11 @@ def _outcome(step: str, state: str | None, headline: Headline | None) -> Outcome
     return _BY_STATE.get(state or "", Outcome.WAITING)
 
 
+def _quality(load: Headline) -> QualityFinding:
+    accepted = tuple(load.accepted_rules or ())
+    return QualityFinding(load.quality, load.rows_read, load.rows_quarantined, accepted, load.accepted_by)
+
+
 def _access(step: str, headline: Headline) -> AccessFinding | None:
     # Release 0.1.0 counted no items in effect, and left what a failed apply had not done uncounted.
     is_counted = headline.access_mode and not (step == "apply" and headline.status == "FAILED")
@@ -60,7 +65,7 @@ def attempt_of(step: str, task: Instance, headline: Headline | None) -> Attempt:
         task.at,
         "it was marked as failed, or failed after its work" if was_marked_failed else headline.summary,
         headline.loaded_at,
-        QualityFinding(headline.quality, headline.rows_read, headline.rows_quarantined) if step == "ingest" else None,
+        _quality(headline) if step == "ingest" else None,
         _access(step, headline),
         task,
     )

@@ -50,6 +50,8 @@ class ContractPage:
     """Oldest first."""
     charts: list[Chart]
     rules: list[RuleLine]
+    checked: Report | None
+    """The report of the attempt that the table's quality rests on."""
     access_history: list[dict[str, Any]]
     access_dag_id: str | None
     windows: WindowsPanel | None
@@ -114,6 +116,12 @@ def _rules(loads: Sequence[Load], reports: Sequence[Found[Report]]) -> list[Rule
     return sorted(lines, key=lambda line: (-line.in_last_load, -line.in_recent_loads))
 
 
+def _checked(status: ContractStatus, reports: Sequence[Found[Report]]) -> Report | None:
+    attempt = status.state.quality.attempt
+    run_id = attempt.place.run_id if attempt and attempt.quality else None
+    return next((each.value for each in reports if each.run_id == run_id), None)
+
+
 def _access_history(database: Database, contract: Contract) -> list[dict[str, Any]]:
     """Access changes that the last check read from the control tables, and the access DAG's changes since then."""
     card, key = contract.card, key_of(REPORT, contract.card.stem)
@@ -158,15 +166,16 @@ def contract_page(
         status=status,
         access=access,
         columns=_columns(access, loaded),
-        upstream={t: writers.get(t) or writers.get(t.rpartition(".")[2]) for t in card.reads if t != card.table},
+        upstream={t: writers.get(t) or writers.get(t.rpartition(".")[2]) for t in card.inputs if t != card.table},
         downstream=[
             each
             for each in all_contracts
-            if each.card.table != card.table and any(card.table in (t, t.rpartition(".")[2]) for t in each.card.reads)
+            if each.card.table != card.table and any(card.table in (t, t.rpartition(".")[2]) for t in each.card.inputs)
         ],
         loads=loads,
         charts=charts_of(loads, terms_of(card).sla, now()) if loads else [],
         rules=_rules(loads, reports),
+        checked=_checked(status, reports),
         access_history=_access_history(database, contract),
         access_dag_id=card.access_dag_id if card.access_dag_id and database.may_read(card.access_dag_id) else None,
         windows=windows_panel(database, contract, period, now()),

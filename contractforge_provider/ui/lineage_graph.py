@@ -43,7 +43,7 @@ class Lineage:
             self.tables.setdefault(card.table, self._node("table", card.table, status, card.contacts.owner))
         for card in (status.contract.card for status in statuses):
             table = self.tables[card.table]
-            for name in card.reads:  # a contract too broken to parse is known only by the last part of its name
+            for name in card.inputs:  # a contract too broken to parse is known only by the last part of its name
                 self._link(
                     self.tables.get(name) or self.tables.get(name.rpartition(".")[2]) or self._node("table", name),
                     table,

@@ -21,7 +21,8 @@ from contractforge.durations import spoken
 from contractforge.impact.compatibility import Issue
 from contractforge.state.attempts import Attempt, Outcome
 from contractforge_provider import addresses
-from contractforge_provider.load_notes import counted
+from contractforge_provider.failures import how_to_accept
+from contractforge_provider.load_notes import acceptance_in, counted
 from contractforge_provider.ui import lineage_graph
 from contractforge_provider.ui.attempts import ACCESS_STEPS
 from contractforge_provider.ui.calendar import MOST_GAPS
@@ -51,7 +52,7 @@ class Page(Generic[T]):
 
 
 def _query(given: Mapping[str, object], **changed: object) -> str:
-    return "?" + urlencode({key: value for key, value in {**given, **changed}.items() if value})
+    return "?" + urlencode({key: value for key, value in {**given, **changed}.items() if value}, doseq=True)
 
 
 def _contract_url(contract: Contract, *more: str) -> str:
@@ -84,6 +85,17 @@ def _access_row_label(row: Mapping[str, Any]) -> tuple[str, str]:
     return ("Pending", "warn") if row["action"] != "none" else (row["drift_status"].capitalize(), "none")
 
 
+def _rule_label(rule: Mapping[str, Any], result: Mapping[str, Any]) -> tuple[str, str]:
+    """The text and the tone for one row of the quality control table, in a step with that result."""
+    if rule["status"] != "FAILED":
+        return rule["status"].capitalize(), "good" if rule["status"] == "PASSED" else "warn"
+    if rule["rule_name"] in (stopped_by := result.get("stopped_by") or ()):
+        return "Failed", "bad"
+    if result.get("rows_quarantined"):
+        return "Quarantined", "warn"
+    return ("Would quarantine", "warn") if stopped_by else ("Failed", "bad")
+
+
 def _moment(value: datetime | str) -> str:
     return f"{(datetime.fromisoformat(value) if isinstance(value, str) else value).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
@@ -113,6 +125,9 @@ _templates.globals |= {
     "contract_url": _contract_url,
     "evidence_url": _evidence_url,
     "access_row_label": _access_row_label,
+    "rule_label": _rule_label,
+    "acceptance_in": acceptance_in,
+    "how_to_accept": how_to_accept,
     "graph": lineage_graph,
     "most_gaps": MOST_GAPS,
 }

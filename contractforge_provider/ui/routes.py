@@ -127,6 +127,9 @@ def form(
     action: Literal["run", "apply"],
     start: Annotated[str, Query(alias="from")] = "",
     to: str = "",
+    accept: Annotated[list[str] | None, Query()] = None,
+    full_refresh: bool = False,
+    discard_history: bool = False,
 ) -> HTMLResponse:
     """The browser sends the form to Airflow's own API, which decides whether this user may trigger the DAG."""
     found = _named(database, dag_id, group)
@@ -135,7 +138,9 @@ def form(
     [view] = access_of(database, [status_of(database, found, database.contracts())])
     values = {"contract": found, "access": view, "action": action, "is_alone": len(database.contracts(dag_id)) == 1}
     windows = {"windowing": windowing_of(found.card), "edges": {"from": start, "to": to}, "pattern": MOMENT_PATTERN}
-    return rendered("form.html", 200, **values, **windows)
+    rules = {f"{found.card.stem}:{rule}": rule for rule in found.card.rules}
+    ticked = {"accept": accept or (), "full_refresh": full_refresh, "discard_history": discard_history}
+    return rendered("form.html", 200, rules=rules, ticked=ticked, **values, **windows)
 
 
 @app.get("/dags/{dag_id}/evidence", dependencies=_DAG_GUARDS)

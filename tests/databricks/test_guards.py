@@ -96,7 +96,14 @@ def test_a_keyed_load_is_refused_under_a_policy_that_its_own_pii_tags_will_set_o
         with pytest.raises(GovernanceError, match=r"the policy hide_pii on catalog main masks email.*EXCEPT"):
             check(contract)
     assert server.sent(POLICIES)[0].query["include_inherited"] == "true"
-    assert check("mode: append").warnings == []
+    assert check("mode: append\nquality_rules: {references: {columns: id, table: s.b}}").warnings == []
+    for rule in (
+        "max_removed_ratio: 0",
+        "references: {columns: id, table: s.a}",
+        "queries: {name: q, query: SELECT 1}",
+    ):
+        with pytest.raises(GovernanceError, match="masks email"):
+            check(f"mode: append\nquality_rules: {{{rule}}}")
     project.write("functions/f.sql", "CREATE FUNCTION central.hide(v STRING) RETURN v")
     assert check(KEYED + "access: {writer_exempt: true}").warnings == []
 

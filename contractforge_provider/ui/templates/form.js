@@ -5,7 +5,8 @@ document.querySelector("form").addEventListener("submit", async (event) => {
   const [button, problem] = [form.querySelector("button"), form.querySelector("[role=alert]")];
   const conf = JSON.parse(form.dataset.conf);
   for (const input of form.querySelectorAll("input")) {
-    conf[input.name] = input.type === "checkbox" ? input.checked : input.value.trim();
+    if (input.name !== "accept") conf[input.name] = input.type === "checkbox" ? input.checked : input.value.trim();
+    else if (input.checked) (conf.accept ??= []).push(input.value);
   }
   button.disabled = true;
   try {
