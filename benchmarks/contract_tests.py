@@ -48,9 +48,10 @@ def write_project(folder: Path, tests_of_each: int = TESTS_OF_EACH) -> Path:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, command = write_project(Path(scratch)), [*CONTRACTFORGE, "test"]
-        _, fifty = side_by_side(
+        *_, fifty = side_by_side(
             {
                 "one test": partial(process, [*command, "upserted", "--name", "test 1"], folder),
+                "50 tests in one process": partial(process, [*command, "--jobs", "1"], folder),
                 "50 tests": partial(process, command, folder),
             }
         )

@@ -125,9 +125,10 @@ class Project(Warehouse):
         text = f"source: {source}\ntarget: {{schema: s, table: {stem}}}\n{textwrap.dedent(extra).lstrip()}\n"
         return self.write(f"{folder}/{stem}.ingestion.yaml", text)
 
-    def copy_example(self, *, with_tills=False):
+    def copy_example(self, *, with_tills=False, with_tests=False):
         """The tills' daily feed costs a load for each window, so only the tests that are about it have it."""
-        ignored = shutil.ignore_patterns(".contractforge", *([] if with_tills else ["*till*"]))
+        left_out = ["*till*"] * (not with_tills) + ["*.tests.yaml"] * (not with_tests)
+        ignored = shutil.ignore_patterns(".contractforge", *left_out)
         shutil.copytree(REPOSITORY / "contracts", self.root, dirs_exist_ok=True, ignore=ignored)
         return self
 

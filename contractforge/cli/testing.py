@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from fnmatch import fnmatchcase
 from pathlib import Path
 from textwrap import indent
@@ -27,6 +28,7 @@ _COLOURS = {"PASSED": "green", "FAILED": "red", "INVALID": "red"}
 @options.path
 @click.option("--name", "-k", "names", multiple=True, metavar="TEXT", help="Only the tests whose name holds this text.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the results as JUnit XML.")
+@click.option("--jobs", type=click.IntRange(1, 61), metavar="N", help="Processes to run tests in.  [default: by cores]")
 @options.parameters
 @options.env
 @click.option("--engine", metavar="NAME", help="embedded, or spark on this machine.  [default: embedded]")
@@ -35,6 +37,7 @@ def test(
     path: Path,
     names: Sequence[str],
     junit: Path | None,
+    jobs: int | None,
     parameters: dict[str, str],
     env: str | None,
     engine: str | None,
@@ -42,20 +45,20 @@ def test(
 ) -> None:
     """Run the <bundle>.tests.yaml files, each test in a scratch warehouse."""
     from contractforge.testing.junit import as_junit
-    from contractforge.testing.runner import run_suites
-    from contractforge.testing.scratch import engine_for_tests
+    from contractforge.testing.running_many import Request, engine_for_tests, run_suites
     from contractforge.testing.suite import open_tests
 
     if junit:
         _write(junit, None)
-    engine = engine_for_tests(engine)
+    request = Request(path, env, engine_for_tests(engine), parameters)
     loader, suites = open_tests(path, env)
     output.warn(loader.project.warnings)
     if not suites:
         stem = loader.single().stem if loader.names_one_bundle else "<bundle>"
         raise UsageError(f"no tests in {path}: write them in {stem}.tests.yaml, beside {stem}.ingestion.yaml")
     outcomes: list[Outcome] = []
-    for outcome in run_suites(loader, _chosen(suites, names), engine, parameters):
+    running = closing(run_suites(request, loader, _chosen(suites, names), jobs))
+    for outcome in click.get_current_context().with_resource(running):
         if not as_json:
             _print(outcome, is_first=not outcomes or outcomes[-1].file != outcome.file)
         outcomes.append(outcome)

@@ -16,7 +16,7 @@ from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.loading import Loader
 from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.placeholders import parse_filled
-from contractforge.errors import SqlError
+from contractforge.contracts.rule_tables import parse_rule_query
 from contractforge.ingestion import deletion_flag
 from contractforge.ingestion.columns import is_reserved, row_mentions, source_mentions, storable
 from contractforge.sql.dialect import parse_query
@@ -64,10 +64,11 @@ def used_of_table(bundle: Bundle, name: TableName) -> Iterator[str]:
     for reference in rules.references:
         if bundle.real_name(split_name(reference.table)) == name:
             yield from (column for _, column in reference.pairs)
-    for text in filter(None, [bundle.ingestion.source.warehouse_query, *(rule.query for rule in rules.queries)]):
+    text = bundle.ingestion.source.warehouse_query
+    for query in (*([parse_filled(text, parse_query)] if text else []), *map(parse_rule_query, rules.queries)):
         try:
-            yield from _used_by_query(bundle, parse_filled(text.replace("{{ this }}", "this"), parse_query), name)
-        except (SqlError, SqlglotError, ValueError):
+            yield from _used_by_query(bundle, query, name)
+        except (SqlglotError, ValueError):
             continue  # the load reports it
 
 

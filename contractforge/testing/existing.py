@@ -1,8 +1,10 @@
-"""The target as it stands before the load: its rows, and the watermark that loading them would have left."""
+"""The target as it stands before the load: its rows, and the evidence that loading them would have left."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from contractforge.context import RunContext, new_id
 from contractforge.contracts.bundle import Bundle
@@ -10,6 +12,7 @@ from contractforge.contracts.column_changes import renames
 from contractforge.contracts.file_options import file_options
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Engine, Relation
+from contractforge.errors import UsageError
 from contractforge.ingestion import staging
 from contractforge.ingestion.columns import altered_columns, storable
 from contractforge.ingestion.modes.batch import Batch
@@ -44,6 +47,24 @@ def store_existing(
         _store_watermark(bundle, workspace, context, stored)
 
 
+def store_earlier_reads(bundle: Bundle, workspace: Workspace, context: RunContext, reads: Sequence[int]) -> None:
+    """As successful runs that changed nothing."""
+    if (table := workspace.store.open(bundle.target)) is None:
+        raise UsageError("earlier_reads needs a table, and its columns aren't known; give a row under existing")
+    ingestion, ledger = bundle.ingestion, workspace.ledger(bundle.evidence_home)
+    is_incremental = not ingestion.window_columns and (ingestion.watermark_columns or ingestion.source.tracks_files)
+    counts = [0, *reads] if is_incremental else reads  # the rule passes over the load from the beginning
+    with ledger.step():
+        record = RunRecord(bundle, context, workspace.engine_name, ledger)
+        record.at_table(table)
+        run = replace(record.run, status=Status.SUCCESS)
+        for at, count in enumerate(counts):
+            began = run.run_ts_utc - timedelta(days=len(counts) - at)
+            window = began if ingestion.window_columns else None
+            ledger.add([replace(run, run_id=new_id(), run_ts_utc=began, rows_read=count, window_start=window)])
+        ledger.publish()
+
+
 def embedded_engine(workspace: Workspace) -> Engine:
     """Tables are set up and read back without Spark, whichever engine loads."""
     engine: Engine = workspace.quick_engine  # type: ignore[assignment]
@@ -53,10 +74,9 @@ def embedded_engine(workspace: Workspace) -> Engine:
 def _schema(ingestion: Ingestion, rows: Listed, loaded: Schema) -> Schema:
     published, written = declared(ingestion), set(map(str.lower, rows.names))
     formerly = {old: new for old, new in renames(ingestion) if old in written}
-    if loaded.columns or published.columns:  # a column that no load writes would be a typo, unless the policy allows it
-        allowed = [*loaded.names, *published.names, *technical(ingestion).names, *formerly, *ingestion.drop_columns]
-        if published.columns:
-            rows.require_among([*allowed, *rows.stated.names], "the table")
+    if published.columns:
+        allowed = [*published.names, *technical(ingestion).names, *formerly, *ingestion.drop_columns]
+        rows.require_among([*allowed, *rows.stated.names], "the table")
     for at, row in enumerate(rows.rows):
         if name := next((name for name in row if storable(name) != name), None):
             raise rows.given.refusal(f"a table can't have this name; it would be '{storable(name)}'", at, name)

@@ -97,7 +97,7 @@ class StandIn:
         return source.is_api or bool(source.response and source.response.records_path)
 
     def _of_answer(self, source: HttpConfig, file: Path) -> Source:
-        """The file is one saved answer of the API, or one for each line."""
+        """The file is one saved answer of the API, or in JSON lines one on each line."""
         response, options = source.response, file_options(source)
         try:
             if not file.is_file():

@@ -45,7 +45,7 @@ def notes(result: IngestResult | None, error: ContractForgeError | None) -> Iter
 
 
 def _failure_faults(expect: Expect, ingestion: Ingestion, error: ContractForgeError) -> Iterator[str]:
-    stopping = getattr(error, "rules", ()) if isinstance(error, QualityError) else ()
+    stopping = error.rules if isinstance(error, QualityError) else ()
     has_rules = all(any(_chooses(rule, name, ingestion) for name in stopping) for rule in expect.fails)
     if not expect.is_failure:
         yield f"the load failed:\n{indent(str(error), '  ')}"

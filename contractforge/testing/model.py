@@ -100,6 +100,8 @@ class Case(Setting):
     name: Name
     description: Text | None = None
     existing: GivenRows | None = None
+    earlier_reads: tuple[Count, ...] = ()
+    """The rows that each earlier load read, oldest first, for `max_drop_ratio`."""
     window: WindowRange | None = None
     expect: Expect
 

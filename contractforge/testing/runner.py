@@ -1,11 +1,11 @@
-"""Running tests: each is one real load, into a scratch warehouse of its own."""
+"""Running a test: one real load, into a scratch warehouse of its own."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
@@ -19,27 +19,30 @@ from contractforge.testing.columns import Upstreams
 from contractforge.testing.diff import Diff, compare, unknown_columns
 from contractforge.testing.model import Row
 from contractforge.testing.outcome import Outcome
+from contractforge.testing.scratch_engine import SharedDatabase
 from contractforge.testing.setting_up import set_up
-from contractforge.testing.suite import Suite, Test
+from contractforge.testing.suite import Test
 from contractforge.workspace import Workspace
 
 
-def run_suites(
-    loader: Loader, suites: Sequence[Suite], engine: str, parameters: Mapping[str, str]
-) -> Iterator[Outcome]:
-    """`parameters` hold for each test that doesn't give its own. A file that is invalid is one outcome."""
+@dataclass(frozen=True)
+class Runner:
+    engine: str
+    parameters: Mapping[str, str]
+    shared: SharedDatabase
+    upstreams: Upstreams
+
+    def run(self, bundle: Bundle, test: Test) -> Outcome:
+        began, context = time.monotonic(), RunContext(parameters={**self.parameters, **test.parameters})
+        with scratch.scratch_workspace(self.engine, self.shared) as workspace:
+            outcome = _run(bundle, test, workspace, context, self.upstreams)
+        return replace(outcome, seconds=time.monotonic() - began)
+
+
+@contextmanager
+def open_runner(loader: Loader, engine: str, parameters: Mapping[str, str]) -> Iterator[Runner]:
     with scratch.shared_database() as shared, scratch.scratch_workspace("embedded", shared) as empty:
-        upstreams = Upstreams(loader, empty)
-        for suite in suites:
-            if suite.problems:
-                yield Outcome(suite.stem, Path(suite.file).name, suite.file, None, problems=suite.problems)
-            for test in suite.tests:
-                assert suite.bundle
-                began = time.monotonic()
-                context = RunContext(parameters={**parameters, **test.parameters})
-                with scratch.scratch_workspace(engine, shared) as workspace:
-                    outcome = _run(suite.bundle, test, workspace, context, upstreams)
-                yield replace(outcome, seconds=time.monotonic() - began)
+        yield Runner(engine, parameters, shared, Upstreams(loader, empty))
 
 
 def _run(bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, upstreams: Upstreams) -> Outcome:

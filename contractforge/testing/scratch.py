@@ -16,7 +16,6 @@ from contractforge.backends.folder import EmbeddedFolder, SparkFolder
 from contractforge.contracts.names import TableName
 from contractforge.delta.store import FolderStore
 from contractforge.delta.table import FolderTable
-from contractforge.errors import UsageError
 from contractforge.settings import Settings
 from contractforge.sql.types import Schema
 from contractforge.storage.base import Store, Transaction
@@ -100,15 +99,6 @@ class _Spark(SparkFolder):
     @cached_property
     def store(self) -> Store:
         return _ScratchStore(self.folder, self.capabilities)
-
-
-def engine_for_tests(asked: str | None) -> str:
-    """A project that loads on Databricks is tested on the embedded engine, unless Spark is asked for."""
-    if asked is None:
-        return "spark" if (Settings().with_environment().engine or "").lower() == "spark" else "embedded"
-    if asked.lower() not in ("embedded", "spark"):
-        raise UsageError(f"tests run on this machine, so --engine is embedded or spark, and not '{asked}'")
-    return asked.lower()
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
@@ -20,9 +19,9 @@ from contractforge.sources.reading import read_source
 from contractforge.sources.request import Wanted
 from contractforge.sources.window_parameters import in_some_window
 from contractforge.sql import build
-from contractforge.sql.types import STRING, Schema
+from contractforge.sql.types import STRING, TIMESTAMP, Schema
 from contractforge.testing.columns import Upstreams, declared, in_source, used_of_source, used_of_table
-from contractforge.testing.existing import embedded_engine, store_existing
+from contractforge.testing.existing import embedded_engine, store_earlier_reads, store_existing
 from contractforge.testing.given_source import StandIn, stored_values
 from contractforge.testing.suite import Test
 from contractforge.testing.tables import Listed, as_arrow, create, listed, schema_for
@@ -34,12 +33,12 @@ def set_up(
     bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, upstreams: Upstreams
 ) -> tuple[Bundle, RunContext]:
     """Raises ContractError where the test's rows don't fit."""
-    engine, folder = embedded_engine(workspace), workspace.project_root
-    context = context.with_defaults(test.parameters).with_defaults(bundle.environment.default_parameters)
+    engine = embedded_engine(workspace)
+    context = context.with_defaults(bundle.environment.default_parameters)
     existing = listed(test.existing, engine) if test.existing else None
     for name, given in test.tables.items():
         _store_table(bundle, workspace, name, listed(given, engine), existing, upstreams)
-    bundle = _for_a_test(bundle, test, workspace, context, existing, folder)
+    bundle = _for_a_test(bundle, test, workspace, context, existing)
     windowing = bundle.ingestion.execution.windowing
     if test.now:
         moment = instant(parse_moment(test.now), windowing.zone if windowing else UTC)
@@ -50,16 +49,18 @@ def set_up(
         context = _with_windows(bundle, test, workspace, context, loaded)
     if existing:
         store_existing(bundle, workspace, context, existing, loaded)
+    if test.case.earlier_reads:
+        store_earlier_reads(bundle, workspace, context, test.case.earlier_reads)
     return bundle, context
 
 
 def _for_a_test(
-    bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, existing: Listed | None, folder: Path
+    bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, existing: Listed | None
 ) -> Bundle:
     """The contract without what doesn't decide the rows: governance, retries, idempotency and the files' layout."""
-    ingestion, source, root = bundle.ingestion, bundle.ingestion.source, folder
+    ingestion, source, root = bundle.ingestion, bundle.ingestion.source, workspace.project_root
     if test.source:
-        stand_in = StandIn(ingestion, test.source, folder, context.placeholder)
+        stand_in = StandIn(ingestion, test.source, root, context.placeholder)
         source, root = stand_in.source(embedded_engine(workspace), existing, bundle.root)
     extension = DatabricksExtension(allow_type_widening=ingestion.extensions.databricks.allow_type_widening)
     changes = {"source": source, "extensions": Extensions(databricks=extension), "dry_run": False}
@@ -132,7 +133,7 @@ def _moments(bundle: Bundle, workspace: Workspace, loaded: Relation | None) -> l
     [name], windowing = bundle.ingestion.window_columns, bundle.ingestion.execution.windowing
     if not (loaded and windowing and name in loaded.schema):
         return []
-    is_instant = loaded.schema[name].type.kind == "timestamp"
+    is_instant = loaded.schema[name].type == TIMESTAMP
     try:
         query = build.select({"at": build.cast(build.column(name), STRING)}, loaded.name)
         texts = {row["at"] for row in workspace.load_engine.fetch(query)} - {None}

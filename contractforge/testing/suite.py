@@ -146,8 +146,7 @@ class _Resolver:
     def __init__(self, bundle: Bundle, written: TestsFile, locator: Locator, folder: Path, loader: Loader) -> None:
         self._bundle, self._written, self._locator = bundle, written, locator
         self._folder, self._loader = folder, loader
-        self._consulted: tuple[TableName, ...] = getattr(bundle, "consults", ())
-        self._tables = sorted({*bundle.reads, *self._consulted} - {bundle.target})
+        self._tables = sorted({*bundle.reads, *bundle.consults} - {bundle.target})
         source = bundle.ingestion.source
         self._source_table = None if source.warehouse_query else next(iter(bundle.reads), None)
         self.findings: list[Finding] = []
@@ -156,13 +155,15 @@ class _Resolver:
         case, path, shared = self._written.tests[at], ("tests", at), self._written
         given = self._given(shared.given, ["given"]) | self._given(case.given, [*path, "given"])
         source = given.pop(None, None)
-        needed = self._consulted if source else (*self._bundle.reads, *self._consulted)
+        needed = self._bundle.consults if source else (*self._bundle.reads, *self._bundle.consults)
         for name in (each for each in self._tables if each in needed and each not in given):
             self._require(path, SOURCE if name == self._source_table else self._spelling(name), str(name))
         if not (source or self._bundle.reads or self._bundle.ingestion.source.warehouse_query):
             self._require(path, SOURCE, "the source")
         if case.window and not self._bundle.ingestion.execution.windowing:
             self.findings.append(([*path, "window"], "the contract has no execution.window"))
+        if case.earlier_reads and case.existing is None:
+            self.findings.append(([*path, "earlier_reads"], "earlier loads left a table; give existing too, or []"))
         self._check_rules(case, [*path, "expect"])
         return Test(
             case,
@@ -239,7 +240,7 @@ class _Resolver:
         ingestion = self._bundle.ingestion
         required = (*ingestion.identifying_columns, *(n for n, each in ingestion.columns.items() if not each.nullable))
         implied = [*_IMPLIED_RULES, "not_null", *(f"{name.lower()}_not_null" for name in required)]
-        known = [*choices(ingestion), *implied, *["on_bad_value"] * (ingestion.on_bad_value != "fail")]
+        known = [*choices(ingestion), *implied, *["bad_value"] * (ingestion.on_bad_value != "fail")]
         named: list[tuple[KeyPath, str]] = [(["fails", at], name) for at, name in enumerate(case.expect.fails)]
         for place, name in (*named, *((["breaks", name], name) for name in case.expect.breaks)):
             if name.lower() not in known:

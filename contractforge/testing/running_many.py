@@ -1,0 +1,112 @@
+"""Running the chosen tests in order, in several processes if there are enough tests to repay starting them."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from contractforge.contracts.loading import Loader
+from contractforge.errors import UsageError
+from contractforge.settings import Settings
+from contractforge.testing.outcome import Outcome
+from contractforge.testing.suite import Suite, open_tests
+
+_TESTS_FOR_A_PROCESS = 10
+_MOST_PROCESSES = 8
+Key = tuple[str, str]
+"""A test's file and name."""
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    env: str | None
+    engine: str
+    parameters: Mapping[str, str]
+    """They hold for each test that doesn't give its own."""
+
+
+def engine_for_tests(asked: str | None) -> str:
+    """A project that loads on Databricks is tested on the embedded engine, unless Spark is asked for."""
+    if asked is None:
+        return "spark" if (Settings().with_environment().engine or "").lower() == "spark" else "embedded"
+    if asked.lower() not in ("embedded", "spark"):
+        raise UsageError(f"tests run on this machine, so --engine is embedded or spark, and not '{asked}'")
+    return asked.lower()
+
+
+def run_suites(request: Request, loader: Loader, suites: Sequence[Suite], jobs: int | None) -> Generator[Outcome]:
+    """A file that is invalid is one outcome."""
+    keys = [(suite.file, test.case.name) for suite in suites for test in suite.tests]
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    jobs = min(jobs, len(keys)) if jobs else min(cores, _MOST_PROCESSES, len(keys) // _TESTS_FOR_A_PROCESS)
+    with ExitStack() as stack:
+        if jobs > 1 and request.engine == "embedded":
+            outcomes = stack.enter_context(_processes(request, jobs)).map(_run_in_worker, keys)
+        else:
+            outcomes = map(_running(stack, request, loader, suites), keys)
+        for suite in suites:
+            if suite.problems:
+                yield Outcome(suite.stem, Path(suite.file).name, suite.file, None, problems=suite.problems)
+            for _ in suite.tests:
+                yield next(outcomes)
+
+
+def _running(stack: ExitStack, request: Request, loader: Loader, suites: Sequence[Suite]) -> Callable[[Key], Outcome]:
+    from contractforge.testing.runner import open_runner
+
+    runner = stack.enter_context(open_runner(loader, request.engine, request.parameters))
+    tests = {(suite.file, test.case.name): (suite.bundle, test) for suite in suites for test in suite.tests}
+
+    def run(key: Key) -> Outcome:
+        bundle, test = tests.get(key, (None, None))
+        if not (bundle and test):
+            raise UsageError(f"{key[0]} or its bundle was edited while the tests ran; run them again")
+        return runner.run(bundle, test)
+
+    return run
+
+
+@contextmanager
+def _processes(request: Request, count: int) -> Iterator[ProcessPoolExecutor]:
+    """They are spawned, since delta-rs can't be used after a fork."""
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker, (request,))
+    try:
+        yield pool
+    except BrokenExecutor:
+        raise UsageError("a process that ran tests has died, perhaps for lack of memory; try --jobs 1") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+_workers_run: list[Callable[[Key], Outcome]] = []
+
+
+def _start_worker(request: Request) -> None:
+    gc.set_threshold(200_000)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the command ends its workers
+    threading.Thread(target=_end_with_the_command, daemon=True).start()
+    stack = ExitStack()
+    atexit.register(gc.freeze)
+    atexit.register(stack.close)
+    _workers_run.append(_running(stack, request, *open_tests(request.path, request.env)))
+
+
+def _end_with_the_command() -> None:
+    """A worker of a command that was killed would wait for its next test for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _run_in_worker(key: Key) -> Outcome:
+    return _workers_run[0](key)
