@@ -204,9 +204,7 @@ def test_the_rules_on_the_whole_load_see_the_given_tables_time_and_earlier_loads
     - {name: short, existing: [], earlier_reads: [9, 5], expect: {fails: max_drop_ratio}}
     - {name: banned, given: {banned: [{id: 1}]}, expect: {fails: banned}}
     """
-    top = (
-        "now: 2026-01-02\ngiven: {people: [{id: 1}], banned: [], source: [{who: 1, at: 2026-01-01}, {who: 2}]}\n"
-    )
+    top = "now: 2026-01-02\ngiven: {people: [{id: 1}], banned: [], source: [{who: 1, at: 2026-01-01}, {who: 2}]}\n"
     assert len(tested(JSON, contract, tests, top=top)) == 4
     [found] = tested(JSON, contract, tests, top=top.replace("people: [{id: 1}], ", ""), status=2).values()
     assert "the load reads main.crm.people; give its rows" in found["message"]
