@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from contractforge.cli import access, authoring, changes, contracts, doctor, output, tables, testing, upkeep
+from contractforge.cli import access, authoring, changes, contracts, doctor, odcs, output, tables, testing, upkeep
 from contractforge.errors import ContractForgeError
 from contractforge.unexpected import bugs_as_internal_errors
 from contractforge.version import __version__
@@ -63,5 +63,7 @@ for _command in (
     upkeep.maintain,
     authoring.init,
     authoring.schema,
+    odcs.export,
+    odcs.import_,
 ):
     main.add_command(_command)

@@ -1,0 +1,1 @@
+"""The Open Data Contract Standard, in and out. Start at `exporting.py` and `importing.py`."""

@@ -1,0 +1,106 @@
+"""The bundle of a table that was exported from here, with the edits made to the standard's fields since."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.quality import QualityRules
+from contractforge.contracts.rule_names import choices
+from contractforge.odcs.notes import Notes
+from contractforge.odcs.reading import PRIMARY_KEY
+from contractforge.odcs.remainder import Values, merge
+from contractforge.odcs.tables import Remainder, Table
+from contractforge.odcs.yaml_text import plain
+
+
+def restored(table: Table, remainder: Remainder, reading: Values, notes: Notes) -> Values:
+    own, implied = remainder.own, remainder.implied
+
+    def unapplied(key: str) -> None:
+        notes.to_say.append(f"{table.name}: something was removed from {key}, and may still be in the bundle elsewhere")
+
+    values: Values = plain(merge(own, implied, reading, unapplied))
+    values.pop(PRIMARY_KEY, None)
+    before, now = implied.get("columns", {}), reading.get("columns", {})
+    if not remainder.declares_columns:
+        values.pop("columns", None)
+        _edit_undeclared_columns(values, before, now, remainder.has_all_columns)
+    elif "columns" in values:
+        values["columns"] = {name: column for name, column in values["columns"].items() if name in now}
+    if (key := reading.get(PRIMARY_KEY, [])) != implied.get(PRIMARY_KEY, []):
+        _edit_key(values, implied.get(PRIMARY_KEY, []), key, table, notes)
+    _edit_severities(values, implied, reading)
+    _hold_new_grants(values, remainder, table, notes)
+    return values
+
+
+def _extend(values: Values, rule: str, names: list[str]) -> None:
+    if names:
+        listed = values.setdefault("quality_rules", {}).setdefault(rule, [])
+        listed += [name for name in names if name.lower() not in map(str.lower, listed)]
+
+
+def _edit_undeclared_columns(values: Values, before: Values, now: Values, has_all_columns: bool) -> None:
+    """The export predicted `before`. An edit of names or types makes the columns a declaration."""
+    retyped = {
+        name: each["type"] for name, each in now.items() if name in before and each["type"] != before[name]["type"]
+    }
+    added = [name for name in now if name not in before]
+    if has_all_columns and (retyped or now.keys() != before.keys()):
+        listed = {name.lower() for name in values.get("quality_rules", {}).get("not_null", ())}
+        # What not_null requires stays its matter, with its severity.
+        values["columns"] = {
+            name: {"type": each["type"]} if name.lower() in listed else each for name, each in now.items()
+        }
+    else:
+        _extend(values, "required_columns", added)
+        required = [name for name, each in now.items() if "nullable" in each and "nullable" not in before.get(name, {})]
+        _extend(values, "not_null", required)
+        retyped |= {name: now[name]["type"] for name in added}
+    derived = {name.lower() for name in values.get("transform", {}).get("derive", ())}
+    if casts := {name: text for name, text in retyped.items() if name.lower() not in derived}:
+        values.setdefault("transform", {}).setdefault("cast", {}).update(casts)
+
+
+def _edit_key(values: Values, before: list[str], now: list[str], table: Table, notes: Notes) -> None:
+    if [name.lower() for name in values.get("grain", ())] == [name.lower() for name in before]:
+        values.pop("grain", None)
+    if now and "merge_keys" in values:
+        values["merge_keys"] = now
+        notes.to_say.append(f"{table.name}: merge_keys is now {', '.join(now)}; a loaded table's key changes with it")
+    elif now:
+        values["grain"] = now
+        _extend(values, "not_null", [name for name in now if name not in before])
+    elif "merge_keys" in values:
+        notes.to_say.append(
+            f"{table.name}: the primary key was removed, and merge_keys is kept; choose a mode without it"
+        )
+
+
+def _edit_severities(values: Values, implied: Values, reading: Values) -> None:
+    """A rule that only warned through its key or `on_quality_fail` may have been made an error, or been removed."""
+    rules = values.get("quality_rules", {})
+    before, now = (each.get("quality_rules", {}).get("severities", {}) for each in (implied, reading))
+    raised = {name: "abort" for name, severity in before.items() if severity == "warn" and name not in now}
+    severities = raised | rules.pop("severities", {})
+    with suppress(ValidationError):  # the check of the written bundle reports it
+        names = choices(Ingestion.model_construct(quality_rules=QualityRules.model_validate(rules)))  # type: ignore[call-arg]
+        severities = {name: severity for name, severity in severities.items() if name.lower() in names}
+    if severities:
+        rules["severities"] = severities
+
+
+def _hold_new_grants(values: Values, remainder: Remainder, table: Table, notes: Notes) -> None:
+    def pairs(grants: list[Values]) -> set[tuple[str, str]]:
+        return {(grant.get("principal", ""), each) for grant in grants for each in grant.get("privileges", ())}
+
+    access = values.get("access", {})
+    if pairs(access.get("grants", [])) - pairs(remainder.own.get("access", {}).get("grants", [])):
+        if access.get("mode") != "ignore":
+            access["mode"] = "validate_only"
+        notes.to_say.append(
+            f"{table.name}: roles were added, so the grants are only proposed; review them, and set mode: apply"
+        )
