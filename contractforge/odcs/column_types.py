@@ -68,12 +68,17 @@ def _physical(column: SchemaProperty) -> SqlType | None:
     return parse_type(_PHYSICAL[name]) if name in _PHYSICAL else None
 
 
+def parts_of(column: SchemaProperty) -> list[SchemaProperty]:
+    """An object's fields, an array's items, or a map's key and value."""
+    others = [column.items, *([column.map.key, column.map.value] if column.map else ())]
+    return column.properties or [each for each in others if each]
+
+
 def _has_parts_of(physical: SqlType, column: SchemaProperty) -> bool:
     """Whether the property's parts fit a nested physical type, and leave their own physical types to it."""
     if column.physicalType and _physical(column) != physical:
         return False
-    parts = column.properties or [column.items, *([column.map.key, column.map.value] if column.map else ())]
-    given = [each for each in parts if each]
+    given = parts_of(column)
     if column.properties and list(physical.names) != [field_name(each) for each in given]:
         return False
     if given and (len(given) != len(physical.items) or bool(column.properties) != (physical.kind is Kind.STRUCT)):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 from open_data_contract_standard.model import SchemaProperty
@@ -16,7 +15,7 @@ from contractforge.odcs.notes import UnenforceableError
 from contractforge.odcs.patterns import as_whole
 from contractforge.odcs.rule_set import THIS_TABLE, RuleSet, literal, matches, quoted
 from contractforge.odcs.tables import Field
-from contractforge.sql.types import DOUBLE, INTEGER_DIGITS, Kind, SqlType
+from contractforge.sql.types import DOUBLE, Kind, SqlType
 
 _COMPARISONS = {"minimum": ">=", "maximum": "<=", "exclusiveMinimum": ">", "exclusiveMaximum": "<"}
 _SIZES = {
@@ -173,17 +172,12 @@ def _tolerance(kind: Kind, quotient: str) -> str:
 
 
 def _add_bound(rules: RuleSet, value: Value, option: str, setting: Any) -> None:
-    kind, column = value.type.kind, value.column
-    if kind not in (*NUMBERS, *TIMES):
-        raise UnenforceableError(f"it is stored as {value.type}, which has no bounds")
-    bound = literal(setting, value.type)
-    text = format(Decimal(str(setting)), "f") if kind in NUMBERS else str(setting)
-    places = len(text.partition(".")[2].rstrip("0"))
-    digits = INTEGER_DIGITS[kind] - 1 if kind in INTEGER_DIGITS else value.type.precision - value.type.scale
-    is_exact = kind in INTEGER_DIGITS or kind is Kind.DECIMAL
-    fits = not is_exact or (places <= value.type.scale and abs(Decimal(text)) < 10**digits)
-    if column and option in ("minimum", "maximum") and fits and (kind is not Kind.DATE or len(text) == 10):
-        rules.add_for_column("ranges", column, {})
-        rules.values["ranges"][column][option[:3]] = text.partition(".")[0] if kind in INTEGER_DIGITS else text
-    else:
-        require(rules, value, option, f"{value.sql} {_COMPARISONS[option]} {bound}")
+    if value.column and option in ("minimum", "maximum"):
+        rules.add_for_column("ranges", value.column, {})
+        rules.values["ranges"][value.column][option[:3]] = str(as_text(setting))
+        return
+    if value.type.kind not in (*NUMBERS, *TIMES):
+        raise UnenforceableError(f"it is stored as {value.type}, which has no such bound")
+    # Spark puts NaN above every number.
+    is_number = f" AND NOT isnan({value.sql})" if value.type.kind in (Kind.FLOAT, Kind.DOUBLE) else ""
+    require(rules, value, option, f"{value.sql} {_COMPARISONS[option]} {literal(setting, value.type)}{is_number}")

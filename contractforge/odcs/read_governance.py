@@ -14,7 +14,7 @@ from contractforge.contracts.annotations import PiiType
 from contractforge.contracts.operations import OWNER_ROLES
 from contractforge.contracts.quality import parse_age
 from contractforge.odcs import custom
-from contractforge.odcs.column_types import TIMES
+from contractforge.odcs.column_types import TIMES, parts_of
 from contractforge.odcs.notes import Notes, UnenforceableError
 from contractforge.odcs.read_relationships import column_at
 from contractforge.odcs.rule_set import RuleSet
@@ -51,15 +51,15 @@ def _described(element: SchemaObject | SchemaProperty, tags: dict[str, str]) -> 
 def _is_personal(written: SchemaProperty) -> bool:
     """Values are withheld by column, so a personal field makes its whole column personal."""
     tags = {key.lower(): value.lower() for key, value in _tags(written.tags).items()}
-    inner = [*(written.properties or ()), written.items, *([written.map.key, written.map.value] if written.map else ())]
     is_marked = tags.get("pii", "false") != "false" or (written.classification or "").lower() in _PERSONAL
-    return is_marked or any(_is_personal(each) for each in inner if each)
+    return is_marked or any(map(_is_personal, parts_of(written)))
 
 
 def _column(written: SchemaProperty) -> dict[str, Any]:
     tags, level, pii = _tags(written.tags), (written.classification or "").lower(), None
     if _is_personal(written):
         kind = tags.pop("pii", "")
+        kind = tags.pop("pii_type", kind)
         pii = {"type": kind} if kind in get_args(PiiType) and kind != "unknown" else {}
         pii |= {} if level in ("internal", "") else {"sensitivity": level if level in _SENSITIVITIES else "restricted"}
     if written.classification and (pii is None or level not in _SENSITIVITIES):

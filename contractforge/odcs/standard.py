@@ -103,6 +103,13 @@ def _as_number(value: Any, kind: type[float] | type[Decimal]) -> Any:
     return kind(value) if isinstance(value, str) and NUMBER.fullmatch(value) else value
 
 
+def _tag(written: Any) -> Any:
+    if isinstance(written, dict) and len(written) == 1:
+        [(key, value)] = written.items()
+        return f"{key}:{'' if value is None else as_text(value)}"
+    return as_text(written)
+
+
 def _normal(node: Any, *, has_numbers: bool = False) -> Any:
     """The document with `1.50` and `yes` typed where the standard wants a number or a flag, and only there."""
     if isinstance(node, list):
@@ -119,6 +126,8 @@ def _normal(node: Any, *, has_numbers: bool = False) -> Any:
             result[key] = _as_number(value, Decimal)
         elif key.startswith("must") or key == "priceAmount":
             result[key] = _as_number(value, float)
+        elif key == "tags" and isinstance(value, list):
+            result[key] = [_tag(each) for each in value]
         elif key in ("name", "id", "version", "physicalName"):
             result[key] = as_text(value)
         else:

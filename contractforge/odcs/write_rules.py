@@ -116,6 +116,8 @@ class RuleWriter:
             is_time = kind in ("date", "timestamp")
             fits = all(_is_moment(each) if is_time else type(each) in (int, float) for each in options.values())
             if fits and not self._warns("ranges", name):
+                if kind == "timestamp" and len(options.get("maximum", "")) == len("2026-01-31"):
+                    options["maximum"] += "T23:59:59.999999"  # as a maximum, a date includes its whole day
                 column.setdefault("logicalTypeOptions", {}).update(options)
             else:
                 self._custom("ranges", {name.removesuffix("_range"): bounds})
