@@ -42,7 +42,7 @@ class MaxDropRatio(_RatioRule):
             return
         usual, read = median(earlier), load.counts.rows_read
         loads = "the last load" if len(earlier) == 1 else f"the median of the last {len(earlier)} loads"
-        what = f"{read:,} rows were read, {{}} fewer than {loads} ({usual:,.10g})"
+        what = f"{read:,} {'row was' if read == 1 else 'rows were'} read, {{}} fewer than {loads} ({usual:,.10g})"
         yield self.judged(max(usual - read, 0), usual, what)
 
     def when_repeated(self, check: Check) -> Check:

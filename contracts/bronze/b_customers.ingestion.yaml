@@ -17,6 +17,7 @@ column_mapping:
   Updated At: updated_at
 quality_rules:
   min_rows: 1
+  max_drop_ratio: 0.5  # an export that was cut short must not replace the table
 
 annotations:
   columns:

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../schemas/ingestion.schema.json
-description: Real orders, with typed amounts and times. A cancelled order is deleted.
+description: Real orders of known customers, with typed amounts and times. A cancelled order is deleted.
 source: {type: table, ref: bronze.b_orders}
 target: {table: s_orders}
 layer: silver
@@ -16,3 +16,6 @@ quality_rules:
     status: [open, paid, refunded]
   expressions:
     - {name: amount_is_positive, expression: amount > 0}
+  references:
+    - {columns: customer_id, table: silver.s_customers}
+  max_removed_ratio: 0.25

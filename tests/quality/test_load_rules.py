@@ -1,0 +1,140 @@
+"""The volume rules, freshness and queries, in each mode and beside the other features."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.projects import outcomes
+
+TODAY = datetime.now(UTC).date()
+KEYED = {"merge_keys": "id", "delete_when": "gone"}
+
+
+def rows(*ids, **values):
+    return [{"id": each, "day": each % 2, "gone": False, **values} for each in ids]
+
+
+def observed(lab, result, name):
+    found = lab.evidence("quality", "run_id", "rule_name", "observed_value")
+    return next(value for run, rule, value in found if (run, rule) == (result["run_id"], name))
+
+
+@pytest.mark.parametrize(
+    ("contract", "second", "removed", "left"),
+    [
+        ({"mode": "overwrite"}, rows(9), 3, 1),
+        ({"mode": "replace", "replace_by": "day"}, rows(1), 1, 3),
+        ({"mode": "upsert", **KEYED}, [*rows(1, 2, 3, 8, gone=True), *rows(5, 6, 7)], 3, 4),
+        ({"mode": "historical", **KEYED}, [*rows(1, 2, 3, gone=True), *rows(4, day=7)], 3, 5),
+        ({"mode": "snapshot_soft_delete", "merge_keys": "id"}, rows(1, 5), 3, 5),
+        ({"mode": "append", "full_refresh": True}, rows(1), 3, 1),
+    ],
+    ids=lambda each: each.get("mode") if isinstance(each, dict) else "",
+)
+def test_each_mode_counts_what_it_removes_and_shows_a_query_the_table_that_it_leaves(
+    embedded, contract, second, removed, left
+):
+    def load(method, batch, *arguments, **more):
+        source = embedded.source(batch) | {"read": {"source_complete": True}}
+        return method(source, *arguments, **contract, **more)
+
+    load(embedded.load, rows(1, 2, 3, 4))
+    rules = {"max_removed_ratio": 0.2, "queries": [{"name": "all", "query": "SELECT * FROM {{ this }}"}]}
+    message = f"removes {removed} of the table's 4 rows .*\n  all: the query returns {left} row"
+    load(embedded.refuses, second, message, quality_rules=rules)
+    result = load(embedded.load, second)
+    assert len(embedded.rows("id")) == left
+    assert any("removes 3 of the table's 4 rows" in warning for warning in result.warnings) == (removed == 3)
+
+
+def test_a_key_that_is_deleted_and_returns_in_one_load_is_not_removed(embedded):
+    contract = {"mode": "historical", "scd2_sequence_by": "n", "quality_rules": {"max_removed_ratio": 0}, **KEYED}
+    embedded.load(rows(1, n=1), **contract)
+    assert embedded.load([*rows(1, n=2, gone=True), *rows(1, n=3)], **contract).rows_deleted == 1
+
+
+def test_a_repeated_load_repeats_no_removal(embedded):
+    embedded.load(rows(1, 2, 3), mode="overwrite")
+    source = embedded.source(rows(1))
+    assert embedded.load(source, mode="overwrite").warnings
+    assert not embedded.load(source, mode="overwrite").warnings
+    contract, source = {"mode": "overwrite", "quality_rules": {"max_removed_ratio": 1}}, embedded.source(rows(1, 2))
+    embedded.load(rows(1, 2, 3, 4), **contract)
+    assert observed(embedded, embedded.load(source, **contract), "max_removed_ratio") == 0.5
+    again = embedded.load(source, **contract)
+    assert (bool(again.repeated_run_id), observed(embedded, again, "max_removed_ratio")) == (True, 0)
+
+
+def test_a_drop_is_measured_from_the_median_of_the_last_seven_successful_loads(embedded):
+    for count in (100, 100, 10, 10, 10, 10, 100, 100, 100):
+        embedded.load(rows(*range(count)))
+    contract = {"quality_rules": {"max_drop_ratio": "30%"}}
+    embedded.refuses(rows(*range(6)), r"40.0% fewer than the median of the last 7 loads \(10\)", **contract)
+    assert observed(embedded, embedded.load(rows(*range(7)), **contract), "max_drop_ratio") == 0.3
+
+
+def test_increments_are_compared_with_increments_and_no_new_file_is_no_drop(embedded):
+    source = {"type": "incremental_files", "format": "csv", "path": "in", "options": {"header": True}}
+    contract = {"quality_rules": {"max_drop_ratio": 0.5}}
+    for name, count in {"history": 100, "monday": 4}.items():
+        embedded.file(f"in/{name}.csv", "id\n" + "1\n" * count)
+        embedded.load(source, **contract)
+    assert embedded.load(source, **contract).rows_read == 0
+    embedded.file("in/tuesday.csv", "id\n")
+    embedded.refuses(source, r"0 rows were read, 100.0% fewer than the last load \(4\)", **contract)
+
+
+def test_a_rejected_row_that_is_read_again_at_the_watermark_is_no_new_rejection(embedded):
+    rules = {"ranges": {"id": {"max": 2}}, "max_quarantined_ratio": 0.4}
+    contract = {"mode": "upsert", "merge_keys": "id", "watermark_columns": "id", "watermark_lookback": "0.5"}
+    contract |= {"on_quality_fail": "quarantine", "quality_rules": rules}
+    assert outcomes(embedded.load(rows(1, 2, 3), **contract))["quarantined"] == 1
+    assert "quarantined" not in outcomes(embedded.load(rows(1, 2, 3), **contract))
+
+
+def test_freshness_sees_the_stored_rows_so_a_feed_that_stops_fails(embedded):
+    def contract(age):
+        return {"watermark_columns": "on", "quality_rules": {"freshness": {"column": "on", "max_age": age}}}
+
+    embedded.refuses(embedded.file("empty.jsonl", ""), "would have no date or time in on", **contract("1 day"))
+    source = embedded.source(rows(1, on=TODAY - timedelta(days=3)))
+    embedded.load(source, **contract("73 hours"))
+    assert embedded.load(source, **contract("73 hours")).rows_written == 0
+    embedded.refuses(source, "the newest on .* is 2 d.* old; at most 47 hours is allowed", **contract("47 hours"))
+
+
+def test_a_backfill_is_fresh_as_of_each_window(embedded):
+    window = {"column": "on", "every": "1 day", "start": "2020-01-01", "end": "2020-01-05"}
+    contract = {"execution": {"window": window}, "quality_rules": {"freshness": {"column": "on", "max_age": "1 day"}}}
+    source = embedded.source([{"on": datetime(2020, 1, day, 12, tzinfo=UTC)} for day in (1, 2, 3)])
+    with pytest.raises(Exception, match="is 36 h old at the window's end"):
+        embedded.load(source, **contract)
+    assert len(embedded.rows("on")) == 3
+
+
+def test_a_query_reads_other_tables_the_table_before_and_parameters(embedded):
+    embedded.load([{"most": 2}], target_table="limits")
+    query = """
+        SELECT {{ this }}.id FROM {{ this }} WHERE id > (SELECT max(most) FROM limits)
+        AND id NOT IN (SELECT id FROM s.t) AND string(id) <> {{ parameter:spared }}
+    """
+    contract = {"quality_rules": {"queries": [{"name": "small", "query": query}]}}
+    embedded.load(rows(1, 5), parameters={"spared": "5"}, **contract)
+    embedded.refuses(rows(5, 6), "returns 1 row.*such as id=6", parameters={"spared": "' OR ''='"}, **contract)
+
+
+def test_a_query_that_cannot_run_fails_its_rule(embedded):
+    queries = [
+        {"name": "divides", "query": "SELECT id FROM {{ this }} WHERE 1 / (id - 1) > 0"},
+        {"name": "reads", "query": "SELECT * FROM nowhere"},
+    ]
+    message = "divides: not checked, since the query failed.*\n  reads: not checked: main.s.nowhere does not exist"
+    embedded.refuses(rows(1), message, quality_rules={"queries": queries})
+    assert not embedded.path().exists()
+
+
+def test_a_dry_run_judges_the_rules_and_writes_nothing(embedded):
+    contract = {"mode": "overwrite", "quality_rules": {"max_removed_ratio": 0.4}, "dry_run": True}
+    embedded.load(rows(1, 2, 3), mode="overwrite")
+    embedded.refuses(rows(1), "max_removed_ratio", **contract)
+    assert observed(embedded, embedded.load(rows(1, 2), **contract), "max_removed_ratio") == pytest.approx(1 / 3)
