@@ -48,10 +48,10 @@ def test_bundles_are_selected_by_folder_layer_or_tag(project, choice, groups):
 def test_split_gives_each_bundle_a_dag_linked_by_assets(project):
     dags = {dag.dag_id: dag for dag in provider.build_dags(project.copy_example().root, split="bundle")}
     assert dags["contractforge_crm_b_orders"].schedule == "0 6 * * *"
-    assert (
-        dags["contractforge_crm_s_orders"].schedule
-        == dags["contractforge_crm_b_orders"].get_task("b_orders.annotate").outlets
+    [read], [referenced] = (
+        dags[f"contractforge_crm_{stem}"].get_task(f"{stem}.annotate").outlets for stem in ("b_orders", "s_customers")
     )
+    assert dags["contractforge_crm_s_orders"].schedule == [read, referenced]
 
 
 def test_a_users_own_task_runs_first_and_one_not_given_warns(project):
@@ -131,7 +131,7 @@ def test_airflow_discovers_the_provider_and_its_connection_form():
 @pytest.mark.parametrize(
     ("dag_id", "task_id", "split", "built"),
     [
-        ("contractforge_crm", "s_orders.ingest", "project", {"b_orders", "s_orders"}),
+        ("contractforge_crm", "s_orders.ingest", "project", {"b_orders", "s_orders", "b_customers", "s_customers"}),
         ("contractforge_crm_b_orders", "b_orders.annotate", "bundle", {"b_orders"}),
         ("contractforge_crm_access_apply", "apply", "project", {"plan", "approve", "apply", "verify", "check"}),
         ("another", "s_orders.ingest", "project", set()),

@@ -18,7 +18,10 @@ def refers(table, more=""):
 def test_the_manuals_example_gives_the_manuals_message(project):
     header, today = "order_id,customer_id,sku,amount,ordered_on\n", datetime.now(UTC).date()
     project.write("customers.csv", "id,credit\n1,500\n")
-    project.write("z.ingestion.yaml", f"source: {TYPED % 'customers'}\ntarget: {{schema: shop, table: customers}}\nmode: overwrite")
+    project.write(
+        "z.ingestion.yaml",
+        f"source: {TYPED % 'customers'}\ntarget: {{schema: shop, table: customers}}\nmode: overwrite",
+    )
     project.write("orders.ingestion.yaml", blocks("docs/checks.md", "yaml")[0])
     project.write("orders.csv", header + "".join(f"{n},{1 + n // 3},AB-1,10,{today}\n" for n in range(4)))
     assert order(project) == ["z", "orders"]
@@ -30,7 +33,9 @@ def test_the_manuals_example_gives_the_manuals_message(project):
 
 def test_a_referenced_table_is_found_by_its_layer_and_loaded_first(project):
     project.bundle("a", extra=refers("silver.z"))
-    project.bundle("b", extra="quality_rules: {queries: [{name: q, query: 'SELECT 1 FROM {{ table_ref:silver.z }} LIMIT 0'}]}")
+    project.bundle(
+        "b", extra="quality_rules: {queries: [{name: q, query: 'SELECT 1 FROM {{ table_ref:silver.z }} LIMIT 0'}]}"
+    )
     project.bundle("z", extra="layer: silver")
     assert "main.s.z" in project.cli("run", "--dry-run").output
     assert order(project) == ["z", "a", "b"]
@@ -52,7 +57,7 @@ def test_validation_checks_a_reference_before_any_load_and_impact_counts_it(proj
     project.edit("a.ingestion.yaml", "to: regio", "to: region")
     project.cli("run")
     project.edit("z.ingestion.yaml", "mode: overwrite", "mode: overwrite\ndrop_columns: region")
-    assert "region" in project.cli("impact", status=1).output
+    assert "region" in project.cli("impact", ".", status=1).output
 
 
 def test_a_message_withholds_pii_from_upstream_and_under_any_name(project):
@@ -73,7 +78,7 @@ def test_a_message_withholds_pii_from_upstream_and_under_any_name(project):
             - {name: aliased, query: 'SELECT id, x FROM (SELECT id, upper(key) AS x FROM {{ this }})'}
             - {name: unnamed, query: 'SELECT upper(key), string(born) FROM {{ this }}'}
             - {name: by_position, query: "SELECT 'a' AS x UNION ALL SELECT code FROM a"}
-            - {name: whole, query: 'SELECT to_json(struct(*)) AS x FROM {{ this }}'}
+            - {name: renamed, query: 'SELECT * FROM (SELECT key FROM {{ this }}) AS t(x)'}
     """
     project.bundle("c", "{type: table, table: s.b}", rules)
     output = project.cli("run", "--json", status=1).output
@@ -98,7 +103,9 @@ def test_a_following_aggregate_takes_in_a_late_parent_and_is_judged_when_nothing
           queries: [{name: agreed, query: 'SELECT 1 FROM {{ this }}, s.veto'}]
           severities: {agreed: warn}
     """
-    project.bundle("sums", "{type: sql, query: 'SELECT region, count(*) AS n FROM s.people GROUP BY region'}", following)
+    project.bundle(
+        "sums", "{type: sql, query: 'SELECT region, count(*) AS n FROM s.people GROUP BY region'}", following
+    )
     project.cli("run")
     project.write("regions.csv", "region\neu\nus\n")
     project.cli("run")

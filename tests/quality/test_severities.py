@@ -17,7 +17,9 @@ def test_a_results_name_wins_over_its_key(embedded):
         ("n_range", "WARNED", "warn"),
     ]
     rules = RANGES | {"severities": {"n_range": "abort"}}
-    assert embedded.refuses(ROWS, "n is not at most 9", quality_rules=rules, on_quality_fail="warn").rules == ("n_range",)
+    assert embedded.refuses(ROWS, "n is not at most 9", quality_rules=rules, on_quality_fail="warn").rules == (
+        "n_range",
+    )
 
 
 def test_an_accepted_rule_is_recorded_and_holds_for_that_run_alone(embedded):
