@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contractforge.contracts.file_options import FileOptions
 from contractforge.errors import suggestion
 from contractforge.file_formats.csv_text import BadQuoteError, Record, records
-from contractforge.file_formats.file_faults import FileFaultError
+from contractforge.file_formats.file_faults import OR_QUARANTINE, FileFaultError
 from contractforge.file_formats.text_files import open_text
 from contractforge.sql.types import Schema
 from contractforge.storage.locations import Location
@@ -19,15 +19,15 @@ Layouts = Mapping[tuple[str, ...], Sequence[Location]]
 """The files that have each list of columns."""
 
 
-def _records(file: Location, options: FileOptions, limit: int | None = None) -> Iterator[Record]:
+def checked_records(file: Location, options: FileOptions, limit: int | None = None) -> Iterator[Record]:
     try:
         yield from records(file, options, limit)
     except BadQuoteError as error:
-        _check_separator(file, error.line, options)
+        check_separator(file, error.line, options)
         raise
 
 
-def _check_separator(file: Location, line: int | None, options: FileOptions) -> None:
+def check_separator(file: Location, line: int | None, options: FileOptions) -> None:
     with open_text(file, options) as text:
         first = next((each for each in text if each.strip()), "")
     other = max(SEPARATORS, key=first.count)
@@ -41,9 +41,9 @@ def _check_separator(file: Location, line: int | None, options: FileOptions) -> 
 
 def column_names(file: Location, options: FileOptions, declared: Schema | None = None) -> list[str]:
     """From the header, or `_c0`, `_c1`... without one. An empty file has none."""
-    line, first, _ = next(_records(file, options), Record(0, [], ""))
+    line, first, _ = next(checked_records(file, options), Record(0, [], ""))
     if len(first) == 1 and "sep" not in options.model_fields_set:
-        _check_separator(file, line, options)
+        check_separator(file, line, options)
     named = sum(bool(name.strip()) for name in first)
     if (
         options.header
@@ -65,13 +65,16 @@ def find_fault(files: Sequence[Location], options: FileOptions, limit: int | Non
     """Raise for the first malformed line. Engines report one without its place, or with its values."""
     for file in files:
         width = None
-        for index, record in enumerate(_records(file, options, limit)):
+        for index, record in enumerate(checked_records(file, options, limit)):
             width = width or len(record.cells)
             if len(record.cells) != width:
                 if width == 1 and "sep" not in options.model_fields_set:
-                    _check_separator(file, 1 + options.skipRows, options)
-                fault = f"expected {width} fields, found {len(record.cells)}{_hint(record, index, width, options)}"
-                raise FileFaultError(file, record.line, fault)
+                    check_separator(file, 1 + options.skipRows, options)
+                raise FileFaultError(file, record.line, f"{ragged(record, index, width, options)}. {OR_QUARANTINE}")
+
+
+def ragged(record: Record, index: int, width: int, options: FileOptions) -> str:
+    return f"expected {width} fields, found {len(record.cells)}{_hint(record, index, width, options)}"
 
 
 def _hint(record: Record, index: int, width: int, options: FileOptions) -> str:

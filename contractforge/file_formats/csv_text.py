@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -34,9 +34,20 @@ class BadQuoteError(FileFaultError):
     pass
 
 
+def reader(lines: Iterable[str], options: FileOptions, *, strict: bool = True) -> Iterator[list[str]]:
+    csv.field_size_limit(2**31 - 1)
+    return csv.reader(
+        lines,
+        delimiter=options.sep,
+        quotechar=options.quote,
+        escapechar=None if options.escape == options.quote else options.escape,
+        skipinitialspace=options.ignoreLeadingWhiteSpace,
+        strict=strict,
+    )
+
+
 def records(file: Location, options: FileOptions, limit: int | None = None, *, strict: bool = True) -> Iterator[Record]:
     """All but blank lines. `limit` is the most bytes that a record may have."""
-    csv.field_size_limit(2**31 - 1)
     line, size, written = 1 + options.skipRows, 0, list[str]()
 
     def lines() -> Iterator[str]:
@@ -48,16 +59,8 @@ def records(file: Location, options: FileOptions, limit: int | None = None, *, s
             yield found
 
     with open_text(file, options) as text:
-        reader = csv.reader(
-            lines(),
-            delimiter=options.sep,
-            quotechar=options.quote,
-            escapechar=None if options.escape == options.quote else options.escape,
-            skipinitialspace=options.ignoreLeadingWhiteSpace,
-            strict=strict,
-        )
         try:
-            for cells in reader:
+            for cells in reader(lines(), options, strict=strict):
                 if (whole := "".join(written)).strip(_BLANKS):
                     yield Record(line, cells, whole.removesuffix("\n").removesuffix("\r"))
                 line, size = line + len(written), 0

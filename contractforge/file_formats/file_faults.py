@@ -10,6 +10,8 @@ from itertools import takewhile
 from contractforge.errors import DataError
 from contractforge.storage.locations import Location
 
+OR_QUARANTINE = "To set such rows aside and load the others, set on_bad_value: quarantine."
+
 
 class FileFaultError(DataError):
     """Without a line, `text` continues the file's name, as in "is not complete". Line 0 is the whole file."""
@@ -46,6 +48,9 @@ class FileNames:
             copy: "/".join(str(file).split("/")[shared:]) if uses[file.name] > 1 else file.name
             for file, copy in zip(files, copies, strict=True)
         } | dict(zip(copies, shown, strict=False))
+
+    def add_copies(self, files: Sequence[Location], copies: Sequence[Location]) -> None:
+        self._names |= {copy: self.place(file) for file, copy in zip(files, copies, strict=True)}
 
     def place(self, file: Location, line: int | None = None) -> str:
         name = self._names.get(file, file.name)

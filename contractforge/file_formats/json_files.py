@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.errors import DataError, suggestion
-from contractforge.file_formats.file_faults import FileFaultError, too_long
+from contractforge.file_formats.file_faults import OR_QUARANTINE, FileFaultError, too_long
 from contractforge.file_formats.nesting import MAX_DEPTH, TOO_DEEP
 from contractforge.file_formats.text_files import open_text
 from contractforge.sql.types import STRING, Column, Kind, Schema, SqlType, array, struct
@@ -103,10 +103,21 @@ def records(file: Location, options: FileOptions, limit: int | None = None) -> I
                         raise FileFaultError(file, line, "expected JSON objects, one to a line or in one array")
                     yield Record(line, value, text[start:end])
             except json.JSONDecodeError as error:
-                fault = f"not valid JSON: {error.msg}{_hint(error)}"
+                fault = f"not valid JSON: {error.msg}{_hint(error)}{'' if whole else f'. {OR_QUARANTINE}'}"
                 raise FileFaultError(file, first + error.lineno - 1, fault) from None
             except _BadRecordError as error:
                 raise FileFaultError(file, first + text.count("\n", 0, error.args[0]), error.args[1]) from None
+
+
+def fault_of_line(text: str) -> str | None:
+    """Why one of a file's lines gives no record. It quotes nothing of the line."""
+    try:
+        is_record = all(isinstance(value, dict) for _, value, _ in list(_values(text)))
+    except json.JSONDecodeError:
+        return "the line is not valid JSON"
+    except _BadRecordError:
+        return "the line repeats a key, or is nested too deep"
+    return None if is_record else "the line is not a JSON object"
 
 
 def find_fault(files: Sequence[Location], options: FileOptions, limit: int | None = None) -> None:

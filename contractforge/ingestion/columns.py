@@ -13,8 +13,10 @@ from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion
 from contractforge.contracts.mentions import Mention, columns_in, in_expression, in_keys, in_list
+from contractforge.contracts.quality import OnBadValue
 from contractforge.errors import suggestion
 from contractforge.quality import registry
+from contractforge.sources import as_read
 from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sql.types import Column, Schema
 
@@ -67,6 +69,8 @@ def rename_columns(ingestion: Ingestion, source: Sequence[str]) -> Naming:
     spelled = {name.lower(): name for name in source}
     kept = [spelled.get(name.lower(), name) for name in ingestion.select_columns] or list(source)
     kept = [name for name in kept if name != FILE_NUMBER or not ingestion.source.tracks_files]
+    if ingestion.on_bad_value is OnBadValue.QUARANTINE:
+        kept = [name for name in kept if not as_read.is_added(name)]
     owner = "select_columns" if ingestion.select_columns else "the source"
     errors += absent(in_keys(["column_mapping"], ingestion.column_mapping), kept, owner)
     mapping = {old.lower(): new for old, new in ingestion.column_mapping.items()}

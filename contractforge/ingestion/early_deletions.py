@@ -14,12 +14,12 @@ from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.quality import OnQualityFail, Severity
 from contractforge.engines.base import Engine
 from contractforge.engines.key_range import in_key_range
+from contractforge.ingestion.bad_values import AlwaysQuarantining
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Staged, verdict_column
-from contractforge.quality.rule import Condition
 from contractforge.sql import build
 from contractforge.sql.types import Schema, struct
 from contractforge.storage.base import Table
@@ -27,14 +27,8 @@ from contractforge.storage.base import Table
 _KEY, _IS_LOADED = f"{INTERNAL_PREFIX}key", f"{INTERNAL_PREFIX}is_loaded"
 
 
-class _AlwaysQuarantining(Condition):
-    """The key's rows may be from before the contract said `on_quality_fail: fail`."""
-
-    def effect(self, on_fail: OnQualityFail) -> OnQualityFail:
-        return OnQualityFail.QUARANTINE
-
-
-_RULE = _AlwaysQuarantining(
+# The key's rows may be from before the contract said `on_quality_fail: fail`.
+_RULE = AlwaysQuarantining(
     "deletes_a_quarantined_key",
     ["scd2_apply_as_deletes"],
     build.literal(True),
@@ -49,7 +43,11 @@ def hold_back(engine: Engine, record: RunRecord, ingestion: Ingestion, staged: S
         return staged
     if not staged.count(engine, staged.is_deletion):
         return staged
-    if staged.on_fail is OnQualityFail.FAIL and not (table and record.history.has_rejected_rows()):
+    if (
+        not staged.rejecting_rules
+        and staged.on_fail is OnQualityFail.FAIL
+        and not (table and record.history.has_rejected_rows())
+    ):
         return staged
     stored = table.schema if table else Schema(())
     key = Schema.of(stored.find(name) or staged.data[name] for name in ingestion.keys)

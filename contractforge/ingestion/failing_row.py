@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.placeholders import Resolve
 from contractforge.engines.base import Engine, Relation
-from contractforge.errors import ContractError, DataError
+from contractforge.errors import ContractError, DataError, SchemaError
 from contractforge.ingestion.columns import rename_columns
 from contractforge.ingestion.shape import apply_shape
 from contractforge.ingestion.transforms import renamed, transform
 from contractforge.sources.request import SourceRows
+
+
+@contextmanager
+def locating_misfits(source: SourceRows | None) -> Iterator[None]:
+    """Where the table refuses an inferred type, add the place of a value that led inference to it."""
+    try:
+        yield
+    except SchemaError as refusal:
+        try:
+            if source:
+                source.find_misfit()
+        except DataError as error:
+            raise SchemaError(f"{refusal}\n  {error}") from None
+        raise
 
 
 def place_of_failure(bundle: Bundle, engine: Engine, source: SourceRows, resolve: Resolve, error: str) -> str | None:

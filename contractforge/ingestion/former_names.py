@@ -12,6 +12,7 @@ from functools import cached_property
 from sqlglot import exp
 
 from contractforge.engines.base import Engine, Relation
+from contractforge.ingestion.bad_values import known_in
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ledger.column_lineage import ColumnLineage, Heirs, Step, trail
 from contractforge.ledger.history import History
@@ -85,7 +86,12 @@ class FormerNames:
         return self._engine.define(build.select(values, rows.name))
 
     def quarantined(self, rows: exp.Select, columns: Schema) -> exp.Select:
-        """Rows of the quarantine table. A payload from before a change is written anew, with only these `columns`."""
+        """Rows of the quarantine table. A payload from before a change is written anew, with only these `columns`.
+
+        In place of a bad row's payload stands what is known of the table's columns.
+        """
+        known = known_in(build.column(_PAYLOAD))
+        rows = build.select(build.columns(rows.named_selects) | {_PAYLOAD: known}, rows)
         is_altered = self._table and may_have_been_altered(self._history, self._table) and self._lineage.runs
         if not (is_altered or self._pending):
             return rows

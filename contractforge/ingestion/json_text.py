@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from contractforge.file_formats.json_files import text_leaves
-from contractforge.sources.nanoseconds import failing_where
 from contractforge.sources.text_values import has_nanoseconds, would_drop_time, would_round
 from contractforge.sql import build
 from contractforge.sql.types import Kind, SqlType
@@ -26,23 +25,23 @@ def with_text_values(text: exp.Expr, to: SqlType) -> exp.Expr:
     return from_json(text, text_leaves(to, ""))
 
 
-def checked(text: exp.Expr, typed: exp.Expr, texts: exp.Expr, to: SqlType) -> exp.Expr:
-    """`typed`, or an error if parsing lost a value. `texts` is the same JSON from `with_text_values`."""
+def is_faulty(text: exp.Expr, typed: exp.Expr, texts: exp.Expr, to: SqlType) -> exp.Expr:
+    """Whether parsing lost a value. `texts` is the same JSON from `with_text_values`."""
     opens = build.matches(text, r"\A\s*[\[{]" if to.kind is Kind.ARRAY else r"\A\s*\{")
     is_json = build.is_not_null(build.call("get_json_object", text, "$"))
     is_parsed = build.all_of([opens, is_json, build.is_not_null(typed)])
     is_invalid = build.all_of([_is_given(text), build.negate(is_parsed)])
     faults = [is_invalid, _loses_a_value(typed, texts, to), *_structure_faults(text, typed, to, "$")]
-    return failing_where(build.any_of(faults), typed)
+    return build.any_of(faults)
 
 
 def holds_times(to: SqlType) -> bool:
     return to.contains(Kind.TIMESTAMP) or to.contains(Kind.TIMESTAMP_NTZ)
 
 
-def refusing_nanoseconds(typed: exp.Expr, texts: exp.Expr, to: SqlType) -> exp.Expr:
-    """`typed`, or an error if one of its times lost digits."""
-    return failing_where(_has_nanoseconds(texts, to), typed)
+def loses_digits(texts: exp.Expr, to: SqlType) -> exp.Expr:
+    """Whether one of the times has nanoseconds."""
+    return _has_nanoseconds(texts, to)
 
 
 def _has_nanoseconds(texts: exp.Expr, to: SqlType, depth: int = 0) -> exp.Expr:

@@ -14,18 +14,20 @@ from contractforge.contracts.column_origins import unaltered
 from contractforge.contracts.ingestion import RESERVED_COLUMNS
 from contractforge.contracts.mentions import in_expression
 from contractforge.contracts.placeholders import fill
+from contractforge.contracts.quality import OnBadValue
 from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, DataError, SqlError
 from contractforge.ingestion import deletion_flag, early_deletions, layout, quarantine, staging
 from contractforge.ingestion.bare_deletions import with_columns_of_deletions
 from contractforge.ingestion.columns import as_the_source_names_them, column_errors, follow_transforms, rename_columns
 from contractforge.ingestion.consulted import Consulted
-from contractforge.ingestion.failing_row import place_of_failure
+from contractforge.ingestion.failing_row import locating_misfits, place_of_failure
 from contractforge.ingestion.lookups import Lookups
 from contractforge.ingestion.mode_change import history_columns
 from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.planned_load import LoadPlan
 from contractforge.ingestion.progress.appended_rows import AppendedRows, last_writing_run
+from contractforge.ingestion.progress.bad_rows import BadRows
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.file_progress import file_progress
 from contractforge.ingestion.progress.following import Following
@@ -91,7 +93,10 @@ class Load:
         end = reduce(lambda checkpoint, each: each.advance(staged, checkpoint), progress, start)
         record.warnings += staging.filtered_deletions(self._engine, staged, self._ingestion)
         scope = reduce(lambda covered, each: each.extend(staged, covered), progress, Scope())
-        planned = self._writer.plan(following.for_the_batch() if following else self._ingestion, staged, table, scope)
+        with locating_misfits(self._source):
+            planned = self._writer.plan(
+                following.for_the_batch() if following else self._ingestion, staged, table, scope
+            )
         if following:
             following.check_whole_table(staged)
         rejected, again = self._rejected(staged, planned, progress, is_repeat=same_key is not None)
@@ -131,6 +136,8 @@ class Load:
             progress += [WholeSlices(self._ingestion)] if self._ingestion.replace_by else []
         if self._ingestion.detect_deletes and table and not self._record.run.full_refresh:
             progress += self._source_keys(table)
+        if self._ingestion.on_bad_value is OnBadValue.QUARANTINE:
+            progress.append(BadRows(self._ingestion, self._engine, self._record))
         return progress
 
     def _source_keys(self, table: Table) -> list[Progress]:
@@ -279,7 +286,8 @@ class Load:
         overlaps = [] if run.full_refresh else list(filter(None, (each.read_again(staged) for each in progress)))
         # A slice's earlier rejected rows are obsolete. A row with a null in the window's column is in no slice.
         reads_nulls_again = self._ingestion.window_columns and not self._ingestion.watermark_columns
-        overlaps = [] if self._ingestion.slice_columns and not reads_nulls_again else overlaps
+        if overlaps and self._ingestion.slice_columns and not reads_nulls_again:
+            overlaps = list(filter(None, (each.read_again(staged) for each in progress if isinstance(each, BadRows))))
         if overlaps:
             reread, earlier, rejected_again = build.any_of(overlaps), history.quarantined(engine), None
         elif is_repeat and not any(name in staged.data for name in planned.schema.retyped):

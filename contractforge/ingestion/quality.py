@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Engine
+from contractforge.ingestion.bad_values import is_bad
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.ledger.rows import Counts
 from contractforge.quality import registry
@@ -45,7 +46,9 @@ class Tally:
 def tally(engine: Engine, staged: Staged, ingestion: Ingestion, examples: Examples | None = None) -> Tally:
     """One query computes the counts and all the rules' aggregates, however many rules there are."""
     is_checked, rules = has_outcome(Outcome.CHECKED), registry.rules_of(ingestion)
-    rows = RowsRead(engine, staged.rows, is_checked, staged.is_rejected, staged.is_deletion)
+    rows = RowsRead(
+        engine, staged.rows, is_checked, staged.is_rejected, staged.is_deletion, is_bad=is_bad(staged.rows.schema)
+    )
     is_null = [build.all_of([is_checked, build.is_null(build.column(name))]) for name in staged.data.names]
     counted = [map(has_outcome, Outcome), [staged.is_rejected], is_null, map(staged.breaks, staged.rules)]
     groups = [*([*map(build.count_where, group)] for group in counted), *(rule.aggregates(rows) for rule in rules)]

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from contractforge.contracts.column_changes import first_names
 from contractforge.contracts.ingestion import Ingestion
+from contractforge.ingestion import bad_values
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.volatility import stable_columns
@@ -52,9 +53,16 @@ def rejected_rows(staged: Staged, ingestion: Ingestion, table: Schema, where: ex
     if ingestion.delete_when:  # the columns that made it a deletion may not be kept
         flagged = build.as_json(build.call("named_struct", *pairs, DELETES, True))
         payload, value = build.case((staged.is_deletion, flagged), otherwise=payload), marked_as_deletion(value)
+    reason = build.call("concat_ws", "; ", *(build.case((staged.breaks(rule), rule.reason)) for rule in rules))
+    if bad_values.REASON in staged.rows.schema:
+        is_bad = bad_values.is_bad(staged.rows.schema)
+        own = build.call("concat_ws", ": ", build.column(bad_values.PLACE), build.column(bad_values.REASON))
+        reason = build.case((is_bad, own), otherwise=reason)
+        payload = build.case((is_bad, bad_values.payload(payload)), otherwise=payload)
+        value = build.call("coalesce", build.column(bad_values.PRINT), value)
     values = (
         build.call("concat_ws", ",", *(build.case((staged.breaks(rule), rule.name)) for rule in rules)),
-        build.call("concat_ws", "; ", *(build.case((staged.breaks(rule), rule.reason)) for rule in rules)),
+        reason,
         payload,
         value,
     )

@@ -12,6 +12,7 @@ from contractforge.contracts.quality import OnQualityFail
 from contractforge.engines.base import Relation
 from contractforge.errors import ContractError, ContractForgeError
 from contractforge.ingestion import early_deletions, staging
+from contractforge.ingestion.bad_row_replay import BadRowReplay
 from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, row_mentions
 from contractforge.ingestion.consulted import Consulted
 from contractforge.ingestion.deletion_flag import DELETES
@@ -23,10 +24,21 @@ from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.planned_load import LoadPlan
 from contractforge.ingestion.progress.appended_rows import row_identity, stored_copies
 from contractforge.ingestion.realigning import realigned
+from contractforge.ingestion.reconversion import Reconversion
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, set_outcome
 from contractforge.ingestion.transforms import Computed, Pipeline
-from contractforge.ingestion.waiting_rows import LOSES_TIES, ORDER, PAYLOAD, PRINT, RUN, VERSION, WaitingRows
+from contractforge.ingestion.waiting_rows import (
+    BAD_ROW,
+    LOSES_TIES,
+    NAMES,
+    ORDER,
+    PAYLOAD,
+    PRINT,
+    RUN,
+    VERSION,
+    WaitingRows,
+)
 from contractforge.ingestion.writer import Planned, Writer
 from contractforge.ledger.journal import Pinned
 from contractforge.ledger.rows import Counts, Mark, RunRow
@@ -36,7 +48,7 @@ from contractforge.sql.types import Schema, struct
 from contractforge.step_result import Status
 from contractforge.storage.base import Table
 
-_MOVED, _NAMES = f"{INTERNAL_PREFIX}moved", f"{INTERNAL_PREFIX}names"
+_MOVED = f"{INTERNAL_PREFIX}moved"
 _DELETED, _DELETED_BY = f"{INTERNAL_PREFIX}deleted", f"{INTERNAL_PREFIX}deleted_by"
 _PATH = ["quality_rules"]
 
@@ -78,11 +90,13 @@ class Replay:
         if rows and self._ingestion.mode.traits.replaces_slices:
             rows = waiting.placeable_in_slices(rows, self._ingestion.slice_columns)
         record.warnings += waiting.warnings
-        pipeline = self._parsed(rows, table) if table and rows else None
+        pipeline, bad = self._rows(rows, table) if table and rows else (None, None)
         if table is None or pipeline is None:
             record.run.skip_reason = "no quarantined row is waiting"
             return record.close_without_commit(Status.SKIPPED)
         pipeline.compute({OUTCOME: Computed(_PATH, build.literal(Outcome.CHECKED.value))})
+        if bad:
+            bad.set_outcomes(pipeline, waiting.load_number)
         self._flag_deletions(pipeline)
         order = [*filter(None, [self._ingestion.sequence_column]), *self._ingestion.change_order]
         if self._ingestion.keys:
@@ -101,6 +115,7 @@ class Replay:
         consulted = Consulted(self._bundle, self._engine, self._writer.store, table)
         staged = Lookups(self._bundle, self._engine, consulted, keeps_stored_rows=True).settle(staged)
         staged = early_deletions.hold_back(self._engine, record, self._ingestion, staged, table)
+        staged = bad.all_or_none(staged) if bad else staged
         planned = self._plan(staged, table)
         superseded = planned.tally.by_outcome[Outcome.ALREADY_LOADED]
         record.count(Counts(rows_already_loaded=-superseded, rows_late_ignored=superseded))
@@ -116,7 +131,7 @@ class Replay:
 
     def _flag_deletions(self, pipeline: Pipeline) -> None:
         """A row that was rejected as a deletion stays one. In a mode without deletions it is passed over."""
-        was_deletion = build.call("array_contains", build.column(_NAMES), DELETES)
+        was_deletion = build.call("array_contains", build.column(NAMES), DELETES)
         if self._has_deletions and self._ingestion.mode.traits.takes_deletions:
             staging.flag_deletions(pipeline, was_deletion)
         elif self._has_deletions:
@@ -133,6 +148,22 @@ class Replay:
         others = OtherWriters(self._bundle, self._context, self._record.history)
         return bool(others.present or others.elsewhere)
 
+    def _rows(self, waiting: Relation, table: Table) -> tuple[Pipeline | None, BadRowReplay | None]:
+        """The rows that broke a rule are as the transforms left them. The bad rows have yet to be converted."""
+        bundle, engine, is_converted = self._writer.bundle, self._engine, build.is_null(build.column(BAD_ROW))
+        converted = engine.define(build.select(build.columns(waiting.schema.names), waiting.name, where=is_converted))
+        pipeline = self._parsed(converted, table)
+        reconversion = Reconversion(bundle, engine, table.schema, self._context.placeholder)
+        parts = reconversion.rows(waiting)
+        self._record.warnings += reconversion.warnings
+        if not parts:
+            return pipeline, None
+        bad = BadRowReplay(bundle, engine, self._record, table, parts)
+        pipeline, lacking = bad.joined(self._bundle, pipeline)
+        self._lacking = list(dict.fromkeys([*self._lacking, *lacking]))
+        self._has_deletions |= bool(self._ingestion.deletion_condition)
+        return pipeline, bad
+
     def _parsed(self, waiting: Relation, table: Table) -> Pipeline | None:
         keys = build.call("json_object_keys", build.column(PAYLOAD))
         layouts = self._engine.fetch(build.select({"names": keys}, waiting.name, group_by=[keys]))
@@ -143,10 +174,10 @@ class Replay:
         schema = Schema.of(c for c in table.schema if c.name in written and c.name.lower() not in technical)
         if errors := list(absent(row_mentions(self._ingestion), schema.names, "a quarantined row")):
             raise ContractError(self._bundle.problems(errors))
-        carried = build.columns([RUN, PRINT, ORDER, VERSION, LOSES_TIES, _NAMES])
+        carried = build.columns([RUN, PRINT, ORDER, VERSION, LOSES_TIES, NAMES])
         self._lacking = [name for name in schema.names if any(name not in layout["names"] for layout in layouts)]
         records = build.select(
-            carried | {_NAMES: keys, "record": build.call("from_json", build.column(PAYLOAD), str(struct(schema)))},
+            carried | {NAMES: keys, "record": build.call("from_json", build.column(PAYLOAD), str(struct(schema)))},
             waiting.name,
         )
         fields: dict[str, exp.Expr] = {
@@ -190,7 +221,7 @@ class Replay:
         )
         ties = [build.all_of([build.column(LOSES_TIES), *(build.equals(*pair) for pair in pairs)])] if pairs else []
         set_outcome(pipeline, _PATH[0], build.any_of([is_older, *ties]), Outcome.ALREADY_LOADED)
-        has = {name: build.call("array_contains", build.column(_NAMES), name) for name in self._lacking}
+        has = {name: build.call("array_contains", build.column(NAMES), name) for name in self._lacking}
         pipeline.compute(
             {n: Computed(_PATH, build.case((has[n], build.column(n)), otherwise=stored[n.lower()])) for n in has}
         )

@@ -32,3 +32,5 @@ class Scope:
     """With `detect_deletes`, every key that the source has. The table's other keys are removed."""
     returned_keys: Relation | None = None
     """The source's keys that an earlier load removed as absent."""
+    lacks_keys: bool = False
+    """A bad row's key can't be read, so no key counts as absent from the source."""

@@ -14,10 +14,12 @@ from contractforge.contracts.ingestion import SchemaPolicy
 from contractforge.contracts.shape import ArrayStep, Flatten, ParseJson, Shape, ZipArrays, json_type, steps_of
 from contractforge.engines.base import QueryEngine
 from contractforge.errors import suggestion
+from contractforge.file_formats.file_faults import OR_QUARANTINE
 from contractforge.ingestion import json_text
 from contractforge.ingestion.columns import INTERNAL_PREFIX, is_reserved, storable
-from contractforge.ingestion.transforms import Computed, Pipeline, cast_step
-from contractforge.sources.nanoseconds import HAS_NANOSECONDS, REMEDY
+from contractforge.ingestion.transforms import Computed, Pipeline, Trial, cast_step
+from contractforge.sources import as_read
+from contractforge.sources.nanoseconds import HAS_NANOSECONDS, REMEDY, failing_where
 from contractforge.sql import build, types
 from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import STRING, Kind, Schema, SqlType
@@ -67,6 +69,7 @@ class _Shaper:
             self._columns(shape)
         if shape.flatten and shape.flattens:
             self._flatten(shape.flatten)
+        copies += filter(as_read.is_added, self._pipeline.copies)
         for name in self._pipeline.rows.schema.names:
             if (is_reserved(self._ingestion, name) and name not in copies) or storable(name) != name:
                 message = f"'{name}' is reserved or can't be stored; give it another alias"
@@ -132,15 +135,16 @@ class _Shaper:
         parsed = {typed: json_text.from_json(text, to), texts: json_text.with_text_values(text, to)}
         self._pipeline.compute({name: Computed(key, value) for name, value in parsed.items()})
         if json_text.holds_times(to) and not truncates_nanoseconds(self._ingestion.source):
-            exact = json_text.refusing_nanoseconds(build.column(typed), build.column(texts), to)
+            too_fine = json_text.loses_digits(build.column(texts), to)
             failure = f"the column '{step.column}' {HAS_NANOSECONDS}; {REMEDY}"
-            self._pipeline.compute({typed: Computed(key, exact, failure)})
+            self._pipeline.compute({typed: _checked(key, typed, too_fine, failure, f"{step.column} has nanoseconds")})
         failure = (
             "a value is not valid JSON, or holds something that doesn't fit the schema, letter case included. "
-            "To let it be null, derive the column with from_json."
+            f"To let it be null, derive the column with from_json. {OR_QUARANTINE}"
         )
-        value = json_text.checked(text, build.column(typed), build.column(texts), to)
-        self._set(step.name, Computed(key, value, failure), step.column)
+        is_faulty = json_text.is_faulty(text, build.column(typed), build.column(texts), to)
+        reason = f"{step.column} is not JSON that fits its schema"
+        self._set(step.name, _checked(key, typed, is_faulty, failure, reason), step.column)
         self._drop(typed, texts, *[step.column] * (step.drop_source and step.name.lower() != step.column.lower()))
 
     def _zip(self, key: KeyPath, step: ZipArrays) -> None:
@@ -166,9 +170,7 @@ class _Shaper:
         }
         self._set(step.name, Computed(key, by_mode.get(step.mode, value)), step.path)
         if step.explodes:
-            name = self._pipeline.rows.schema[step.name].name
-            outputs = build.columns(self._pipeline.rows.schema.names)
-            self._pipeline.project(outputs | {name: build.call(step.mode, build.column(name))})
+            self._pipeline.explode(self._pipeline.rows.schema[step.name].name, step.mode)
 
     def _columns(self, shape: Shape) -> None:
         """Each column is computed from the input row, so two columns can swap names."""
@@ -209,6 +211,13 @@ class _Shaper:
         return name not in stored and any(
             each.lower().startswith(f"{name}{separator}".lower()) for each in stored.names
         )
+
+
+def _checked(key: KeyPath, name: str, fault: exp.Expr, failure: str, reason: str) -> Computed:
+    """The column's value, except where `fault` holds."""
+    value = build.column(name)
+    trial = Trial(build.case((fault, None), otherwise=value), fault, reason)
+    return Computed(key, failing_where(fault, value), failure, trial)
 
 
 def _element(nested: SqlType) -> SqlType:

@@ -13,7 +13,7 @@ from contractforge.contracts.mentions import columns_in
 from contractforge.contracts.quality import OnQualityFail
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import DataError
-from contractforge.ingestion import deletion_flag
+from contractforge.ingestion import bad_values, deletion_flag
 from contractforge.ingestion.columns import INTERNAL_PREFIX, row_mentions
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.transforms import KEPT, Computed, Pipeline
@@ -108,6 +108,12 @@ def load_again(pipeline: Pipeline, key: str, condition: exp.Expr) -> None:
     pipeline.compute({OUTCOME: Computed([key], outcome)})
 
 
+def ranking_columns(ingestion: Ingestion) -> list[str]:
+    """The columns by which the deduplication groups and orders rows."""
+    rule = ingestion.transform.deduplicate
+    return [*rule.keys, *(name for each in rule.order_by for name in columns_in(each.term()))] if rule else []
+
+
 def deduplicate(pipeline: Pipeline) -> None:
     ingestion, data = pipeline.bundle.ingestion, pipeline.data
     if (rule := ingestion.transform.deduplicate) is None:
@@ -118,10 +124,15 @@ def deduplicate(pipeline: Pipeline) -> None:
     ties = [build.column(DELETES), *ties] if DELETES in pipeline.rows.schema else ties
     order = [*(ordering.term() for ordering in rule.order_by), *(build.ordered(tie, descending=True) for tie in ties)]
     group = [build.column(OUTCOME), *(build.comparable(build.column(key), data[key].type) for key in rule.keys)]
+    keyed = []
+    if bad_values.REASON in pipeline.rows.schema:  # a bad row competes only if its rank is certain, and loses a tie
+        is_unranked = bad_values.is_unranked(pipeline.rows.schema, ranking_columns(ingestion))
+        group, keyed = [*group, is_unranked], [build.negate(is_unranked)]
+        order.insert(len(rule.order_by), build.ordered(bad_values.is_bad(pipeline.rows.schema)))
     rank = build.over(build.call("row_number"), group, order)
     pipeline.compute({_RANK: Computed(["transform", "deduplicate"], rank)})
     # Rows with a null key are not duplicates of each other: each goes on to fail not_null.
-    keyed = [build.is_not_null(build.column(key)) for key in ingestion.keys]
+    keyed += [build.is_not_null(build.column(key)) for key in ingestion.keys]
     is_repeat = build.all_of([build.operator(exp.GT, build.column(_RANK), 1), *keyed])
     set_outcome(pipeline, "transform", is_repeat, Outcome.DEDUPLICATED)
 
@@ -141,6 +152,11 @@ def judge(pipeline: Pipeline, accepted: Set[str] = frozenset()) -> list[Conditio
         skipped = [(build.column(DELETES), True)] if skips_deletions else []
         passes = build.case(*skipped, (checked, rule.passes), otherwise=True)
         verdicts[verdict_column(index)] = Computed(rule.path, passes)
+    if bad_values.REASON in pipeline.rows.schema:  # no other rule judges a bad row, whose nulls are not its values
+        is_bad = build.all_of([checked, bad_values.is_bad(pipeline.rows.schema)])
+        verdicts = {n: Computed(v.path, build.case((is_bad, True), otherwise=v.value)) for n, v in verdicts.items()}
+        verdicts[verdict_column(len(rules))] = Computed(bad_values.RULE.path, build.negate(is_bad))
+        rules.append(bad_values.RULE)
     pipeline.compute_conditions(verdicts)
     return rules
 
@@ -159,6 +175,9 @@ def plan_verdicts(pipeline: Pipeline) -> None:
 def stage(engine: Engine, pipeline: Pipeline, rules: Sequence[Condition]) -> Staged:
     kept = [name for name in pipeline.rows.schema.names if name not in (KEPT, _RANK)]
     rows = engine.materialize(build.select(build.columns(kept), pipeline.rows.name))
+    rules = [
+        bad_values.with_causes(engine, rows, has_outcome(Outcome.CHECKED)) if r is bad_values.RULE else r for r in rules
+    ]
     return Staged(rows, pipeline.data, rules, pipeline.bundle.ingestion.on_quality_fail)
 
 

@@ -10,18 +10,34 @@ from sqlglot import exp
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.placeholders import Resolve, parse_filled
+from contractforge.contracts.quality import OnBadValue
 from contractforge.contracts.transforms import Standardize
 from contractforge.engines.base import Engine, Planner, Relation
 from contractforge.errors import ContractError, DataError, SqlError
+from contractforge.file_formats.file_faults import OR_QUARANTINE
 from contractforge.ingestion import deletion_flag
+from contractforge.ingestion.bad_values import ELEMENT, Faults, not_valid
 from contractforge.ingestion.columns import COPY_PREFIX, INTERNAL_PREFIX, Naming
+from contractforge.sources import as_read
 from contractforge.sources.listed_files import FILE_NUMBER
+from contractforge.sources.trial_conversion import loses_a_value
 from contractforge.sql import build
 from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import BOOLEAN, STRING, VOID, Schema, parse_type
 
 KEPT = f"{INTERNAL_PREFIX}kept"
+CARRIED = f"{as_read.PREFIX}carried"
+"""In a replay, a column that stays with a bad row's values through the transforms."""
 SET_ASIDE = "To set such rows aside, derive a new column with try_cast or the like, and give it a rule."
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A conversion in the form that raises no error."""
+
+    value: exp.Expr
+    fails: exp.Expr
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -32,13 +48,16 @@ class Computed:
     value: exp.Expr
     failure: str | None = None
     """The error message if a row's value can't be computed."""
+    trial: Trial | None = None
+    """What to compute instead, if bad rows are to be quarantined."""
 
 
 class Pipeline:
     """Rows that gain columns step by step. It remembers the steps, so that a failure can name its cause."""
 
-    def __init__(self, bundle: Bundle, planner: Planner, rows: Relation) -> None:
+    def __init__(self, bundle: Bundle, planner: Planner, rows: Relation, faults: Faults | None = None) -> None:
         self.bundle = bundle
+        self.faults = faults
         self.rows = rows
         self._planner = planner
         self._steps: list[tuple[Relation, Computed]] = []
@@ -50,7 +69,8 @@ class Pipeline:
 
     @property
     def copies(self) -> list[str]:
-        return [name for name in self.rows.schema.names if name.startswith(COPY_PREFIX) or name == FILE_NUMBER]
+        prefixes = (COPY_PREFIX, as_read.PREFIX) if self.faults else COPY_PREFIX
+        return [name for name in self.rows.schema.names if name.startswith(prefixes) or name == FILE_NUMBER]
 
     def refusal(self, path: KeyPath, message: str) -> ContractError:
         return ContractError(self.bundle.problems([(path, message)]))
@@ -59,8 +79,13 @@ class Pipeline:
         if not columns:
             return
         before, outputs = self.rows, build.columns(self.rows.schema.names)
-        for name, computed in columns.items():
-            outputs[before.schema[name].name if name in before.schema else name] = computed.value
+        values = {name: computed.value for name, computed in columns.items()}
+        if self.faults:
+            trials = {name: computed.trial for name, computed in columns.items() if computed.trial}
+            values |= {name: trial.value for name, trial in trials.items()}
+            values = self.faults.computed(values, {name: (trial.fails, trial.reason) for name, trial in trials.items()})
+        for name, value in values.items():
+            outputs[before.schema[name].name if name in before.schema else name] = value
         try:
             self.rows = self._planner.define(build.select(outputs, before.name))
         except SqlError:
@@ -77,11 +102,35 @@ class Pipeline:
         for name, computed in columns.items():
             if not (found := self.rows.schema[name].type).is_supported:
                 raise self.refusal(computed.path, f"this gives {found}, a type that can't be loaded; cast it")
-        self._steps += [(before, computed) for computed in columns.values()]
+        for name, computed in columns.items():
+            failure = None if self.faults and computed.trial else computed.failure
+            self._steps.append((before, Computed(computed.path, values[name], failure)))
 
     def project(self, outputs: Mapping[str, exp.Expr]) -> None:
         """Replace all columns with `outputs`."""
         self.rows = self._planner.define(build.select({**build.columns(self.copies), **outputs}, self.rows.name))
+        if self.faults:
+            self.faults.projected(outputs)
+
+    def explode(self, name: str, generator: str) -> None:
+        """A bad row notes its element's position, so that a replay doesn't load the other elements again."""
+        outputs, value = build.columns(self.rows.schema.names), build.column(name)
+        if not self.faults:
+            self.project(outputs | {name: build.call(generator, value)})
+            return
+        self.project(outputs | {name: build.call(generator, self.faults.numbered(self.rows.schema[name]))})
+        position = build.call("concat_ws", "", build.column(ELEMENT), build.field(value, "at"))
+        self.project(outputs | {name: build.field(value, "item"), ELEMENT: position})
+
+    def flag_bad_rows(self) -> None:
+        """Once the transforms are done. A row stays if the filter depends on one of its bad values."""
+        if not (faults := self.faults):
+            return
+        names = [n for n in self.rows.schema.names if n in (CARRIED, ELEMENT) or not as_read.is_added(n)]
+        is_unfiltered = faults.is_unknown(build.column(KEPT))
+        kept = {KEPT: build.any_of([is_unfiltered, build.is_true(build.column(KEPT))])}
+        outputs = build.columns(names) | kept | faults.verdict(self.rows.schema, names, is_unfiltered)
+        self.rows, self.faults = self._planner.define(build.select(outputs, self.rows.name)), None
 
     def join(self, other: exp.Query, on: exp.Expr) -> None:
         """Add the columns of the matching row of `other`, which must have at most one match for each row."""
@@ -115,7 +164,13 @@ def renamed(bundle: Bundle, planner: Planner, source: Relation, naming: Naming) 
     outputs: dict[str, exp.Expr] = {new: build.column(old) for new, old in naming.renamed.items()}
     outputs |= build.columns([FILE_NUMBER] * (FILE_NUMBER in source.schema))
     outputs |= deletion_flag.copies(bundle.ingestion, deletion_flag.source_names(source.schema.names) | naming.renamed)
-    return Pipeline(bundle, planner, planner.define(build.select(outputs, source.name)))
+    if bundle.ingestion.on_bad_value is OnBadValue.FAIL:
+        return Pipeline(bundle, planner, planner.define(build.select(outputs, source.name)))
+    faults, used = Faults(), {value.name for value in outputs.values()} - {FILE_NUMBER}
+    flagged = faults.of_source(source.schema, used, bundle.ingestion.source.read.path_schema)
+    pipeline = Pipeline(bundle, planner, planner.define(build.select(flagged, source.name)), faults)
+    pipeline.project(outputs)
+    return pipeline
 
 
 def transform(pipeline: Pipeline, resolve: Resolve) -> None:
@@ -129,6 +184,7 @@ def transform(pipeline: Pipeline, resolve: Resolve) -> None:
     if copies := deletion_flag.copies(pipeline.bundle.ingestion, {name: name for name in pipeline.data.names}):
         pipeline.project(build.columns(pipeline.rows.schema.names) | copies)
     _drop(pipeline)
+    pipeline.flag_bad_rows()
 
 
 def _drop(pipeline: Pipeline) -> None:
@@ -139,7 +195,11 @@ def _drop(pipeline: Pipeline) -> None:
 
 
 def cast_step(path: KeyPath, value: exp.Expr, to: str) -> Computed:
-    return Computed(path, build.cast(value, parse_type(to)), f"a value is not a valid {parse_type(to)}. {SET_ASIDE}")
+    """`path` ends in the column's name."""
+    wanted = parse_type(to)
+    result = build.try_cast(value, wanted)
+    trial = Trial(result, loses_a_value(value, result, wanted), not_valid(str(path[-1]), wanted))
+    return Computed(path, build.cast(value, wanted), f"a value is not a valid {wanted}. {OR_QUARANTINE}", trial)
 
 
 def _cast(pipeline: Pipeline) -> None:

@@ -14,6 +14,7 @@ from sqlglot import exp
 
 from contractforge.contracts.modes import traits_of
 from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.ingestion.bad_values import is_of_a_bad_row
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.reslicing import unplaceable_runs
@@ -29,6 +30,10 @@ PAYLOAD, RUN, PRINT, ORDER, VERSION, LOSES_TIES = (
     f"{INTERNAL_PREFIX}{name}" for name in ("payload", "run", "print", "order", "version", "loses_ties")
 )
 """The row as JSON, its run, its fingerprint, its run's place among the others, and the two fields of `_Rejection`."""
+NAMES = f"{INTERNAL_PREFIX}names"
+"""In a replay, the columns that a row has."""
+BAD_ROW = f"{INTERNAL_PREFIX}whole_payload"
+"""For a row with a bad value, the payload with its values as they were read. Null for any other row."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,7 @@ class WaitingRows:
             return None
         order = build.column(ORDER)
         live = {at: run.run_id for at, run in enumerate(self._rejecting) if run.run_id in rejections}
-        owned = build.columns([PAYLOAD, PRINT, ORDER]) | {
+        owned = build.columns([PAYLOAD, BAD_ROW, PRINT, ORDER]) | {
             RUN: _looked_up(order, live.items()),
             VERSION: build.cast(_looked_up(order, ((at, rejections[run].version) for at, run in live.items())), BIGINT),
             LOSES_TIES: _looked_up(order, ((at, rejections[run].loses_ties) for at, run in live.items())),
@@ -122,8 +127,11 @@ class WaitingRows:
                 "work": build.cast(_looked_up(build.column(column), works), BIGINT),
             }
 
-        values = placed("run_id") | {PAYLOAD: build.column("record_payload")}
+        payload = build.column("record_payload")
+        values = placed("run_id") | {PAYLOAD: payload, BAD_ROW: build.column(BAD_ROW)}
         rows, table = self._history.quarantined_by(self._engine, self._rejecting), self._table
+        whole = build.case((is_of_a_bad_row(payload), payload))
+        rows = build.select(build.columns(rows.named_selects) | {BAD_ROW: whole}, rows)
         rows = FormerNames(self._engine, self._history, table).quarantined(rows, table.schema) if table else rows
         held = build.select(values, rows)
         if len(first_under_key) == len(runs):
@@ -140,7 +148,7 @@ class WaitingRows:
         last = build.call("greatest", build.column(ORDER, "q"), build.call("max", build.column(ORDER, "a")))
         each_row = build.columns(numbered.named_selects, "q").values()
         rows = build.select(
-            build.columns([PAYLOAD, PRINT], "q") | {ORDER: last}, numbered, alias="q", group_by=each_row
+            build.columns([PAYLOAD, BAD_ROW, PRINT], "q") | {ORDER: last}, numbered, alias="q", group_by=each_row
         )
         return build.join(rows, rejected_again, "a", build.all_of(on), side="LEFT")
 

@@ -49,7 +49,7 @@ class MaxNullRatio(Rule[dict[str, float]]):
         return {}
 
     def aggregates(self, rows: RowsRead) -> list[exp.Expr]:
-        has_values = build.all_of([rows.is_checked, build.negate(rows.is_deletion)])
+        has_values = build.all_of([rows.is_checked, build.negate(rows.is_deletion), build.negate(rows.is_bad)])
         nulls = [build.all_of([has_values, build.is_null(build.column(name))]) for name in self.setting]
         return [build.count_where(condition) for condition in (has_values, *nulls)]
 

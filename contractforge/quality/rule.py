@@ -83,6 +83,8 @@ class RowsRead:
     is_deletion: exp.Expr
     duplicates: dict[frozenset[str], tuple[int, int]] = field(default_factory=dict)
     """The duplicates counted so far, by their columns, so that two rules on one key share a query."""
+    is_bad: exp.Expr = field(default_factory=exp.false)
+    """True if a value didn't convert. The row has a null in its place."""
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,8 @@ def _duplicates_in_load(ingestion: Ingestion, rows: RowsRead, columns: Sequence[
     if (key := frozenset(map(str.lower, columns))) not in rows.duplicates:
         keyless = build.all_of([rows.is_rejected, build.any_of(build.is_null(build.column(c)) for c in columns)])
         counted = [rows.is_checked, build.negate(keyless)]
+        if ingestion.transform.deduplicate:  # a bad row that can't be ranked is deduplicated by its replay
+            counted.append(build.negate(rows.is_bad))
         if ingestion.slice_columns or not applies_to_deletions(ingestion, columns):
             counted.append(build.negate(rows.is_deletion))
         values = _comparable(rows.relation.schema, columns)

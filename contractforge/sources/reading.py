@@ -11,7 +11,9 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.fields import findings_of
 from contractforge.contracts.file_options import option_errors
+from contractforge.contracts.ingestion import SchemaPolicy
 from contractforge.contracts.placeholders import fill
+from contractforge.contracts.quality import OnBadValue
 from contractforge.contracts.source_kinds import blaming_plugin
 from contractforge.contracts.sources import parse_source
 from contractforge.errors import ContractError, SourceUnavailableError, UsageError
@@ -51,7 +53,11 @@ def source_version(bundle: Bundle, context: RunContext) -> SourceVersion | None:
 
 
 def read_source(bundle: Bundle, engine: Engine, store: Store, context: RunContext, wanted: Wanted) -> SourceRows:
-    source = filled_source(bundle, context)
+    source, ingestion = filled_source(bundle, context), bundle.ingestion
+    may_widen = (
+        ingestion.extensions.databricks.allow_type_widening and ingestion.schema_policy is not SchemaPolicy.STRICT
+    )
+    wanted = replace(wanted, keeps_bad_rows=ingestion.on_bad_value is OnBadValue.QUARANTINE, may_widen=may_widen)
     with blaming_plugin(source.kind):
         try:
             found = source.read_rows(Reading(bundle, engine, store, context, wanted))

@@ -56,6 +56,10 @@ class Wanted:
     """For a column that later files have renamed, its new name in lower case and its old one."""
     table_rows: Callable[[TableName], Relation | None] = lambda name: None
     """For a source that reads the warehouse: the rows to read in place of one of its tables. This is no mere hint."""
+    keeps_bad_rows: bool = False
+    """Files give a row for a bad value or a malformed line too, with the columns of `as_read`."""
+    may_widen: bool = False
+    """The table takes a wider type where the values need one."""
 
     def narrow(self, engine: Engine, rows: Relation) -> Relation:
         """The rows of the window, or from the watermark on. Both include the rows that have a null there."""
@@ -124,3 +128,5 @@ class SourceRows:
     """Called once the rows have been read for the last time, to raise an error if a file has changed meanwhile."""
     locate: Callable[[Attempt], str | None] = lambda attempt: None
     """The file, and in a text file the line, of the first row that makes the attempt fail."""
+    find_misfit: Callable[[], None] = lambda: None
+    """Called once the table has refused the types, to raise an error for a value that made inference choose another."""

@@ -53,30 +53,38 @@ def _failing_if_lossy(text: exp.Expr, to: SqlType, options: FileOptions, depth: 
     return build.case((would_drop_time(text) if to.kind is Kind.DATE else has_nanoseconds(text), "?"), otherwise=text)
 
 
-def converted(text: exp.Expr, to: SqlType, options: FileOptions, *, is_plain: bool = False) -> exp.Expr:
-    """`is_plain` says that every value is known to have a plain spelling that the type holds."""
+def converted(
+    text: exp.Expr, to: SqlType, options: FileOptions, *, is_plain: bool = False, or_null: bool = False
+) -> exp.Expr:
+    """`is_plain` says that every value is known to have a plain spelling that the type holds.
+
+    With `or_null`, a value that doesn't convert gives null and no error.
+    """
     if to == types.STRING:
         return text
     if _time_format(to, options) or not (spelling := spelling_of_type(to, options.decimalSeparator)):
-        return converted_by_general_rules(text, to, options)
+        return converted_by_general_rules(text, to, options, or_null=or_null)
     has_comma = to.kind in _FRACTIONS and options.decimalSeparator != "."
     plain = build.plain_cast(build.call("replace", text, options.decimalSeparator, ".") if has_comma else text, to)
     if is_plain:
         return plain
-    return build.case((is_spelled(text, spelling), plain), otherwise=converted_by_general_rules(text, to, options))
+    return build.case(
+        (is_spelled(text, spelling), plain), otherwise=converted_by_general_rules(text, to, options, or_null=or_null)
+    )
 
 
 def _time_format(to: SqlType, options: FileOptions) -> str | None:
     return options.dateFormat if to.kind is Kind.DATE else options.timestampFormat if to.kind in TIMES else None
 
 
-def converted_by_general_rules(text: exp.Expr, to: SqlType, options: FileOptions) -> exp.Expr:
+def converted_by_general_rules(text: exp.Expr, to: SqlType, options: FileOptions, *, or_null: bool = False) -> exp.Expr:
     """The formats apply to a column's own values, and not to those inside a struct or an array."""
     if time_format := _time_format(to, options):
         if not options.truncateNanoseconds:
             text = build.case((has_nanoseconds(text, time_format), "?"), otherwise=text)
-        return build.cast(build.call("to_timestamp", build.call("trim", text), time_format), to)
+        parse = "try_to_timestamp" if or_null else "to_timestamp"
+        return build.cast(build.call(parse, build.call("trim", text), time_format), to)
     if to.kind in _FRACTIONS and options.decimalSeparator != ".":
         # The two signs swap, so that a point, which here can only group thousands, fails the cast.
         text = build.call("translate", text, f"{options.decimalSeparator}.", f".{options.decimalSeparator}")
-    return build.cast(_failing_if_lossy(text, to, options), to)
+    return (build.try_cast if or_null else build.cast)(_failing_if_lossy(text, to, options), to)

@@ -15,6 +15,8 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.loading import Loader
 from contractforge.governance.likely_pii import suggested_by_name
 from contractforge.governance.personal_data import ALL, lineage_of, personal_columns
+from contractforge.ingestion.bad_values import KNOWN_KEY, TEXT_KEY
+from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.quality.registry import rules_of
 from contractforge.quality.rule import Condition, UnfitRuleError
@@ -45,6 +47,12 @@ def quarantine_sample(
     sample = []
     for row in rows.values():
         record = json.loads(row.record_payload, parse_float=Decimal)
+        if KNOWN_KEY in record:
+            has_pii = bool(personal) or any(map(suggested_by_name, record))
+            sample.append(
+                {"rules": row.rule_name, "reason": row.error_reason, **_bad_row(record, table.schema, has_pii)}
+            )
+            continue
         # A flattened struct's fields start with its name.
         pii = [n for n in record if ALL in personal or n.lower().startswith(tuple(personal)) or suggested_by_name(n)]
         pii += [n for n in record if n not in (*pii, DELETES) and n not in table.schema]  # its tags and mask are gone
@@ -53,6 +61,13 @@ def quarantine_sample(
         texts = [name for name in misplaced if name not in table.schema or table.schema[name].type == STRING]
         sample.append({"rules": row.rule_name, "reason": row.error_reason, **_shown(record, pii, texts)})
     return sample
+
+
+def _bad_row(record: Mapping[str, Any], table: Schema, has_pii: bool) -> dict[str, Any]:
+    """Its values are under the source's names, and any of them may stand in the wrong column."""
+    values = {name: value for name, value in record.items() if not name.startswith(INTERNAL_PREFIX)}
+    values = {"line": record[TEXT_KEY]} if record.get(TEXT_KEY) else values
+    return _shown(values, [name for name in values if has_pii or record.get(TEXT_KEY) or name not in table], [])
 
 
 def _checked_columns(bundle: Bundle, schema: Schema) -> dict[str, set[str]]:

@@ -20,7 +20,7 @@ def write(batch: Batch) -> Change:
     changed, counts = changed_rows(batch, batch.near(batch.current, batch.rows))
     parts = [batch.as_table(values, changed.name)]
 
-    if batch.keys_read:
+    if batch.keys_read and not batch.scope.lacks_keys:
         absent = _absent_keys(batch, batch.current, batch.keys_read)
         [counts.rows_deactivated] = batch.count_where(absent, [build.literal(True)])
         if counts.rows_deactivated:

@@ -16,6 +16,7 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.placeholders import Resolve
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import DataError
+from contractforge.ingestion import bad_values
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.key_recipe import KeyRecipe
 from contractforge.ingestion.marks import key_fingerprint, marks, uncancelled
@@ -44,9 +45,12 @@ class SourceKeys(Progress):
         self._fingerprint = partial(key_fingerprint, table.schema, bundle.ingestion.keys)
         recipe = KeyRecipe(bundle)
         source = read(recipe.source_columns)
-        self._keys = self._distinct_keys(
-            recipe.applied(engine, source.rows, table.schema, resolve) if source.rows else None
-        )
+        pipeline = recipe.applied(engine, source.rows, table.schema, resolve) if source.rows else None
+        self._keys = self._distinct_keys(pipeline)
+        self._lacks_keys = False
+        if pipeline and bad_values.REASON in pipeline.rows.schema:
+            unreadable = bad_values.lacks(pipeline.rows.schema, bundle.ingestion.keys)
+            self._lacks_keys = count_rows(engine, pipeline.rows, unreadable) != [0]
         source.require_unchanged()
         self._returned = self._returned_keys(history)
 
@@ -106,7 +110,8 @@ class SourceKeys(Progress):
         return replace(checkpoint, marks=[*checkpoint.marks, cancelling])
 
     def extend(self, staged: Staged, scope: Scope) -> Scope:
-        return replace(scope, source_keys=self._keys, returned_keys=self._returned)
+        keys = None if self._lacks_keys else self._keys
+        return replace(scope, source_keys=keys, returned_keys=self._returned, lacks_keys=self._lacks_keys)
 
     def read_again(self, staged: Staged) -> exp.Expr | None:
         return self._has_returned if self._returned else None

@@ -12,6 +12,7 @@ from sqlglot import exp
 from contractforge.contracts.column_changes import retired_names
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Engine, Relation
+from contractforge.sources.as_read import text_of
 from contractforge.sources.base import Shape
 from contractforge.sources.request import Attempt, SourceRows, Wanted
 from contractforge.sql import build
@@ -54,15 +55,26 @@ class LaterNames:
         return replace(found, rows=self._joined(found.rows, engine), locate=locate)
 
     def _joined(self, rows: Relation, engine: Engine) -> Relation:
+        rows = self._with_both_texts(rows, engine)
         schema = rows.schema
         outputs: dict[str, exp.Expr] = {}
+        old_names = self._old_names | {text_of(new): text_of(old) for new, old in self._old_names.items()}
         for name in schema.names:
-            old = self._old_names.get(name.lower())
+            old = old_names.get(name.lower())
             if old and old in schema:
                 outputs[schema[old].name] = build.call("coalesce", build.column(schema[old].name), build.column(name))
             else:
                 outputs.setdefault(old or name, build.column(name))
         return engine.define(build.select(outputs, rows.name))
+
+    def _with_both_texts(self, rows: Relation, engine: Engine) -> Relation:
+        """Where bad rows are kept, only one of the two columns may have needed converting, and so have its text."""
+        schema, texts = rows.schema, {}
+        for pair in self._old_names.items():
+            for name, other in (pair, pair[::-1]):
+                if name in schema and text_of(other) in schema and text_of(name) not in schema:
+                    texts[text_of(name)] = build.cast(build.column(name), schema[text_of(other)].type)
+        return engine.define(build.select(build.columns(schema.names) | texts, rows.name)) if texts else rows
 
     def shape(self, shape: Shape) -> Shape:
         """Where files have the new name, the types are left to the load."""

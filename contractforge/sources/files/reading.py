@@ -11,6 +11,7 @@ from contractforge.contracts.fields import as_text
 from contractforge.contracts.file_options import XML_OPTIONS, FileOptions, file_options
 from contractforge.contracts.folder_filter import folder_conditions
 from contractforge.contracts.placeholders import Resolve
+from contractforge.contracts.quality import OnBadValue
 from contractforge.contracts.sources import SPARK_FORMATS, Source
 from contractforge.engines.base import Engine, Relation
 from contractforge.engines.file_labels import NO_LABELS, FileLabels
@@ -19,6 +20,7 @@ from contractforge.file_formats import csv_files
 from contractforge.file_formats.file_faults import FileFaultError, FileNames
 from contractforge.file_formats.nesting import require_shallow
 from contractforge.file_formats.text_files import open_text
+from contractforge.sources import as_read
 from contractforge.sources.base import UNKNOWN_UNTIL_READ, Shape
 from contractforge.sources.files.folder_skipping import with_skipped
 from contractforge.sources.files.later_names import LaterNames
@@ -26,11 +28,13 @@ from contractforge.sources.files.listing import list_files, location_of
 from contractforge.sources.files.locating import decode_all, first_failing
 from contractforge.sources.files.path_columns import PathColumns
 from contractforge.sources.files.paths import described
+from contractforge.sources.files.set_aside import MalformedLines, with_file_names
 from contractforge.sources.files.text_records import CsvRecords, JsonRecords, as_types
 from contractforge.sources.files.versions import FileVersions
 from contractforge.sources.listed_files import ListedFile
 from contractforge.sources.nanoseconds import refusing_nanoseconds
 from contractforge.sources.request import Attempt, SourceRows, Wanted
+from contractforge.sources.trial_conversion import tried
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed, fits
 from contractforge.sql.types import STRING, Column, Schema, parse_schema
@@ -86,12 +90,19 @@ def read_files(
     readable = engine.readers.reachable(files)
     names = FileNames(files, readable, shown)
     versions = FileVersions(readable, names)
+    labels, malformed = labels.for_copies(files, readable), None
+    whole, whole_labels = readable, with_file_names(labels, readable, names) if wanted.keeps_bad_rows else labels
     with versions.unchanged(), names.in_errors():
-        found = _read(source, readable, names, engine, wanted, labels.for_copies(files, readable))
+        if wanted.keeps_bad_rows:
+            malformed = MalformedLines(source, whole, engine)
+            readable, labels = malformed.others, whole_labels.for_copies(whole, malformed.others)
+            names.add_copies(whole, readable)
+        found = _read(source, readable, names, engine, wanted, labels)
         if found.rows and len(files) > 1 and not source.read.ddl:
-            union = Schema.of(column for column in found.rows.schema if column.name not in labels.schema)
+            union = Schema.of(c for c in found.rows.schema if not (c.name in labels.schema or as_read.is_added(c.name)))
             lost = _lost_column_warnings(source, readable, names, engine, wanted, union)
             found = replace(found, warnings=[*found.warnings, *lost])
+        found = malformed.added_to(found, whole_labels) if malformed else found
 
     def find_fault() -> None:
         versions.require_unchanged()
@@ -156,7 +167,7 @@ def _read(
             _as_declared(engine, engine.readers.lines(files, options, labels), declared and labels.after(declared))
         )
     if source.file_format == "xml":
-        return _xml(source, files, engine, options, declared, labels)
+        return _xml(source, files, engine, options, declared, labels, keeps_bad_rows=wanted.keeps_bad_rows)
     records = CsvRecords if source.file_format == "csv" else JsonRecords
     return records(engine, files, names, options, declared, wanted, labels).read(wanted.published)
 
@@ -226,6 +237,8 @@ def _xml(
     options: FileOptions,
     declared: Schema | None,
     labels: FileLabels,
+    *,
+    keeps_bad_rows: bool,
 ) -> SourceRows:
     given = {name: str(as_text(value)) for name in XML_OPTIONS if (value := source.option(name.lower())) is not None}
     text = engine.readers.xml(files, given, declared, labels)
@@ -233,6 +246,8 @@ def _xml(
         raise DataError(f"no <{given['rowTag']}> element was found; check options.rowTag")
     if declared is None:
         return SourceRows(text)
+    if keeps_bad_rows:
+        return SourceRows(tried(engine, text, labels.after(declared), options))
 
     def find(attempt: Attempt) -> tuple[Location, None] | None:
         file = first_failing(files, lambda some: attempt(engine.readers.xml(some, given, declared, labels)))
@@ -280,7 +295,11 @@ def _shape_inside(source: Source, bundle: Bundle, files: Sequence[Location]) -> 
     options, is_csv = file_options(source), source.file_format == "csv"
     is_cheap = source.file_format == "parquet" or sum(map(size_of, files)) <= _MAX_SAMPLED_BYTES
     is_cheap = is_cheap and source.file_format not in SPARK_FORMATS
-    if is_cheap and not bundle.ingestion.columns and (options.inferSchema or not is_csv):
+    # A bad value would make its column text here, where the load gives it the table's type.
+    keeps_bad_rows = bundle.ingestion.on_bad_value is OnBadValue.QUARANTINE
+    if is_cheap and keeps_bad_rows and source.file_format in _JSON_FORMATS and not bundle.ingestion.columns:
+        return _names_in_json(source, files)
+    if is_cheap and not bundle.ingestion.columns and ((options.inferSchema and not keeps_bad_rows) or not is_csv):
         return _shape_in_footers(source, files) or _inferred_shape(source, bundle, files)
     if not is_csv:
         return UNKNOWN_UNTIL_READ
@@ -288,6 +307,12 @@ def _shape_inside(source: Source, bundle: Bundle, files: Sequence[Location]) -> 
     if not names:
         return _EMPTY
     return Shape(names) if options.inferSchema else Shape.of(Schema.of(Column(name, STRING) for name in names))
+
+
+def _names_in_json(source: Source, files: Sequence[Location]) -> Shape:
+    with _embedded_engine() as engine:
+        rows = read_files(source, files, engine, Wanted(keeps_bad_rows=True)).rows
+    return Shape([name for name in rows.schema.names if not as_read.is_added(name)]) if rows else _EMPTY
 
 
 def _shape_in_footers(source: Source, files: Sequence[Location]) -> Shape | None:

@@ -16,13 +16,14 @@ from contractforge.engines.base import Engine, Relation
 from contractforge.engines.file_labels import FileLabels
 from contractforge.errors import DataError
 from contractforge.file_formats import csv_files, csv_text, json_files
-from contractforge.file_formats.file_faults import FileFaultError, FileNames
+from contractforge.file_formats.file_faults import OR_QUARANTINE, FileFaultError, FileNames
 from contractforge.file_formats.nesting import MAX_DEPTH, depth, require_shallow
 from contractforge.sources.files.locating import compute, fails, first_failing, first_failing_line
 from contractforge.sources.nanoseconds import HAS_NANOSECONDS, REMEDY
 from contractforge.sources.request import Attempt, SourceRows, Wanted
 from contractforge.sources.text_inference import infer_schema, with_stored_types
 from contractforge.sources.text_values import converted
+from contractforge.sources.trial_conversion import expected_types, misfits, tried
 from contractforge.sql import build
 from contractforge.sql.types import STRING, TIMESTAMP, Column, Schema
 from contractforge.storage.locations import Location
@@ -66,7 +67,8 @@ def as_types(
                 attempt = truncating
                 message = (
                     f"the source's column '{column.name}' holds a value that is not a valid {column.type}; "
-                    "check that type, and the options nullValue, dateFormat, timestampFormat and decimalSeparator"
+                    "check that type, and the options nullValue, dateFormat, timestampFormat and decimalSeparator. "
+                    f"{OR_QUARANTINE}"
                 )
             if (place := find(attempt)) is None:
                 raise DataError(message) from None
@@ -92,10 +94,11 @@ class _Records(ABC):
         self._names = names
         self._options = options
         self._declared = declared
-        self._stored = wanted.stored
+        self._stored, self._wanted = wanted.stored, wanted
         self._selected = {name.lower() for name in wanted.columns}
         self._warnings: list[str] = []
         self._plain: Collection[str] = ()
+        self._misfits = Schema(())
 
     @abstractmethod
     def _text_and_schema(self) -> tuple[Relation | None, Schema | None]:
@@ -112,6 +115,22 @@ class _Records(ABC):
     @abstractmethod
     def _find_malformed(self) -> None: ...
 
+    def _settled(self, inferred: Schema) -> Schema:
+        """If bad rows are kept, a column has the type of the table or of `columns`, whatever some of its values are."""
+        wanted, schema = self._wanted, with_stored_types(inferred, self._stored)
+        self._misfits = misfits(schema, expected_types(self._stored, wanted.published), may_widen=wanted.may_widen)
+        return Schema.of(self._misfits.find(c.name) or c for c in schema) if wanted.keeps_bad_rows else schema
+
+    def _with_bad_rows(self, text: Relation, types: Schema) -> SourceRows:
+        def typed(rows: Relation) -> Relation:
+            return tried(self._engine, rows, types, self._options, self._plain, self._misfits.names)
+
+        def locate(attempt: Attempt) -> str | None:
+            place = self._find(lambda rows: attempt(typed(rows)))
+            return self._names.place(*place) if place else None
+
+        return SourceRows(typed(text), self._find_malformed, self._warnings, locate=locate)
+
     def read(self, published: Schema | None) -> SourceRows:
         try:
             text, schema = self._text_and_schema()
@@ -121,6 +140,8 @@ class _Records(ABC):
         if text is None:
             return SourceRows(None, self._find_malformed, self._warnings)
         types = self._labels.after(schema) if schema else text.schema
+        if self._wanted.keeps_bad_rows:
+            return self._with_bad_rows(text, types)
         if published and schema and not self._declared:
             # One bad value makes a column infer as text. Find it now, since a later type error can't give its line.
             texts = Schema.of(column for column in schema if column.type == STRING)
@@ -137,7 +158,13 @@ class _Records(ABC):
             place = self._find(lambda rows: attempt(_converted(self._engine, rows, types, self._options)))
             return self._names.place(*place) if place else None
 
-        return replace(typed, find_fault=find_fault, locate=locate, warnings=self._warnings)
+        def find_misfit() -> None:
+            texts = Schema.of(column for column in self._misfits if text.schema[column.name].type == STRING)
+            if texts.columns:
+                with self._names.in_errors():
+                    as_types(self._engine, text, texts, self._options, self._find).find_fault()
+
+        return replace(typed, find_fault=find_fault, locate=locate, find_misfit=find_misfit, warnings=self._warnings)
 
     def _find(self, attempt: Attempt) -> Place | None:
         def attempt_on(
@@ -173,7 +200,7 @@ class CsvRecords(_Records):
             with_empty_rows = self._engine.define(build.select(own, with_empty_rows.name))
         inferred = infer_schema(self._engine, with_empty_rows, self._options, self._stored)
         self._plain = inferred.plain
-        return text, with_stored_types(inferred.schema, self._stored)
+        return text, self._settled(inferred.schema)
 
     def _text(self, files: Sequence[Location], options: FileOptions, labels: FileLabels) -> Relation | None:
         layouts = csv_files.by_layout(files, options, self._declared)
@@ -200,7 +227,7 @@ class JsonRecords(_Records):
         except RecursionError:
             json_files.find_too_deep(self._files, self._options, None)
             raise
-        schema = self._declared or with_stored_types(self._without_unused_case_variants(found), self._stored)
+        schema = self._declared or self._settled(self._without_unused_case_variants(found))
         if any(depth(column.type) > MAX_DEPTH for column in schema):
             json_files.find_too_deep(self._files, self._options, schema)
             require_shallow(schema)

@@ -1,0 +1,168 @@
+"""In a replay, taking bad rows from their text through today's conversion, shape and transforms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from sqlglot import exp
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.file_options import file_options
+from contractforge.contracts.ingestion import SchemaPolicy
+from contractforge.contracts.placeholders import Resolve, fill
+from contractforge.contracts.quality import OnBadValue
+from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.errors import ContractError
+from contractforge.file_formats.json_files import spelled_as_found, with_text_leaves
+from contractforge.ingestion import bad_values
+from contractforge.ingestion.bad_values import (
+    CONVERTED_KEY,
+    ELEMENT,
+    ELEMENT_KEY,
+    ORIGIN_KEYS,
+    TYPES_KEY,
+    UNFILTERED_KEY,
+)
+from contractforge.ingestion.columns import (
+    INTERNAL_PREFIX,
+    absent,
+    as_the_source_names_them,
+    follow_transforms,
+    rename_columns,
+    row_mentions,
+)
+from contractforge.ingestion.shape import Loaded, apply_shape, is_blank
+from contractforge.ingestion.transforms import CARRIED, Pipeline, renamed, transform
+from contractforge.ingestion.waiting_rows import BAD_ROW
+from contractforge.sources import as_read
+from contractforge.sources.text_inference import infer_schema
+from contractforge.sources.trial_conversion import expected_types, is_settable, tried
+from contractforge.sql import build
+from contractforge.sql.fitting import fits
+from contractforge.sql.types import STRING, Column, Kind, Schema, SqlType, parse_schema, parse_type, struct
+
+_TEXT_FORMATS = ("csv", "json", "jsonl", "ndjson", "xml")
+_NOTES = f"{INTERNAL_PREFIX}notes"
+_NOTED = struct(Column(key, STRING) for key in (*ORIGIN_KEYS, ELEMENT_KEY, UNFILTERED_KEY, TYPES_KEY, CONVERTED_KEY))
+
+
+def noted(key: str, *, is_carried: bool = False) -> exp.Expr:
+    """As text, one of the keys that a bad row's payload has beside its values."""
+    return build.field(build.field(build.column(CARRIED), _NOTES) if is_carried else build.column(_NOTES), key)
+
+
+def _is_alike(old: SqlType, new: SqlType) -> bool:
+    """Whether two types have their structs and arrays in the same places."""
+    if old.kind is new.kind is Kind.STRUCT:
+        fields = Schema(old.fields)
+        return all(_is_alike(fields[f.name].type, f.type) for f in new.fields if f.name in fields)
+    if old.is_nested or new.is_nested:
+        return old.kind is new.kind and all(map(_is_alike, old.items, new.items))
+    return True
+
+
+class Reconversion:
+    def __init__(self, bundle: Bundle, engine: Engine, table: Schema, resolve: Resolve) -> None:
+        """The rows wait whatever `on_bad_value` says today."""
+        self._ingestion = ingestion = bundle.ingestion.model_copy(update={"on_bad_value": OnBadValue.QUARANTINE})
+        self._bundle = replace(bundle, ingestion=ingestion)
+        self._engine, self._table, self._resolve = engine, table, resolve
+        self.warnings: list[str] = []
+
+    def rows(self, waiting: Relation) -> list[Relation]:
+        """The bad ones of the waiting rows, by the types that they were read in. `CARRIED` has their own columns."""
+        layout = {"read": noted(TYPES_KEY), "converted": noted(CONVERTED_KEY)}
+        is_bad, parts = build.is_not_null(build.column(BAD_ROW)), []
+        if count_rows(self._engine, waiting, is_bad) == [0]:
+            return []
+        notes = {_NOTES: build.call("from_json", build.column(BAD_ROW), str(_NOTED))}
+        waiting = self._engine.materialize(
+            build.select(build.columns(waiting.schema.names) | notes, waiting.name, where=is_bad)
+        )
+        layouts = build.select(layout, waiting.name)
+        groups = build.columns(layout)
+        for found in self._engine.fetch(
+            build.select(groups | {"n": build.count_rows()}, layouts, group_by=groups.values())
+        ):
+            own = build.all_of(build.equals(value, found[name]) for name, value in layout.items())
+            some = self._engine.define(build.select(build.columns(waiting.schema.names), waiting.name, where=own))
+            source = self._source(some, *(Schema(parse_type(found[name]).fields) for name in layout))
+            try:
+                parts.append(self._own_elements(self._transformed(source)))
+            except ContractError as error:
+                self.warnings.append(f"{found['n']:,} bad rows don't suit the contract, and were not replayed: {error}")
+        return parts
+
+    def _source(self, waiting: Relation, read: Schema, converted: Schema) -> Relation:
+        """The rows as the source would give them today."""
+        source, engine = self._ingestion.source, self._engine
+        is_text = source.file_format in _TEXT_FORMATS
+        wanted = self._types(converted) if is_text else read
+        held = with_text_leaves(spelled_as_found(wanted, read, [])) if is_text else read
+        record = build.call("from_json", build.column(BAD_ROW), str(struct(held)))
+        values = {name: build.field(build.column("record"), name) for name in held.names}
+        added = {name: noted(key) for key, name in ORIGIN_KEYS.items()}
+        added[as_read.MALFORMED] = build.case((build.is_not_null(added[as_read.RECORD]), "the line is malformed"))
+        pairs = (part for name in waiting.schema.names for part in (name, build.column(name)))
+        added[CARRIED] = build.call("named_struct", *pairs)
+        records = build.select(added | {"record": record}, waiting.name)
+        if not is_text:
+            return engine.materialize(build.select(values | build.columns(added), records))
+        source = source.model_copy(update={"options": fill(source.options, self._resolve)})
+        options, own = file_options(source), [c for c in held if c.name not in source.read.path_schema]
+        if "json" not in str(source.file_format) and (marker := source.option("nullvalue")) is not None:
+            marker = options.nullValue or str(marker)
+            values |= {c.name: build.call("nullif", values[c.name], marker) for c in own if c.type == STRING}
+        text = engine.materialize(build.select(values | build.columns(added), records))
+        undeclared = [] if source.read.ddl else [column.name for column in own]
+        wanted = self._widened(wanted, text, undeclared)
+        schema = Schema.of([*wanted, *(text.schema[name] for name in added)])
+        return tried(engine, text, schema, options, undeclared=undeclared)
+
+    def _types(self, converted: Schema) -> Schema:
+        """Those that the contract or the table now give to the columns. `converted` has those of the load."""
+        ingestion, read = self._ingestion, self._ingestion.source.read
+        if read.ddl:
+            today = read.with_path_columns(parse_schema(read.ddl))
+            converted = Schema.of(column for column in converted if column.name in today)
+        else:
+            listed = Schema.of(Column(name, parse_type(each.type)) for name, each in ingestion.columns.items())
+            expected = expected_types(*(as_the_source_names_them(ingestion, each) for each in (self._table, listed)))
+            today = Schema.of(c for c in expected if is_settable(c.type) or c.type == STRING)
+        pairs = ((column, (today.find(column.name) or column).type) for column in converted)
+        return Schema.of(Column(old.name, new) if _is_alike(old.type, new) else old for old, new in pairs)
+
+    def _widened(self, wanted: Schema, text: Relation, undeclared: Sequence[str]) -> Schema:
+        """Where a load would widen an inferred column for these values, so does the replay."""
+        ingestion = self._ingestion
+        may_widen = (
+            ingestion.extensions.databricks.allow_type_widening and ingestion.schema_policy is not SchemaPolicy.STRICT
+        )
+        names = [name for name in undeclared if is_settable(wanted[name].type)]
+        if not (may_widen and names) or ingestion.columns:
+            return wanted
+        texts = self._engine.define(build.select(build.columns(names), text.name))
+        inferred = infer_schema(self._engine, texts, file_options(ingestion.source)).schema
+        wider = Schema.of(column for column in inferred if fits(wanted[column.name].type, column.type))
+        return Schema.of(wider.find(column.name) or column for column in wanted)
+
+    def _transformed(self, source: Relation) -> Pipeline:
+        bundle, ingestion = self._bundle, self._ingestion
+        if (naming := rename_columns(ingestion, source.schema.names)).errors:
+            raise ContractError(bundle.problems(naming.errors))
+        pipeline = renamed(bundle, self._engine, source, naming)
+        apply_shape(pipeline, Loaded(self._table, partial(is_blank, self._engine)))
+        produced, errors = follow_transforms(ingestion, pipeline.data.names)
+        if errors := errors or list(absent(row_mentions(ingestion), produced, "a quarantined row")):
+            raise ContractError(bundle.problems(errors))
+        transform(pipeline, self._resolve)
+        return pipeline
+
+    def _own_elements(self, pipeline: Pipeline) -> Relation:
+        """Of an exploded record, only the elements that were quarantined."""
+        then, now = noted(ELEMENT_KEY, is_carried=True), build.column(ELEMENT)
+        is_own = build.any_of([build.call("startswith", now, then), build.call("startswith", then, now)])
+        names = [name for name in pipeline.rows.schema.names if name not in bad_values.OF_THE_PAYLOAD]
+        return self._engine.materialize(build.select(build.columns(names), pipeline.rows.name, where=is_own))
