@@ -23,7 +23,7 @@ from contractforge.odcs.standard import Contract, read_contract
 from contractforge.odcs.tables import Table, tables_of
 from contractforge.odcs.trial import drop_refused_rules
 from contractforge.odcs.yaml_text import filled
-from contractforge.sql.types import Kind
+from contractforge.sql.types import INTEGER_DIGITS, Kind
 
 _DEFAULT_HOME = ("main", "bronze")
 
@@ -182,10 +182,17 @@ def _note_choices_left(bundles: dict[Table, Values], choices: Choices, notes: No
         ask(list(new), f"the catalog and schema of {{}}, if not {'.'.join(_DEFAULT_HOME)}: --target CATALOG.SCHEMA")
     ask([table for table in new if table.primary_key], "the mode of {}, if not upsert on the primary key")
     ask([table for table in new if not table.primary_key], "the mode of {}, if not overwrite (there is no primary key)")
+    rounding = "whether {} may round: transform.cast does, unless the source gives exact types, as read.schema makes it"
+    ask([table for table, values in new.items() if _may_round(table, values)], rounding)
     proposed = [table for table, values in new.items() if "access" in values]
     ask(proposed, "whether the grants on {} are right: they are only proposed until the access file has mode: apply")
     if any(table.remainder for table in bundles):
         notes.to_say.append("whether to trust the sources, which came with the contract: read them before a run")
+
+
+def _may_round(table: Table, values: Values) -> bool:
+    has_exact_types = any(each.type.kind in (*INTEGER_DIGITS, Kind.DECIMAL, Kind.DATE) for each in table.fields)
+    return has_exact_types and "read" not in values.get("source", {})
 
 
 def _note_problems(folder: Path, has_source: dict[str, bool], notes: Notes) -> None:

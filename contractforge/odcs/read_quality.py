@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import re
 from decimal import Decimal
+from textwrap import shorten
 from typing import Any
 
 from open_data_contract_standard.model import DataQuality
+from pydantic import ValidationError
 
 from contractforge.contracts.documents import merged
+from contractforge.contracts.fields import findings_of
+from contractforge.contracts.quality import QualityRules
 from contractforge.odcs import custom
 from contractforge.odcs.column_types import NUMBERS
 from contractforge.odcs.notes import UnenforceableError
@@ -43,6 +47,7 @@ _NAMES_BEFORE_3_1 = {
     "countCheck": "rowCount",
 }
 _METRICS = ("nullValues", "missingValues", "invalidValues", "duplicateValues", "rowCount")
+_LABEL_CHARACTERS = 70
 _WARNINGS = ("info", "information", "warn", "warning", "low", "minor")
 
 
@@ -92,6 +97,11 @@ class _Check:
         return self.metric in _METRICS[:3] and self.allows_none
 
     def _add_keys(self, keys: dict[str, Any]) -> None:
+        try:
+            keys = QualityRules.model_validate(keys).model_dump(mode="json", exclude_defaults=True)
+        except ValidationError as error:
+            path, message = findings_of(error)[0]
+            raise UnenforceableError(f"{'.'.join(map(str, path))}: {message}") from None
         values = self.rules.values
         joined = {key: [*values.get(key, ()), *items] for key, items in keys.items() if isinstance(items, list)}
         self.rules.values = plain(merged(values, keys | joined))
@@ -238,8 +248,9 @@ def add_quality(rules: RuleSet, entries: list[DataQuality] | None, value: Value 
     for written in entries or ():
         check = _Check(rules, written, value)
         place = ".".join(filter(None, [rules.table.name, value.label if value else ""]))
-        label = written.name or written.id or written.metric or written.rule or written.description or check.kind
-        with rules.or_listed(f"{place}: the rule '{' '.join(label.split())}'"):
+        label = written.name or written.id or written.metric or written.rule or written.description
+        label = shorten(label or written.query or check.kind, _LABEL_CHARACTERS, placeholder=" ...")
+        with rules.or_listed(f"{place}: the rule '{label}'"):
             check.add()
         if written.schedule:
             rules.notes.leave("a rule's schedule (rules run with each load)", place)

@@ -63,6 +63,9 @@ def _values(rules: RuleSet) -> Values:
     if len(table.partitions) == len(table.fields) > 0:
         notes.leave("partitioned (a table can't be partitioned by all of its columns)", table.name)
         layout = {}
+    elif any(table.schema[name].type.is_nested for name in table.partitions):
+        notes.leave("partitioned (a nested column can't be a partition)", table.name)
+        layout = {}
     columns = {
         each.name: {"type": str(each.type)} | ({"nullable": False} if each.written.required else {})
         for each in table.fields

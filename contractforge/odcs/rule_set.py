@@ -14,7 +14,7 @@ from typing import Any
 from sqlglot import exp
 
 from contractforge.contracts.fields import as_text
-from contractforge.contracts.quality import THIS
+from contractforge.contracts.quality import THIS, QualityRules
 from contractforge.contracts.rule_names import name_for_column
 from contractforge.contracts.whole_value import whole_value_pattern
 from contractforge.engines.embedded.planner import SchemaPlanner
@@ -80,7 +80,7 @@ class RuleSet:
     def __init__(self, table: Table, tables: Sequence[Table], notes: Notes) -> None:
         self.table, self.tables, self.notes = table, tables, notes
         self.values: dict[str, Any] = {}
-        self._names: set[str] = set()
+        self._names = set(QualityRules.model_fields)  # in `severities`, a key would choose all of its rules
 
     @contextmanager
     def or_listed(self, what: str) -> Iterator[None]:

@@ -23,7 +23,7 @@ from contractforge.workspace import Workspace
 
 
 def drop_refused_rules(bundles: dict[Table, Values], notes: Notes) -> None:
-    """Take out and list each rule that `validate` would refuse, so that the others hold."""
+    """Take out and list each rule that `validate` would refuse, so that the others hold, and list any other problem."""
     with TemporaryDirectory() as scratch:
         root = Path(scratch)
         (root / "project.yaml").touch()
@@ -47,8 +47,10 @@ def drop_refused_rules(bundles: dict[Table, Values], notes: Notes) -> None:
 
         for with_columns in (False, True):
             for table, values in bundles.items():
-                while any(_drop(values, each, table, notes) for each in attempt(table, with_columns=with_columns)):
-                    pass
+                problems = attempt(table, with_columns=with_columns)
+                while any(_drop(values, each, table, notes) for each in problems):
+                    problems = attempt(table, with_columns=with_columns)
+                notes.to_say += [f"fix {table.target.table}: {each}" for each in problems if with_columns]
 
 
 def _drop(values: Values, problem: Problem, table: Table, notes: Notes) -> bool:

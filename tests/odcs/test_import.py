@@ -1,12 +1,14 @@
 """Importing contracts that were written elsewhere."""
 
 import json
+import re
 import textwrap
 
 import pytest
 import yaml
 
 from contractforge.contracts.loading import load_bundle
+from tests.projects import REPOSITORY
 
 
 @pytest.fixture(autouse=True)
@@ -274,3 +276,46 @@ def test_nothing_is_written_over_a_users_file(project, name):
 def test_a_file_that_cannot_be_imported_says_why(project, version, body, message):
     assert message in import_text(project, body, version=version, status=2)["error_message"]
     assert not (project.root / "new").exists()
+
+
+def test_the_manuals_example_prints_what_it_shows_and_enforces_its_rules(project):
+    blocks = dict(
+        re.findall(r"```(\w+)\n(.*?)```", (REPOSITORY / "docs/odcs.md").read_text(encoding="utf-8"), re.S)[::-1]
+    )
+    project.write("orders.odcs.yaml", blocks["yaml"])
+    arguments = blocks["sh"].splitlines()[0].split()[1:]
+    assert project.cli(*arguments).output == blocks["text"]
+    project.write("data/orders.csv", "order_id,amount\n1,9.50\n")
+    project.cli("run", "sales")
+    project.write("data/orders.csv", "order_id,amount\n2,0\n")
+    assert "amount_exclusiveMinimum" in project.cli("run", "sales", status=1).output
+    assert project.rows("order_id", table="main.sales.orders") == [(1,)]
+
+
+def test_the_forms_that_the_standards_later_examples_use(project):
+    report = import_text(
+        project,
+        """
+        schema:
+          - name: t
+            id: "urn:t"
+            tags: [{domain: sales}]
+            spatialExtent: {}
+            quality:
+              - {name: ranges, metric: rowCount, mustBeGreaterThan: 1, mustBeLessThan: 5, severity: info}
+              - {type: custom, engine: contractforge, implementation: {ranges: [1]}}
+            properties:
+              - {name: a, logicalType: map, physicalType: "MAP<STRING, INT>", map: {key: {}, value: {logicalType: integer}}}
+              - {name: b, logicalType: geometry, tags: [{pii: true}]}
+              - {name: c, logicalType: integer, logicalTypeOptions: {minimum: 5, maximum: 1}}
+              - {name: d, logicalType: date, physicalType: time}
+        """,
+    )
+    assert [line.rpartition(": ")[2] for line in report["not_enforced"]] == [
+        "expected keys and values",
+        "min is above max, so no value could pass",
+    ]
+    bundle = load_bundle(give_rows(project, "t", [])).resolved
+    assert [each["type"] for each in bundle["columns"].values()] == ["map<string,int>", "string", "bigint", "string"]
+    assert bundle["quality_rules"]["severities"] == {"ranges_2": "warn"}
+    assert bundle["annotations"] == {"table": {"tags": {"domain": "sales"}}, "columns": {"b": {"pii": {}}}}
