@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from contractforge.contracts.bundle import SIBLINGS
+from contractforge.contracts.documents import without
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.quality import QualityRules
 from contractforge.contracts.rule_names import choices
@@ -32,6 +34,7 @@ def restored(table: Table, remainder: Remainder, reading: Values, notes: Notes) 
         values["columns"] = {name: column for name, column in values["columns"].items() if name in now}
     if (key := reading.get(PRIMARY_KEY, [])) != implied.get(PRIMARY_KEY, []):
         _edit_key(values, implied.get(PRIMARY_KEY, []), key, table, notes)
+    _keep_required(values, now)
     _edit_severities(values, implied, reading)
     _hold_new_grants(values, remainder, table, notes)
     return values
@@ -57,12 +60,20 @@ def _edit_undeclared_columns(values: Values, before: Values, now: Values, has_al
         }
     else:
         _extend(values, "required_columns", added)
-        required = [name for name, each in now.items() if "nullable" in each and "nullable" not in before.get(name, {})]
-        _extend(values, "not_null", required)
         retyped |= {name: now[name]["type"] for name in added}
     derived = {name.lower() for name in values.get("transform", {}).get("derive", ())}
     if casts := {name: text for name, text in retyped.items() if name.lower() not in derived}:
         values.setdefault("transform", {}).setdefault("cast", {}).update(casts)
+
+
+def _keep_required(values: Values, columns: Values) -> None:
+    """A column may still be `required` after the rule or the key that enforced it was removed."""
+    with suppress(ValidationError):
+        ingestion = Ingestion.model_validate(without(values, *SIBLINGS, "quality_rules"))
+        declared = [name for name, column in ingestion.columns.items() if not column.nullable]
+        enforced = {name.lower() for name in (*ingestion.identifying_columns, *declared)}
+        required = [name for name, column in columns.items() if "nullable" in column]
+        _extend(values, "not_null", [name for name in required if name.lower() not in enforced])
 
 
 def _edit_key(values: Values, before: list[str], now: list[str], table: Table, notes: Notes) -> None:

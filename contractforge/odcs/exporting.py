@@ -58,9 +58,9 @@ def export_contract(exported: Sequence[Exported], project: Project, version: str
         levels += [*service_levels(each.bundle, name), *rules.service_levels]
     document = _heading(list(bundles.values()), project, version) | {"schema": tables} | people(bundles)
     document |= filled({"slaProperties": levels})
-    _add_remainders(document, exported)
     if files := carried_files(project, bundles.values()):
         document |= custom.entry(custom.PROJECT, files)
+    _add_remainders(document, exported)
     if errors := schema_errors(document):
         path, message = errors[0]
         raise InternalError(f"the export fails the standard's JSON Schema at {'.'.join(map(str, path))}: {message}")

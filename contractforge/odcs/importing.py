@@ -16,7 +16,7 @@ from contractforge.odcs.bundle_files import bundle_texts, holds, parts_in_the_wa
 from contractforge.odcs.edits import restored
 from contractforge.odcs.notes import Notes, UnenforceableError
 from contractforge.odcs.project_files import PROJECT_FILE, is_inside, texts_of
-from contractforge.odcs.reading import PRIMARY_KEY, read_tables
+from contractforge.odcs.reading import PRIMARY_KEY, describes_project, purpose_of, read_tables
 from contractforge.odcs.remainder import Values
 from contractforge.odcs.servers import chosen_server, home_on, read_schema, source_columns, source_on
 from contractforge.odcs.standard import Contract, read_contract
@@ -137,7 +137,8 @@ def _paths(tables: Sequence[Table]) -> dict[Table, str]:
 def _project_texts(contracts: Sequence[Contract], choices: Choices, notes: Notes) -> dict[str, str]:
     texts: dict[str, str] = {}
     for contract in contracts:
-        for name, text in texts_of(custom.value_of(contract, custom.PROJECT) or {}).items():
+        description = purpose_of(contract) if describes_project(contract) else None
+        for name, text in texts_of(custom.value_of(contract, custom.PROJECT) or {}, description).items():
             if texts.setdefault(name, text) != text:
                 raise UsageError(f"the contracts differ in {name}; import each project's into a folder of its own")
     existing = project_file_in(choices.folder)

@@ -54,11 +54,13 @@ def is_inside(path: str) -> bool:
     return all(re.fullmatch(r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]{0,220}", part) for part in path.split("/"))
 
 
-def texts_of(carried: Any) -> dict[str, str]:
+def texts_of(carried: Any, description: str | None) -> dict[str, str]:
     """The inverse of `carried_files`. Only the files that an export would carry are accepted."""
     if not isinstance(carried, dict):
         raise UsageError("the custom property contractforgeProject must map files to their content")
     settings = carried.get(PROJECT_FILE)
+    if description and isinstance(settings, dict):
+        carried = carried | {PROJECT_FILE: settings | {"description": description}}
     listed = settings.get("environments") if isinstance(settings, dict) else None
     references = listed.values() if isinstance(listed, dict) else ()
     named = {PurePosixPath(str(each).removeprefix("project://").replace("\\", "/")) for each in references}

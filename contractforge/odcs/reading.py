@@ -14,6 +14,7 @@ from contractforge.odcs.read_quality import add_quality
 from contractforge.odcs.read_relationships import add_relationships
 from contractforge.odcs.remainder import Values
 from contractforge.odcs.rule_set import RuleSet
+from contractforge.odcs.standard import Contract
 from contractforge.odcs.tables import Table
 from contractforge.odcs.yaml_text import filled
 
@@ -32,6 +33,15 @@ _READ_IN_CONTRACTS = {
     "slaDefaultElement", "description",
 }  # fmt: skip
 _IDENTITY = {"id", "name", "version", "status"}
+
+
+def purpose_of(contract: Contract) -> str | None:
+    return contract.description.purpose if contract.description else None
+
+
+def describes_project(contract: Contract) -> bool:
+    """An export of several bundles has their project's description."""
+    return len(contract.schema_ or ()) > 1 and custom.value_of(contract, custom.PROJECT) is not None
 
 
 def _leave_unread(element: BaseModel, read: set[str], place: str, notes: Notes) -> None:
@@ -72,7 +82,7 @@ def _values(rules: RuleSet) -> Values:
     }
     return filled(
         {
-            "description": contract.description.purpose if contract.description else None,
+            "description": None if describes_project(contract) else purpose_of(contract),
             "domain": contract.domain,
             "target": {"table": table.target.table},
             PRIMARY_KEY: table.primary_key,

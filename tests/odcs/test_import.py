@@ -283,9 +283,9 @@ def test_the_manuals_example_prints_what_it_shows_and_enforces_its_rules(project
         re.findall(r"```(\w+)\n(.*?)```", (REPOSITORY / "docs/odcs.md").read_text(encoding="utf-8"), re.S)[::-1]
     )
     project.write("orders.odcs.yaml", blocks["yaml"])
+    project.write("data/orders.csv", "order_id,amount\n1,9.50\n")
     arguments = blocks["sh"].splitlines()[0].split()[1:]
     assert project.cli(*arguments).output == blocks["text"]
-    project.write("data/orders.csv", "order_id,amount\n1,9.50\n")
     project.cli("run", "sales")
     project.write("data/orders.csv", "order_id,amount\n2,0\n")
     assert "amount_exclusiveMinimum" in project.cli("run", "sales", status=1).output
@@ -305,7 +305,7 @@ def test_the_forms_that_the_standards_later_examples_use(project):
               - {name: ranges, metric: rowCount, mustBeGreaterThan: 1, mustBeLessThan: 5, severity: info}
               - {type: custom, engine: contractforge, implementation: {ranges: [1]}}
             properties:
-              - {name: a, logicalType: map, physicalType: "MAP<STRING, INT>", map: {key: {}, value: {logicalType: integer}}}
+              - {name: a, logicalType: map, physicalType: "MAP<STRING, INT>", map: {key: {}, value: {}}}
               - {name: b, logicalType: geometry, tags: [{pii: true}]}
               - {name: c, logicalType: integer, logicalTypeOptions: {minimum: 5, maximum: 1}}
               - {name: d, logicalType: date, physicalType: time}

@@ -75,7 +75,8 @@ def columns_of(contract):
 
 
 def test_the_example_gives_the_same_contracts_and_tables(project):
-    text = exported(project.copy_example(with_tills=True))
+    project.copy_example(with_tills=True).edit("silver/s_till_sales.ingestion.yaml", "2026-03-09", "2026-03-03")
+    text = exported(project)
     assert str(project.root) not in text
     report, copy = imported(project, text), Project(project.root.parent / "copy")
     assert (report["not_carried"], report["changed"], report["not_enforced"]) == ([], [], [])
@@ -180,12 +181,13 @@ def test_edits_of_the_standards_fields_win(project, declared):
 
 
 def test_required_on_a_predicted_column_becomes_a_rule_and_declares_nothing(project):
-    project.bundle("t")
+    project.bundle("t", extra="quality_rules: {not_null: id}")
     contract = yaml.safe_load(exported(project))
     columns_of(contract)["email"]["required"] = True
+    del columns_of(contract)["id"]["quality"]
     imported(project, contract)
     bundle = load_bundle(project.root.parent / "copy/t").resolved
-    assert (bundle["quality_rules"], "columns" in bundle) == ({"not_null": ["email"]}, False)
+    assert (bundle["quality_rules"], "columns" in bundle) == ({"not_null": ["id", "email"]}, False)
 
 
 def test_an_export_replaces_only_an_earlier_export(project):
