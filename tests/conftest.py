@@ -11,9 +11,9 @@ from tests import shortcuts
 from tests.databricks import live
 from tests.prerequisites import require
 from tests.projects import Lab, Project
-from tests.provider.running_airflow import free_port
 from tests.servers import adls, http, postgres, programs, s3
 from tests.servers.databricks.metastore import LOADER
+from tests.servers.spark import shared_session
 
 pytest.register_assert_rewrite("tests.databricks.live_assumptions", "tests.databricks.live_probe")
 
@@ -45,14 +45,22 @@ def pytest_runtest_protocol(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a Spark session go first, in two groups of like length, so that each worker starts one JVM."""
+    """One worker takes every test of the shared Spark session, whose JVM speeds up as it runs.
+
+    The other starts with the slow tests, so that the run ends with short ones, which both workers share.
+    """
     for item in items:
         if "databricks_server" in item.fixturenames:
             item.add_marker(pytest.mark.spark)
-        if item.get_closest_marker("spark") and not item.get_closest_marker("slow"):
-            is_shared = item.path.parent.name == "conformance"
-            item.add_marker(pytest.mark.xdist_group("conformance" if is_shared else "spark"))
-    items.sort(key=lambda item: item.get_closest_marker("xdist_group") is None)
+        starts_its_own = "java" in item.fixturenames and "spark" not in item.fixturenames
+        if item.get_closest_marker("spark") and not starts_its_own:
+            item.add_marker(pytest.mark.xdist_group("spark"))
+    items.sort(key=_turn)
+
+
+def _turn(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    return 0 if "xdist_group" in marks else 1 if marks & {"spark", "slow"} else 2
 
 
 @pytest.fixture(scope="session")
@@ -62,32 +70,7 @@ def java():
 
 @pytest.fixture(scope="session")
 def spark(java, tmp_path_factory):
-    from contractforge.contracts.sources import parse_source
-    from contractforge.engines.spark.launch import packages_for, start_session
-    from contractforge.settings import Settings
-
-    options = {
-        "spark.sql.session.timeZone": "UTC",
-        "spark.sql.ansi.enabled": "true",
-        "spark.sql.shuffle.partitions": "1",
-        "spark.databricks.delta.snapshotPartitions": "1",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("spark-catalog")),
-        "spark.driver.memory": "3g",
-        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": str(free_port()),
-        # On a few rows, planning and compiling take all the time.
-        "spark.sql.adaptive.enabled": "false",
-        "spark.sql.codegen.wholeStage": "false",
-        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
-        "spark.sql.constraintPropagation.enabled": "false",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseSerialGC",
-    }
-    sources = map(parse_source, [{"type": "postgres"}, {"type": "avro"}, {"type": "csv", "path": "s3://any/file"}])
-    session = start_session(Settings(spark_master="local[1]", spark_conf=options), packages_for(None, sources))
-    # PySpark puts every jar on the path, where each import and entry-point search would look through it.
-    sys.path[:] = [entry for entry in sys.path if not entry.endswith(".jar")]
-    return session
+    return shared_session(tmp_path_factory.mktemp("spark-catalog"))
 
 
 @pytest.fixture(scope="session")

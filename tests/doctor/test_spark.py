@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from tests.doctor.reports import Report, tree
+from tests.servers.spark import SHORT_LIVED
 
 pytestmark = pytest.mark.spark
 
@@ -16,8 +17,7 @@ def test_a_new_session_starts_with_delta_and_asks_a_database_and_leaves_nothing(
     project.bundle("a", json.dumps(database.source(table="orders")))
     project.bundle("b", json.dumps(database.source(table="nothing")))
     project.bundle("c", json.dumps({"type": "mysql", "url": f"jdbc:mysql://127.0.0.1:{database.port}/d", "table": "t"}))
-    quick = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
-    monkeypatch.setenv("CONTRACTFORGE_SPARK_CONF", json.dumps(quick | {"spark.sql.codegen.wholeStage": False}))
+    monkeypatch.setenv("CONTRACTFORGE_SPARK_CONF", json.dumps(SHORT_LIVED | {"spark.sql.codegen.wholeStage": False}))
     before, report = tree(project.root), Report(project, "--engine", "spark", status=1)
     assert report.troubles == {"b": "FAILED", "c": "FAILED"}
     assert report["Delta on Spark"] == "OK | Spark wrote a table in the warehouse"

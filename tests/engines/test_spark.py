@@ -15,6 +15,7 @@ from contractforge import ingest
 from contractforge.errors import UsageError
 from tests.prerequisites import require
 from tests.projects import Lab, Warehouse, outcomes
+from tests.servers.spark import SHORT_LIVED, SHORT_LIVED_JVM
 
 EXAMPLE_TABLES = [
     "crm_bronze.b_customers",
@@ -23,7 +24,6 @@ EXAMPLE_TABLES = [
     "crm.s_orders",
     "crm_gold.g_revenue_by_region",
 ]
-QUICK_JVM = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1", "spark.sql.adaptive.enabled": "false"}
 
 
 def every_type(first_amount):
@@ -165,8 +165,9 @@ def test_a_load_runs_on_two_executor_processes(java, project, tmp_path):
     for name in ("bin", "jars", "python"):
         (home / name).symlink_to(f"{pyspark.__path__[0]}/{name}")
     (home / "RELEASE").touch()
-    options = QUICK_JVM | {
-        "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+    options = SHORT_LIVED | {
+        "spark.sql.adaptive.enabled": "false",
+        "spark.executor.extraJavaOptions": SHORT_LIVED_JVM,
         "spark.scheduler.minRegisteredResourcesRatio": "1.0",
         "spark.eventLog.enabled": "true",
         "spark.eventLog.compress": "false",

@@ -22,7 +22,7 @@ class Run:
         self.id, self.who, self.body, self.logs, self.error = run_id, who, body, "", None
         self.state = {"life_cycle_state": "PENDING", "state_message": ""}
         self.polls = self.polls_to_fail = 0
-        self.may_start = threading.Event()
+        self.may_start, self.has_ended = threading.Event(), threading.Event()
         [self.task] = body["tasks"]
         if len(_COMPUTE & set(self.task)) != 1:
             raise invalid("A task needs one kind of compute.")
@@ -96,6 +96,7 @@ class Run:
             self.error = error
             self.state = {"life_cycle_state": "TERMINATED", "result_state": result, "state_message": ""}
         self.may_start.set()
+        self.has_ended.set()
 
     def work(self, runner):
         self.may_start.wait()
@@ -149,6 +150,11 @@ class Jobs:
             "tasks": [task],
             "run_page_url": f"{self._stand_in.url}/run/{run.id}",
         }
+
+    def pause(self, seconds):
+        """A client's pause between two polls, cut short when the latest unfinished run ends."""
+        if unfinished := [run for run in self.runs if run.result is None]:
+            unfinished[-1].has_ended.wait(seconds)
 
     def output(self, task_run_id):
         run = self.find(int(task_run_id) - 1)  # the parent's own id is refused

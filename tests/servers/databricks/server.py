@@ -9,6 +9,7 @@ import traceback
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib import import_module
+from types import SimpleNamespace
 from unittest.mock import patch
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -186,7 +187,8 @@ def server(folder, spark, **options):
         http.stand_in = stand_in = StandIn(folder, f"http://127.0.0.1:{http.server_port}", spark, **options)
         threading.Thread(target=http.serve_forever, args=[0.02], daemon=True).start()
         try:
-            yield stand_in
+            with patch("contractforge.steps.job_runs.time", SimpleNamespace(sleep=stand_in.jobs.pause)):
+                yield stand_in
         finally:
             stand_in.close()
             http.shutdown()
