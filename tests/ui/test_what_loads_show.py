@@ -29,7 +29,7 @@ GOOD = "id,who,region\n1,Ana,eu\n2,Bo,us\n"
 
 @pytest.mark.page_fault(3, 6, 14, 15, 21)
 def test_the_latest_attempt_counts_in_whichever_run_and_its_tab_follows_it(deployed, log_in):
-    deployed.bundle("a", extra=CHECKED)
+    deployed.bundle("a", extra=CHECKED.replace("min_rows: 1", "min_rows: 2"))
     deployed.write("rows.csv", GOOD + "3,Cy,\n")
     deployed.deploy()
     assert deployed.run("monday") == "success"
@@ -65,7 +65,7 @@ def test_the_latest_attempt_counts_in_whichever_run_and_its_tab_follows_it(deplo
         page.set_viewport_size({"width": width, "height": 900})
         assert frame.locator("main").evaluate(LAYOUT_FAULTS) == []
 
-    deployed.write("rows.csv", "id,who,region\n")
+    deployed.write("rows.csv", "id,who,region\n1,Ana,eu\n")
     deployed.clear(deployed.dag, "monday", "a.ingest")
     assert deployed.site.ending(deployed.dag, "monday") == "failed"
     expect(deployed.listed(page, "a")).to_contain_text(
@@ -75,6 +75,16 @@ def test_the_latest_attempt_counts_in_whichever_run_and_its_tab_follows_it(deplo
     expect(loads.locator("tr:has(td)")).to_have_text([reads("Failed"), reads("Succeeded", "6", "2", "4")])
 
     frame.get_by_role("link", name="Last evidence").click()
+    expect(frame.get_by_role("alert")).to_contain_text("Ingest failed")
+    failed = page.url
+    frame.get_by_role("link", name="Accept and run again").click()
+    expect(frame.locator("label:has(:checked)")).to_have_text(["min_rows"])
+    frame.get_by_role("button", name="Start the run").click()
+    expect(frame.locator("details.work > summary")).to_have_text([reads("Succeeded")], timeout=180_000)
+    rules = deployed.contract(page, "a").get_by_role("region", name="Quality rules")
+    expect(rules).to_have_text(reads("min_rows accepted by dev", "min_rows", "Accepted", "at least 2"))
+
+    page.goto(failed)
     expect(frame.get_by_role("alert")).to_contain_text("Ingest failed")
     deployed.write("rows.csv", GOOD)
     deployed.clear(deployed.dag, "monday", "a.ingest")
