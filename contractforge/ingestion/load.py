@@ -137,7 +137,7 @@ class Load:
         if self._ingestion.detect_deletes and table and not self._record.run.full_refresh:
             progress += self._source_keys(table)
         if self._ingestion.on_bad_value is OnBadValue.QUARANTINE:
-            progress.append(BadRows(self._ingestion, self._engine, self._record))
+            progress.append(BadRows(self._ingestion, self._engine, self._record, table))
         return progress
 
     def _source_keys(self, table: Table) -> list[Progress]:

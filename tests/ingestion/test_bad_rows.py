@@ -6,8 +6,11 @@ from datetime import date
 import pytest
 
 from contractforge.context import RunContext
+from contractforge.contracts.loading import Loader
 from contractforge.errors import SchemaError
 from contractforge.steps import ingest
+from contractforge.steps.quarantine_sample import quarantine_sample
+from contractforge.workspace import Workspace
 from tests.projects import outcomes
 from tests.steps_on import back_to, bundle, replayed, workspace
 
@@ -183,6 +186,16 @@ def test_a_watermark_quarantines_a_row_once_and_no_row_is_appended_twice(embedde
     assert len(feed.reasons()) == 4
 
 
+def test_a_mended_row_at_the_watermark_is_appended_once(embedded):
+    feed = Feed(embedded, "id int, v double, day date", watermark_columns="day")
+    lines = ["1,1,2024-01-01", '2,"2,5",2024-01-01']
+    assert feed.load(*lines) == {"inserted": 1, "quarantined": 1}
+    embedded.refuses(feed.mend({"decimalSeparator": ","}).source, "replay them first", **feed.contract)
+    assert feed.replay() == {"inserted": 1}
+    assert feed.load(*lines, "3,3,2024-01-01") == {"inserted": 1, "already_loaded": 2}
+    assert embedded.rows("id", "v") == [(1, 1.0), (2, 2.5), (3, 3.0)]
+
+
 def test_a_slice_whose_rows_are_all_bad_stays_until_their_replay(embedded):
     feed = Feed(embedded, mode="replace", replace_by="day").with_cast_days()
     feed.load("1,1,2024-01-01", "2,2,2024-01-02", "3,3,2024-01-03")
@@ -218,6 +231,19 @@ def test_windows_quarantine_a_row_without_a_date_once(embedded):
     assert (result.rows_inserted, result.rows_quarantined, len(feed.reasons())) == (2, 2, 2)
     assert feed.mend_days().replay() == {"inserted": 2}
     assert embedded.rows("id") == [(1,), (2,), (3,), (4,)]
+    feed.write("1,1,2024-01-01", "2,2,2024-01-02,")
+    again = {"window_from": "2024-01-02", "allow_empty": True}
+    embedded.refuses(feed.source, "that this load would empty", **feed.contract, **again)
+
+
+def test_the_sample_for_the_pages_hides_a_bad_row_of_a_table_with_pii(project):
+    project.write("rows.csv", "id,email\n1,a\nZelda,b\n3,c,Zelda\n")
+    extra = "on_bad_value: quarantine\ntransform: {cast: {id: int}}"
+    project.bundle("t", extra=extra)
+    run_id, loader = project.json("run")["bundles"][0]["ingest"]["run_id"], Loader(project.root / "t")
+    sample = quarantine_sample(loader.single().bundle, Workspace(project.root), run_id, loader, 5)
+    assert sorted(row["hidden"] for row in sample) == [["id", "email"], ["line"]]
+    assert "Zelda" not in repr(sample)
 
 
 def test_a_rerun_doubles_nothing_and_a_restore_undoes_a_replay(embedded):

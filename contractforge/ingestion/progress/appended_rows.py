@@ -63,6 +63,7 @@ class AppendedRows:
         self._untracked = None if earlier and earlier.bundle == bundle.stem and earlier.watermark_column else earlier
         """A run whose rows the stored watermark doesn't cover."""
         self.earlier = earlier
+        self.is_shared = is_shared
         self.identity = row_identity(bundle.ingestion, table.schema, is_shared=is_shared)
         keys = "grain" if is_shared else "quality_rules.unique_key or grain"
         self.way_out = f"declare the columns that identify a row in the table, as {keys}"

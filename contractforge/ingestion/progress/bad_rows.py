@@ -15,13 +15,14 @@ from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.sql import build
+from contractforge.storage.base import Table
 
 
 class BadRows(Progress):
     """It comes after the other kinds of progress, since it judges what they cover."""
 
-    def __init__(self, ingestion: Ingestion, engine: Engine, record: RunRecord) -> None:
-        self._ingestion, self._engine, self._record = ingestion, engine, record
+    def __init__(self, ingestion: Ingestion, engine: Engine, record: RunRecord, table: Table | None) -> None:
+        self._ingestion, self._engine, self._record, self._table = ingestion, engine, record, table
 
     def extend(self, staged: Staged, scope: Scope) -> Scope:
         ingestion, traits = self._ingestion, self._ingestion.mode.traits
@@ -42,7 +43,7 @@ class BadRows(Progress):
 
     def _look_at_counts(self, staged: Staged) -> None:
         run, ingestion = self._record.run, self._ingestion
-        overwrites = ingestion.mode.traits.replaces_all_rows and run.table_version_before is not None
+        overwrites = ingestion.mode.traits.replaces_all_rows and self._table is not None
         rule = next((each for each in staged.rules if each.path == bad_values.RULE.path), None)
         if not (rule and (run.dry_run or overwrites)):
             return
@@ -78,8 +79,9 @@ class BadRows(Progress):
         names = self._ingestion.slice_columns
         is_named = build.all_of([has_outcome(Outcome.CHECKED), *(build.is_not_null(build.column(n)) for n in names)])
         if scope.window and not self._ingestion.replace_by:
-            stored = self._record.run.table_version_before is not None
-            return stored and self._ingestion.allow_empty and not staged.count(self._engine, is_named)
+            if not (self._table and names[0] in self._table.schema) or staged.count(self._engine, is_named):
+                return False
+            return count_rows(self._engine, self._engine.scan(self._table), scope.window.holds()) != [0]
         if not scope.slices:
             return False
         named = build.select(build.columns(names), staged.rows.name, where=is_named)

@@ -15,6 +15,7 @@ from sqlglot import exp
 
 from contractforge.contracts.bundle import digest_of
 from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.quality import OnBadValue
 from contractforge.engines.base import Engine
 from contractforge.errors import DataError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
@@ -39,6 +40,7 @@ class Boundary:
         self._appended = appended
         self._ingestion = ingestion
         self._engine = engine
+        self._keeps_bad_rows = ingestion.on_bad_value is OnBadValue.QUARANTINE
         self._covered: dict[str, dict[str, str]] = json.loads(state.watermark_rows_columns or "{}")
         """The columns that the fingerprints cover, each with its type and how it was made."""
         self._held: exp.Select | None = None
@@ -103,13 +105,28 @@ class Boundary:
             build.case((at_watermark, self._fingerprint(pipeline.data, self._covered))),
         )
         pipeline.compute({_PRINT: Computed(["watermark_columns"], value)})
-        pipeline.join(self._held, build.equals(printed, build.column(_HELD)))
+        pipeline.join(self._with_replayed(self._held, at_watermark), build.equals(printed, build.column(_HELD)))
         # Equal rows are numbered, filtered ones last. A filtered row still counts as present in the source.
         group = [*build.columns(self._ingestion.watermark_columns).values(), printed]
         copy = build.over(build.call("row_number"), group, [build.ordered(build.column(OUTCOME))])
         is_seen = build.operator(exp.LTE, copy, build.call("coalesce", build.column(_COUNT), 0))
         pipeline.compute({_IS_SEEN: Computed(["watermark_columns"], is_seen)})
         return build.all_of([at_watermark, build.negate(build.column(_IS_SEEN))])
+
+    def _with_replayed(self, held: exp.Select, at_watermark: exp.Expr) -> exp.Select:
+        """A bad row's fingerprint lacks its bad values. Once it is mended and replayed, the table has its new form."""
+        appended = self._appended
+        if not (self._keeps_bad_rows and appended) or appended.identity or appended.is_shared:
+            return held
+        if not all(name in appended.table.schema for name in self._covered):
+            return held
+        stored, key = self._engine.scan(appended.table), build.column(_HELD)
+        printed = build.select(
+            {_HELD: self._fingerprint(stored.schema, self._covered)}, stored.name, where=at_watermark
+        )
+        counted = build.select({_HELD: key, _COUNT: build.count_rows()}, printed, group_by=[key])
+        most = {_HELD: key, _COUNT: build.call("max", build.column(_COUNT))}
+        return build.select(most, build.union_all(held, counted), group_by=[key])
 
     def _require_the_tables_rows(self, pipeline: Pipeline, at_watermark: exp.Expr) -> None:
         """Without usable fingerprints, the rows at the watermark must equal the table's in the unchanged columns."""
@@ -144,10 +161,12 @@ class Boundary:
         counts = {"new": build.count_where(is_new), "seen": build.count_where(build.column(_IS_SEEN))}
         [found] = self._engine.fetch(build.select(counts, staged.rows.name))
         if found["new"] and not 0 < self._held_count <= found["seen"]:
+            mended = ". If the contract now reads rows that were bad, replay them first" * self._keeps_bad_rows
             raise DataError(
                 f"{found['new']:,} rows at the watermark look new, but not all that were read there before are still "
                 "as they were, so new ones can't be told from loaded ones, and nothing was written; "
                 f"{self._appended.way_out}. If the source delivers each row only once, remove watermark_columns"
+                f"{mended}"
             )
 
     def after(self, rows: str, data: Schema, at_watermark: exp.Expr, *, has_moved: bool) -> tuple[str, exp.Select]:
