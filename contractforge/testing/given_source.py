@@ -32,6 +32,7 @@ from contractforge.testing.tables import NO_COLUMNS, Known, Listed, as_arrow, li
 from contractforge.testing.values import as_json, as_text, cell, distinct, is_moment, is_number
 
 _FOLDER = "source"
+_PACKED = (".gz", ".zip", ".bz2", ".xz")
 _PLAIN_CSV = {"header": True, "multiLine": True, "escape": '"'}
 _OF_VALUES = {"inferSchema", "nullValue", "dateFormat", "timestampFormat", "decimalSeparator", "inferTimestamp"}
 _OF_VALUES |= {"ignoreLeadingWhiteSpace", "truncateNanoseconds"}
@@ -163,11 +164,16 @@ class StandIn:
         for at, row in enumerate(rows.rows or [{}]):
             written = cell(row, read.file_column) if read.file_column else None
             path = PurePosixPath(f"rows.{ending}" if written is None else as_text(written))
-            if path.is_absolute() or not path.name or any(p[0] == "." or "\0" in p or len(p) > 80 for p in path.parts):
+            if path.is_absolute() or not path.name or any(p[0] == "." or "\0" in p for p in path.parts):
                 raise rows.given.refusal("expected a path below the source's folder", at, str(read.file_column))
+            if path.suffix.lower() in _PACKED:
+                message = f"rows are written unpacked; leave out {path.suffix}, or give a real file"
+                raise rows.given.refusal(message, at, str(read.file_column))
             named = set(map(column_of, path.parts[:-1]))
             folders = (_folder(name, cell(row, name)) for name in read.folder_columns if name.lower() not in named)
             files.setdefault("/".join([*folders, *path.parts]), []).extend([at] if rows.rows else [])
+        if clash := next((name for name in files for other in files if other.startswith(f"{name}/")), None):
+            raise rows.given.refusal(f"{clash} would be both a file and a folder")
         return files
 
 
@@ -184,6 +190,6 @@ def _write_csv(path: Path, names: Sequence[str], rows: Sequence[Row], decimal_se
 
     with path.open("w", encoding="utf-8", newline="") as file:
         if names:
-            csv.writer(file, lineterminator="\n").writerows(
+            csv.writer(file).writerows(
                 [names, *([field(cell(r, n)) for n in names] for r in rows)]
             )

@@ -51,6 +51,8 @@ def _run(bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, 
         bundle, context = set_up(bundle, test, workspace, context, upstreams)
     except ContractError as error:
         return replace(outcome, problems=error.problems)
+    except OSError as error:
+        return replace(outcome, problems=[replace(test.place, message=f"its files can't be set up: {error.strerror}")])
     except ContractForgeError as error:
         return replace(outcome, problems=[replace(test.place, message=str(error))])
     result, failure = _load(bundle, workspace, context)

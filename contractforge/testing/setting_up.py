@@ -17,7 +17,7 @@ from contractforge.ingestion.shape import apply_shape
 from contractforge.ingestion.transforms import renamed, transform
 from contractforge.sources.reading import read_source
 from contractforge.sources.request import Wanted
-from contractforge.sources.window_parameters import in_some_window
+from contractforge.sources.window_parameters import in_window
 from contractforge.sql import build
 from contractforge.sql.types import STRING, TIMESTAMP, Schema
 from contractforge.testing.columns import Upstreams, declared, in_source, used_of_source, used_of_table
@@ -25,6 +25,7 @@ from contractforge.testing.existing import embedded_engine, store_earlier_reads,
 from contractforge.testing.given_source import StandIn, stored_values
 from contractforge.testing.suite import Test
 from contractforge.testing.tables import Listed, as_arrow, create, listed, schema_for
+from contractforge.windows.grid import BEGINNING
 from contractforge.windows.spans import Window, instant, parse_moment
 from contractforge.workspace import Workspace
 
@@ -94,7 +95,7 @@ def _transformed(bundle: Bundle, workspace: Workspace, context: RunContext) -> R
     """The given rows after the transforms, uncomputed. None if there are no columns, or if the load will fail."""
     engine = workspace.load_engine
     try:
-        context = in_some_window(bundle, context)
+        context = _in_all_windows(bundle, context)
         bundle = bundle.with_parameters(context.placeholder)
         if (rows := read_source(bundle, engine, workspace.store, context, Wanted()).rows) is None:
             return None
@@ -110,6 +111,15 @@ def _transformed(bundle: Bundle, workspace: Workspace, context: RunContext) -> R
         return None
 
 
+def _in_all_windows(bundle: Bundle, context: RunContext) -> RunContext:
+    """As one window, so that a query which selects its window gives every row."""
+    if (windowing := bundle.ingestion.execution.windowing) is None:
+        return context
+    first = next(windowing.grid.ending_after(BEGINNING))
+    last = next(windowing.grid.ended_by(datetime.now(UTC)), first)
+    return in_window(bundle, context, replace(first, end=last.end))
+
+
 def _with_windows(
     bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, loaded: Relation | None
 ) -> RunContext:
@@ -119,7 +129,8 @@ def _with_windows(
     if asked := test.case.window:
         span = Window(instant(parse_moment(asked.start), grid.zone), instant(parse_moment(asked.end), grid.zone))
     else:
-        held = [w for at in _moments(bundle, workspace, loaded) if (w := next(grid.ending_after(at), None))]
+        following = ((at, next(grid.ending_after(at), None)) for at in _moments(bundle, workspace, loaded))
+        held = [window for at, window in following if window and window.start <= at]
         last = next(grid.ended_by(context.run_time), None) if context.run_time else None
         if not (windows := [*held, *filter(None, [last])]):
             raise UsageError("the given rows lie in no window; say which to load, as window: {from: ..., to: ...}")

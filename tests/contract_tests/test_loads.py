@@ -171,6 +171,13 @@ def test_rows_name_their_file_and_folders_and_the_windows_to_load(tested, projec
     assert len(tested(source, contract, tests)) == 4
 
 
+def test_a_query_that_selects_its_window_loads_those_of_the_given_rows(tested):
+    query = "SELECT * FROM main.raw.events WHERE at >= {{ parameter:window_start }} AND at < {{ parameter:window_end }}"
+    contract = "mode: replace\nexecution: {window: {column: at, every: 1 day, start: 2020-01-01}}"
+    tests = "- {name: a, given: {events: [{at: 2026-01-02 10:00:00}]}, expect: {inserted: 1}}"
+    assert tested(f'{{type: sql, query: "{query}"}}', contract, tests)
+
+
 def test_an_aggregate_that_follows_its_input_is_computed_whole(tested):
     source = "{type: sql, query: 'SELECT day, sum(n) AS n FROM main.raw.sales GROUP BY day'}"
     contract = "mode: replace\nreplace_by: day\nrefresh: {changed_in: main.raw.sales, by: {day: day}}"
