@@ -190,6 +190,4 @@ def _write_csv(path: Path, names: Sequence[str], rows: Sequence[Row], decimal_se
 
     with path.open("w", encoding="utf-8", newline="") as file:
         if names:
-            csv.writer(file).writerows(
-                [names, *([field(cell(r, n)) for n in names] for r in rows)]
-            )
+            csv.writer(file).writerows([names, *([field(cell(r, n)) for n in names] for r in rows)])

@@ -73,6 +73,19 @@ def test_a_csvs_rows_and_files_are_read_with_its_schema_and_options(tested, proj
     assert len(tested(source, "", tests)) == 4
 
 
+def test_bad_values_and_ragged_lines_are_quarantined_as_in_a_load(tested, project):
+    project.write("ragged.csv", "id,n\n1,2\n3,4,5\n6,7\n")
+    source = "{type: csv, path: absent, options: {header: true}, read: {schema: 'id int, n string'}}"
+    tests = """
+    - name: values
+      existing: [{id: 7, n: 1.50}]
+      given: {source: [{id: x, n: 1}, {id: 2, n: "#DIV/0!"}, {id: 3, n: 4}]}
+      expect: {rows: [{id: 7, n: 1.5}, {id: 3}], quarantined: 2, breaks: {bad_value: 2}}
+    - {name: line, given: {source: ragged.csv}, expect: {rows: [{id: 1}, {id: 6}], quarantined: 1}}
+    """
+    assert len(tested(source, "on_bad_value: quarantine\ntransform: {cast: {n: 'decimal(4,2)'}}", tests)) == 2
+
+
 def test_a_databases_rows_are_typed(tested, project):
     project.write("rows.csv", "id,day,note\n1,2026-01-31,\n")
     tests = """
