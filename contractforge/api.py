@@ -131,7 +131,7 @@ def ingest(
             warnings += result.warnings + annotate(bundle, workspace, context).warnings
     except ContractForgeError as error:
         if rules := acceptable(bundle, error.result or {}):
-            error.add_note(f"To load these rows anyway, call again with accept={[*accepted, *rules]!r}")
+            error.add_note(f"To let one run pass anyway, call again with accept={[*accepted, *rules]!r}")
         if not isinstance(error.result, IngestResult):
             result.stopped_by = list(error.rules) if isinstance(error, QualityError) else []
             result.status, result.error_type, result.error_message = Status.FAILED, type(error).__name__, str(error)

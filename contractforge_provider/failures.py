@@ -57,7 +57,7 @@ def advice_for(step: str, result: Mapping[str, Any]) -> str:
 
 
 def how_to_accept(conf: Mapping[str, Any]) -> str:
-    return f"To load these rows anyway, trigger the DAG with the conf {json.dumps(conf, ensure_ascii=False)}"
+    return f"To let one run pass anyway, trigger the DAG with the conf {json.dumps(conf, ensure_ascii=False)}"
 
 
 class Written(NamedTuple):

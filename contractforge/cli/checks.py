@@ -39,4 +39,4 @@ def print_checks(bundle: Bundle | None, result: StepResult, *, quiet: bool, with
     if rules := acceptable(bundle, result):
         names = (f"{result.bundle}:{rule}" if with_stem else rule for rule in rules)
         options = " ".join(f"--accept {shlex.quote(name)}" for name in names)
-        click.echo(f"    To load these rows anyway, run it again and add {options}", err=True)
+        click.echo(f"    To let it pass anyway, run it again and add {options}", err=True)

@@ -42,6 +42,7 @@ _OBSERVED: dict[str, Callable[[float], str]] = {
     "max_removed_ratio": lambda ratio: f"{_percent(ratio)} removed",
     "max_quarantined_ratio": lambda ratio: f"{_percent(ratio)} quarantined",
 }
+_UNMEASURED = {"max_drop_ratio": "no comparison with an earlier load"}
 
 
 def _between(bounds: Bounds) -> str:
@@ -83,7 +84,7 @@ def rule_findings(bundle: Bundle | None, result: StepResult) -> list[dict[str, A
     def described(row: Mapping[str, Any]) -> dict[str, Any]:
         name, value = row["rule_name"].lower(), row["observed_value"]
         in_words = _OBSERVED.get(keys.get(name, name))
-        observed = in_words(value) if in_words and value is not None else None
+        observed = in_words(value) if in_words and value is not None else _UNMEASURED.get(name)
         return {**row, "observed": observed, "allowed": allowed.get(name)}
 
     return [described(row) for row in rows]

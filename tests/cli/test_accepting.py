@@ -99,7 +99,9 @@ def test_a_dry_run_lists_each_rule_with_what_it_observed_and_allows(project):
     """
     project.bundle("a", TYPED, rules)
     assert "a can't be tried until main.s.known is loaded" in project.cli("run", "--dry-run").stderr
-    project.cli("run")
+    project.cli("run", "known")
+    assert "max_drop_ratio: PASSED, observed no comparison" in project.cli("run", "a", "--dry-run").stdout
+    project.cli("run", "a")
     project.write("rows.csv", "id,email,region\n1,a@example.org,eu\n")
     done = project.cli("run", "a", "--dry-run", "--accept", "max_removed_ratio")
     for line in (
@@ -129,7 +131,7 @@ def test_doctor_finds_that_a_table_which_rules_read_is_missing(project):
 def test_the_python_form_accepts_as_the_user_even_one_without_a_name(embedded, monkeypatch):
     contract = {"quality_rules": {"min_rows": 2}}
     error = embedded.refuses([{"id": 1}], "min_rows", **contract)
-    assert error.__notes__ == ["To load these rows anyway, call again with accept=['min_rows']"]
+    assert error.__notes__ == ["To let one run pass anyway, call again with accept=['min_rows']"]
     embedded.refuses([{"id": 1}], "accept: t has no rule 'min'", accept="min", **contract)
     result = embedded.load([{"id": 1}], accept="min_rows", **contract)
     assert (result.accepted_rules, result.accepted_by) == (["min_rows"], "ann")
