@@ -9,7 +9,6 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import DatabricksExtension, Extensions
 from contractforge.contracts.names import TableName
-from contractforge.contracts.quality import OnBadValue
 from contractforge.engines.base import Planner, Relation
 from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.errors import ContractForgeError, UsageError
@@ -98,8 +97,7 @@ def _transformed(bundle: Bundle, workspace: Workspace, context: RunContext) -> R
     try:
         context = _in_all_windows(bundle, context)
         bundle = bundle.with_parameters(context.placeholder)
-        wanted = Wanted(keeps_bad_rows=bundle.ingestion.on_bad_value is OnBadValue.QUARANTINE)
-        if (rows := read_source(bundle, engine, workspace.store, context, wanted).rows) is None:
+        if (rows := read_source(bundle, engine, workspace.store, context, Wanted()).rows) is None:
             return None
         planner: Planner = engine
         if not (workspace.capabilities.runs_spark or bundle.ingestion.window_columns):  # the types are all that is used
