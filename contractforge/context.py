@@ -42,15 +42,10 @@ class RunContext:
     full_refresh: bool = False
     discard_history: bool = False
     """Allows a full refresh of a historical table."""
-    accept: Sequence[str] = ()
-    """The rules that this run may fail and go on, each by its key or by its result's name."""
-    accepted_by: str | None = None
     expected_digest: str | None = None
     """The digest that this run validated. A step refuses a bundle with another."""
     project_stems: Sequence[str] | None = None
     """The project's bundles that may name the target, for a job, which lacks the project's files."""
-    personal_columns: Sequence[str] | None = None
-    """The columns that a rule's message must not show, for a job, which lacks the project's files."""
     overwrite_refusal: str | None = None
     """For a job whose compute can't replace the target's rows: the error to give if the load would."""
     started_at: datetime | None = None
@@ -70,6 +65,11 @@ class RunContext:
     """Called after each window's load."""
     window: Window | None = None
     """The window of this one load. The ingest step sets it."""
+    accept: Sequence[str] = ()
+    """The rules that this run may fail and go on, each by its key or by its result's name."""
+    accepted_by: str | None = None
+    personal_columns: Sequence[str] | None = None
+    """The columns that a rule's message must not show, for a job, which lacks the project's files."""
 
     def with_defaults(self, parameters: Mapping[str, str]) -> RunContext:
         """The run's own parameters win over these."""

@@ -45,7 +45,7 @@ class Tally:
 
 def tally(engine: Engine, staged: Staged, ingestion: Ingestion, examples: Examples | None = None) -> Tally:
     """One query computes the counts and all the rules' aggregates, however many rules there are."""
-    is_checked, rules = has_outcome(Outcome.CHECKED), registry.rules_of(ingestion)
+    is_checked, rules = has_outcome(Outcome.CHECKED), registry.rules_on(ingestion, staged.rows.schema)
     rows = RowsRead(
         engine, staged.rows, is_checked, staged.is_rejected, staged.is_deletion, is_bad=is_bad(staged.rows.schema)
     )

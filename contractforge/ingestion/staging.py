@@ -18,7 +18,7 @@ from contractforge.ingestion.columns import INTERNAL_PREFIX, row_mentions
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.transforms import KEPT, Computed, Pipeline
 from contractforge.ingestion.volatility import volatile_columns
-from contractforge.quality.registry import rules_of
+from contractforge.quality.registry import rules_on
 from contractforge.quality.rule import Condition, applies_to_deletions, blaming_the_contract
 from contractforge.sql import build
 from contractforge.sql.types import Schema
@@ -141,7 +141,9 @@ def judge(pipeline: Pipeline, accepted: Set[str] = frozenset()) -> list[Conditio
     """Add a column for each rule's condition. Filtered and deduplicated rows skip the rules, which may fail on them."""
     ingestion, checked = pipeline.bundle.ingestion, has_outcome(Outcome.CHECKED)
     with blaming_the_contract(pipeline.bundle):
-        rules = [condition for rule in rules_of(ingestion) for condition in rule.conditions(pipeline.data)]
+        rules = [
+            condition for rule in rules_on(ingestion, pipeline.data) for condition in rule.conditions(pipeline.data)
+        ]
     rules = [replace(rule, is_accepted=rule.name.lower() in accepted) for rule in rules]
     if DELETES not in pipeline.rows.schema:
         flag_deletions(pipeline)

@@ -17,6 +17,7 @@ from contractforge.quality.table_rules import IsFresh, Queries
 from contractforge.quality.uniqueness import Grain, MergeKeysUnique, UniqueKey
 from contractforge.quality.value_rules import Patterns, Ranges
 from contractforge.quality.volume_rules import MaxDropRatio, MaxQuarantinedRatio, MaxRemovedRatio
+from contractforge.sql.types import Schema
 
 RULES: list[type[Rule[Any]]] = [
     RequiredColumns,
@@ -42,6 +43,11 @@ RULES: list[type[Rule[Any]]] = [
 
 def rules_of(ingestion: Ingestion) -> list[Rule[Any]]:
     return [rule(ingestion) for rule in RULES]
+
+
+def rules_on(ingestion: Ingestion, rows: Schema) -> list[Rule[Any]]:
+    """An empty source has only the table's columns, and no row for a rule on another column to judge."""
+    return [rule for rule in rules_of(ingestion) if all(name in rows for _, name in rule.columns())]
 
 
 def mentions(ingestion: Ingestion) -> list[Mention]:

@@ -126,3 +126,12 @@ def test_rows_under_a_rejected_row_of_the_same_table_are_rejected_with_it(embedd
     assert outcomes(replayed(embedded, **STAFF))["inserted"] == 2
     # An overwrite takes the stored rows away.
     assert outcomes(embedded.load(staff((7, 1, 9), (8, 8, 9)), **STAFF | {"mode": "overwrite"}))["quarantined"] == 1
+
+
+def test_a_rule_on_a_column_that_is_yet_to_arrive_lets_an_empty_source_pass(embedded):
+    customers(embedded, 1)
+    embedded.load([{"id": 1}])
+    rules = TO_CUSTOMERS | {"ranges": {"n": {"min": 0}}, "patterns": {"n": "1"}, "not_null": "n"}
+    rules |= {"unique_key": "n", "max_null_ratio": {"n": 0}}
+    rules |= {"accepted_values": {"n": [1]}, "expressions": [{"name": "e", "expression": "n > 0"}]}
+    assert embedded.load(embedded.file("empty.jsonl", ""), quality_rules=rules).rows_read == 0

@@ -42,3 +42,10 @@ def test_nothing_lets_a_null_or_a_repeated_key_into_the_table(embedded):
     rules = {"not_null": "id", "severities": {"not_null": "warn"}}
     result = embedded.load([*ROWS, {"id": None}], quality_rules=rules, on_quality_fail="warn", **keyed)
     assert outcomes(result) == {"inserted": 3, "quarantined": 1}
+
+
+def test_a_unique_key_that_only_warns_does_not_say_which_rows_are_loaded(embedded):
+    contract = {"watermark_columns": "n", "quality_rules": {"unique_key": "id", "severities": {"unique_key": "warn"}}}
+    embedded.load(ROWS[:1], **contract)
+    embedded.load([ROWS[0], ROWS[0] | {"m": 6}], **contract)
+    assert embedded.rows("m") == [(5,), (6,)]

@@ -11,6 +11,7 @@ from sqlglot import exp
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.placeholders import PLACEHOLDER
+from contractforge.contracts.quality import Severity
 from contractforge.engines.base import Engine, Relation
 from contractforge.errors import DataError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
@@ -20,6 +21,7 @@ from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome, is_kept, set_outcome
 from contractforge.ingestion.transforms import Computed, Pipeline
 from contractforge.ledger.rows import RunRow
+from contractforge.quality.uniqueness import UniqueKey
 from contractforge.sql import build
 from contractforge.sql.types import Schema
 from contractforge.storage.base import Table
@@ -32,7 +34,8 @@ def row_identity(ingestion: Ingestion, table: Schema, *, is_shared: bool) -> lis
 
     Only a grain holds for the whole table. Under a unique_key, another bundle's row may have the same values.
     """
-    key = ingestion.grain or (() if is_shared else ingestion.quality_rules.unique_key)
+    only_warns = UniqueKey(ingestion).severity_of(UniqueKey.key) is Severity.WARN
+    key = ingestion.grain or (() if is_shared or only_warns else ingestion.quality_rules.unique_key)
     if not ingestion.mode.traits.only_adds_rows or not (key and ingestion.watermark_columns):
         return []
     names = list({name.lower(): name for name in (*key, *ingestion.watermark_columns)}.values())
