@@ -69,8 +69,10 @@ def java():
 
 
 @pytest.fixture(scope="session")
-def spark(java, tmp_path_factory):
-    return shared_session(tmp_path_factory.mktemp("spark-catalog"))
+def spark(java, tmp_path_factory, request):
+    modules = {item.path for item in request.session.items if item.get_closest_marker("spark")}
+    # The JVM's optimizing compiler pays for itself only after some minutes.
+    return shared_session(tmp_path_factory.mktemp("spark-catalog"), is_long_lived=len(modules) > 15)
 
 
 @pytest.fixture(scope="session")

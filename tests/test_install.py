@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import pytest
@@ -21,10 +24,19 @@ def uv(*arguments):
     subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
 
 
+def lend_bytecode(venv):
+    """Saves compiling Airflow again. Python ignores bytecode whose source has another size or time."""
+    ours, theirs = Path(sysconfig.get_path("purelib")), next(venv.glob("lib/python*/site-packages"))
+    for cache in ours.rglob("__pycache__"):
+        if (copy := theirs / cache.relative_to(ours)).parent.is_dir():
+            shutil.copytree(cache, copy, dirs_exist_ok=True)
+
+
 def installed_and_run(requirement, tmp_path):
     """Returns the command, and the folder that it has run a project in."""
     uv("venv", "--python", sys.executable, tmp_path / "venv")
     uv("pip", "install", "--python", tmp_path / "venv", "--constraint", REPOSITORY / "constraints.txt", requirement)
+    lend_bytecode(tmp_path / "venv")
     command, folder = tmp_path / "venv/bin/contractforge", tmp_path / "empty"
     folder.mkdir()
     (folder / "people.csv").write_text("id;joined\n1;2024-01-31\n2;2024-02-01\n")

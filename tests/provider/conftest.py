@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -7,6 +8,7 @@ import textwrap
 import pytest
 
 from contractforge_provider.local.private_airflow import PrivateAirflow
+from tests.in_memory import folder_in_memory
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -16,14 +18,15 @@ def airflow_home(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def migrated_database(tmp_path_factory):
-    airflow = PrivateAirflow(tmp_path_factory.mktemp("airflow"), {})
-    airflow.migrate()
-    return airflow.home / "airflow.db"
+def migrated_database():
+    with folder_in_memory("airflow-") as home:
+        PrivateAirflow(home, {}).migrate()
+        yield home / "airflow.db"
 
 
 _RUN = """
-import json, sys
+import gc, json, sys
+gc.set_threshold(100_000)
 from datetime import datetime
 from airflow.models.asset import AssetEvent
 from airflow.models.xcom import XComModel
@@ -46,6 +49,7 @@ for conf in json.loads(sys.argv[1]):
             "events": {event.asset.uri: event.extra for event in events},
         })
 open(sys.argv[2], "w").write(json.dumps(reports))
+gc.freeze()
 """
 
 
@@ -56,7 +60,10 @@ def airflow(migrated_database, project, tmp_path):
         text = file.read_bytes()
         moved = text.replace(bytes(migrated_database.parent), bytes(private.home)) if file.suffix == ".cfg" else text
         (private.home / file.name).write_bytes(moved)
-    return private
+    with folder_in_memory("airflow-") as folder:  # SQLite follows the link, and keeps its journal there too
+        shutil.move(private.home / "airflow.db", folder)
+        (private.home / "airflow.db").symlink_to(folder / "airflow.db")
+        yield private
 
 
 @pytest.fixture
@@ -77,7 +84,8 @@ def run_dag(airflow, project, tmp_path):
 
 
 _PAGES = """
-import html, json, re, sys
+import gc, html, json, re, sys
+gc.set_threshold(100_000)
 from airflow.models.dagrun import DagRun
 from airflow.utils.session import create_session
 from contractforge_provider.ui import routes
@@ -97,6 +105,7 @@ def text_of(page):
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 print(json.dumps({name: text_of(page) for name, page in pages.items()}))
+gc.freeze()
 """
 
 

@@ -1,10 +1,9 @@
 """MinIO on loopback. It checks each request's signature and region, and honours conditional writes."""
 
-import tempfile
 import uuid
 from contextlib import contextmanager
-from pathlib import Path
 
+from tests.in_memory import folder_in_memory
 from tests.servers import programs
 from tests.servers.postgres import free_port
 
@@ -21,8 +20,8 @@ def server():
     variables = {f"MINIO_{name}": value for name, value in settings.items()}
     arguments = ["server", "--quiet", "--address", address, "--certs-dir", "certs", "data"]
     with (
-        tempfile.TemporaryDirectory(prefix="minio-") as folder,
-        programs.running("minio", arguments, variables, Path(folder), f"http://{address}/minio/health/cluster"),
+        folder_in_memory("minio-") as folder,
+        programs.running("minio", arguments, variables, folder, f"http://{address}/minio/health/cluster"),
     ):
         yield f"http://{address}"
 

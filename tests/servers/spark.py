@@ -37,7 +37,7 @@ _UNUSED_HADOOP_SETTINGS = ("yarn.", "mapreduce.", "ipc.", "ha.", "fs.viewfs.", "
 _UNUSED_HADOOP_SETTINGS += ("hadoop.security.", "hadoop.http.", "hadoop.registry.")
 
 
-def shared_session(catalog_folder):
+def shared_session(catalog_folder, is_long_lived):
     from contractforge.contracts.sources import parse_source
     from contractforge.engines.spark.launch import packages_for, start_session
     from contractforge.settings import Settings
@@ -50,7 +50,7 @@ def shared_session(catalog_folder):
         "spark.databricks.delta.delta.log.cacheSize": "200",
         "spark.sql.warehouse.dir": str(catalog_folder),
         "spark.driver.memory": "3g",
-        "spark.driver.extraJavaOptions": _LONG_LIVED_JVM,
+        "spark.driver.extraJavaOptions": _LONG_LIVED_JVM if is_long_lived else SHORT_LIVED_JVM,
         "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": str(free_port()),
