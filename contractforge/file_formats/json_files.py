@@ -18,6 +18,7 @@ from contractforge.sql.types import STRING, Column, Kind, Schema, SqlType, array
 from contractforge.storage.locations import Location
 
 _SPACE = re.compile(r"[ \t\r\n]*")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _NOT_JSON = {"```": "a Markdown code fence", "//": "a comment", "/*": "a comment", "#": "a comment", "<": "HTML or XML"}
 _READ_EXACTLY = (Kind.BIGINT, Kind.DOUBLE, Kind.BOOLEAN)
 
@@ -32,7 +33,10 @@ def is_one_document(file: Location, options: FileOptions) -> bool:
     """Whether a record spans lines. This is detected, since a wrong `multiLine` makes Spark lose rows silently."""
     with open_text(file, options) as text:
         first = next((line.strip() for line in text if line.strip()), "{}")
-    return first.startswith("[") or first.count("{") > first.count("}")
+    if first.startswith("["):
+        return True
+    outside_strings = _STRING.sub("", first)
+    return outside_strings.count("{") > outside_strings.count("}")
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

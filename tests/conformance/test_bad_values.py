@@ -51,11 +51,12 @@ def test_a_bad_value_or_a_ragged_line_costs_one_row_which_a_mended_contract_repl
 
 def test_json_lines_nested_values_and_exploded_elements(lab):
     lines = [
-        {"id": 1, "sizes": [1], "note": '{"a": 1}', "items": [{"n": "1"}, {"n": "300"}]},
+        {"id": 1, "sizes": [1], "note": '{"a": 1, "b": "{"}', "items": [{"n": "1"}, {"n": "300"}]},
         {"id": 2, "sizes": [1, "x"], "note": '{"a": 2}', "items": [{"n": "2"}]},
         {"id": 3, "sizes": [], "note": '{"a": "x"}', "items": [{"n": "3"}]},
     ]
-    text = "".join(f"{json.dumps(line)}\n" for line in lines) + '{"id": 4, "si\n'
+    # The brace inside the first line's text must not make the file pass for one document.
+    text = "".join(f"{json.dumps(line)}\n" for line in lines) + '{"id": 4, "si\n7\n'
     schema = "id int, sizes array<int>, note string, items array<struct<n:string>>"
 
     def contract(n):
@@ -72,12 +73,13 @@ def test_json_lines_nested_values_and_exploded_elements(lab):
         }
 
     source = lab.file("events.jsonl", text, read={"schema": schema})
-    assert outcomes(lab.load(source, **contract("tinyint"))) == {"inserted": 1, "quarantined": 4}
+    assert outcomes(lab.load(source, **contract("tinyint"))) == {"inserted": 1, "quarantined": 5}
     assert lab.evidence("quarantine", "error_reason") == [
         ("events.jsonl: item.n is not a valid tinyint",),
         ("events.jsonl: note is not JSON that fits its schema",),
         ("events.jsonl: sizes is not a valid array",),
         ("events.jsonl:4: the line is not valid JSON",),
+        ("events.jsonl:5: the line is not a JSON object",),
     ]
-    assert outcomes(replayed(lab, source=source, **contract("int"))) == {"inserted": 1, "quarantined": 3}
+    assert outcomes(replayed(lab, source=source, **contract("int"))) == {"inserted": 1, "quarantined": 4}
     assert lab.rows("id", "sizes", "a", "n") == [(1, [1], 1, 1), (1, [1], 1, 300)]
