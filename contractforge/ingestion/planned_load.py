@@ -9,6 +9,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.placeholders import Resolve
 from contractforge.engines.base import Relation
+from contractforge.errors import QualityError
 from contractforge.ingestion.consulted import Consulted
 from contractforge.ingestion.modes.rewrite import rows_after
 from contractforge.ingestion.removal import removal
@@ -38,7 +39,12 @@ class LoadPlan:
     def judge(self, ingestion: Ingestion, *, has_new_files: bool = False) -> None:
         self._has_new_files = has_new_files
         with self._record.timed("check"), blaming_the_contract(self._writer.bundle):
-            self._record.check([check for rule in rules_of(ingestion) for check in rule.check_load(self)])
+            try:
+                self._record.check([check for rule in rules_of(ingestion) for check in rule.check_load(self)])
+            except QualityError:
+                of_the_write = self._planned.change.warnings if self._planned else []
+                self._record.warnings = [each for each in self._record.warnings if each not in of_the_write]
+                raise
             self._record.warnings_of_this_load += (warnings := self._large_removal())
             self._record.warnings += warnings
 

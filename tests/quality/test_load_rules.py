@@ -138,3 +138,9 @@ def test_a_dry_run_judges_the_rules_and_writes_nothing(embedded):
     embedded.load(rows(1, 2, 3), mode="overwrite")
     embedded.refuses(rows(1), "max_removed_ratio", **contract)
     assert observed(embedded, embedded.load(rows(1, 2), **contract), "max_removed_ratio") == pytest.approx(1 / 3)
+
+
+def test_a_stopped_load_does_not_warn_of_what_it_would_have_done(embedded):
+    contract = {"mode": "overwrite", "quality_rules": {"max_removed_ratio": 0.5}}
+    embedded.load(rows(1), **contract)
+    assert embedded.refuses(embedded.file("empty.jsonl", ""), "max_removed_ratio", **contract).result["warnings"] == []
