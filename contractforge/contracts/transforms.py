@@ -92,6 +92,8 @@ class Deduplicate(Model):
 class Transform(Model):
     shape: Shape | None = None
     cast: ByColumn[TypeName] = {}
+    exact_cast: bool = False
+    """Whether a value that `cast` would round or cut counts as one that doesn't convert."""
     standardize: ByColumn[Annotated[Standardize, BeforeValidator(_flags_as_block)]] = {}
     derive: ByColumn[RowExpression] = {}
     composite_keys: ByColumn[Annotated[Names, Field(min_length=1)]] = {}

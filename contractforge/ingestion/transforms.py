@@ -15,7 +15,7 @@ from contractforge.contracts.transforms import Standardize
 from contractforge.engines.base import Engine, Planner, Relation
 from contractforge.errors import ContractError, DataError, SqlError
 from contractforge.file_formats.file_faults import OR_QUARANTINE
-from contractforge.ingestion import deletion_flag
+from contractforge.ingestion import deletion_flag, exact_cast
 from contractforge.ingestion.bad_values import ELEMENT, Faults, not_valid
 from contractforge.ingestion.columns import COPY_PREFIX, INTERNAL_PREFIX, Naming
 from contractforge.sources import as_read
@@ -23,7 +23,7 @@ from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sources.trial_conversion import loses_a_value
 from contractforge.sql import build
 from contractforge.sql.dialect import parse_expression
-from contractforge.sql.types import BOOLEAN, STRING, VOID, Schema, parse_type
+from contractforge.sql.types import BOOLEAN, STRING, VOID, Column, Schema, parse_type
 
 KEPT = f"{INTERNAL_PREFIX}kept"
 CARRIED = f"{as_read.PREFIX}carried"
@@ -202,9 +202,26 @@ def cast_step(path: KeyPath, value: exp.Expr, to: str) -> Computed:
     return Computed(path, build.cast(value, wanted), f"a value is not a valid {wanted}. {OR_QUARANTINE}", trial)
 
 
+def _exact_cast_step(path: KeyPath, column: Column, to: str) -> Computed:
+    value, wanted = build.column(column.name), parse_type(to)
+    if (alters := exact_cast.would_alter(value, column.type, wanted)) is None:
+        return cast_step(path, value, to)
+    result = build.case((alters, None), otherwise=build.try_cast(value, wanted))
+    trial = Trial(result, loses_a_value(value, result, wanted), not_valid(column.name, wanted))
+    strict = build.case((alters, exact_cast.failing(value, wanted)), otherwise=build.cast(value, wanted))
+    failure = f"a value is not a valid {wanted}, or would be rounded or cut, which exact_cast forbids. {OR_QUARANTINE}"
+    return Computed(path, strict, failure, trial)
+
+
 def _cast(pipeline: Pipeline) -> None:
-    casts = pipeline.bundle.ingestion.transform.cast.items()
-    pipeline.compute({name: cast_step(["transform", "cast", name], build.column(name), to) for name, to in casts})
+    written, steps = pipeline.bundle.ingestion.transform, {}
+    for name, to in written.cast.items():
+        path = ["transform", "cast", name]
+        if written.exact_cast:
+            steps[name] = _exact_cast_step(path, pipeline.rows.schema[name], to)
+        else:
+            steps[name] = cast_step(path, build.column(name), to)
+    pipeline.compute(steps)
 
 
 def _standardize(pipeline: Pipeline) -> None:

@@ -63,7 +63,10 @@ def _edit_undeclared_columns(values: Values, before: Values, now: Values, has_al
         retyped |= {name: now[name]["type"] for name in added}
     derived = {name.lower() for name in values.get("transform", {}).get("derive", ())}
     if casts := {name: text for name, text in retyped.items() if name.lower() not in derived}:
-        values.setdefault("transform", {}).setdefault("cast", {}).update(casts)
+        transform = values.setdefault("transform", {})
+        if not transform.get("cast"):  # the bundle's own casts may be meant to round
+            transform["exact_cast"] = True
+        transform.setdefault("cast", {}).update(casts)
 
 
 def _keep_required(values: Values, columns: Values) -> None:

@@ -23,7 +23,7 @@ from contractforge.odcs.standard import Contract, read_contract
 from contractforge.odcs.tables import Table, tables_of
 from contractforge.odcs.trial import drop_refused_rules
 from contractforge.odcs.yaml_text import filled
-from contractforge.sql.types import INTEGER_DIGITS, Kind
+from contractforge.sql.types import Kind
 
 _DEFAULT_HOME = ("main", "bronze")
 
@@ -106,6 +106,7 @@ def _new_bundle(table: Table, reading: Values) -> Values:
     casts = {each.name: str(each.type) for each in table.fields if not each.type.is_nested}
     renamed = {old: each.name for old, each in source_columns(table).items() if old != each.name}
     transform = filled({"cast": {name: text for name, text in casts.items() if text != Kind.STRING}})
+    transform |= {"exact_cast": True} if transform else {}
     values |= filled({"column_mapping": renamed, "transform": transform})
     if "access" in values:
         values["access"] = {"mode": "validate_only", **values["access"]}
@@ -183,17 +184,10 @@ def _note_choices_left(bundles: dict[Table, Values], choices: Choices, notes: No
         ask(list(new), f"the catalog and schema of {{}}, if not {'.'.join(_DEFAULT_HOME)}: --target CATALOG.SCHEMA")
     ask([table for table in new if table.primary_key], "the mode of {}, if not upsert on the primary key")
     ask([table for table in new if not table.primary_key], "the mode of {}, if not overwrite (there is no primary key)")
-    rounding = "whether {} may round: transform.cast does, unless the source gives exact types, as read.schema makes it"
-    ask([table for table, values in new.items() if _may_round(table, values)], rounding)
     proposed = [table for table, values in new.items() if "access" in values]
     ask(proposed, "whether the grants on {} are right: they are only proposed until the access file has mode: apply")
     if any(table.remainder for table in bundles):
         notes.to_say.append("whether to trust the sources, which came with the contract: read them before a run")
-
-
-def _may_round(table: Table, values: Values) -> bool:
-    has_exact_types = any(each.type.kind in (*INTEGER_DIGITS, Kind.DECIMAL, Kind.DATE) for each in table.fields)
-    return has_exact_types and "read" not in values.get("source", {})
 
 
 def _note_problems(folder: Path, has_source: dict[str, bool], notes: Notes) -> None:

@@ -18,7 +18,17 @@ def matches_whole(text: exp.Expr, pattern: str) -> exp.Expr:
 
 
 def would_round(text: exp.Expr, to: SqlType) -> exp.Expr:
-    return matches_whole(text, rf"[^.]*\.[0-9]{{{to.scale}}}0*[1-9][^eE]*")
+    has_exponent = build.operator(exp.RegexpLike, text, "[1-9][0-9.]*[eE]")
+    is_too_long = matches_whole(text, rf"[^.]*\.[0-9]{{{to.scale}}}0*[1-9][^eE]*")
+    return build.case((has_exponent, build.operator(exp.GT, _places_needed(text), to.scale)), otherwise=is_too_long)
+
+
+def _places_needed(text: exp.Expr) -> exp.Expr:
+    """The decimal places of a number with an exponent: 6 for `1.20E-05`."""
+    written = build.call("length", build.call("regexp_extract", text, r"\.([0-9]*)[eE]", 1))
+    zeros = build.call("length", build.call("regexp_extract", build.call("replace", text, ".", ""), "(0*)[eE]", 1))
+    exponent = build.try_cast(build.call("regexp_extract", text, "[eE]([-+]?[0-9]{1,15})", 1), types.BIGINT)
+    return build.operator(exp.Sub, build.operator(exp.Sub, written, zeros), exponent)
 
 
 def would_drop_time(text: exp.Expr) -> exp.Expr:

@@ -75,3 +75,27 @@ def test_parameters_and_odd_names_stay_data(lab):
     lab.load(rows, **contract)
     assert outcomes(lab.load([rows[0] | {"it's": 5, "x.y": 6, 'q"': 7}], **contract)) == {"updated": 1}
     assert lab.rows("a-b", "it's", "x.y", 'q"') == [(awkward, 5, 6, 7)]
+
+
+def test_exact_cast_sets_aside_what_a_cast_would_round_or_cut(lab):
+    columns = {  # the type, a value that it holds, and one that it would alter
+        "whole": ("int", "2D", "1.5D"),
+        "cents": ("decimal(9,2)", "0.1D", "1.005D"),
+        "fewer": ("decimal(9,1)", "1.50", "1.55"),
+        "text": ("decimal(9,2)", "'1.5e1'", "'1.005'"),
+        "tiny": ("decimal(9,2)", "'1e-2'", "'1e-5'"),
+        "day": ("date", "timestamp'2026-01-01'", "timestamp'2026-01-01 10:00:00'"),
+        "big": ("double", "9007199254740992", "9007199254740993"),
+        "small": ("float", "0.1D", "1e300D"),
+        "flag": ("boolean", "1", "2"),
+    }
+    values = [
+        f"CASE id WHEN {at} THEN {altered} WHEN -1 THEN NULL ELSE {held} END AS {name}"
+        for at, (name, (_, held, altered)) in enumerate(columns.items())
+    ]
+    ids = ", ".join(map(str, range(-2, len(columns))))
+    source = {"type": "sql", "query": f"SELECT id, {', '.join(values)} FROM (SELECT explode(array({ids})) AS id)"}
+    transform = {"cast": {name: each[0] for name, each in columns.items()}, "exact_cast": True}
+    result = lab.load(source, transform=transform, on_bad_value="quarantine")
+    assert outcomes(result) == {"inserted": 2, "quarantined": len(columns)}
+    assert sorted(row["id"] for row in lab.rows()) == [-2, -1]

@@ -2,6 +2,7 @@
 
 import json
 from datetime import date
+from decimal import Decimal
 
 import pytest
 
@@ -313,3 +314,13 @@ def test_the_commands_validate_and_run_a_file_with_a_malformed_line(project, kin
     assert "bad_value" in project.cli("run", project.root, "--dry-run").output
     project.cli("run", project.root)
     assert project.rows("id", "v") == [(1, 1)]
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+def test_a_number_with_an_exponent_is_not_rounded_into_a_decimal(lab, kind):
+    held, rounded = ["1.5E+1", "1.20e-1", "100e-4", "0e-9", "1.2345e2"], ["1.23E-05", "1e-3", "1.23456e2", "10e-4"]
+    lines = ["n", *held, *rounded] if kind == "csv" else [f'{{"n": {each}}}' for each in (*held, *rounded)]
+    options = {"header": True} if kind == "csv" else {}
+    source = lab.file(f"a.{kind}", "\n".join(lines), options=options, read={"schema": "n decimal(9,2)"})
+    assert lab.load(source, on_bad_value="quarantine").rows_quarantined == len(rounded)
+    assert sorted(row["n"] for row in lab.rows()) == sorted(map(Decimal, held))

@@ -319,3 +319,13 @@ def test_the_forms_that_the_standards_later_examples_use(project):
     assert [each["type"] for each in bundle["columns"].values()] == ["map<string,int>", "string", "bigint", "string"]
     assert bundle["quality_rules"]["severities"] == {"ranges_2": "warn"}
     assert bundle["annotations"] == {"table": {"tags": {"domain": "sales"}}, "columns": {"b": {"pii": {}}}}
+
+
+def test_a_value_is_never_rounded_into_its_column(project):
+    import_text(project, "schema: [{name: t, properties: [{name: n, logicalType: integer}]}]")
+    path = project.root / "new/t.ingestion.yaml"
+    path.write_text(f"source: {{type: jsonl, path: t.jsonl}}\n{path.read_text()}")
+    project.write("t.jsonl", '{"n": 2.0}\n')
+    project.json("run", "new")
+    project.write("t.jsonl", '{"n": 2.0}\n{"n": 1.5}\n')
+    assert "transform.cast.n: a value is not a valid bigint, or would be" in str(project.json("run", "new", status=1))

@@ -1,0 +1,42 @@
+"""`transform.exact_cast`: a value that the cast would round or cut doesn't convert."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from contractforge.sources.text_values import TIMES, has_nanoseconds, would_drop_time, would_round
+from contractforge.sql import build
+from contractforge.sql.fitting import fits
+from contractforge.sql.types import INTEGER_DIGITS, STRING, Kind, SqlType
+
+_FLOATING = (Kind.FLOAT, Kind.DOUBLE)
+_NUMBERS = (*INTEGER_DIGITS, Kind.DECIMAL, *_FLOATING)
+
+
+def would_alter(value: exp.Expr, source: SqlType, to: SqlType) -> exp.Expr | None:
+    """Whether the cast would give another value. None if it can't, or if the types are nested."""
+    if fits(source, to):
+        return None
+    if source == STRING:
+        if to.kind is Kind.DECIMAL:
+            return would_round(value, to)
+        return would_drop_time(value) if to.kind is Kind.DATE else has_nanoseconds(value) if to.kind in TIMES else None
+    if to.kind in _FLOATING and (source.kind in _FLOATING or source.scale):
+        # A fraction has no exact binary form, so the nearest one counts as the same. An overflow doesn't.
+        is_infinite = [_is_infinite(each) for each in (build.cast(value, to), value)]
+        return build.all_of([is_infinite[0], build.negate(is_infinite[1])]) if to.kind is Kind.FLOAT else None
+    if (source.kind in _NUMBERS and to.kind in (*_NUMBERS, Kind.BOOLEAN)) or (
+        source.kind in TIMES and to.kind is Kind.DATE
+    ):
+        back = build.try_cast(build.try_cast(value, to), source)
+        return build.all_of([build.is_not_null(value), build.negate(build.is_true(build.equals(back, value)))])
+    return None
+
+
+def _is_infinite(number: exp.Expr) -> exp.Expr:
+    return build.call("endswith", build.cast(number, STRING), "Infinity")
+
+
+def failing(value: exp.Expr, to: SqlType) -> exp.Expr:
+    """Raises a conversion's error. It depends on the value, so that no engine computes it ahead of its branch."""
+    return build.cast(build.call("concat", "?", build.cast(value, STRING)), to)
