@@ -22,7 +22,8 @@ _SPELLINGS = {
     "tinyint": "tinyint",
     "smallint": "smallint, int2, int16, short, smallserial",
     "int": "int, integer, int4, int32, mediumint, serial",
-    "bigint": "bigint, long, int8, int64, bigserial",
+    "bigint": "bigint, long, int8, int64, bigserial, int unsigned, integer unsigned",
+    "decimal(20,0)": "bigint unsigned",
     "float": "real, float4, float32",
     # Most databases' `float` has 64 bits.
     "double": "double, double precision, float, float8, float64, binary_double",
@@ -57,12 +58,16 @@ def declared_length(column: SchemaProperty) -> int | None:
 
 def _physical(column: SchemaProperty) -> SqlType | None:
     written = (column.physicalType or "").strip()
+    # PostgreSQL writes an array as `int4[]`, and its catalog as `_int4`.
+    if found := re.fullmatch(r"(.+)\[\]|_(\w+)", written):
+        item = _physical(SchemaProperty(physicalType=found[1] or found[2]))
+        return types.array(item) if item else None
     name = " ".join(re.sub(r"\(.*?\)|\[\d+\]", " ", written.lower()).split())
     with suppress(SqlError):
         if "<" in written:
             return parse_type(written)
         if name in _DECIMALS and (size := re.search(r"\(.*\)", written)):
-            return parse_type(f"decimal{size[0]}")
+            return parse_type(f"decimal{size[0].replace('*', '38')}")
     if name == "float" and (column.logicalTypeOptions or {}).get("format") == "f32":
         return types.FLOAT
     return parse_type(_PHYSICAL[name]) if name in _PHYSICAL else None
@@ -86,6 +91,10 @@ def _has_parts_of(physical: SqlType, column: SchemaProperty) -> bool:
     return all(_has_parts_of(item, part) for item, part in zip(physical.items, given, strict=False))
 
 
+def _is_unusable(name: str) -> bool:
+    return not name or "{{" in name
+
+
 def type_of(column: SchemaProperty, place: str, tell: Callable[[str], None]) -> SqlType:
     """`tell` hears of each type that is not what the contract names."""
 
@@ -95,6 +104,9 @@ def type_of(column: SchemaProperty, place: str, tell: Callable[[str], None]) -> 
     physical, options = _physical(column), column.logicalTypeOptions or {}
     if physical and physical.is_nested and _has_parts_of(physical, column):
         return physical
+    if column.properties and any(_is_unusable(field_name(each)) for each in column.properties):
+        tell(f"{place}: is stored as string, since a field's name is empty or would be read as a placeholder")
+        return types.STRING
     if column.properties:
         fields = {field_name(each).lower(): each for each in column.properties}
         return types.struct(Column(field_name(each), inner(each, f".{each.name}")) for each in fields.values())

@@ -14,7 +14,7 @@ from contractforge.contracts.fields import FreeMap, Model, findings_of
 from contractforge.contracts.ingestion import RESERVED_COLUMNS
 from contractforge.contracts.names import INTERNAL_CATALOG, TableName
 from contractforge.errors import UsageError
-from contractforge.ingestion.columns import storable
+from contractforge.ingestion.columns import INTERNAL_PREFIX, storable
 from contractforge.odcs import custom
 from contractforge.odcs.column_types import field_name, type_of
 from contractforge.odcs.notes import Notes
@@ -156,7 +156,8 @@ def _add_fields(table: Table, notes: Notes) -> None:
         if written.semanticType in ("measure", "dimension") and written.transformLogic:
             notes.leave("computed measures and dimensions", place)
             continue
-        name = unused(storable(wanted) or "column", taken)
+        name = storable(wanted) or "column"
+        name = unused(name.lstrip("_") if name.lower().startswith(INTERNAL_PREFIX) else name, taken)
         if name != wanted:
             notes.changed.append(f"{table.name}: the column '{wanted}' is named {name}")
         table.fields.append(Field(name, type_of(written, place, notes.changed.append), written))

@@ -79,7 +79,8 @@ class SqlType:
 
 
 def _field_name(name: str) -> str:
-    return name if name.isascii() and name.isidentifier() else "`" + name.replace("`", "``") + "`"
+    is_plain = name.isascii() and name.isidentifier() and name.lower() not in ("not", "select")
+    return name if is_plain else "`" + name.replace("`", "``") + "`"
 
 
 @dataclass(frozen=True)

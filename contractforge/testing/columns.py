@@ -48,14 +48,17 @@ def in_source(ingestion: Ingestion, names: list[str]) -> list[str]:
     return [] if ingestion.reshaping else [old_names.get(name.lower(), name) for name in kept]
 
 
+def named_of_source(ingestion: Ingestion) -> list[str]:
+    named = [*(name for _, name in row_mentions(ingestion)), *deletion_flag.named_columns(ingestion)]
+    return [*(name for _, name in source_mentions(ingestion)), *in_source(ingestion, named)]
+
+
 def used_of_source(ingestion: Ingestion, given: list[str]) -> list[str]:
     """The columns that the contract needs and the rows leave out. One of `required_columns` stays missing."""
-    named = [*(name for _, name in row_mentions(ingestion)), *deletion_flag.named_columns(ingestion)]
-    used = [*(name for _, name in source_mentions(ingestion)), *in_source(ingestion, named)]
     skipped = {
         storable(n).lower() for n in (*given, *in_source(ingestion, [*ingestion.quality_rules.required_columns]))
     }
-    return distinct(name for name in used if storable(name).lower() not in skipped)
+    return distinct(name for name in named_of_source(ingestion) if storable(name).lower() not in skipped)
 
 
 def used_of_table(bundle: Bundle, name: TableName) -> Iterator[str]:

@@ -77,6 +77,8 @@ def _schema(ingestion: Ingestion, rows: Listed, loaded: Schema) -> Schema:
     if published.columns:
         allowed = [*published.names, *technical(ingestion).names, *formerly, *ingestion.drop_columns]
         rows.require_among([*allowed, *rows.stated.names], "the table")
+    elif not formerly:
+        rows.refuse_misspellings([*loaded.names, *technical(ingestion).names])
     for at, row in enumerate(rows.rows):
         if name := next((name for name in row if storable(name) != name), None):
             raise rows.given.refusal(f"a table can't have this name; it would be '{storable(name)}'", at, name)

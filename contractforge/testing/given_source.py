@@ -25,7 +25,7 @@ from contractforge.sources.http import documents, json_paths
 from contractforge.sources.http.config import HttpConfig
 from contractforge.sql import statements
 from contractforge.sql.types import Kind, Schema, parse_schema
-from contractforge.testing.columns import declared, in_source, used_of_source
+from contractforge.testing.columns import declared, in_source, named_of_source, used_of_source
 from contractforge.testing.model import Row
 from contractforge.testing.suite import Given
 from contractforge.testing.tables import NO_COLUMNS, Known, Listed, as_arrow, listed, schema_for
@@ -133,6 +133,8 @@ class StandIn:
         if self._ddl and not self._given.file:
             rows.require_among([*schema.names, *from_path.names], "the source's schema")
         used = used_of_source(ingestion, rows.names)
+        if not self._ddl:
+            rows.refuse_misspellings(named_of_source(ingestion))
         used += in_source(ingestion, existing.names) if existing and not rows.rows else []
         names = [name for name in schema.names or distinct([*rows.names, *used]) if name not in from_path]
         options = self._value_options(file_options(self._source))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
 from contractforge.contracts.fields import ByColumn, Count, Model, Name, Names, SchemaText, Text, parsed_by
 from contractforge.windows.spans import parse_moment
@@ -75,6 +75,15 @@ class Expect(Counts):
     @property
     def is_failure(self) -> bool:
         return bool(self.fails or self.error)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _has_no_blank(cls, written: Any, build: ModelWrapValidatorHandler[Self]) -> Self:
+        """A key without a value would check nothing, while it reads as "none"."""
+        for key, value in written.items() if isinstance(written, Mapping) else ():
+            if value is None and key in ("rows", *Counts.model_fields):
+                raise ValueError(f"{key} has no value; write {key}: {'[]' if key == 'rows' else 0} to expect none")
+        return build(written)
 
     @model_validator(mode="after")
     def _expects_something(self) -> Self:

@@ -20,7 +20,7 @@ from contractforge.sources.request import Wanted
 from contractforge.sources.window_parameters import in_window
 from contractforge.sql import build
 from contractforge.sql.types import STRING, TIMESTAMP, Schema
-from contractforge.testing.columns import Upstreams, declared, in_source, used_of_source, used_of_table
+from contractforge.testing.columns import Upstreams, declared, in_source, named_of_source, used_of_source, used_of_table
 from contractforge.testing.existing import embedded_engine, store_earlier_reads, store_existing
 from contractforge.testing.given_source import StandIn, stored_values
 from contractforge.testing.suite import Test
@@ -74,7 +74,10 @@ def _store_table(
 ) -> None:
     ingestion, engine, known = bundle.ingestion, embedded_engine(workspace), upstreams.known(name)
     used, like = [*used_of_table(bundle, name), *(known.writer.mode.added_columns if known.writer else ())], {}
-    if name in bundle.reads and not ingestion.source.warehouse_query:
+    is_source = name in bundle.reads and not ingestion.source.warehouse_query
+    if not known.is_whole:
+        rows.refuse_misspellings([*used, *known.types.names, *(named_of_source(ingestion) if is_source else ())])
+    if is_source:
         used += used_of_source(ingestion, rows.names)
         used += in_source(ingestion, existing.names) if existing and not rows.rows else []
         like = stored_values(ingestion, existing)

@@ -14,6 +14,7 @@ from contractforge.contracts.documents import KeyPath, Locator, read_document, w
 from contractforge.contracts.fields import Finding, findings_of, repeats
 from contractforge.contracts.loading import Loader
 from contractforge.contracts.names import TableName, split_name
+from contractforge.contracts.placeholders import PLACEHOLDER
 from contractforge.contracts.project import bundle_at, is_tests_file, stem_of
 from contractforge.contracts.rule_names import choices
 from contractforge.errors import ContractError, Problem, suggestion
@@ -153,8 +154,14 @@ class _Resolver:
 
     def test(self, at: int) -> Test:
         case, path, shared = self._written.tests[at], ("tests", at), self._written
-        given = self._given(shared.given, ["given"]) | self._given(case.given, [*path, "given"])
+        given = self._given(shared.given, ["given"]) | (own := self._given(case.given, [*path, "given"]))
         source = given.pop(None, None)
+        for table, rows in own.items():
+            if source and table and table not in self._bundle.consults:
+                message = "would not be read: 'source' stands for the query's result, so the query doesn't run"
+                self.findings.append((rows.path, message))
+        self._check_parameters(shared.parameters, [])
+        self._check_parameters(case.parameters, path)
         needed = self._bundle.consults if source else (*self._bundle.reads, *self._bundle.consults)
         for name in (each for each in self._tables if each in needed and each not in given):
             self._require(path, SOURCE if name == self._source_table else self._spelling(name), str(name))
@@ -174,6 +181,14 @@ class _Resolver:
             source,
             {name: rows for name, rows in given.items() if name},
         )
+
+    def _check_parameters(self, given: Mapping[str, str], path: KeyPath) -> None:
+        """A mistyped one would leave the real one at its default."""
+        found = PLACEHOLDER.findall(self._bundle.ingestion.model_dump_json())
+        used = {name.strip() for kind, name in found if kind == "parameter"}
+        for name in given:
+            if name not in used and (hint := suggestion(name, used - set(given))):
+                self.findings.append(([*path, "parameters", name], f"the contract has no such parameter.{hint}"))
 
     def _require(self, path: KeyPath, key: str, what: str) -> None:
         message = f"the load reads {what}; give its rows or a file under '{key}', or [] for no rows"

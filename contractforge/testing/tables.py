@@ -18,6 +18,7 @@ from contractforge.sources.request import Wanted
 from contractforge.sql import build
 from contractforge.sql.types import STRING, Column, Kind, Schema, SqlType, parse_schema
 from contractforge.storage.base import Store, Table
+from contractforge.testing.misspellings import meant
 from contractforge.testing.model import Row
 from contractforge.testing.suite import Given
 from contractforge.testing.values import Unquoted, cell, distinct, inferred, names_in, typed
@@ -80,6 +81,16 @@ class Listed:
             if unknown := next((name for name in row if name.lower() not in known), None):
                 raise self.given.refusal(f"{owner} has no such column.{suggestion(unknown, names)}", at, unknown)
 
+    def refuse_misspellings(self, known: Sequence[str]) -> None:
+        """For rows that may have any columns, of which `known` are some."""
+        given, named = set(map(str.lower, self.names)), set(map(str.lower, [*known, *self.stated.names]))
+        left_out = [name for name in known if name.lower() not in given]
+        for at, row in enumerate(() if self.given.file else self.rows):
+            for written in (name for name in row if name.lower() not in named):
+                if name := meant(written, left_out):
+                    message = f"no row gives '{name}', so it would be null. Did you mean it? If not, add {name}: null"
+                    raise self.given.refusal(message, at, written)
+
 
 def listed(given: Given, engine: Engine) -> Listed:
     """A file is read by its ending: a CSV with a header, JSON, Parquet or ORC."""
@@ -120,6 +131,8 @@ def with_technical_values(row: Row, ingestion: Ingestion | None) -> Row:
     defaults: Row = {traits.current_flag: cell(row, str(traits.ended_at)) is None}
     if traits.keeps_history:
         defaults["valid_from"] = cell(row, ingestion.scd2_effective_from_column or "") or _LONG_AGO
+    if str(cell(row, traits.current_flag)).lower() == "false":
+        defaults[str(traits.ended_at)] = cell(row, "valid_from") or defaults.get("valid_from", _LONG_AGO)
     written = set(map(str.lower, row))
     return row | {name: value for name, value in defaults.items() if name not in written}
 

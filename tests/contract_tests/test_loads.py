@@ -228,3 +228,35 @@ def test_the_rules_on_the_whole_load_see_the_given_tables_time_and_earlier_loads
     assert len(tested(JSON, contract, tests, top=top)) == 4
     [found] = tested(JSON, contract, tests, top=top.replace("people: [{id: 1}], ", ""), status=2).values()
     assert "the load reads main.crm.people; give its rows" in found["message"]
+
+
+def test_a_mistyped_column_cant_make_a_test_pass(tested):
+    tests = """
+    - {name: swapped, given: {source: [{nmae: a}]}, expect: {fails: not_null}}
+    - {name: no space, given: {source: [{name:a}]}, expect: {fails: not_null}}
+    - {name: existing, existing: [{nam: a}], given: {source: [{name: a}]}, expect: {inserted: 1}}
+    - {name: both real, given: {source: [{names: a, name: null}]}, expect: {fails: not_null}}
+    - {name: numbered, given: {source: [{name2: a}]}, expect: {fails: not_null}}
+    """
+    found = tested(JSON, "quality_rules: {not_null: [name]}", tests, status=2)
+    refused = [name for name, each in found.items() if "no row gives 'name'" in (each["message"] or "")]
+    assert refused == ["swapped", "no space", "existing"]
+    assert found["both real"]["status"] == found["numbered"]["status"] == "PASSED"
+
+
+def test_what_a_test_would_ignore_is_refused(tested):
+    source = "{type: sql, query: 'SELECT id FROM main.a.b WHERE id > {{ parameter:least }}'}"
+    tests = """
+    - {name: a, parameters: {laest: 1}, given: {b: []}, expect: {read: 0}}
+    - {name: b, given: {source: [], b: []}, expect: {read: 0}}
+    """
+    [found] = tested(source, "", tests, status=2).values()
+    assert "Did you mean 'least'?" in found["message"]
+    assert "given.b: would not be read" in found["message"]
+    [found] = tested(JSON, "", "- {name: a, given: {source: []}, expect: {read: 0, rows: }}", status=2).values()
+    assert "write rows: [] to expect none" in found["message"]
+
+
+def test_an_existing_row_that_is_not_current_has_ended(tested):
+    tests = "- {name: a, existing: [{id: 1, is_current: false}], given: {source: [{id: 1}]}, expect: {inserted: 1}}"
+    assert tested(JSON, "mode: scd2_historical\nmerge_keys: id", tests)

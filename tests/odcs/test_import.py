@@ -329,3 +329,22 @@ def test_a_value_is_never_rounded_into_its_column(project):
     project.json("run", "new")
     project.write("t.jsonl", '{"n": 2.0}\n{"n": 1.5}\n')
     assert "transform.cast.n: a value is not a valid bigint, or would be" in str(project.json("run", "new", status=1))
+
+
+def test_reserved_names_and_databases_own_types_give_a_valid_bundle(project):
+    import_text(
+        project,
+        """
+        schema:
+          - name: t
+            properties:
+              - {name: __cf_x, logicalType: integer, physicalType: bigint unsigned}
+              - {name: ns, logicalType: array, physicalType: "int4[]"}
+              - {name: s, logicalType: object, properties: [{name: select, logicalType: boolean}]}
+              - {name: blank, logicalType: object, properties: [{name: "", logicalType: string}]}
+        """,
+    )
+    path = give_rows(project, "t", [{"__cf_x": 2**64 - 1, "ns": [1], "s": {"select": True}}])
+    types = {name: column.type for name, column in load_bundle(path).ingestion.columns.items()}
+    assert types == {"cf_x": "decimal(20,0)", "ns": "array<int>", "s": "struct<`select`:boolean>", "blank": "string"}
+    project.json("run", "new")
