@@ -8,6 +8,8 @@ from decimal import Decimal
 
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_MOVING = re.compile(r"(today|now|yesterday|tomorrow|current_?(date|timestamp)|sysdate|getdate)\b.*", re.IGNORECASE)
+_MISSPELLED = re.compile(r"[$€£+-]*\d+([,.' ]\d+)*\s*[%€]?|\d\d?[/-]\d\d?[/-]\d{2,4}|\d{4}-\d\d?-\d\d?([ T].*)?")
 
 
 def as_number(text: str) -> Decimal | None:
@@ -24,6 +26,15 @@ def as_time(text: str, *, is_max: bool = False) -> datetime | None:
         return moment and (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC))
     except (ValueError, OverflowError):
         return None
+
+
+def why_not_text(text: str, other: str | None) -> str | None:
+    """Why this bound, which is no number and no time, can't be meant as characters. `other` is the other bound."""
+    if _MOVING.fullmatch(text.strip()):
+        return f"'{text}' would be compared as text; for a bound that moves, use an expression"
+    if _MISSPELLED.fullmatch(text.strip()) or (other and (as_number(other) is not None or as_time(other))):
+        return f"'{text}' would be compared as text; write a number as 1234.5, and a time as 2026-01-31"
+    return None
 
 
 def are_reversed(least: str, greatest: str) -> bool:

@@ -35,6 +35,7 @@ from contractforge.sql.dialect import parse_query
 THIS = re.compile(r"\{\{\s*this\s*\}\}")
 """In a rule's query, the table as the load would leave it."""
 THIS_TABLE = "__cf_this"
+_WHOLE_PERCENT = 100
 
 _TAKES_PARAMETERS = object()
 """Annotates a key whose text values may hold parameters."""
@@ -129,17 +130,23 @@ class QueryRule(Model):
 
 
 def _percent_as_ratio(value: Any) -> Any:
+    percent = re.fullmatch(r"(\d+(?:\.\d+)?)\s*%", value.strip()) if isinstance(value, str) else None
+    if isinstance(value, int | float) and 1 < value <= _WHOLE_PERCENT:
+        raise ValueError(f"a ratio is from 0 to 1; for a percentage, write {value}%")
+    return float(f"{percent[1]}e-2") if percent else value
+
+
+def _ratio(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("expected a number from 0 to 1")
-    percent = re.fullmatch(r"(\d+(?:\.\d+)?)\s*%", value.strip()) if isinstance(value, str) else None
-    return float(f"{percent[1]}e-2") if percent else value
+    return _percent_as_ratio(value)
 
 
 def _one_or_more(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 
 
-Ratio = Annotated[float, Field(ge=0, le=1), BeforeValidator(_percent_as_ratio)]
+Ratio = Annotated[float, Field(ge=0, le=1), BeforeValidator(_ratio)]
 
 
 class QualityRules(Model):
@@ -148,7 +155,7 @@ class QualityRules(Model):
     unique_key: Names = ()
     not_null: Names = ()
     accepted_values: Annotated[ByColumn[Annotated[Listed[Text | None], Field(min_length=1)]], _TAKES_PARAMETERS] = {}
-    max_null_ratio: ByColumn[Annotated[float, Field(ge=0, le=1)]] = {}
+    max_null_ratio: ByColumn[Annotated[float, Field(ge=0, le=1), BeforeValidator(_percent_as_ratio)]] = {}
     expressions: tuple[ExpressionRule, ...] = ()
     ranges: ByColumn[Bounds] = {}
     patterns: ByColumn[Annotated[Name, parsed_by(whole_value_pattern)]] = {}

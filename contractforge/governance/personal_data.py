@@ -59,9 +59,18 @@ def _related_columns(ingestion: Ingestion) -> Iterator[Sequence[str]]:
 
 def _aliased_columns(query: exp.Expr) -> Iterator[list[str]]:
     tables = {table.alias_or_name for table in query.find_all(exp.Table, exp.Subquery)}
-    for alias in query.find_all(exp.Alias):
+    fields = (output for output in _unnamed_outputs(query) if isinstance(output, exp.Column))  # such as `person.age`
+    for alias in (*query.find_all(exp.Alias), *fields):
         qualifiers = [c.parts[0] for c in alias.find_all(exp.Column) if c.table and c.parts[0].name in tables]
         yield [each.name for each in alias.find_all(exp.Identifier) if not any(each is q for q in qualifiers)]
+
+
+def _unnamed_outputs(query: exp.Expr) -> Iterator[exp.Expr]:
+    """The outputs without an alias, at each level that hands its rows on. A cast keeps its value's name."""
+    for select in query.find_all(exp.Select):
+        if not select.find_ancestor(exp.Where, exp.Having, exp.Qualify, exp.Alias):
+            outputs = (output for output in select.expressions if not isinstance(output, exp.Alias))
+            yield from (output.this if isinstance(output, exp.Cast) else output for output in outputs)
 
 
 def _with_related(found: set[str], related: Iterable[Sequence[str]]) -> set[str]:
@@ -87,12 +96,32 @@ def _query(ingestion: Ingestion) -> exp.Expr | None:
 def _hides_its_lineage(query: exp.Expr, personal: set[str]) -> bool:
     """Whether the query matches columns by position, or passes values on without naming their columns."""
     stars = [star.parent if isinstance(star.parent, exp.Column) else star for star in query.find_all(exp.Star)]
+    # The engine names these: `col` for an explode, and a field's name for `inline`.
+    computed = [
+        output for output in _unnamed_outputs(query) if not (isinstance(output, exp.Column) or _is_count(output))
+    ]
+    computed += query.find_all(exp.Lateral, exp.Unnest)
     return bool(
         query.find(exp.SetOperation, exp.Pivot)
         or any(alias.columns for alias in query.find_all(exp.TableAlias))
-        or any(not isinstance(star.parent, exp.Select | exp.Count) for star in stars)
-        or any(name.lower() in personal for star in stars for name in _names_in(star))
+        or any(not (isinstance(star.parent, exp.Select) or _is_count(star.parent)) for star in stars)
+        or any(name.lower() in personal for each in (*stars, *computed) for name in _names_in(each))
+        or any(_is_one_value(star.parent) for star in stars if isinstance(star.parent, exp.Select))
     )
+
+
+def _is_count(node: exp.Expr | None) -> bool:
+    return isinstance(node, exp.Anonymous) and node.name.lower() == "count"
+
+
+def _is_one_value(select: exp.Expr) -> bool:
+    """Whether it is a subquery within an output, as in `SELECT (SELECT * FROM t) AS x`."""
+    node = select
+    while node.parent and not isinstance(node.parent, exp.Exists):
+        if isinstance(node.parent, exp.Select) and node.arg_key == "expressions":
+            return True
+        node = node.parent
+    return False
 
 
 def lineage_of(bundle: Bundle, may_write: Callable[[TableName], Sequence[Entry]]) -> list[Bundle] | None:

@@ -16,6 +16,7 @@ from contractforge.contracts.mentions import Mention, columns_in, in_expression,
 from contractforge.contracts.quality import OnBadValue
 from contractforge.errors import suggestion
 from contractforge.quality import registry
+from contractforge.quality.load_rules import RequiredColumns
 from contractforge.sources import as_read
 from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sql.types import Column, Schema
@@ -177,10 +178,18 @@ def table_mentions(bundle: Bundle) -> list[Mention]:
     return found
 
 
-def column_errors(bundle: Bundle, produced: Sequence[str], existing: Sequence[str] = ()) -> list[Finding]:
-    """`existing` are the table's current columns. Annotations and access may name one that the run doesn't supply."""
+def column_errors(
+    bundle: Bundle, produced: Sequence[str], existing: Sequence[str] = (), *, is_judged: bool = False
+) -> list[Finding]:
+    """`existing` are the table's current columns. Annotations and access may name one that the run doesn't supply.
+
+    `is_judged` says that `required_columns` has had its say as a rule, which may warn or be accepted.
+    """
     ingestion, target = bundle.ingestion, str(bundle.target)
-    errors = list(absent(row_mentions(ingestion), produced, target))
+    rule = RequiredColumns(ingestion)
+    excused = rule.columns() if is_judged or rule.only_warns else []
+    needed = [each for each in row_mentions(ingestion) if each not in excused]
+    errors = list(absent(needed, produced, target))
     retired = retired_names(ingestion)
     staying = [name for name in existing if name.lower() not in retired]
     errors += absent(table_mentions(bundle), [*produced, *ingestion.mode.added_columns, *staying], target)

@@ -22,7 +22,7 @@ from contractforge.ingestion.bare_deletions import with_columns_of_deletions
 from contractforge.ingestion.columns import as_the_source_names_them, column_errors, follow_transforms, rename_columns
 from contractforge.ingestion.consulted import Consulted
 from contractforge.ingestion.failing_row import locating_misfits, place_of_failure
-from contractforge.ingestion.lookups import Lookups
+from contractforge.ingestion.lookups import Lookups, outside_the_slices
 from contractforge.ingestion.mode_change import history_columns
 from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.planned_load import LoadPlan
@@ -34,6 +34,7 @@ from contractforge.ingestion.progress.following import Following
 from contractforge.ingestion.progress.source_keys import SourceKeys
 from contractforge.ingestion.progress.watermark import Watermark
 from contractforge.ingestion.progress.whole_slices import WholeSlices
+from contractforge.ingestion.progress.window import OneWindow
 from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.shape import Loaded, apply_shape, is_blank
@@ -180,8 +181,14 @@ class Load:
                 staging.deduplicate(pipeline)
                 staged = staging.stage(self._engine, pipeline, staging.judge(pipeline, self._record.accepted))
         with self._record.timed("check"):
-            keeps = not (self._ingestion.mode.traits.replaces_all_rows or self._record.run.full_refresh)
-            return Lookups(self._bundle, self._engine, self._consulted, keeps_stored_rows=keeps).settle(staged)
+            staying = partial(self._staying_rows, staged, progress)
+            return Lookups(self._bundle, self._engine, self._consulted, staying).settle(staged)
+
+    def _staying_rows(self, staged: Staged, progress: Sequence[Progress], stored: Relation) -> Relation | None:
+        if self._ingestion.mode.traits.replaces_all_rows or self._record.run.full_refresh:
+            return None
+        windows = (each.extend(staged, Scope()).window for each in progress if isinstance(each, OneWindow))
+        return outside_the_slices(self._engine, self._ingestion, staged, stored, next(windows, None))
 
     def _wanted(self, table: Table | None) -> Wanted:
         ingestion = self._ingestion
@@ -215,7 +222,9 @@ class Load:
         errors += deletion_flag.unknown_columns(self._ingestion, source.rows.schema.names, produced)
         if not errors:
             self._record.check(registry.check_columns(self._ingestion, produced))
-        if errors := errors + column_errors(bundle, produced, table.schema.names if table else ()):
+        if errors := errors + column_errors(
+            bundle, produced, table.schema.names if table else (), is_judged=not errors
+        ):
             raise ContractError(bundle.problems(errors))
         transform(pipeline, self._context.placeholder)
         return pipeline

@@ -5,22 +5,24 @@ Only the missing keys are joined to the rows. Usually there is none, and the row
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.names import split_name
 from contractforge.contracts.quality import OnQualityFail, Reference
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import DataError, SourceUnavailableError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.consulted import Consulted
-from contractforge.ingestion.staging import Staged, verdict_column
-from contractforge.quality.references import matched_values
+from contractforge.ingestion.staging import Outcome, Staged, has_outcome, verdict_column
+from contractforge.quality.references import UnfitTypesError, matched_values
 from contractforge.quality.rule import MissingTableError, blaming_the_contract
 from contractforge.sql import build
+from contractforge.sql.ranges import Range
 
 _LONGEST_CHAIN = 100
 
@@ -36,9 +38,12 @@ class _Missing:
 
 
 class Lookups:
-    def __init__(self, bundle: Bundle, engine: Engine, consulted: Consulted, *, keeps_stored_rows: bool) -> None:
+    def __init__(
+        self, bundle: Bundle, engine: Engine, consulted: Consulted, staying: Callable[[Relation], Relation | None]
+    ) -> None:
+        """`staying` picks, from the table's own stored rows, those that the load doesn't replace."""
         self._bundle, self._engine, self._consulted = bundle, engine, consulted
-        self._keeps_stored_rows = keeps_stored_rows
+        self._staying = staying
 
     def settle(self, staged: Staged) -> Staged:
         """Before this, each row that has a key to look up fails its reference."""
@@ -90,7 +95,7 @@ class Lookups:
         is_written = build.all_of([judged.is_accepted, build.negate(judged.is_deletion)])
         new = self._engine.define(build.select(build.columns(judged.data.names), judged.rows.name, where=is_written))
         try:
-            stored = self._consulted.rows(split_name(reference.table)) if self._keeps_stored_rows else None
+            stored = self._staying(self._consulted.rows(split_name(reference.table)))
         except MissingTableError:
             stored = None
         return [new, stored] if stored and all(name in stored.schema for _, name in reference.pairs) else [new]
@@ -99,7 +104,12 @@ class Lookups:
         rule = staged.rules[index]
         assert rule.unless_in
         names = [f"{INTERNAL_PREFIX}key_{index}_{at}" for at in range(len(rule.unless_in.columns))]
-        sides = [matched_values(rule.unless_in, rule.path, staged.data, rows.schema) for rows in referenced]
+        try:
+            sides = [matched_values(rule.unless_in, rule.path, staged.data, rows.schema) for rows in referenced]
+        except UnfitTypesError:
+            if staged.count(self._engine, staged.breaks(rule)):
+                raise
+            return None  # a column that has only nulls is read as text
         values = [own for own, _ in sides[0]]
         keys = build.select(dict(zip(names, values, strict=True)), staged.rows.name, where=staged.breaks(rule))
         for rows, pairs in zip(referenced, sides, strict=True):
@@ -125,6 +135,27 @@ class Lookups:
                 same = build.all_of(build.equals(*pair) for pair in pairs)
                 query = build.join(query, found.keys.name, f"{INTERNAL_PREFIX}missing_{index}", same, side="LEFT")
         return replace(staged, rows=self._engine.define(query))
+
+
+def outside_the_slices(
+    engine: Engine, ingestion: Ingestion, staged: Staged, stored: Relation, window: Range | None
+) -> Relation:
+    """The stored rows, less those that a load in replace mode is about to replace. A new file may add to its slice."""
+    names, values = ingestion.slice_columns, build.columns(stored.schema.names, "t")
+    if not names or ingestion.source.tracks_files or not all(name in stored.schema for name in names):
+        return stored
+    if window and not ingestion.replace_by:
+        return engine.define(
+            build.select(values, stored.name, alias="t", where=build.negate(build.is_true(window.holds())))
+        )
+    slices = build.select(build.columns(names), staged.rows.name, where=has_outcome(Outcome.CHECKED))
+    same = build.all_of(
+        build.equals(build.column(name, "t"), build.try_cast(build.column(name, "s"), stored.schema[name].type))
+        for name in names
+    )
+    others = build.join(build.select(values, stored.name, alias="t"), slices, "s", same, side="LEFT")
+    others.args["joins"][-1].set("kind", "ANTI")
+    return engine.define(others)
 
 
 def _total(missing: Mapping[int, _Missing | None]) -> int:

@@ -68,10 +68,10 @@ class LoadPlan:
         return self._after
 
     def table(self, parts: Sequence[str]) -> Relation:
-        """Before its first load, the bundle's own table has no rows."""
+        """The bundle's own table has the columns that this load adds, and no rows before its first load."""
         is_own = self._writer.bundle.consulted_name(parts) == self._writer.bundle.target
-        if is_own and self._table is None and self._planned:
-            return self.engine.define(self._planned.batch.no_rows())
+        if is_own and self._planned:
+            return self._planned.batch.current or self.engine.define(self._planned.batch.no_rows())
         return self._consulted.rows(parts)
 
     def removal(self) -> tuple[int, int]:
@@ -82,13 +82,21 @@ class LoadPlan:
         loads = standing_runs(self._record.history.successes()) if self._table else []
         loads = [each for each in loads if each.bundle == run.bundle and not (each.is_replay or each.restored_run_id)]
         if ingestion.window_columns:
-            loads = [each for each in loads if each.window_start]
+            loads = _comparable_windows(run, loads)
         elif ingestion.watermark_columns or ingestion.source.tracks_files:
             if not (self._has_new_files or _found_rows(run)):
                 return []
             # A load from the beginning reads far more than an increment.
             loads = [each for each in loads[1:] if _found_rows(each) and not each.full_refresh]
         return [each.rows_read for each in loads[-most:]]
+
+
+def _comparable_windows(run: RunRow, loads: Sequence[RunRow]) -> list[RunRow]:
+    """The window's own last load or, without one, the last load of each earlier window, in the windows' order."""
+    latest = {(each.window_start, each.window_end): each for each in loads if each.window_start and each.window_end}
+    if own := latest.get((run.window_start, run.window_end)):
+        return [own]
+    return [latest[span] for span in sorted(latest) if run.window_start and span[0] < run.window_start]
 
 
 def _found_rows(run: RunRow) -> bool:

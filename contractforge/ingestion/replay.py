@@ -113,7 +113,7 @@ class Replay:
             self._pass_over_moved_keys(pipeline, table)
         staged = staging.stage(self._engine, pipeline, staging.judge(pipeline, record.accepted))
         consulted = Consulted(self._bundle, self._engine, self._writer.store, table)
-        staged = Lookups(self._bundle, self._engine, consulted, keeps_stored_rows=True).settle(staged)
+        staged = Lookups(self._bundle, self._engine, consulted, lambda stored: stored).settle(staged)
         staged = early_deletions.hold_back(self._engine, record, self._ingestion, staged, table)
         staged = bad.all_or_none(staged) if bad else staged
         planned = self._plan(staged, table)

@@ -19,6 +19,13 @@ class RequiredColumns(Rule[tuple[str, ...]]):
     key = "required_columns"
     severity = Severity.ABORT
 
+    @property
+    def only_warns(self) -> bool:
+        return self.severity_of(self.key) is Severity.WARN
+
+    def for_replay(self) -> tuple[str, ...]:
+        return () if self.only_warns else self.setting
+
     def check_columns(self, names: Sequence[str]) -> Iterator[Check]:
         if self.setting:
             missing = [name for name in self.setting if name.lower() not in map(str.lower, names)]

@@ -19,6 +19,10 @@ _NUMBERS = {*INTEGER_DIGITS, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE}
 _WITH_ONE_SPELLING = {*INTEGER_DIGITS, Kind.DATE, Kind.BOOLEAN, Kind.STRING}
 
 
+class UnfitTypesError(UnfitRuleError):
+    """A column can't be compared with the one that it references."""
+
+
 class References(Rule[tuple[Reference, ...]]):
     """A row has a null in the listed columns, or the referenced table has a row with the same values."""
 
@@ -66,4 +70,4 @@ def _matched(reference: Reference, path: KeyPath, own: Column, other: Column) ->
     if Kind.STRING in kinds and kinds <= _WITH_ONE_SPELLING:  # so that '007' is not 7
         return build.cast(left, STRING), build.cast(right, STRING)
     message = f"{own.name} is {own.type}, and {reference.table}.{other.name} is {other.type}; cast one to the other"
-    raise UnfitRuleError([*path, "columns"], message)
+    raise UnfitTypesError([*path, "columns"], message)

@@ -19,6 +19,7 @@ from contractforge.sql import build
 from contractforge.sql.types import DATE, STRING, TIMESTAMP, Kind, Schema
 
 _TIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ, Kind.STRING)
+_DATE_ALONE = r"^\s*\d{4}-\d\d?-\d\d?\s*$"
 
 
 class IsFresh(Rule[Freshness | None]):
@@ -62,12 +63,18 @@ def _newest(load: PlannedLoad, name: str) -> tuple[str, datetime] | None:
     """A date counts until its day ends."""
     if (rows := load.after()) is None or name not in rows.schema:
         return None
-    value = build.column(name) if rows.schema[name].type == DATE else build.try_cast(build.column(name), TIMESTAMP)
-    [found] = load.engine.fetch(build.select({"newest": build.cast(build.call("max", value), STRING)}, rows.name))
-    if (text := found["newest"]) is None:
-        return None
+    value, kind = build.column(name), rows.schema[name].type
+    values = [value if kind == DATE else build.try_cast(value, TIMESTAMP)]
+    if kind == STRING:  # as a time, a date would be the start of its day
+        values.insert(0, build.case((build.matches(value, _DATE_ALONE), build.try_cast(value, DATE))))
+    newest = {f"v{index}": build.cast(build.call("max", each), STRING) for index, each in enumerate(values)}
+    [found] = load.engine.fetch(build.select(newest, rows.name))
+    return max(((text, _moment(text)) for text in found.values() if text), key=lambda pair: pair[1], default=None)
+
+
+def _moment(text: str) -> datetime:
     beyond_four_digits = datetime.min if text.startswith(("-", "0")) else datetime.max  # noqa: DTZ901
-    return text, as_time(text, is_max=True) or beyond_four_digits.replace(tzinfo=UTC)
+    return as_time(text, is_max=True) or beyond_four_digits.replace(tzinfo=UTC)
 
 
 class Queries(Rule[tuple[QueryRule, ...]]):

@@ -8,7 +8,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 from sqlglot import exp
 
-from contractforge.contracts.bounds import as_number, as_time
+from contractforge.contracts.bounds import as_number, as_time, why_not_text
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.quality import Bounds, Severity
 from contractforge.contracts.rule_names import name_for_column
@@ -33,10 +33,20 @@ class Ranges(Rule[dict[str, Bounds]]):
         for written, bounds in self.setting.items():
             column, path = schema[written], [*self.path, written]
             given = {key: text for key, text in bounds if text is not None}
+            if column.type == STRING:
+                _require_clear_bounds(given, path)
             within = [_within(column, [*path, key], text, is_max=key == "max") for key, text in given.items()]
             passes = build.any_of([build.is_null(build.column(column.name)), build.all_of(within)])
             reason = f"{column.name} is not {_allowed(bounds)}"
             yield self.condition(name_for_column(self.key, column.name), path, passes, reason, shown=(column.name,))
+
+
+def _require_clear_bounds(given: dict[str, str], path: KeyPath) -> None:
+    """Text can be compared with any bound, so a mistaken one would pass or fail every row."""
+    for key, text in given.items():
+        is_text = as_number(text) is None and as_time(text) is None
+        if is_text and (reason := why_not_text(text, given.get("min" if key == "max" else "max"))):
+            raise UnfitRuleError([*path, key], reason)
 
 
 def _allowed(bounds: Bounds) -> str:

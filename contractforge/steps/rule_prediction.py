@@ -24,7 +24,7 @@ from contractforge.quality.references import matched_values, referenced_column
 from contractforge.quality.rule import UnfitRuleError
 from contractforge.sources.base import Shape
 from contractforge.sql.query_columns import QueryColumns
-from contractforge.sql.types import Column, Schema
+from contractforge.sql.types import STRING, Column, Schema
 from contractforge.steps.prediction import Prediction
 
 
@@ -79,6 +79,9 @@ class RulePrediction:
         if other.names is None:
             self._found.unchecked.append(f"the columns that {reference.rule_name} needs ({other.unknown_because})")
         elif own and other.typed and all(name in own for name in reference.columns):
+            # A column that has only nulls is read as text, so text stands for the type that the table has.
+            stored = self._stored(self._bundle.target).typed or own
+            own = Schema.of((stored.find(each.name) or each) if each.type == STRING else each for each in own)
             matched_values(reference, path, own, other.typed)
         else:
             for _, name in reference.pairs:

@@ -87,9 +87,10 @@ def validate(
                 )
             prediction = _predict(bundle, workspace, context, writers)
             check_tables(bundle, workspace, context, prediction)
-            if prediction.source.names and prediction.produced.names and not prediction.errors:
-                record.check(check_columns(bundle.ingestion, prediction.produced.names))
-            _check(result, bundle, workspace, prediction)
+            names = prediction.produced.names if prediction.source.names and not prediction.errors else None
+            if names:
+                record.check(check_columns(bundle.ingestion, names))
+            _check(result, bundle, workspace, prediction, is_judged=bool(names))
             result.warnings += _protected_inputs(bundle, workspace, writers, result.unchecked)
             gate = Gate(bundle, ledger, workspace.store, context)
             verdicts = gate.verdicts(_certain_columns(bundle, prediction))
@@ -167,15 +168,19 @@ def _certain_columns(bundle: Bundle, prediction: Prediction) -> dict[str, None] 
     return None if is_sampled or prediction.produced.names is None else dict.fromkeys(prediction.produced.names)
 
 
-def _check(result: ValidationResult, bundle: Bundle, workspace: Workspace, prediction: Prediction) -> None:
+def _check(
+    result: ValidationResult, bundle: Bundle, workspace: Workspace, prediction: Prediction, *, is_judged: bool = False
+) -> None:
     result.warnings = [str(problem) for problem in (*bundle.warnings, *bundle.problems(prediction.warnings))]
     result.warnings += workspace.cautions
     produced, errors = prediction.produced.names, list(prediction.errors)
     if produced is not None:
         result.column_count = len(produced)
-        if column_errors(bundle, produced):
+        if column_errors(bundle, produced, is_judged=is_judged):
             table = workspace.store.open(bundle.target)
-            errors += bundle.problems(column_errors(bundle, produced, table.schema.names if table else ()))
+            errors += bundle.problems(
+                column_errors(bundle, produced, table.schema.names if table else (), is_judged=is_judged)
+            )
     if errors:
         raise ContractError([*errors, *_if_the_source_grew(prediction, errors)])
     if prediction.source.names is None or produced is None:

@@ -57,6 +57,5 @@ class Withholding:
         if query:
             guessed = {each.name.lower() for each in query.find_all(exp.Column) if suggested_by_name(each.name)}
             personal = personal_outputs(query, {*personal, *guessed})
-        # A flattened struct's fields start with its name, and an unnamed output is called by its expression.
-        is_named = name.lower().startswith(tuple(personal)) or (not name.isidentifier() and query and personal)
+        is_named = name.lower().startswith(tuple(personal))  # a flattened struct's fields start with its name
         return bool(ALL in personal or is_named or suggested_by_name(name))

@@ -1,6 +1,6 @@
 """The volume rules, freshness and queries, in each mode and beside the other features."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
@@ -144,3 +144,51 @@ def test_a_stopped_load_does_not_warn_of_what_it_would_have_done(embedded):
     contract = {"mode": "overwrite", "quality_rules": {"max_removed_ratio": 0.5}}
     embedded.load(rows(1), **contract)
     assert embedded.refuses(embedded.file("empty.jsonl", ""), "max_removed_ratio", **contract).result["warnings"] == []
+
+
+def test_a_date_that_is_stored_as_text_counts_until_its_day_ends(embedded):
+    contract = {"quality_rules": {"freshness": {"column": "on", "max_age": "25 hours"}}}
+    yesterday = datetime.now(UTC).date() - timedelta(days=1)
+    embedded.refuses(rows(1, on="2020-01-01") + rows(2, on="2020-01-01 09:00"), r"on \(2020-01-01\) is", **contract)
+    assert embedded.load(rows(1, on=str(yesterday)) + rows(2, on="soon"), **contract).rows_inserted == 2
+
+
+def test_a_window_is_compared_with_its_own_last_load_or_with_the_windows_before_it(embedded):
+    def load(method, counts, *arguments, **more):
+        batch = [{"on": date(2020, 1, day)} for day, count in enumerate(counts, 1) for _ in range(count)]
+        window = {"column": "on", "every": "1 day", "start": "2020-01-01", "end": f"2020-01-0{len(counts) + 1}"}
+        contract = {"mode": "replace", "execution": {"window": window}, "quality_rules": {"max_drop_ratio": 0.5}}
+        return method(batch, *arguments, **contract, **more)
+
+    first_day = {"window_from": "2020-01-01", "window_to": "2020-01-02"}
+    load(embedded.load, [4, 20, 20])
+    load(embedded.load, [4, 20, 20], **first_day)
+    load(embedded.refuses, [1, 20, 20], r"than the last load \(4\)", **first_day)
+    load(embedded.refuses, [4, 20, 20, 9], r"the last 3 loads \(20\)")
+
+
+def test_a_query_on_the_table_before_may_name_a_column_that_the_load_adds(embedded):
+    embedded.load(rows(1))
+    rules = {"queries": [{"name": "q", "query": "SELECT id, x FROM s.t"}]}
+    embedded.refuses(rows(2, x=1), "such as id=1, x=null", schema_policy="additive_only", quality_rules=rules)
+
+
+def test_a_message_withholds_pii_under_a_name_that_the_engine_gives_it(embedded):
+    queries = [
+        "SELECT id, p.f FROM {{ this }}",
+        "SELECT CAST(t.p.f AS string) FROM {{ this }} AS t",
+        "SELECT named_struct('a', code).a FROM {{ this }}",
+        "SELECT inline(array(p)) FROM {{ this }}",
+        "SELECT col AS x FROM (SELECT explode(codes) FROM {{ this }})",
+        "SELECT col FROM {{ this }} LATERAL VIEW explode(codes) e",
+        "WITH c AS (SELECT code FROM {{ this }}) SELECT (SELECT * FROM c) AS x",
+        "SELECT id, count(*) FROM {{ this }} WHERE code IN (SELECT upper(code) FROM {{ this }}) GROUP BY id",
+    ]
+    error = embedded.refuses(
+        [{"id": 1, "p": {"f": "SECRET"}, "code": "SECRET", "codes": ["SECRET"]}],
+        r"(?s)such as id=1, f=<value withheld>.*such as id=1, count\(1\)=1",
+        annotations={"columns": {name: {"pii": {"type": "other"}} for name in ("p", "code", "codes")}},
+        quality_rules={"queries": [{"name": f"q{n}", "query": query} for n, query in enumerate(queries)]},
+    )
+    assert str(error).count("<value withheld>") == len(queries) - 1
+    assert "SECRET" not in str(error) + embedded.all_evidence_but_quarantine()

@@ -58,7 +58,11 @@ def test_a_range_is_exact_in_every_type(embedded):
         ({"references": [{"columns": "id", "table": "t"}] * 2}, "another rule is named 'id_references'"),
         ({"freshness": {"column": "id", "max_age": "1 day"}}, "id is bigint, and not a date or a time"),
         ({"freshness": {"column": "day", "max_age": 3}}, "'3' is not a duration"),
-        ({"max_drop_ratio": 50}, "less than or equal to 1"),
+        ({"max_drop_ratio": 50}, "for a percentage, write 50%"),
+        ({"ranges": {"text": {"max": "current_date()"}}}, "for a bound that moves, use an expression"),
+        ({"ranges": {"text": {"max": "1,000"}}}, "ranges.text.max: '1,000' would be compared as text"),
+        ({"ranges": {"text": {"min": "31/01/2026"}}}, "would be compared as text"),
+        ({"ranges": {"text": {"min": 0, "max": "10k"}}}, "'10k' would be compared as text"),
         ({"min_rows": 1, "severities": {"min_row": "warn"}}, "no such rule. Did you mean 'min_rows'"),
         ({"min_rows": 1, "severities": {"min_rows": "quarantine"}}, "has no row to quarantine"),
         ({"queries": {"name": "q", "query": "DELETE FROM {{ this }}"}}, "queries.0.query|queries\\[0\\].query"),
@@ -68,7 +72,7 @@ def test_a_range_is_exact_in_every_type(embedded):
     ],
 )
 def test_a_rule_that_cannot_work_is_refused_with_its_cause(embedded, rules, message):
-    embedded.refuses([{"id": 1, "day": date(2026, 1, 1), "share": 0.5}], message, quality_rules=rules)
+    embedded.refuses([{"id": 1, "day": date(2026, 1, 1), "share": 0.5, "text": "a"}], message, quality_rules=rules)
 
 
 @pytest.mark.parametrize(
@@ -126,6 +130,32 @@ def test_rows_under_a_rejected_row_of_the_same_table_are_rejected_with_it(embedd
     assert outcomes(replayed(embedded, **STAFF))["inserted"] == 2
     # An overwrite takes the stored rows away.
     assert outcomes(embedded.load(staff((7, 1, 9), (8, 8, 9)), **STAFF | {"mode": "overwrite"}))["quarantined"] == 1
+
+
+@pytest.mark.parametrize(
+    "slices",
+    [
+        {"replace_by": "day"},
+        {"execution": {"window": {"column": "day", "every": "1 day", "start": "2020-01-01", "end": "2020-01-03"}}},
+    ],
+    ids=["replace_by", "window"],
+)
+def test_a_row_that_the_load_replaces_is_no_parent(embedded, slices):
+    def staff(*rows):
+        return [{"id": id, "boss": boss, "day": date(2020, 1, day), "pay": 1} for id, boss, day in rows]
+
+    contract = {"mode": "replace", "quality_rules": STAFF["quality_rules"], **slices, **QUARANTINING}
+    embedded.load(staff((1, 1, 1), (2, 1, 2), (3, 2, 2)), **contract)
+    again = {"window_from": "2020-01-02"} if "execution" in slices else {}
+    embedded.load(staff((3, 2, 2), (4, 1, 2)), **contract, **again)
+    assert embedded.rows("id") == [(1,), (4,)]
+
+
+def test_a_file_in_which_a_referencing_column_is_all_null_passes(embedded):
+    customers(embedded, Decimal(1))
+    embedded.load([{"id": 1, "customer": Decimal(1)}], **ORDERS)
+    assert outcomes(embedded.load(embedded.file("a.jsonl", '{"id": 2, "customer": null}'), **ORDERS)) == {"inserted": 1}
+    embedded.refuses([{"id": 3, "customer": "1"}], "cast one to the other", **ORDERS)
 
 
 def test_a_rule_on_a_column_that_is_yet_to_arrive_lets_an_empty_source_pass(embedded):

@@ -49,3 +49,11 @@ def test_a_unique_key_that_only_warns_does_not_say_which_rows_are_loaded(embedde
     embedded.load(ROWS[:1], **contract)
     embedded.load([ROWS[0], ROWS[0] | {"m": 6}], **contract)
     assert embedded.rows("m") == [(5,), (6,)]
+
+
+def test_a_missing_required_column_can_warn_or_be_accepted(embedded):
+    rules = {"required_columns": "x", "max_null_ratio": {"n": "5%"}}
+    embedded.refuses(ROWS, "the rows lack x", quality_rules=rules)
+    assert embedded.load(ROWS, quality_rules=rules, accept=["required_columns"]).rows_inserted == 3
+    result = embedded.load(ROWS, quality_rules=rules | {"severities": {"required_columns": "warn"}})
+    assert result.warnings == ["required_columns: the rows lack x"]
