@@ -93,10 +93,12 @@ class LoadPlan:
 
 def _comparable_windows(run: RunRow, loads: Sequence[RunRow]) -> list[RunRow]:
     """The window's own last load or, without one, the last load of each earlier window, in the windows' order."""
+    assert run.window_start
+    assert run.window_end
     latest = {(each.window_start, each.window_end): each for each in loads if each.window_start and each.window_end}
     if own := latest.get((run.window_start, run.window_end)):
         return [own]
-    return [latest[span] for span in sorted(latest) if run.window_start and span[0] < run.window_start]
+    return [latest[span] for span in sorted(latest) if span[0] < run.window_start]
 
 
 def _found_rows(run: RunRow) -> bool:
