@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from sqlglot import exp
 
-from contractforge.sources.text_values import TIMES, has_nanoseconds, would_drop_time, would_round
+from contractforge.sources.text_values import (
+    TIMES,
+    has_nanoseconds,
+    is_infinite,
+    would_drop_time,
+    would_misread,
+    would_round,
+)
 from contractforge.sql import build
 from contractforge.sql.fitting import fits
 from contractforge.sql.types import INTEGER_DIGITS, STRING, Kind, SqlType
@@ -20,21 +27,19 @@ def would_alter(value: exp.Expr, source: SqlType, to: SqlType) -> exp.Expr | Non
     if source == STRING:
         if to.kind is Kind.DECIMAL:
             return would_round(value, to)
-        return would_drop_time(value) if to.kind is Kind.DATE else has_nanoseconds(value) if to.kind in TIMES else None
+        cuts = would_drop_time(value) if to.kind is Kind.DATE else has_nanoseconds(value) if to.kind in TIMES else None
+        faults = [each for each in (cuts, would_misread(value, to)) if each is not None]
+        return build.any_of(faults) if faults else None
     if to.kind in _FLOATING and (source.kind in _FLOATING or source.scale):
         # A fraction has no exact binary form, so the nearest one counts as the same. An overflow doesn't.
-        is_infinite = [_is_infinite(each) for each in (build.cast(value, to), value)]
-        return build.all_of([is_infinite[0], build.negate(is_infinite[1])]) if to.kind is Kind.FLOAT else None
+        overflows = build.all_of([is_infinite(build.cast(value, to)), build.negate(is_infinite(value))])
+        return overflows if (source.kind, to.kind) == (Kind.DOUBLE, Kind.FLOAT) else None
     if (source.kind in _NUMBERS and to.kind in (*_NUMBERS, Kind.BOOLEAN)) or (
         source.kind in TIMES and to.kind is Kind.DATE
     ):
         back = build.try_cast(build.try_cast(value, to), source)
         return build.all_of([build.is_not_null(value), build.negate(build.is_true(build.equals(back, value)))])
     return None
-
-
-def _is_infinite(number: exp.Expr) -> exp.Expr:
-    return build.call("endswith", build.cast(number, STRING), "Infinity")
 
 
 def failing(value: exp.Expr, to: SqlType) -> exp.Expr:

@@ -36,6 +36,20 @@ def would_drop_time(text: exp.Expr) -> exp.Expr:
     return build.negate(matches_whole(text, r" *[-0-9]+([T ]00:00(:00(\.0*)?)?Z?)? *"))
 
 
+def would_misread(text: exp.Expr, to: SqlType) -> exp.Expr | None:
+    """A cast takes a spreadsheet's day number, such as 45321, for a year, and too large a number for infinity."""
+    if to.kind in (Kind.DATE, *TIMES):
+        return matches_whole(text, " *[0-9]{5,} *")
+    if to.kind in (Kind.DOUBLE, Kind.FLOAT):
+        has_digits = build.operator(exp.RegexpLike, text, "[0-9]")
+        return build.all_of([has_digits, is_infinite(build.try_cast(text, to))])
+    return None
+
+
+def is_infinite(number: exp.Expr) -> exp.Expr:
+    return build.equals(build.call("abs", number), build.cast(build.literal("Infinity"), types.DOUBLE))
+
+
 def has_nanoseconds(text: exp.Expr, time_format: str | None = None) -> exp.Expr:
     if time_format and "S" * 7 not in time_format:
         return build.literal(False)
@@ -97,4 +111,7 @@ def converted_by_general_rules(text: exp.Expr, to: SqlType, options: FileOptions
     if to.kind in _FRACTIONS and options.decimalSeparator != ".":
         # The two signs swap, so that a point, which here can only group thousands, fails the cast.
         text = build.call("translate", text, f"{options.decimalSeparator}.", f".{options.decimalSeparator}")
-    return (build.try_cast if or_null else build.cast)(_failing_if_lossy(text, to, options), to)
+    checked = _failing_if_lossy(text, to, options)
+    if (is_misread := would_misread(text, to)) is not None:
+        checked = build.case((is_misread, "?"), otherwise=checked)
+    return (build.try_cast if or_null else build.cast)(checked, to)

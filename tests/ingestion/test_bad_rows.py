@@ -324,3 +324,11 @@ def test_a_number_with_an_exponent_is_not_rounded_into_a_decimal(lab, kind):
     source = lab.file(f"a.{kind}", "\n".join(lines), options=options, read={"schema": "n decimal(9,2)"})
     assert lab.load(source, on_bad_value="quarantine").rows_quarantined == len(rounded)
     assert sorted(row["n"] for row in lab.rows()) == sorted(map(Decimal, held))
+
+
+def test_a_day_number_is_no_year_and_an_overflow_no_infinity(lab):
+    text = "day,at,d,f\n45321,,,\n,45321,,\n,,1e999,\n,,,1e50\n2026-1-2,2026-1-2,-Infinity,1e30\n"
+    read = {"schema": "day date, at timestamp, d double, f float"}
+    result = lab.load(lab.file("a.csv", text, options={"header": True}, read=read), on_bad_value="quarantine")
+    assert outcomes(result) == {"inserted": 1, "quarantined": 4}
+    assert lab.rows()[0]["d"] == float("-inf")
