@@ -88,7 +88,8 @@ class LoadPlan:
                 return []
             # A load from the beginning reads far more than an increment.
             loads = [each for each in loads[1:] if _found_rows(each) and not each.full_refresh]
-        return [each.rows_read for each in loads[-most:]]
+        last_tries = {(each.run_key or each.run_id, each.window_start): each for each in loads}
+        return [each.rows_read for each in last_tries.values()][-most:]
 
 
 def _comparable_windows(run: RunRow, loads: Sequence[RunRow]) -> list[RunRow]:

@@ -60,8 +60,10 @@ def tally(engine: Engine, staged: Staged, ingestion: Ingestion, examples: Exampl
     for condition, count in zip(staged.rules, failures, strict=True):
         effect, message = condition.effect(staged.on_fail), f"{condition.reason} ({count:,} of {total:,} rows)"
         if examples and count and condition.shown:
-            names = [*_row_names(ingestion), *condition.shown]
-            message += examples.of_rows(staged.rows, names, staged.breaks(condition))
+            keys, judged = _row_names(ingestion), condition.shown
+            if condition.unless_in:  # its values are keys too
+                keys, judged = [*keys, *judged], ()
+            message += examples.of_failures(staged.rows, keys, judged, staged.breaks(condition))
         checks.append(Check(condition.name, condition.severity, effect, count, message, count, condition.binding))
     for rule, values in zip(rules, aggregates, strict=True):
         checks += rule.check_rows(rows, values)

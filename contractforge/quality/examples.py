@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from contractforge.engines.base import Engine, Relation
 from contractforge.sql import build
+from contractforge.sql.types import STRING
 
 WITHHELD = "<value withheld>"
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST = 3, 6, 60
@@ -25,6 +26,7 @@ IsPersonal = Callable[[str, exp.Query | None], bool]
 class Examples:
     engine: Engine
     is_personal: IsPersonal
+    has_personal: Callable[[], bool]
     redact: Callable[[str], str]
 
     def value(self, name: str, text: str | None, query: exp.Query | None = None) -> str:
@@ -54,6 +56,11 @@ class Examples:
             for row in self.engine.fetch(first.limit(_MOST_ROWS))
         )
         return f", such as {'; '.join(dict.fromkeys(shown))}"
+
+    def of_failures(self, rows: Relation, keys: Sequence[str], judged: Sequence[str], where: exp.Expr) -> str:
+        """Beside PII, text that has the wrong form is left out: it may be another field's, in the wrong place."""
+        safe = [name for name in judged if rows.schema[name].type != STRING or not self.has_personal()]
+        return self.of_rows(rows, [*keys, *safe], where)
 
     def of_query(self, rows: Relation, query: exp.Query) -> str:
         return self.of_rows(rows, rows.schema.names, None, query)

@@ -78,7 +78,8 @@ class Loads:
         engine = deferred(lambda: workspace.load_engine)
         gate = Gate(bundle, self.ledger, workspace.store, context).before_the_write
         _ = record.accepted  # a wrong name is refused even if the load is skipped
-        examples = Examples(engine, Withholding(self._bundle, workspace, context).is_personal, context.secrets.redact)
+        pii = Withholding(self._bundle, workspace, context)
+        examples = Examples(engine, pii.is_personal, pii.has_personal, context.secrets.redact)
         journal = Journal(bundle, engine, self.ledger)
         return Writer(bundle, engine, workspace.store, record, journal, self._guarded, gate, examples)
 

@@ -52,6 +52,9 @@ class Withholding:
     def _personal(self) -> Set[str]:
         return personal_in_project(self._bundle, self._workspace) if self._given is None else set(self._given)
 
+    def has_personal(self) -> bool:
+        return bool(self._personal)
+
     def is_personal(self, name: str, query: exp.Query | None) -> bool:
         personal = self._personal
         if query:

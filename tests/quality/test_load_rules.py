@@ -192,3 +192,9 @@ def test_a_message_withholds_pii_under_a_name_that_the_engine_gives_it(embedded)
     )
     assert str(error).count("<value withheld>") == len(queries) - 1
     assert "SECRET" not in str(error) + embedded.all_evidence_but_quarantine()
+
+
+def test_the_tries_of_one_run_key_count_as_one_load(embedded):
+    for key, count in (("a", 10), ("b", 2), ("b", 2)):
+        embedded.load(rows(*range(count)), mode="overwrite", run_key=key)
+    embedded.refuses(rows(1, 2), r"last 2 loads \(6\)", mode="overwrite", quality_rules={"max_drop_ratio": 0.5})

@@ -165,3 +165,12 @@ def test_a_rule_on_a_column_that_is_yet_to_arrive_lets_an_empty_source_pass(embe
     rules |= {"unique_key": "n", "max_null_ratio": {"n": 0}}
     rules |= {"accepted_values": {"n": [1]}, "expressions": [{"name": "e", "expression": "n > 0"}]}
     assert embedded.load(embedded.file("empty.jsonl", ""), quality_rules=rules).rows_read == 0
+
+
+def test_text_of_the_wrong_form_is_shown_unless_the_table_has_pii(embedded):
+    rows, contract = (
+        [{"id": 1, "sku": "A. Sample", "who": None}],
+        {"grain": "id", "quality_rules": {"patterns": {"sku": "x"}}},
+    )
+    embedded.refuses(rows, 'such as id=1, sku="A. Sample"$', **contract)
+    embedded.refuses(rows, "such as id=1$", annotations={"columns": {"who": {"pii": {"type": "name"}}}}, **contract)
