@@ -58,8 +58,6 @@ def shared_session(catalog_folder, is_long_lived):
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.sql.constraintPropagation.enabled": "false",
-        "spark.sql.dataFrameQueryContext.enabled": "false",
-        "spark.python.sql.dataFrameDebugging.enabled": "false",
     }
     sources = map(parse_source, [{"type": "postgres"}, {"type": "avro"}, {"type": "csv", "path": "s3://any/file"}])
     session = start_session(Settings(spark_master="local[1]", spark_conf=options), packages_for(None, sources))

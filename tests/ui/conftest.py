@@ -3,6 +3,7 @@
 import json
 import shutil
 import zlib
+from functools import cache
 from types import SimpleNamespace
 from urllib.parse import quote
 
@@ -83,6 +84,8 @@ def site(postgres_server, tmp_path_factory):
         "AIRFLOW_CONN_CONTRACTFORGE_SECRET_DB": json.dumps({"conn_type": "generic", "password": PASSWORD}),
         "AIRFLOW__CORE__XCOM_BACKEND": "tests.ui.xcom_backend.InFiles",
         "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "1",
+        "AIRFLOW__DAG_PROCESSOR__BUNDLE_REFRESH_CHECK_INTERVAL": "1",
+        "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.4",
         "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
         "XCOM_FOLDER": str(folder),
         "PYTHONPATH": str(REPOSITORY),
@@ -124,19 +127,35 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*quiet.split(), only_loopback])
 
 
+@pytest.fixture(scope="package")
+def cookies_of(site, browser):
+    """Each user goes through Airflow's login form once."""
+
+    @cache
+    def cookies(name):
+        with browser.new_context() as context:
+            page = context.new_page()
+            page.set_default_timeout(60_000)
+            page.goto(site.address + "/")
+            page.fill("input[name=username]", name)
+            page.fill("input[name=password]", name)
+            page.click("button[type=submit]")
+            page.get_by_role("link", name="Contracts").wait_for()
+            return context.cookies()
+
+    return cookies
+
+
 @pytest.fixture
-def log_in(site, browser):
+def log_in(browser, cookies_of):
+    """Gives a blank page in a new window, where that user is logged in."""
     contexts = []
 
     def as_user(name, width=1280, **options):
         contexts.append(browser.new_context(viewport={"width": width, "height": 900}, **options))
+        contexts[-1].add_cookies(cookies_of(name))
         page = contexts[-1].new_page()
         page.set_default_timeout(60_000)
-        page.goto(site.address + "/")
-        page.fill("input[name=username]", name)
-        page.fill("input[name=password]", name)
-        page.click("button[type=submit]")
-        page.get_by_role("link", name="Contracts").wait_for()
         return page
 
     yield as_user

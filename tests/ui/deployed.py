@@ -92,8 +92,13 @@ class Deployed(Project):
         return self.site.ending(self.access_dag, run_id)
 
     def show(self, page, path):
-        """Opens one of the pages in Airflow's UI, and returns its frame."""
-        page.goto(f"{self.site.address}/plugin/contractforge/team/airflow/contractforge{path}")
+        """Opens one of the pages in Airflow's UI, and returns its frame. The UI takes seconds to load, so it stays."""
+        in_airflow = f"{self.site.address}/plugin/contractforge/team/airflow/contractforge"
+        if page.url.startswith(in_airflow):
+            page.wait_for_selector("iframe").content_frame().goto(f"{self.site.address}/contractforge{path}")
+        else:
+            page.goto(in_airflow + path)
+            page.frame_locator("iframe").locator("main").wait_for()
         return page.frame_locator("iframe")
 
     def listed(self, page, stem, view="/"):

@@ -41,7 +41,7 @@ def test_from_a_failed_task_to_its_cause_its_owner_and_its_runbook(site, log_in)
         expect(failure).to_contain_text(text)
     page.context.route("**/runbook", lambda route: route.fulfill(body="the runbook"))
     with page.context.expect_page() as opened:
-        failure.get_by_role("link").click()
+        failure.get_by_role("link", name="/runbook").click()
     expect(opened.value.locator("body")).to_have_text("the runbook")
 
     links = site.clients["dev"].get(f"/dags/contractforge_shop/dagRuns/{RUN}/taskInstances/orders.ingest/links").json()
@@ -52,6 +52,7 @@ def test_from_a_failed_task_to_its_cause_its_owner_and_its_runbook(site, log_in)
 
 def test_the_list_leads_to_a_contract_whose_text_stays_text_and_whose_pii_is_hidden(site, log_in):
     page = log_in("dev", color_scheme="dark")
+    page.goto(site.address + "/")
     asked = []
     page.on("request", lambda request: asked.append(request.url) if request.frame != page.main_frame else None)
     page.get_by_role("link", name="Contracts").click()
@@ -65,7 +66,8 @@ def test_the_list_leads_to_a_contract_whose_text_stays_text_and_whose_pii_is_hid
     frame.get_by_role("link", name="main.s.people").click()
 
     expect(frame.locator("header")).to_contain_text(SCRIPT)
-    expect(frame.get_by_role("row", name="region is not").get_by_role("cell")).to_have_text(
+    quarantined = frame.get_by_role("region", name="Quarantined rows")
+    expect(quarantined.get_by_role("row", name="region is not").get_by_role("cell")).to_have_text(
         [re.compile("region"), "3", "hidden", "hidden", "hidden"]
     )
     expect(frame.get_by_role("link", name="main.s.orders")).to_be_visible()
