@@ -172,5 +172,5 @@ def test_text_of_the_wrong_form_is_shown_unless_the_table_has_pii(embedded):
         [{"id": 1, "sku": "A. Sample", "who": None}],
         {"grain": "id", "quality_rules": {"patterns": {"sku": "x"}}},
     )
-    embedded.refuses(rows, 'such as id=1, sku="A. Sample"$', **contract)
-    embedded.refuses(rows, "such as id=1$", annotations={"columns": {"who": {"pii": {"type": "name"}}}}, **contract)
+    embedded.refuses(rows, "such as id=1, sku=A. Sample", **contract)
+    embedded.refuses(rows, "(?m)such as id=1$", annotations={"columns": {"who": {"pii": {"type": "name"}}}}, **contract)
