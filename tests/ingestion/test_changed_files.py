@@ -179,7 +179,8 @@ def test_a_deletion_empties_only_its_own_files_part_of_a_slice(embedded):
     deliver(embedded, a="1x 2y", b="3x")
     embedded.load(inbox(), **contract)
     deliver(embedded, a="x y")
-    [warning] = embedded.load(inbox(), **contract).warnings
+    warning, removal = embedded.load(inbox(), **contract).warnings
+    assert removal.startswith("the load removes")
     assert ("other files' rows stay" in warning, held(embedded)) == (True, "3x")
 
 

@@ -33,7 +33,9 @@ def test_a_deletion_is_judged_only_by_the_rules_on_its_key(lab):
     contract = DELETING | {"quality_rules": rules, "columns": columns, "on_quality_fail": "quarantine"}
     lab.load(changes((1, "a@x", "I"), (2, "b@x", "I")), **contract)
     result = lab.load(changes((1, None, "D"), (2, None, "D"), (None, None, "D"), (-1, None, "D")), **contract)
-    assert (outcomes(result), result.warnings) == ({"deleted": 2, "quarantined": 2}, [])
+    assert outcomes(result) == {"deleted": 2, "quarantined": 2}
+    [warning] = result.warnings
+    assert warning.startswith("the load removes 2 of the table's 2 rows")
     assert lab.rows("id", "email", "is_current") == [(1, "a@x", False), (2, "b@x", False)]
 
 
