@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from contractforge.context import RunContext, new_id
 from contractforge.contracts.bundle import Bundle
@@ -32,6 +32,8 @@ from contractforge.testing.tables import NO_COLUMNS, Listed, as_arrow, create
 from contractforge.testing.values import distinct, inferred, is_moment, typed
 from contractforge.workspace import Workspace
 
+_LONG_AGO = datetime(1800, 1, 1, tzinfo=UTC)
+
 
 def store_existing(
     bundle: Bundle, workspace: Workspace, context: RunContext, rows: Listed, loaded: Relation | None
@@ -57,11 +59,13 @@ def store_earlier_reads(bundle: Bundle, workspace: Workspace, context: RunContex
     with ledger.step():
         record = RunRecord(bundle, context, workspace.engine_name, ledger)
         record.at_table(table)
-        run = replace(record.run, status=Status.SUCCESS)
+        run = replace(record.run, status=Status.SUCCESS, run_key=None)
         for at, count in enumerate(counts):
             began = run.run_ts_utc - timedelta(days=len(counts) - at)
-            window = began if ingestion.window_columns else None
-            ledger.add([replace(run, run_id=new_id(), run_ts_utc=began, rows_read=count, window_start=window)])
+            earlier = replace(run, run_id=new_id(), run_ts_utc=began, rows_read=count)
+            if ingestion.window_columns:  # before any window that the test loads
+                earlier.window_start, earlier.window_end = (_LONG_AGO + timedelta(days=at + n) for n in (0, 1))
+            ledger.add([earlier])
         ledger.publish()
 
 

@@ -260,3 +260,15 @@ def test_what_a_test_would_ignore_is_refused(tested):
 def test_an_existing_row_that_is_not_current_has_ended(tested):
     tests = "- {name: a, existing: [{id: 1, is_current: false}], given: {source: [{id: 1}]}, expect: {inserted: 1}}"
     assert tested(JSON, "mode: scd2_historical\nmerge_keys: id", tests)
+
+
+def test_earlier_reads_are_the_windows_before_the_tested_one(tested):
+    contract = """
+    transform: {cast: {day: date}}
+    execution: {window: {column: day, every: 1 day, start: 2020-01-01}}
+    quality_rules: {max_drop_ratio: 0.5}
+    """
+    given = "existing: [], given: {source: [{day: 2020-01-02}]}"
+    assert tested(
+        JSON, contract, f"- {{name: a, {given}, earlier_reads: [9, 5, 1], expect: {{fails: max_drop_ratio}}}}"
+    )

@@ -15,6 +15,7 @@ IN_THE_RUNTIME = {"databricks", "packaging", "pandas", "py4j", "pyarrow", "pyspa
 # For the other engines, a Spark of our own, and commands. A job is given obstore where its source needs it.
 NOT_IN_A_JOB = {"adbc_driver_postgresql", "deltalake", "duckdb", "filelock", "click", "jinja2", "rich", "obstore"}
 NOT_IN_A_JOB |= {"arro3"}  # delta-rs's Arrow library
+NOT_IN_A_JOB |= {"jsonschema", "open_data_contract_standard"}  # for export and import
 NOT_IN_A_JOB |= {"botocore"}  # only for an AWS profile, which is refused by name without it
 
 
