@@ -84,7 +84,7 @@ def test_rules_on_the_whole_load_pass_and_then_fail_before_the_commit(lab):
             ],
         },
     }
-    old = NOW - timedelta(days=3)
+    old = datetime.now(UTC).replace(microsecond=0) - timedelta(days=3)
     amounts = [5, -5, 7, -7]
     rows = [{"id": n, "amount": amount, "at": old if n else NOW, "gone": False} for n, amount in enumerate(amounts)]
     first = lab.load(rows, **contract)

@@ -220,7 +220,7 @@ def test_the_rules_on_the_whole_load_see_the_given_tables_time_and_earlier_loads
     """
     tests = """
     - {name: passes, existing: [], earlier_reads: [3], expect: {rows: [{who: 1}], breaks: {references: 1}}}
-    - {name: stale, now: 2026-01-02T00:01, expect: {fails: freshness}}
+    - {name: stale, now: 2026-01-03T00:01, expect: {fails: freshness}}
     - {name: short, existing: [], earlier_reads: [9, 5], expect: {fails: max_drop_ratio}}
     - {name: banned, given: {banned: [{id: 1}]}, expect: {fails: banned}}
     """

@@ -79,14 +79,14 @@ def test_a_failure_leads_to_accepting_and_all_then_say_who_accepted_what(project
     failed = execute(dag.get_task("a.ingest"))
     assert "min_rows Failed 1 2 rows, and 3 are required at least 3" in failed.page
     assert failed.form == {"accept": ["a:min_rows"]}
-    for text in (caplog.text, alerts.pop().message):
+    for text in ("\n".join(caplog.messages), alerts.pop().message):
         assert 'trigger the DAG with the conf {"accept": ["a:min_rows"]}' in text
 
     done = execute(dag.get_task("a.ingest"), failed.form | {"accepted_by": "bo"}, run_id="again")
     assert project.evidence("runs", "accepted_rules_json", "accepted_by") == [('["min_rows"]', "ann"), (None, None)]
     assert "min_rows accepted by ann, for this run alone" in done.page
     assert "min_rows Accepted 1" in done.page
-    assert "min_rows, accepted by ann: 2 rows, and 3 are required" in caplog.text
+    assert "min_rows, accepted by ann: 2 rows, and 3 are required" in "\n".join(caplog.messages)
     assert [(alert.kind, alert.title) for alert in alerts] == [("quality", "main.s.a: min_rows accepted by ann")]
     assert done.step.headline.notes == ["min_rows accepted by ann"]
     assert table_state(Terms(), [done.step.attempt], MOMENT).quality[:3] == (

@@ -6,7 +6,6 @@ import pytest
 
 from tests.projects import outcomes
 
-TODAY = datetime.now(UTC).date()
 KEYED = {"merge_keys": "id", "delete_when": "gone"}
 
 
@@ -97,7 +96,7 @@ def test_freshness_sees_the_stored_rows_so_a_feed_that_stops_fails(embedded):
         return {"watermark_columns": "on", "quality_rules": {"freshness": {"column": "on", "max_age": age}}}
 
     embedded.refuses(embedded.file("empty.jsonl", ""), "would have no date or time in on", **contract("1 day"))
-    source = embedded.source(rows(1, on=TODAY - timedelta(days=3)))
+    source = embedded.source(rows(1, on=datetime.now(UTC).date() - timedelta(days=3)))
     embedded.load(source, **contract("73 hours"))
     assert embedded.load(source, **contract("73 hours")).rows_written == 0
     embedded.refuses(source, "the newest on .* is 2 d.* old; at most 47 hours is allowed", **contract("47 hours"))
