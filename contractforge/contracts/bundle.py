@@ -123,6 +123,13 @@ class Bundle:
         return tuple(sorted(names - {self.target}))
 
     @cached_property
+    def referenced(self) -> frozenset[TableName]:
+        """The tables under `references`, among which may be the bundle's own."""
+        return frozenset(
+            self.consulted_name(split_name(each.table)) for each in self.ingestion.quality_rules.references
+        )
+
+    @cached_property
     def resolved(self) -> dict[str, Any]:
         """The effective contract as plain values. Defaults are left out, so that a new key changes no digest."""
         ingestion = self.ingestion

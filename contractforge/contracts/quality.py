@@ -69,6 +69,12 @@ class Bounds(Model):
     min: Name | None = None
     max: Name | None = None
 
+    @property
+    def in_words(self) -> str:
+        if self.min is not None and self.max is not None:
+            return f"{self.min} to {self.max}"
+        return f"at least {self.min}" if self.max is None else f"at most {self.max}"
+
     @model_validator(mode="after")
     def _has_a_bound(self) -> Self:
         if self.min is None and self.max is None:

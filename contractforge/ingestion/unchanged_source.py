@@ -18,7 +18,6 @@ from contractforge.contracts.expressions import parameters_of_rows
 from contractforge.contracts.folder_filter import folder_conditions
 from contractforge.contracts.ingestion import RUN_LABELS
 from contractforge.contracts.quality import OnQualityFail, Severity
-from contractforge.contracts.rule_tables import named_tables
 from contractforge.engines.base import Relation, count_rows
 from contractforge.ingestion import quarantine
 from contractforge.ingestion.consulted import Consulted
@@ -37,7 +36,6 @@ from contractforge.storage.base import Table, other_writers_commit
 from contractforge.storage.properties import by_path
 
 _RUN_COLUMNS = ("ingestion_ts_utc", "__run_id")
-_ABOUT_THE_CHANGE = ("max_drop_ratio", "max_removed_ratio")
 
 
 class UnchangedSource:
@@ -90,16 +88,10 @@ class UnchangedSource:
         stamps_rows = not self._ingestion.keys and any(name in table for name in _RUN_COLUMNS)
         warns_once = any(change.change_type == MISSING for change in self._record.schema_changes)
         is_timeless = depends_only_on_rows(self._ingestion, table.names, self._context.placeholder)
-        rules = self._ingestion.quality_rules
-        # The next load would be compared with this one, or would find this one's rows to refer to.
-        warns_once |= any(c.failed_count and c.name in _ABOUT_THE_CHANGE for c in self._record.checks)
-        may_find_more = bool(rules.references and run.rows_written and self._refers_to_itself())
+        warns_once |= registry.fails_only_once(self._ingestion, self._record.checks)
+        # The next load would find this one's rows to refer to.
+        may_find_more = bool(run.rows_written) and self._writer.bundle.target in self._writer.bundle.referenced
         return is_settled and is_timeless and not (stamps_rows or warns_once or may_find_more)
-
-    def _refers_to_itself(self) -> bool:
-        bundle = self._writer.bundle
-        names = (bundle.consulted_name(parts) for _, parts in named_tables(self._ingestion.quality_rules))
-        return bundle.target in names
 
     def repeat(self, pinned: Pinned, *, is_rerun: bool) -> RunRow | None:
         """The finished run, or None if the rows have to be read. A rerun has the run key of an earlier run."""

@@ -71,6 +71,12 @@ def when_repeated(ingestion: Ingestion, checks: Sequence[Check]) -> list[Check]:
     return [by_key[check.name].when_repeated(check) if check.name in by_key else check for check in checks]
 
 
+def fails_only_once(ingestion: Ingestion, checks: Sequence[Check]) -> bool:
+    """Whether a rule has failed that a load of the same inputs would judge anew."""
+    again = when_repeated(ingestion, checks)
+    return any(first.failed_count != second.failed_count for first, second in zip(checks, again, strict=True))
+
+
 def check_columns(ingestion: Ingestion, names: Sequence[str]) -> list[Check]:
     return [check for rule in rules_of(ingestion) for check in rule.check_columns(names)]
 

@@ -37,7 +37,7 @@ class Ranges(Rule[dict[str, Bounds]]):
                 _require_clear_bounds(given, path)
             within = [_within(column, [*path, key], text, is_max=key == "max") for key, text in given.items()]
             passes = build.any_of([build.is_null(build.column(column.name)), build.all_of(within)])
-            reason = f"{column.name} is not {_allowed(bounds)}"
+            reason = f"{column.name} is not {'from ' * (len(given) == 2)}{bounds.in_words}"
             yield self.condition(name_for_column(self.key, column.name), path, passes, reason, shown=(column.name,))
 
 
@@ -47,12 +47,6 @@ def _require_clear_bounds(given: dict[str, str], path: KeyPath) -> None:
         is_text = as_number(text) is None and as_time(text) is None
         if is_text and (reason := why_not_text(text, given.get("min" if key == "max" else "max"))):
             raise UnfitRuleError([*path, key], reason)
-
-
-def _allowed(bounds: Bounds) -> str:
-    if bounds.min is not None and bounds.max is not None:
-        return f"from {bounds.min} to {bounds.max}"
-    return f"at least {bounds.min}" if bounds.max is None else f"at most {bounds.max}"
 
 
 def _within(column: Column, path: KeyPath, text: str, *, is_max: bool) -> exp.Expr:

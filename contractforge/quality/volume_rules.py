@@ -46,7 +46,7 @@ class MaxDropRatio(_RatioRule):
         yield self.judged(max(usual - read, 0), usual, what)
 
     def when_repeated(self, check: Check) -> Check:
-        return replace(check, observed=None)
+        return replace(check, failed_count=0, observed=None)
 
 
 class MaxRemovedRatio(_RatioRule):

@@ -9,7 +9,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.column_changes import renames, retired_names
 from contractforge.contracts.functions import load_functions
-from contractforge.contracts.names import TableName, split_name
+from contractforge.contracts.names import TableName
 from contractforge.errors import GovernanceError, UsageError
 from contractforge.governance.access_items import Settings, desired_access, hides_whole_rows, protected_columns
 from contractforge.governance.tag_policies import Match, TagPolicies
@@ -95,7 +95,7 @@ def _reads_its_target(bundle: Bundle, table: Table | None) -> bool:
 def _rules_read_the_target(bundle: Bundle) -> bool:
     """Such a rule would judge the rows that a filter leaves, and the values that a mask gives."""
     rules = bundle.ingestion.quality_rules
-    refers_to_itself = any(bundle.consulted_name(split_name(each.table)) == bundle.target for each in rules.references)
+    refers_to_itself = bundle.target in bundle.referenced
     return bool(rules.freshness or rules.queries or rules.max_removed_ratio is not None or refers_to_itself)
 
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from contractforge.contracts.bundle import Bundle
-from contractforge.contracts.quality import Bounds, QualityRules
+from contractforge.contracts.quality import QualityRules
 from contractforge.contracts.rule_names import name_for_column, rule_names
 from contractforge.durations import spoken
 from contractforge.results import StepResult
@@ -45,16 +45,10 @@ _OBSERVED: dict[str, Callable[[float], str]] = {
 _UNMEASURED = {"max_drop_ratio": "no comparison with an earlier load"}
 
 
-def _between(bounds: Bounds) -> str:
-    if bounds.min is None or bounds.max is None:
-        return f"at most {bounds.max}" if bounds.min is None else f"at least {bounds.min}"
-    return f"{bounds.min} to {bounds.max}"
-
-
 def _allowed(rules: QualityRules) -> Iterator[tuple[str, str]]:
     """By the result's name. Lists of values and SQL are left to the contract."""
     for column, bounds in rules.ranges.items():
-        yield name_for_column("ranges", column), _between(bounds)
+        yield name_for_column("ranges", column), bounds.in_words
     for column, pattern in rules.patterns.items():
         yield name_for_column("patterns", column), f"values like {pattern}"
     for column, ratio in rules.max_null_ratio.items():

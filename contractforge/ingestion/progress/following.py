@@ -14,7 +14,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.mentions import columns_in
-from contractforge.contracts.names import TableName, split_name
+from contractforge.contracts.names import TableName
 from contractforge.contracts.refresh_checks import Slicing, followed_table, slicing_of
 from contractforge.engines.base import Apart, Engine, Relation, count_rows
 from contractforge.errors import ContractForgeError, DataError
@@ -60,9 +60,7 @@ class Following(Progress):
     ) -> None:
         self._bundle, self._engine, self._record = bundle, engine, record
         self._context, self._table = context, table
-        references = bundle.ingestion.quality_rules.references
-        self._referenced = {bundle.consulted_name(split_name(each.table)) for each in references}
-        self._names = sorted({*bundle.reads, *self._referenced} - {bundle.target})
+        self._names = sorted({*bundle.reads, *bundle.referenced} - {bundle.target})
         opened = {name: store.open(name) for name in self._names}
         self._inputs = {name: Input(self._engine, store, each) for name, each in opened.items() if each}
         self._basis = basis_of(self._bundle, context, self._record.run, self._inputs)
@@ -89,7 +87,7 @@ class Following(Progress):
         if self._basis.inputs == last.inputs:
             self.is_up_to_date = True
             return "no slice, because no input has changed"
-        for name in sorted(self._referenced):
+        for name in sorted(self._bundle.referenced):
             if name not in commits or commits[name]:  # any slice may have a row that passes or fails by that
                 raise _EverythingError(f"{name}, which its rows reference, has changed")
         followed = self._slicing.table
