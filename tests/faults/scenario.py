@@ -15,6 +15,7 @@ from tests.projects import Lab
 MODES = ["append", "overwrite", "upsert", "hash_diff_upsert", "historical", "snapshot_reconcile_soft_delete"]
 INCREMENTAL_FILES = "incremental_files"
 RELOADED_FILES = "reloaded_files"
+CHECKED = "checked"
 REMOVING = {
     "replace": {"mode": "replace", "replace_by": "id"},
     "deletes": {"mode": "upsert", "sequence_by": "at", "delete_when": "v = 'changed'", "detect_deletes": True},
@@ -25,7 +26,7 @@ _WAVES = {
     2: [(1, 4, "changed"), (4, 5, "new"), (5, 6, None), (6, 6, "at the mark")],
 }
 _COUNTS = ("rows_read", "rows_inserted", "rows_updated", "rows_quarantined", "rows_deactivated", "rows_expired")
-_COUNTS += ("rows_deleted", "rows_overwritten")
+_COUNTS += ("rows_deleted", "rows_overwritten", "accepted_rules_json")
 
 # Forked from a server that has imported everything, so that a process starts in milliseconds.
 processes = multiprocessing.get_context("forkserver")
@@ -58,10 +59,27 @@ def _load(folder, mode, wave, run_key, **overrides):
         source = {"type": INCREMENTAL_FILES, "path": "in", "format": "json", "read": {"on_changed_file": "reload"}}
         with chdir(folder):
             return lab.load(source, **contract | REMOVING["replace"])
+    if mode == CHECKED:
+        return _checked_load(lab, wave)
     source = lab.file(name, json.dumps(rows), read={"source_complete": True}) | {"path": str(folder / name)}
     contract |= {} if mode in (MODES[1], MODES[5]) else {"watermark_columns": "at"}
     contract |= REMOVING.get(mode, {})
     return lab.load(source, run_key=run_key or f"wave-{wave}", **contract | overrides)
+
+
+def _checked_load(lab, wave):
+    """The second wave has a bad value, a ragged line, an orphan, and a drop in rows that is accepted."""
+    lines = {1: "".join(f"{n},{n},1\n" for n in range(1, 9)), 2: "1,11,1\n2,N/A,1\n9,12\n10,13,77\n11,14,1\n"}
+    source = lab.file(f"{wave}.csv", f"id,at,boss\n{lines[wave]}", options={"header": True})
+    source |= {"path": str(lab.folder / f"{wave}.csv"), "read": {"schema": "id int, at int, boss int"}}
+    rules = {
+        "references": {"columns": "boss", "table": "t", "to": "id"},
+        "max_drop_ratio": 0.1,
+        "max_removed_ratio": 0,
+        "queries": {"name": "no_nulls", "query": "SELECT id FROM {{ this }} WHERE at IS NULL"},
+    }
+    contract = {"mode": "upsert", "merge_keys": "id", "on_bad_value": "quarantine", "on_quality_fail": "quarantine"}
+    return lab.load(source, run_key=f"wave-{wave}", accept="max_drop_ratio", quality_rules=rules, **contract)
 
 
 def kill_at(method, before=None):

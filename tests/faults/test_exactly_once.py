@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from tests.faults.scenario import (
+    CHECKED,
     INCREMENTAL_FILES,
     MODES,
     RELOADED_FILES,
@@ -30,7 +31,7 @@ def exit_codes(started):
     return [process.exitcode for process in started]
 
 
-@pytest.mark.parametrize("mode", [*MODES, *REMOVING, INCREMENTAL_FILES, RELOADED_FILES])
+@pytest.mark.parametrize("mode", [*MODES, *REMOVING, INCREMENTAL_FILES, RELOADED_FILES, CHECKED])
 def test_a_killed_run_is_completed_as_if_undisturbed(tmp_path, mode):
     load(tmp_path / "first wave", mode, 1)
     load(shutil.copytree(tmp_path / "first wave", tmp_path / "undisturbed"), mode, 2)

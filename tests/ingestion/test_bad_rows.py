@@ -332,3 +332,16 @@ def test_a_day_number_is_no_year_and_an_overflow_no_infinity(lab):
     result = lab.load(lab.file("a.csv", text, options={"header": True}, read=read), on_bad_value="quarantine")
     assert outcomes(result) == {"inserted": 1, "quarantined": 4}
     assert lab.rows()[0]["d"] == float("-inf")
+
+
+def test_a_bad_value_from_an_api_or_a_database_costs_one_row(embedded, api, database):
+    api.answer = lambda request: [{"id": 1, "v": "5"}, {"id": 2, "v": "N/A"}]
+    database.run("CREATE TABLE feed AS SELECT * FROM (VALUES (1, '5'), (2, 'N/A')) AS given (id, v)")
+    for name, source, keys in (
+        ("api", api.source(read={"schema": "id int, v int"}), {}),
+        ("db", database.source(table="feed"), {"transform": {"cast": {"v": "int"}}}),
+    ):
+        result = embedded.load(source, target_table=name, on_bad_value="quarantine", **keys)
+        assert outcomes(result) == {"inserted": 1, "quarantined": 1}
+        assert embedded.rows("id", "v", table=f"main.s.{name}") == [(1, 5)]
+    assert [json.loads(payload)["v"] for (payload,) in embedded.evidence("quarantine", "record_payload")] == ["N/A"] * 2
