@@ -49,7 +49,7 @@ test-databricks: $(VENV)/.dev  ## On your own workspace, in a scratch schema of 
 
 bench: $(VENV)/.dev  ## The figures of docs/performance.md, in about three hours. ONLY=scaling runs one script
 	for each in ours rivals; do $(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/benchmarks/$$each; done
-	$(BENCH_INSTALL) build/benchmarks/ours --reinstall-package airflow-provider-contractforge '.[s3,mysql,avro,iceberg,sftp]' psycopg2-binary
+	$(BENCH_INSTALL) build/benchmarks/ours --reinstall-package airflow-provider-contractforge '.[s3,mysql,avro,iceberg,sftp,kafka,postgres-cdc]'
 	$(BIN)/uv pip install --quiet --compile-bytecode --python build/benchmarks/rivals \
 		'dlt[deltalake,s3,sql_database]==1.31.*' connectorx 'psycopg[binary]' 'pymysql[rsa]' tpchgen-cli
 	$(if $(filter on_s3,$(or $(ONLY),$(BENCHMARKS))),command -v minio || scripts/install_tools.sh)
@@ -74,5 +74,5 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev,spark,databricks,s3,mysql,excel,avro,iceberg,sftp]'
+	$(INSTALL) --editable '.[dev,spark,databricks,s3,mysql,excel,avro,iceberg,sftp,kafka,postgres-cdc]'
 	@touch $@ $(VENV)/.base

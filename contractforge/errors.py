@@ -84,6 +84,10 @@ class DataError(TerminalError):
     """The source's content can't be read or computed as the contract says."""
 
 
+class PositionLostError(DataError):
+    """The source no longer has the changes that follow the last load's position."""
+
+
 class QualityError(TerminalError):
     """A quality rule stopped the run."""
 

@@ -13,6 +13,8 @@ EXTRAS = {
     "avro": {"fastavro": "fastavro"},
     "iceberg": {"pyiceberg": "pyiceberg", "sqlalchemy": "sqlalchemy", "obstore": "obstore"},
     "sftp": {"paramiko": "paramiko"},
+    "kafka": {"confluent_kafka": "confluent-kafka"},
+    "postgres-cdc": {"psycopg2": "psycopg2-binary"},
 }
 """For each extra, the modules that it brings and their distributions."""
 

@@ -71,6 +71,7 @@ class IngestResult(StepResult, RunRow):
             f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n and name not in ("read", "written")
         ]
         computed = f" (computed {self.refresh_note})" if self.refresh_note else ""
+        computed += f" ({self.changes_note})" if self.changes_note else ""
         return f"{self.rows_read:,} read" + (f": {', '.join(shown)}" if shown else "") + computed + self._reloaded()
 
     def _reloaded(self) -> str:

@@ -33,7 +33,7 @@ from contractforge.contracts.names import NamePart
 from contractforge.contracts.quality import OnBadValue, OnQualityFail, QualityRules
 from contractforge.contracts.refresh import Refresh
 from contractforge.contracts.shape import JsonType, Shape
-from contractforge.contracts.sources import AnySource
+from contractforge.contracts.sources import AnySource, Log
 from contractforge.contracts.transforms import Transform
 
 RESERVED_COLUMNS = ("ingestion_ts_utc", "__run_id")
@@ -226,6 +226,37 @@ class Ingestion(Model):
     def change_order(self) -> tuple[str, ...]:
         """In an upsert, the columns that say which change of a key is the latest."""
         return self.sequence_by if self.mode.traits.orders_changes else ()
+
+    @property
+    def own_order(self) -> list[tuple[str, ...]]:
+        """The paths of the keys by which the contract itself chooses among the rows of one key."""
+        named = ("sequence_by", "scd2_sequence_by", "scd2_effective_from_column")
+        paths: list[tuple[str, ...]] = [(key,) for key in named if getattr(self, key)]
+        return paths + [("transform", "deduplicate")] * bool(self.transform.deduplicate)
+
+    @property
+    def reads_log(self) -> bool:
+        """Whether each row comes with the columns that say which change it is, and where in the source's log."""
+        if self.source.log is Log.MESSAGES:
+            return self.mode.is_keyed and not (self.own_order or self.watermark_columns or self.execution.windowing)
+        return self.source.log is Log.CHANGES
+
+    @property
+    def applies_log(self) -> bool:
+        """A keyed mode applies a log's changes. An append stores them."""
+        return self.reads_log and self.mode.is_keyed
+
+    @property
+    def reads_changes(self) -> bool:
+        return self.reads_log or self.source.read.changes
+
+    @property
+    def applies_changes(self) -> bool:
+        return self.reads_changes and self.mode.is_keyed
+
+    @property
+    def reads_whole_source(self) -> bool:
+        return self.mode.traits.reads_whole_source and not self.applies_changes
 
     @property
     def window_columns(self) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from contractforge.contracts.change_checks import change_errors
 from contractforge.contracts.column_changes import column_change_errors
 from contractforge.contracts.execution_checks import execution_errors
 from contractforge.contracts.expressions import expression_errors
@@ -27,6 +28,7 @@ def ingestion_errors(ingestion: Ingestion) -> Iterator[Finding]:
     yield from _mode_errors(ingestion)
     yield from changed_file_errors(ingestion)
     yield from removal_errors(ingestion)
+    yield from change_errors(ingestion)
     yield from refresh_errors(ingestion)
     yield from execution_errors(ingestion)
     yield from _name_errors(ingestion)
@@ -53,7 +55,7 @@ def _mode_errors(ingestion: Ingestion) -> Iterator[Finding]:
         yield ["mode"], f"{mode} needs {' or '.join(traits.keys_from)}: the columns that identify a row"
     if traits.compares_hash_keys and ingestion.hash_strategy == "explicit" and not ingestion.hash_keys:
         yield ["hash_strategy"], "explicit needs hash_keys"
-    if traits.deactivates_absent_keys and not (read.source_complete or read.full_snapshot):
+    if traits.deactivates_absent_keys and not (read.source_complete or read.full_snapshot or ingestion.reads_changes):
         yield ["mode"], f"{mode} deactivates absent keys, so it needs source.read.source_complete: true"
     if traits.reads_whole_source and ingestion.watermark_columns:
         yield ["watermark_columns"], f"not valid with {mode}, which needs all of the source's rows"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 _HOMES = {
-    **dict.fromkeys(("file_column", "folder_columns", "on_changed_file"), "under source.read"),
+    **dict.fromkeys(("file_column", "folder_columns", "on_changed_file", "changes"), "under source.read"),
     **dict.fromkeys(("window", "catchup"), "under execution"),
     **dict.fromkeys(("replace_by", "delete_when", "sequence_by", "detect_deletes"), "at the top level"),
     **dict.fromkeys(("drop_columns", "refresh", "allow_empty"), "at the top level"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from enum import StrEnum
 from functools import cache
 from inspect import get_annotations
 from typing import Annotated, Any, ClassVar, Literal
@@ -101,6 +102,7 @@ class Read(_SharedBlock):
     file_column: Name | None = None
     folder_columns: ByColumn[TypeName] = {}
     on_changed_file: Word[Literal["warn", "fail", "reload"]] = "warn"
+    changes: bool = False
     source_complete: bool = False
     full_snapshot: bool = False
     fetchsize: Positive | None = None
@@ -186,6 +188,15 @@ class Incremental(_SharedBlock):
     watermark_body_field: Name | None = None
 
 
+class Log(StrEnum):
+    """What a source's rows are, if it reads a log. `Wanted.changes` then asks for the columns of `sources.changes`."""
+
+    CHANGES = "changes"
+    """Each is a change to a row of a table."""
+    MESSAGES = "messages"
+    """They come in order, and a keyed mode applies them in that order unless the contract gives another."""
+
+
 class Source(Model):
     """The base of every kind. A kind takes `query`, `table`, `ref`, `path`, `url` or `incremental` by declaring it."""
 
@@ -262,6 +273,15 @@ class Source(Model):
     def file_format(self) -> str | None:
         """The format of the files read, an API's pages among them. With one, `options` are checked as its options."""
         return None
+
+    @property
+    def log(self) -> Log | None:
+        return None
+
+    @property
+    def how_to_start_over(self) -> str:
+        """For a log: the end of a sentence that says how to load all of the source's rows again."""
+        return "run a full refresh"
 
     @property
     def needs_spark(self) -> bool:

@@ -15,7 +15,7 @@ from sqlglot import exp
 from contractforge.contracts.bundle import Bundle
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import SchemaError
-from contractforge.ingestion import bad_values, deletion_flag, quarantine, staging
+from contractforge.ingestion import bad_values, deletion_flag, log_columns, quarantine, staging
 from contractforge.ingestion.bad_values import REASON, UNFILTERED_KEY
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.deletion_flag import DELETES
@@ -30,7 +30,7 @@ from contractforge.ingestion.waiting_rows import LOSES_TIES, NAMES, ORDER, PAYLO
 from contractforge.ledger.runs import standing_runs
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed, fits, with_new_fields
-from contractforge.sql.types import BOOLEAN, STRING, Column, Schema, parse_type, struct
+from contractforge.sql.types import BIGINT, BOOLEAN, STRING, Column, Schema, parse_type, struct
 from contractforge.storage.base import Table
 from contractforge.windows.coverage import Coverage
 
@@ -95,9 +95,19 @@ class BadRowReplay:
                 KEPT: build.literal(True),
                 REASON: build.cast(exp.Null(), STRING),
             }
+            values |= self._place_in_the_log(others.rows.schema)
             queries.append(build.select(values, others.rows.name))
         lacking = [n for n in data.names if n in self._table.schema and any(n not in schema for schema in schemas)]
         return Pipeline(bundle, self._engine, self._engine.materialize(build.union_all(*queries))), lacking
+
+    def _place_in_the_log(self, rows: Schema) -> dict[str, exp.Expr]:
+        """Only a bad row has kept it. It orders the rows whose keys were not known when they were read."""
+        names = [log_columns.POSITION, log_columns.STEP] if self._ingestion.applies_log else []
+        return {name: build.column(name) if name in rows else build.cast(exp.Null(), BIGINT) for name in names}
+
+    @property
+    def had_no_key(self) -> exp.Expr:
+        return build.column(_HAD_NO_KEY)
 
     def _outputs(self, part: Pipeline, data: Schema) -> dict[str, exp.Expr]:
         ingestion, rows = self._ingestion, part.rows.schema
@@ -116,6 +126,7 @@ class BadRowReplay:
             values
             | {name: build.field(build.column(CARRIED), name) for name in _CARRIED}
             | build.columns([KEPT, REASON])
+            | self._place_in_the_log(rows)
             | {
                 NAMES: names,
                 _WAS_BAD: build.literal(True),

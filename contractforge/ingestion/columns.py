@@ -17,13 +17,13 @@ from contractforge.contracts.quality import OnBadValue
 from contractforge.errors import suggestion
 from contractforge.quality import registry
 from contractforge.quality.load_rules import RequiredColumns
-from contractforge.sources import as_read
+from contractforge.sources import as_read, changes
 from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sql.types import Column, Schema
 
 INTERNAL_PREFIX = "__cf_"
 COPY_PREFIX = f"{INTERNAL_PREFIX}copy_"
-"""Of the columns that `delete_when` reads, which every step passes on."""
+"""Of the columns that `delete_when` reads and those that a log adds, which every step passes on."""
 _LISTS_OF_COLUMNS = (
     *("merge_keys", "replace_by", "sequence_by", "hash_keys", "hash_exclude_columns", "scd2_change_columns"),
     *("watermark_columns", "grain"),
@@ -70,6 +70,9 @@ def rename_columns(ingestion: Ingestion, source: Sequence[str]) -> Naming:
     spelled = {name.lower(): name for name in source}
     kept = [spelled.get(name.lower(), name) for name in ingestion.select_columns] or list(source)
     kept = [name for name in kept if name != FILE_NUMBER or not ingestion.source.tracks_files]
+    if ingestion.reads_log:
+        added = [] if ingestion.applies_log else [name for name in source if name in changes.COLUMNS]
+        kept = [name for name in kept if name not in changes.COLUMNS] + added
     if ingestion.on_bad_value is OnBadValue.QUARANTINE:
         kept = [name for name in kept if not as_read.is_added(name)]
     owner = "select_columns" if ingestion.select_columns else "the source"

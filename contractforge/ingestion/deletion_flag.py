@@ -9,7 +9,9 @@ from sqlglot import exp
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.mentions import column_nodes, in_expression
+from contractforge.ingestion import log_columns
 from contractforge.ingestion.columns import COPY_PREFIX, INTERNAL_PREFIX, absent, storable
+from contractforge.sources.changes import ChangeKind
 from contractforge.sql import build
 from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import Schema
@@ -52,6 +54,13 @@ def _copy_of(name: str) -> str:
 
 def condition(ingestion: Ingestion, rows: Schema) -> exp.Expr | None:
     """True for a deletion. None if the contract has no deletions, or the rows lack a column that tells."""
+    written = _written_condition(ingestion, rows)
+    if log_columns.CHANGE not in rows:
+        return written
+    return build.any_of([log_columns.is_a(ChangeKind.DELETE), *filter(None, [written])])
+
+
+def _written_condition(ingestion: Ingestion, rows: Schema) -> exp.Expr | None:
     if not (text := ingestion.deletion_condition):
         return None
     tree = exp.Paren(this=parse_expression(text).copy())

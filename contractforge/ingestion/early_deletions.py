@@ -41,6 +41,8 @@ def hold_back(engine: Engine, record: RunRecord, ingestion: Ingestion, staged: S
     """The rows, with one more rule if any deletion has to wait."""
     if not (ingestion.mode.traits.keeps_history and DELETES in staged.rows.schema):
         return staged
+    if ingestion.applies_log:  # there a deletion makes the key's quarantined rows obsolete
+        return staged
     if not staged.count(engine, staged.is_deletion):
         return staged
     if (

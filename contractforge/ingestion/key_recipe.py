@@ -38,6 +38,12 @@ class KeyRecipe:
         ingestion = self._bundle.ingestion
         if ingestion.reshaping or ingestion.source.file_format or ingestion.source.is_in_memory:
             return []
+        return self.needed_columns
+
+    @property
+    def needed_columns(self) -> list[str]:
+        """What the transforms make the keys from, under the source's names. A shape may make some of these."""
+        ingestion = self._bundle.ingestion
         old_names = {new.lower(): old for old, new in ingestion.column_mapping.items()}
         return sorted(old_names.get(name, name) for name in self._needed)
 

@@ -17,8 +17,15 @@ from contractforge.contracts.mentions import in_expression
 from contractforge.contracts.placeholders import fill
 from contractforge.contracts.quality import OnBadValue
 from contractforge.engines.base import Relation
-from contractforge.errors import ContractError, ContractForgeError, DataError, SqlError
-from contractforge.ingestion import deletion_flag, early_deletions, layout, quarantine, staging
+from contractforge.errors import (
+    ConflictError,
+    ContractError,
+    ContractForgeError,
+    DataError,
+    PositionLostError,
+    SqlError,
+)
+from contractforge.ingestion import deletion_flag, early_deletions, layout, quarantine, staging, whole_table_rules
 from contractforge.ingestion.bare_deletions import with_columns_of_deletions
 from contractforge.ingestion.columns import as_the_source_names_them, column_errors, follow_transforms, rename_columns
 from contractforge.ingestion.consulted import Consulted
@@ -35,6 +42,7 @@ from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.file_progress import file_progress
 from contractforge.ingestion.progress.following import Following
 from contractforge.ingestion.progress.item_watermarks import ItemWatermarks
+from contractforge.ingestion.progress.log_changes import LogChanges
 from contractforge.ingestion.progress.position import SourcePosition
 from contractforge.ingestion.progress.source_keys import SourceKeys
 from contractforge.ingestion.progress.watermark import Watermark
@@ -95,18 +103,16 @@ class Load:
             if record.run.dry_run:
                 return record.close_dry_run(creates=False)
             moved = None if table else reduce(lambda s, each: each.advance_without_a_table(s), progress, start.state)
-            return record.close_without_commit(Status.SUCCESS, moved)
+            run = record.close_without_commit(Status.SUCCESS, moved)
+            self._acknowledge(progress if moved else [])
+            return run
         staged = early_deletions.hold_back(self._engine, record, self._ingestion, staged, table)
         end = reduce(lambda checkpoint, each: each.advance(staged, checkpoint), progress, start)
         record.warnings += staging.filtered_deletions(self._engine, staged, self._ingestion)
         scope = reduce(lambda covered, each: each.extend(staged, covered), progress, Scope())
         scope = erased.extend(staged, scope)
         with locating_misfits(self._source):
-            planned = self._writer.plan(
-                following.for_the_batch() if following else self._ingestion, staged, table, scope
-            )
-        if following:
-            following.check_whole_table(staged)
+            planned = self._plan(staged, table, scope, following)
         rejected, again = self._rejected(staged, planned, progress, is_repeat=same_key is not None)
         has_new_files = bool(end.files)
         LoadPlan(self._writer, self._context, consulted, table, planned).judge(
@@ -119,9 +125,31 @@ class Load:
             run = self._writer.write(
                 pinned, planned, rejected, moved_to, rejected_again=again, last_check=erased.before_writing
             )
+        self._acknowledge(progress)
         with suppress(ContractForgeError):  # the load has landed, so a fault in this look must not fail it
             record.warnings += reassigned_keys(self._writer, staged)
         return run
+
+    def _plan(self, staged: Staged, table: Table | None, scope: Scope, following: Following | None) -> Planned:
+        """Where the rows are only a part of the table, the rules about a whole load judge the table."""
+        ingestion = self._ingestion
+        if following:
+            planned = self._writer.plan(following.for_the_batch(), staged, table, scope)
+            following.check_whole_table(staged)
+        elif ingestion.applies_changes:
+            planned = self._writer.plan(whole_table_rules.without_them(ingestion), staged, table, scope)
+            self._record.check(whole_table_rules.check_after(ingestion, planned.batch, planned.change))
+        else:
+            planned = self._writer.plan(ingestion, staged, table, scope)
+        return planned
+
+    def _acknowledge(self, progress: Sequence[Progress]) -> None:
+        for each in [] if self._record.run.dry_run else progress:
+            try:
+                each.acknowledge()
+            except ContractForgeError as error:
+                reason = self._context.secrets.redact(str(error))
+                self._record.warnings.append(f"the load is committed, but the source could not be told so: {reason}")
 
     def _following(self, table: Table | None) -> Following | None:
         if not self._ingestion.refresh:
@@ -143,6 +171,8 @@ class Load:
         progress: list[Progress] = []
         if self._ingestion.source.keeps_position:
             progress.append(SourcePosition(self._bundle, self._record, start.state, has_table=table is not None))
+        if self._ingestion.reads_log:
+            progress.append(LogChanges(self._bundle, self._engine, self._record, table))
         if self._ingestion.source.tracks_files:
             earlier = appended.earlier if appended else None
             progress += file_progress(
@@ -203,7 +233,8 @@ class Load:
         with self._record.timed("check"):
             staged = erased.leave_out(staged)
             staying = partial(self._staying_rows, staged, progress)
-            return Lookups(self._bundle, self._engine, self._consulted, staying).settle(staged)
+            staged = Lookups(self._bundle, self._engine, self._consulted, staying).settle(staged)
+            return reduce(lambda rows, each: each.settle(rows), progress, staged)
 
     def _staying_rows(self, staged: Staged, progress: Sequence[Progress], stored: Relation) -> Relation | None:
         if self._ingestion.mode.traits.replaces_all_rows or self._record.run.full_refresh:
@@ -227,6 +258,11 @@ class Load:
                 self._source = read_source(self._bundle, self._engine, self._store, self._context, wanted)
             except SqlError as error:
                 raise ContractError(self._bundle.problems([(["source", "query"], str(error))])) from None
+            except PositionLostError:
+                latest = self._store.open(self._bundle.target)
+                if (latest and latest.version) != self._record.run.table_version_before:
+                    raise ConflictError(f"another load of {self._bundle.target} has moved the source on") from None
+                raise
         return self._source
 
     def _transform(self, source: SourceRows, table: Table | None) -> Pipeline:
@@ -254,7 +290,9 @@ class Load:
         """For a source so empty that it has no columns. None if the table has none either."""
         if table is None:
             self._record.check(registry.check_count(self._ingestion, 0))
-            if self._ingestion.mode.traits.deactivates_absent_keys and not self._ingestion.allow_empty:
+            if self._ingestion.mode.traits.deactivates_absent_keys and not (
+                self._ingestion.allow_empty or self._ingestion.reads_log
+            ):
                 raise DataError("the snapshot has no rows; if that is right, set allow_empty: true")
             self._record.warnings.append("the source is empty and names no columns, so no table was created")
             return None

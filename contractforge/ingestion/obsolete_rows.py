@@ -25,11 +25,18 @@ _RUN, _PRINT = f"{INTERNAL_PREFIX}run", f"{INTERNAL_PREFIX}print"
 def obsolete_rows(batch: Batch, change: Change, history: History, former: FormerNames) -> Relation | None:
     """Their marks. A mark applies to the rows with its fingerprint that were rejected before its own load."""
     engine, source_keys, superseded = batch.engine, batch.scope.source_keys, change.supersedes
-    if batch.is_replay or not (superseded or source_keys) or not history.has_rejected_rows():
+    is_everything = batch.scope.is_everything
+    if batch.ingestion.applies_changes:  # the load has judged the latest row of each of its keys
+        source_keys, superseded, is_everything = None, batch.scope.changed_keys, not batch.scope.changed_keys
+    if (
+        batch.is_replay
+        or not (superseded or source_keys or (is_everything and batch.ingestion.keys))
+        or not history.has_rejected_rows()
+    ):
         return None
     rows = engine.define(_candidates(batch, history, former))
     names, parts = [_RUN, _PRINT], []
-    if batch.scope.is_everything:
+    if is_everything:
         parts.append(build.select(build.columns(names), rows.name))
     elif isinstance(superseded, Range):
         parts.append(build.select(build.columns(names), rows.name, where=superseded.holds()))

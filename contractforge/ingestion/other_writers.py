@@ -8,6 +8,7 @@ from functools import cached_property
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.project import Project
+from contractforge.contracts.sources import Log
 from contractforge.errors import UsageError
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import RunRow
@@ -64,12 +65,14 @@ class OtherWriters:
     def require_no_loss(self) -> list[str]:
         """Returns a warning where the others may put their rows back by themselves."""
         mode, target, context = self._bundle.ingestion.mode, self._bundle.target, self._context
-        detects_deletes = self._bundle.ingestion.detect_deletes
+        ingestion = self._bundle.ingestion
+        mirrors = ingestion.applies_changes and ingestion.source.log is not Log.MESSAGES
+        detects_deletes = ingestion.detect_deletes or mirrors
         if not (
             context.full_refresh
             or detects_deletes
             or self._bundle.ingestion.refresh
-            or (mode.traits.reads_whole_source and target not in self._bundle.reads)
+            or (ingestion.reads_whole_source and target not in self._bundle.reads)
         ):
             return []
         losing = self.present + ([] if context.full_refresh and context.discard_history else self.elsewhere)
@@ -77,7 +80,7 @@ class OtherWriters:
             return []
         action, verb, refused = "a full refresh", "erase", losing
         if detects_deletes and not context.full_refresh:
-            action, verb = "detect_deletes", "remove"
+            action, verb = "a source of changes" if mirrors else "detect_deletes", "remove"
         elif self._bundle.ingestion.refresh and not context.full_refresh:
             action = "refresh"
         elif not context.full_refresh:

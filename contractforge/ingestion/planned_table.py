@@ -8,6 +8,7 @@ from functools import partial
 from sqlglot import exp
 
 from contractforge.engines.base import Relation
+from contractforge.ingestion import log_columns
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.modes.batch import Batch
 from contractforge.quality.checks import Check
@@ -28,13 +29,15 @@ def _current_rows(batch: Batch, names: Sequence[str]) -> exp.Query:
     parts = [build.select(values, batch.rows.name, where=build.negate(batch.is_deletion))]
     if traits.keeps_history:
         # In a history, the current row of a key is its last one, unless that is a deletion.
-        order = [build.ordered(build.column(ingestion.sequence_column or batch.keys[0]), descending=True)]
+        sequence = log_columns.POSITION if batch.is_in_log_order else ingestion.sequence_column
+        order = [build.ordered(build.column(sequence or batch.keys[0]), descending=True)]
         is_last = build.equals(build.over(build.call("row_number"), build.columns(batch.keys).values(), order), 1)
         stays = build.all_of([is_last, build.negate(batch.is_deletion)])
         parts = [
             build.select(values, build.select(values | {_STAYS: stays}, batch.rows.name), where=build.column(_STAYS))
         ]
-    if not batch.current or traits.reads_whole_source or batch.scope.is_everything:
+    is_whole = traits.reads_whole_source and not batch.scope.changed_keys
+    if not batch.current or is_whole or batch.scope.is_everything:
         return parts[0]
     return build.union_all(*parts, _remaining_rows(batch, batch.current, names))
 
@@ -42,7 +45,8 @@ def _current_rows(batch: Batch, names: Sequence[str]) -> exp.Query:
 def _remaining_rows(batch: Batch, current: Relation, names: Sequence[str]) -> exp.Select:
     """The stored rows that are current, and that the load leaves alone."""
     traits, scope = batch.ingestion.mode.traits, batch.scope
-    if removed := batch.absent or scope.slices:
+    deactivated = scope.changed_keys if traits.deactivates_absent_keys else None
+    if removed := batch.absent or scope.slices or deactivated:
         current = batch.engine.define(batch.rows_without_match(current, current.schema.names, removed))
     if traits.only_adds_rows or (traits.replaces_slices and batch.is_replay):
         return build.select(build.columns(names), current.name)

@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Engine
+from contractforge.ingestion import log_columns
 from contractforge.ingestion.bad_values import is_bad
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.ledger.rows import Counts
@@ -48,7 +49,13 @@ def tally(engine: Engine, staged: Staged, ingestion: Ingestion, examples: Exampl
     """One query computes the counts and all the rules' aggregates, however many rules there are."""
     is_checked, rules = has_outcome(Outcome.CHECKED), registry.rules_on(ingestion, staged.rows.schema)
     rows = RowsRead(
-        engine, staged.rows, is_checked, staged.is_rejected, staged.is_deletion, is_bad=is_bad(staged.rows.schema)
+        engine,
+        staged.rows,
+        is_checked,
+        staged.is_rejected,
+        staged.is_deletion,
+        is_bad=is_bad(staged.rows.schema),
+        place_in_log=(log_columns.POSITION,) if log_columns.CHANGE in staged.rows.schema else (),
     )
     is_null = [build.all_of([is_checked, build.is_null(build.column(name))]) for name in staged.data.names]
     counted = [map(has_outcome, Outcome), [staged.is_rejected], is_null, map(staged.breaks, staged.rules)]

@@ -50,7 +50,7 @@ def rejected_rows(staged: Staged, ingestion: Ingestion, table: Schema, where: ex
     pairs = [part for name in staged.data.names for part in (build.literal(table[name].name), build.column(name))]
     payload = build.as_json(build.call("named_struct", *pairs))
     value = fingerprint(staged.data, stable_columns(ingestion, staged.data), first_names(ingestion))
-    if ingestion.delete_when:  # the columns that made it a deletion may not be kept
+    if ingestion.delete_when or ingestion.applies_log:  # the columns that made it a deletion may not be kept
         flagged = build.as_json(build.call("named_struct", *pairs, DELETES, True))
         payload, value = build.case((staged.is_deletion, flagged), otherwise=payload), marked_as_deletion(value)
     reason = build.call("concat_ws", "; ", *(build.case((staged.breaks(rule), rule.reason)) for rule in rules))

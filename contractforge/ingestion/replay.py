@@ -11,7 +11,7 @@ from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, Mode
 from contractforge.contracts.quality import OnQualityFail
 from contractforge.engines.base import Relation, count_rows
 from contractforge.errors import ContractError, ContractForgeError
-from contractforge.ingestion import early_deletions, staging
+from contractforge.ingestion import early_deletions, log_columns, staging
 from contractforge.ingestion.bad_row_replay import BadRowReplay
 from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, row_mentions
 from contractforge.ingestion.consulted import Consulted
@@ -110,8 +110,11 @@ class Replay:
             set_outcome(pipeline, _PATH[0], is_loaded, Outcome.ALREADY_LOADED)
         if self._ingestion.keys and not self._ingestion.change_order:
             self._pass_over_tombstones(pipeline, table, waiting.load_number)
-        if self._ingestion.keys and not order:
-            self._pass_over_moved_keys(pipeline, table)
+        if self._ingestion.applies_changes:  # a key's later change has made its row obsolete, if the key was known
+            if bad and not order:
+                self._pass_over_moved_keys(pipeline, table, bad.had_no_key)
+        elif self._ingestion.keys and not order:
+            self._pass_over_moved_keys(pipeline, table, build.literal(True))
             self._warn_of_unknown_keys(pipeline, waiting.lost_its_version)
         staged = erased.leave_out(staging.stage(self._engine, pipeline, staging.judge(pipeline, record.accepted)))
         consulted = Consulted(self._bundle, self._engine, self._writer.store, table)
@@ -165,7 +168,7 @@ class Replay:
         bad = BadRowReplay(bundle, engine, self._record, table, parts)
         pipeline, lacking = bad.joined(self._bundle, pipeline)
         self._lacking = list(dict.fromkeys([*self._lacking, *lacking]))
-        self._has_deletions |= bool(self._ingestion.deletion_condition)
+        self._has_deletions |= bool(self._ingestion.deletion_condition or self._ingestion.applies_log)
         return pipeline, bad
 
     def _parsed(self, waiting: Relation, table: Table) -> Pipeline | None:
@@ -190,9 +193,10 @@ class Replay:
         return Pipeline(self._bundle, self._engine, self._engine.materialize(build.select(fields | carried, records)))
 
     def _keep_the_newest(self, pipeline: Pipeline, identity: list[str]) -> None:
+        in_the_log = [name for name in (log_columns.POSITION, log_columns.STEP) if name in pipeline.rows.schema]
         order = [
             build.ordered(build.column(name), descending=True)
-            for name in (*self._ingestion.watermark_columns, ORDER, PRINT)
+            for name in (*self._ingestion.watermark_columns, ORDER, *in_the_log, PRINT)
         ]
         rank = build.over(build.call("row_number"), build.columns(identity).values(), order)
         keyed = [build.negate(build.is_null(build.column(name))) for name in identity]
@@ -241,7 +245,7 @@ class Replay:
         is_gone = build.is_true(build.operator(exp.GTE, deleted_by, rejected_by))
         set_outcome(pipeline, _PATH[0], is_gone, Outcome.ALREADY_LOADED)
 
-    def _pass_over_moved_keys(self, pipeline: Pipeline, table: Table) -> None:
+    def _pass_over_moved_keys(self, pipeline: Pipeline, table: Table, applies: exp.Expr) -> None:
         """A key whose rows have changed since the run that rejected this one has a newer version."""
         version = build.column(VERSION)
         versions = self._engine.fetch(
@@ -263,9 +267,8 @@ class Replay:
                 build.union_all(*parts),
                 build.all_of([*same, build.operator(exp.NullSafeEQ, build.column(_MOVED), version)]),
             )
-            set_outcome(
-                pipeline, _PATH[0], build.negate(build.is_null(build.column(f"{_MOVED}0"))), Outcome.ALREADY_LOADED
-            )
+            has_moved = build.all_of([applies, build.is_not_null(build.column(f"{_MOVED}0"))])
+            set_outcome(pipeline, _PATH[0], has_moved, Outcome.ALREADY_LOADED)
 
     def _warn_of_unknown_keys(self, pipeline: Pipeline, lost_its_version: exp.Expr | None) -> None:
         if lost_its_version is None or _MOVED not in pipeline.rows.schema:

@@ -29,7 +29,9 @@ class Scope:
     is_everything: bool = False
     """The batch has every slice, so the table's other slices are emptied."""
     source_keys: Relation | None = None
-    """With `detect_deletes`, every key that the source has. The table's other keys are removed."""
+    """Every key that the source has, or all of the `changed_keys` that it has. The others are removed."""
+    changed_keys: Relation | None = None
+    """For a source of changes, the keys that the load is about, each once. It says nothing of the table's others."""
     keys_since: str | None = None
     """An API was asked only for the keys from this watermark on, so it says nothing of earlier rows."""
     returned_keys: Relation | None = None

@@ -13,13 +13,14 @@ from contractforge.contracts.mentions import columns_in
 from contractforge.contracts.quality import OnQualityFail
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import DataError
-from contractforge.ingestion import bad_values, deletion_flag
+from contractforge.ingestion import bad_values, deletion_flag, log_columns
 from contractforge.ingestion.columns import INTERNAL_PREFIX, row_mentions
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.transforms import KEPT, Computed, Pipeline
 from contractforge.ingestion.volatility import volatile_columns
 from contractforge.quality.registry import rules_on
 from contractforge.quality.rule import Condition, applies_to_deletions, blaming_the_contract
+from contractforge.sources.changes import ChangeKind
 from contractforge.sql import build
 from contractforge.sql.types import Schema
 
@@ -81,12 +82,26 @@ class Staged:
 
 
 def set_filter_outcome(pipeline: Pipeline) -> None:
+    if log_columns.CHANGE in pipeline.rows.schema:
+        _set_outcome_in_a_log(pipeline)
+        return
     outcome = build.case((build.is_true(build.column(KEPT)), Outcome.CHECKED.value), otherwise=Outcome.FILTERED.value)
     pipeline.compute({OUTCOME: Computed(["filter_expression"], outcome)})
     if pipeline.bundle.ingestion.delete_when:  # the flag tells rows apart, at a watermark and among duplicates
         flag_deletions(pipeline)
         if DELETES not in pipeline.rows.schema:  # an empty source has only the table's columns
             flag_deletions(pipeline, build.literal(False))
+
+
+def _set_outcome_in_a_log(pipeline: Pipeline) -> None:
+    """An update that takes a row out of the filter deletes it. A TRUNCATE has no values for a rule to judge."""
+    is_dropped = build.negate(build.is_true(build.column(KEPT)))
+    has_key = (build.is_not_null(build.column(key)) for key in pipeline.bundle.ingestion.keys if key in pipeline.data)
+    leaves = build.all_of([is_dropped, log_columns.is_a(ChangeKind.UPDATE), *has_key])
+    is_skipped = build.any_of([log_columns.is_a(ChangeKind.TRUNCATE), build.all_of([is_dropped, build.negate(leaves)])])
+    outcome = build.case((is_skipped, Outcome.FILTERED.value), otherwise=Outcome.CHECKED.value)
+    pipeline.compute({OUTCOME: Computed(["filter_expression"], outcome)})
+    flag_deletions(pipeline, leaves)
 
 
 def flag_deletions(pipeline: Pipeline, known: exp.Expr | None = None) -> None:

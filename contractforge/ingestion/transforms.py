@@ -15,7 +15,7 @@ from contractforge.contracts.transforms import Standardize
 from contractforge.engines.base import Engine, Planner, Relation
 from contractforge.errors import ContractError, DataError, SqlError
 from contractforge.file_formats.file_faults import OR_QUARANTINE
-from contractforge.ingestion import deletion_flag, exact_cast
+from contractforge.ingestion import deletion_flag, exact_cast, log_columns
 from contractforge.ingestion.bad_values import ELEMENT, Faults, not_valid
 from contractforge.ingestion.columns import COPY_PREFIX, INTERNAL_PREFIX, Naming
 from contractforge.sources import as_read
@@ -164,6 +164,7 @@ def renamed(bundle: Bundle, planner: Planner, source: Relation, naming: Naming) 
     outputs: dict[str, exp.Expr] = {new: build.column(old) for new, old in naming.renamed.items()}
     outputs |= build.columns([FILE_NUMBER] * (FILE_NUMBER in source.schema))
     outputs |= deletion_flag.copies(bundle.ingestion, deletion_flag.source_names(source.schema.names) | naming.renamed)
+    outputs |= log_columns.copies(bundle.ingestion, source.schema)
     if bundle.ingestion.on_bad_value is OnBadValue.FAIL:
         return Pipeline(bundle, planner, planner.define(build.select(outputs, source.name)))
     faults, used = Faults(), {value.name for value in outputs.values()} - {FILE_NUMBER}
@@ -250,6 +251,9 @@ def _derive(pipeline: Pipeline) -> None:
 def apply_filter(pipeline: Pipeline, resolve: Resolve) -> None:
     condition = parse_filled(pipeline.bundle.ingestion.filter_expression or "true", parse_expression, resolve)
     pipeline.compute_conditions({KEPT: Computed(["filter_expression"], condition)})
+    if log_columns.CHANGE in pipeline.rows.schema:
+        kept = log_columns.passing_deletions(pipeline.bundle.ingestion, build.column(KEPT))
+        pipeline.compute({KEPT: Computed(["filter_expression"], kept)})
 
 
 def _composite_keys(pipeline: Pipeline) -> None:

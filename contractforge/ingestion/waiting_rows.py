@@ -54,6 +54,10 @@ def _looked_up(key: exp.Expr, pairs: Iterable[tuple[build.Scalar, build.Scalar]]
     return build.case(*((build.equals(key, known), value) for known, value in pairs))
 
 
+def _read_a_whole_snapshot(run: RunRow) -> bool:
+    return traits_of(run.mode).deactivates_absent_keys and not run.changes_note
+
+
 class WaitingRows:
     def __init__(self, engine: Engine, history: History, table: Table | None, *, has_watermark: bool) -> None:
         self._has_watermark = has_watermark
@@ -116,9 +120,18 @@ class WaitingRows:
         return _looked_up(build.column(ORDER), ((at, run.sequence or 0) for at, run in enumerate(self._rejecting)))
 
     def _without_obsolete(self, rows: exp.Select) -> exp.Select:
-        """Less the rows whose slice a later load has delivered again, or whose key it has deleted."""
+        """Less the rows whose slice a later load has delivered again, or whose key it has deleted.
+
+        A load of a log also marks rows of its own. Those marks count as if the next load had made them.
+        """
         key, sequence = build.column("row_fingerprint"), build.column("sequence")
-        last = {"row_fingerprint": key, "sequence": build.call("max", sequence)}
+        of_logs = ((run.run_id, run.sequence) for run in self._rejecting if run.changes_note)
+        is_own = build.any_of(
+            build.all_of([build.equals(build.column("origin_run_id"), run_id), build.equals(sequence, number)])
+            for run_id, number in of_logs
+        )
+        counted_from = build.case((is_own, build.operator(exp.Add, sequence, 1)), otherwise=sequence)
+        last = {"row_fingerprint": key, "sequence": build.call("max", counted_from)}
         marks = build.select(last, self._history.marks(self._engine, Mark.OBSOLETE), group_by=[key])
         counts = build.negate(build.is_true(build.operator(exp.GT, sequence, self.load_number)))
         waiting = build.select(build.columns(rows.named_selects), rows, where=counts)
@@ -167,7 +180,7 @@ class WaitingRows:
         """By run id, the runs whose rejected rows still count."""
         place = {run.run_id: at for at, run in enumerate(self._runs)}
         loads = [run for run in self._runs if not run.is_replay]
-        whole = (run for run in loads if replaces_all_rows(run) or traits_of(run.mode).deactivates_absent_keys)
+        whole = (run for run in loads if replaces_all_rows(run) or _read_a_whole_snapshot(run))
         since = max((place[run.run_id] for run in whole), default=0)
         place |= self._unlisted_reruns(place, since)
         return {

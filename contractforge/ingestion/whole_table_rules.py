@@ -1,11 +1,13 @@
-"""The rules about a whole load, for a load that computes only some slices of its table."""
+"""The rules about a whole load, for a load that computes only some slices of its table, or applies changes."""
 
 from __future__ import annotations
 
-from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.ingestion import Ingestion, Mode
 from contractforge.contracts.quality import QualityRules
 from contractforge.engines.base import Engine, Relation
 from contractforge.ingestion import quality
+from contractforge.ingestion.modes.batch import Batch, Change
+from contractforge.ingestion.modes.rewrite import rows_after
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, verdict_column
 from contractforge.quality.checks import Check
 from contractforge.sql import build
@@ -37,8 +39,22 @@ def check(engine: Engine, ingestion: Ingestion, staged: Staged, others: Relation
         build.select(data | build.columns(passed) | outcome, staged.rows.name, where=is_judged),
         build.select(data | passed | outcome, others.name),
     )
-    whole = Staged(engine.define(rows), Schema(()), staged.rules, staged.on_fail)
+    return _judged(engine, ingestion, Staged(engine.define(rows), Schema(()), staged.rules, staged.on_fail))
+
+
+def check_after(ingestion: Ingestion, batch: Batch, change: Change) -> list[Check]:
+    """Judge the rows that are current once the change is written. A load that changes none judges nothing anew."""
+    if not are_in(ingestion) or (batch.current and not change.write):
+        return []
+    flag, outcome = ingestion.mode.traits.current_flag, {OUTCOME: build.literal(Outcome.CHECKED.value)}
+    is_current = build.column(flag) if flag else None
+    rows = build.select(build.columns(batch.table.names) | outcome, rows_after(batch, change.write), where=is_current)
+    whole = Staged(batch.engine.define(rows), Schema(()), (), ingestion.on_quality_fail)
+    return _judged(batch.engine, ingestion.model_copy(update={"mode": Mode.APPEND}), whole)
+
+
+def _judged(engine: Engine, ingestion: Ingestion, whole: Staged) -> list[Check]:
     kept = _settings(ingestion.quality_rules) | {"severities": ingestion.quality_rules.severities}
     alone = ingestion.model_copy(update={"quality_rules": QualityRules().model_copy(update=kept)})
-    of_rows = {rule.name for rule in staged.rules}
+    of_rows = {rule.name for rule in whole.rules}
     return [found for found in quality.tally(engine, whole, alone).checks if found.name not in of_rows]

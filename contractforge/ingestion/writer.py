@@ -10,7 +10,7 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Append, Engine, Overwrite, Relation
 from contractforge.errors import DataError, GovernanceError, SchemaError
-from contractforge.ingestion import layout, mode_change, quality
+from contractforge.ingestion import layout, log_columns, mode_change, quality
 from contractforge.ingestion.column_metadata import settle_properties
 from contractforge.ingestion.comebacks import require_no_comeback
 from contractforge.ingestion.deletion_flag import DELETES
@@ -155,8 +155,10 @@ class Writer:
     ) -> Batch:
         engine, run, keys_read = self.engine, self.record.run, None
         values = schema.supplied | build.columns([DELETES] * (DELETES in staged.rows.schema))
-        rows = engine.define(build.select(values, staged.rows.name, where=staged.is_accepted))
         traits = ingestion.mode.traits
+        if traits.keeps_history and log_columns.CHANGE in staged.rows.schema:
+            values |= build.columns([log_columns.POSITION, log_columns.CHANGED_AT])
+        rows = engine.define(build.select(values, staged.rows.name, where=staged.is_accepted))
         # With refresh the table equals an overwrite, which keeps no stored row in place of a quarantined one.
         may_keep_slices = traits.replaces_slices and tally.rejected and not ingestion.refresh
         if (traits.deactivates_absent_keys or may_keep_slices) and not run.is_replay:

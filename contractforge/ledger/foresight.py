@@ -20,7 +20,8 @@ def foresee_load(ledger: Ledger, history: History, bundle: Bundle, run: RunRow) 
     if is_incremental_append or ingestion.source.tracks_files:
         history.last_writing_run()
         history.has_restores()
-    if is_incremental_append or ingestion.mode.traits.reads_whole_source or ingestion.detect_deletes:
+    removes_keys = ingestion.detect_deletes or ingestion.applies_changes
+    if is_incremental_append or ingestion.mode.traits.reads_whole_source or removes_keys:
         history.has_other_bundles()
-    if ingestion.mode.traits.replaces_slices or ingestion.delete_when or ingestion.detect_deletes:
+    if ingestion.mode.traits.replaces_slices or ingestion.delete_when or removes_keys:
         history.has_rejected_rows()

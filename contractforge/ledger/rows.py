@@ -21,6 +21,7 @@ LATER_COLUMNS = {
         *("window_start", "window_end", "window_label", "windows_left"),
         *("files_reloaded", "reloaded_files_json"),
         *("accepted_rules_json", "accepted_by", "rows_erased", "renewed_all_rows"),
+        *("changes_note", "held_log_bytes"),
     },
     "state": {"windows_json", "refresh_json", "position_json"},
     "fingerprints": {"kind"},
@@ -170,6 +171,10 @@ class RunRow(Counts, TaskRow):
     accepted_by: str | None = None
     renewed_all_rows: bool | None = None
     """Set by the load that computed each stored row again, after people were erased upstream."""
+    changes_note: str | None = None
+    """For a source of changes: what was read. Such a load says nothing of the keys that did not change."""
+    held_log_bytes: int | None = None
+    """How much log the source's server was keeping for the bundle when the run began."""
 
     def __post_init__(self) -> None:
         self.rows_erased = self.rows_erased or 0  # null in the rows of earlier releases

@@ -85,6 +85,8 @@ class RowsRead:
     """The duplicates counted so far, by their columns, so that two rules on one key share a query."""
     is_bad: exp.Expr = field(default_factory=exp.false)
     """True if a value didn't convert. The row has a null in its place."""
+    place_in_log: tuple[str, ...] = ()
+    """For a log that a keyed mode applies, the columns that tell a key's changes apart."""
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,9 @@ class MergeKeysUnique(Rule[None]):
         if self.ingestion.change_order:  # only a tie for a key's latest change matters, and the mode finds that
             return
         if columns := (*self.ingestion.keys, *filter(None, [self.ingestion.sequence_column])):
-            repeated, involved = _duplicates_in_load(self.ingestion, rows, columns)
-            message = f"{_message(columns, repeated, involved)}; add transform.deduplicate, or a column to the key"
+            repeated, involved = _duplicates_in_load(self.ingestion, rows, (*columns, *rows.place_in_log))
+            remedy = "a column to the key" if rows.place_in_log else "transform.deduplicate, or a column to the key"
+            message = f"{_message(columns, repeated, involved)}; add {remedy}"
             yield self.result("merge_keys_unique", repeated, message, repeated)
 
 
@@ -75,7 +76,7 @@ def _duplicates_in_load(ingestion: Ingestion, rows: RowsRead, columns: Sequence[
         counted = [rows.is_checked, build.negate(keyless)]
         if ingestion.transform.deduplicate:  # a bad row that can't be ranked is deduplicated by its replay
             counted.append(build.negate(rows.is_bad))
-        if ingestion.slice_columns or not applies_to_deletions(ingestion, columns):
+        if ingestion.slice_columns or rows.place_in_log or not applies_to_deletions(ingestion, columns):
             counted.append(build.negate(rows.is_deletion))
         values = _comparable(rows.relation.schema, columns)
         query = build.select(values, rows.relation.name, where=build.all_of(counted))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.names import TableName
+from contractforge.sources.changes import ChangesWanted, Snapshot
 from contractforge.sources.listed_files import ListedFile
 from contractforge.sql import build
 from contractforge.sql.ranges import Range
@@ -69,6 +70,8 @@ class Wanted:
 
     This is no mere hint. A load may read more than once and may commit nothing, so a read must not use up its rows.
     """
+    changes: ChangesWanted | None = None
+    """For a kind with a `log`: the rows must have `sources.changes.COLUMNS`. Without this they must not."""
 
     def narrow(self, engine: Engine, rows: Relation) -> Relation:
         """The rows of the window, or from the watermark on. Both include the rows that have a null there."""
@@ -143,3 +146,8 @@ class SourceRows:
     """For a kind with `keeps_position`: where these rows end, as JSON's values and without secrets."""
     requested_since: str | None = None
     """The watermark that an API was sent, if these are only its rows from then on."""
+    acknowledge: Callable[[], None] = lambda: None
+    """Called once `position` is committed, so that the source may forget what came before. A kill may prevent it."""
+    snapshot: Snapshot | None = None
+    note: str | None = None
+    """For a log: what was read, in a few words for the run's summary, such as "a snapshot"."""

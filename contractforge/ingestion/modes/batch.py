@@ -12,6 +12,7 @@ from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.modes import Mode
 from contractforge.engines.base import REMOVES, Engine, Relation, Write, count_rows
 from contractforge.engines.key_range import in_key_range
+from contractforge.ingestion import log_columns
 from contractforge.ingestion.deletion_flag import DELETES, is_deletion
 from contractforge.ingestion.mode_change import keeps
 from contractforge.ingestion.scope import Scope
@@ -48,7 +49,7 @@ class Batch:
     rows: Relation
     """The accepted rows: the columns that the source supplies, under the table's names and types.
 
-    If the contract has deletions, so has the column `DELETES`.
+    If the contract has deletions, so has the column `DELETES`. In a history, a log's rows have their position and time.
     """
     count: int
     table: Schema
@@ -87,6 +88,10 @@ class Batch:
         return is_deletion(self.rows.schema)
 
     @property
+    def is_in_log_order(self) -> bool:
+        return log_columns.POSITION in self.rows.schema
+
+    @property
     def compared(self) -> list[str]:
         return compared_columns(self.ingestion, [name for name in self.table.names if name in self.rows.schema])
 
@@ -117,7 +122,7 @@ class Batch:
         if self.keeps(Mode.SNAPSHOT):
             technical |= {"is_active": build.literal(True), "deleted_at": build.literal(None)}
         present = {self.table[name].name: value for name, value in technical.items() if name in self.table}
-        return build.columns(name for name in self.rows.schema.names if name != DELETES) | present
+        return build.columns(name for name in self.rows.schema.names if name in self.table) | present
 
     def as_table(self, values: Mapping[str, exp.Expr], origin: str, where: exp.Expr | None = None) -> exp.Select:
         """A query with exactly the table's columns, null where `values` has none."""
@@ -138,6 +143,11 @@ class Batch:
     def near(self, stored: Relation, rows: Relation) -> Relation:
         """The `stored` rows, less most of those whose key is not in `rows`."""
         return in_key_range(self.engine, stored, rows, self.keys)
+
+    def in_scope(self, stored: Relation) -> Relation:
+        """For a source of changes, only the `stored` rows of the keys that have changed."""
+        changed = self.scope.changed_keys
+        return self.engine.define(self.rows_with_match(self.near(stored, changed), changed)) if changed else stored
 
     def rows_with_match(self, rows: Relation, keys: Relation | exp.Query) -> exp.Select:
         """The `rows` whose key is in `keys`, which has each key once."""

@@ -58,7 +58,8 @@ def _own_change(batch: Batch) -> Change:
 
 def _has_one_row_a_key(batch: Batch) -> bool:
     keys = build.select(build.columns(batch.keys), batch.rows.name)
-    return not batch.ingestion.sequence_column or not count_duplicates(batch.engine, keys)[0]
+    may_repeat = batch.ingestion.sequence_column or batch.is_in_log_order
+    return not may_repeat or not count_duplicates(batch.engine, keys)[0]
 
 
 def _first_versions(batch: Batch) -> Change:
@@ -81,9 +82,10 @@ def _rows_of_changed_keys(batch: Batch, current: Relation) -> Relation:
     is_unmatched = build.is_null(build.column(batch.keys[0], "t"))
     is_news = build.any_of([build.column(IS_DELETE, "s"), is_unmatched, batch.differs("s", "t")])
     on = build.all_of([batch.same_key("s", "t"), is_that_version])
-    news = build.select(build.columns(batch.keys if order else names, "s"), flagged, alias="s", where=is_news)
+    by_key = order or batch.is_in_log_order
+    news = build.select(build.columns(batch.keys if by_key else names, "s"), flagged, alias="s", where=is_news)
     news = build.join(news, current.name, "t", on, side="LEFT")
-    if order:
+    if by_key:
         keys = build.columns(batch.keys)
         news = batch.rows_with_match(batch.rows, build.select(keys, news, group_by=keys.values()))
     return batch.engine.materialize(news)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from contractforge.engines.base import Merge, Relation
 from contractforge.errors import DataError
 from contractforge.ingestion.modes.append import write as append
@@ -11,6 +13,24 @@ from contractforge.sql import build
 
 
 def write(batch: Batch) -> Change:
+    return _write_log(batch) if batch.has_deletions else _write_rows(batch)
+
+
+def _write_log(batch: Batch) -> Change:
+    """A log names the keys to deactivate. Each of those rows was read, and so counts as deleted or as unchanged."""
+    engine, data = batch.engine, build.columns(name for name in batch.rows.schema.names if name in batch.table)
+    [deletions] = batch.count_where(batch.rows, [batch.is_deletion])
+    rows = engine.define(build.select(data, batch.rows.name, where=build.negate(batch.is_deletion)))
+    deleted = engine.define(build.select(build.columns(batch.keys), batch.rows.name, where=batch.is_deletion))
+    scope = replace(batch.scope, changed_keys=deleted, lacks_keys=False)
+    change = _write_rows(replace(batch, rows=rows, count=batch.count - deletions, keys_read=rows, scope=scope))
+    counts = change.counts
+    counts.rows_deleted, counts.rows_deactivated = counts.rows_deactivated, 0
+    counts.rows_unchanged += deletions - counts.rows_deleted
+    return change
+
+
+def _write_rows(batch: Batch) -> Change:
     _require_rows(batch)
     active, deleted_at = batch.table["is_active"].name, batch.table["deleted_at"].name
     values = batch.fresh_values()
@@ -21,7 +41,7 @@ def write(batch: Batch) -> Change:
     parts = [batch.as_table(values, changed.name)]
 
     if batch.keys_read and not batch.scope.lacks_keys:
-        absent = _absent_keys(batch, batch.current, batch.keys_read)
+        absent = _absent_keys(batch, batch.in_scope(batch.current), batch.keys_read)
         [counts.rows_deactivated] = batch.count_where(absent, [build.literal(True)])
         if counts.rows_deactivated:
             closing = {active: build.literal(False), deleted_at: build.literal(batch.run_time)}
@@ -41,7 +61,7 @@ def _absent_keys(batch: Batch, current: Relation, keys_read: Relation) -> Relati
 
 
 def _require_rows(batch: Batch) -> None:
-    if batch.count or batch.ingestion.allow_empty or batch.keys_read is None:
+    if batch.count or batch.ingestion.allow_empty or batch.keys_read is None or batch.scope.changed_keys:
         return
     keyed = build.all_of(build.is_not_null(build.column(key)) for key in batch.keys)
     if batch.count_where(batch.keys_read, [keyed]) == [0]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from contractforge.engines.base import Relation
+from contractforge.ingestion import log_columns
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.modes.batch import Batch
 from contractforge.sql import build
@@ -24,6 +25,8 @@ is_incoming = build.equals(build.column(PHASE), _INCOMING)
 
 
 def start_time(batch: Batch) -> exp.Expr:
+    if batch.is_in_log_order:
+        return build.call("coalesce", build.column(log_columns.CHANGED_AT), batch.run_time)
     effective = batch.ingestion.scd2_effective_from_column
     return build.column(effective) if effective else build.literal(batch.run_time)
 
@@ -83,7 +86,7 @@ class Timeline:
             batch.fresh_values(),
             order=self._order_value(),
             phase=_INCOMING,
-            position=0,
+            position=build.column(log_columns.POSITION) if batch.is_in_log_order else 0,
             at=start_time(batch),
             is_delete=batch.is_deletion,
         )

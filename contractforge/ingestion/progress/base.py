@@ -36,6 +36,10 @@ class Progress:
     def flag_loaded_rows(self, pipeline: Pipeline) -> None:
         """Give the outcome ALREADY_LOADED to the rows that the source could not leave out."""
 
+    def settle(self, staged: Staged) -> Staged:
+        """Change outcomes, or add rows, once the rules have judged each row."""
+        return staged
+
     def needs_more(self, staged: Staged) -> bool:
         """Asked once. If so, the load starts again from `narrow`, and drops these rows."""
         return False
@@ -55,3 +59,6 @@ class Progress:
     def read_again(self, staged: Staged) -> exp.Expr | None:
         """The condition on the rows that every load reads anew, and that must be quarantined only once."""
         return None
+
+    def acknowledge(self) -> None:
+        """Tell the source what has been committed. A failure only warns, so the next load must make up for it."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +31,7 @@ class SourcePosition(Progress):
         resumes = not (record.run.full_refresh or self._reason_to_start_over)
         self._stored = self._stored_text(state) if resumes else None
         self._reached: str | None = None
+        self._acknowledge: Callable[[], None] | None = None
         record.resumes_position = self._stored is not None
 
     def _why_it_starts_over(self) -> str | None:
@@ -38,7 +39,7 @@ class SourcePosition(Progress):
         ingestion, traits = self._ingestion, self._ingestion.mode.traits
         if ingestion.execution.windowing:
             return "each window needs all of its rows"
-        if traits.reads_whole_source:
+        if ingestion.reads_whole_source:
             return f"{ingestion.mode} needs all of the source's rows"
         if traits.replaces_slices and not ingestion.source.read.source_complete:
             return "a slice needs all of its rows. If it always gives whole slices, set read.source_complete: true"
@@ -69,7 +70,7 @@ class SourcePosition(Progress):
         return replace(wanted, position=self._position())
 
     def note_read(self, source: SourceRows) -> None:
-        self._reached = None
+        self._reached = self._acknowledge = None
         if source.position is None:
             return
         if self._reason_to_start_over:
@@ -81,6 +82,7 @@ class SourcePosition(Progress):
         self._require_no_second_append()
         stored = {"format": POSITION_FORMAT, "kind": self._ingestion.source.kind, "position": source.position}
         self._reached = json.dumps(stored, separators=(",", ":"))
+        self._acknowledge = source.acknowledge
         if len(self._reached) > MAX_BYTES:
             raise LimitError(
                 f"the source's state takes {len(self._reached):,} bytes and the limit is {MAX_BYTES:,}, so nothing "
@@ -127,3 +129,7 @@ class SourcePosition(Progress):
     def read_again(self, staged: Staged) -> exp.Expr | None:
         """From a position on, a run that is repeated under its key reads other rows than it did before."""
         return build.literal(False) if self._stored else None
+
+    def acknowledge(self) -> None:
+        if self._acknowledge:
+            self._acknowledge()

@@ -1,0 +1,31 @@
+"""A keyed mode does not store the columns that a log adds to its rows. They pass through the transforms as these."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.sources import Log
+from contractforge.ingestion.columns import COPY_PREFIX
+from contractforge.sources import changes
+from contractforge.sources.changes import ChangeKind
+from contractforge.sql import build
+from contractforge.sql.types import Schema
+
+CHANGE, POSITION, STEP, CHANGED_AT = (f"{COPY_PREFIX}_log{name}" for name in changes.COLUMNS.names)
+
+
+def copies(ingestion: Ingestion, source: Schema) -> dict[str, exp.Expr]:
+    if not (ingestion.applies_log and changes.CHANGE in source):
+        return {}
+    return dict(zip((CHANGE, POSITION, STEP, CHANGED_AT), map(build.column, changes.COLUMNS.names), strict=True))
+
+
+def is_a(kind: ChangeKind) -> exp.Expr:
+    return build.is_true(build.equals(build.column(CHANGE), kind.value))
+
+
+def passing_deletions(ingestion: Ingestion, kept: exp.Expr) -> exp.Expr:
+    """A deletion lacks the values that a filter tests. A filter may still drop a topic's tombstones on purpose."""
+    passes = build.literal(True) if ingestion.source.log is Log.CHANGES else build.is_null(kept)
+    return build.any_of([build.all_of([is_a(ChangeKind.DELETE), passes]), kept])

@@ -1,0 +1,147 @@
+"""Applying a source's log of changes. `SourcePosition` keeps the place in the log."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sqlglot import exp
+
+from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.column_origins import altered_columns
+from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.errors import DataError
+from contractforge.ingestion import log_columns, quarantine, truncations
+from contractforge.ingestion.columns import is_reserved
+from contractforge.ingestion.former_names import FormerNames
+from contractforge.ingestion.key_recipe import KeyRecipe
+from contractforge.ingestion.marks import marks
+from contractforge.ingestion.progress.base import Checkpoint, Progress
+from contractforge.ingestion.run_record import RunRecord
+from contractforge.ingestion.scope import Scope
+from contractforge.ingestion.staging import Outcome, Staged, has_outcome
+from contractforge.ingestion.superseded_changes import with_last_flag, without_superseded
+from contractforge.ingestion.volatility import compared_columns
+from contractforge.ledger.rows import Mark
+from contractforge.sources.changes import ChangeKind, ChangesWanted, Snapshot
+from contractforge.sources.request import SourceRows, Wanted
+from contractforge.sql import build
+from contractforge.sql.types import Schema, struct
+from contractforge.storage.base import Table
+
+_SHAPING_KEYS = ("select_columns", "column_mapping", "shape", "transform", "filter_expression", "delete_when")
+
+
+class LogChanges(Progress):
+    def __init__(self, bundle: Bundle, engine: Engine, record: RunRecord, table: Table | None) -> None:
+        self._bundle, self._ingestion, self._engine, self._record = bundle, bundle.ingestion, engine, record
+        has_keys = table and all(key in table.schema for key in bundle.ingestion.keys)
+        self._table = table if has_keys and not record.run.full_refresh else None
+        self._snapshot: Snapshot | None = None
+
+    def narrow(self, wanted: Wanted) -> Wanted:
+        key_columns = [name.lower() for name in KeyRecipe(self._bundle).needed_columns]
+        return replace(wanted, changes=ChangesWanted(key_columns, self._stored_rows, self._note_held_log))
+
+    def _note_held_log(self, size: int) -> None:
+        self._record.run.held_log_bytes = size
+
+    def _current_rows(self, table: Table, outputs: Mapping[str, exp.Expr]) -> exp.Select:
+        flag = self._ingestion.mode.traits.current_flag
+        is_current = build.column(flag) if flag and flag in table.schema else None
+        return build.select(outputs, self._engine.scan(table).name, where=is_current)
+
+    def _stored_rows(self) -> Relation | None:
+        """A rejected change leaves an older row in the table, and so does a change of a column that isn't compared."""
+        ingestion, table, altered = self._ingestion, self._table, altered_columns(self._ingestion)
+        if not (table and ingestion.keys) or altered.intersection(map(str.lower, ingestion.keys)):
+            return None
+        if self._record.history.has_rejected_rows():
+            return None
+        data = [name for name in table.schema.names if not (is_reserved(ingestion, name) or name.lower() in altered)]
+        kept = {name.lower() for name in (*ingestion.keys, *compared_columns(ingestion, data))}
+        old_names = {new.lower(): old for old, new in ingestion.column_mapping.items()}
+        outputs = {old_names.get(name.lower(), name): build.column(name) for name in data if name.lower() in kept}
+        return self._engine.define(self._current_rows(table, outputs))
+
+    def note_read(self, source: SourceRows) -> None:
+        self._snapshot = source.snapshot
+        self._record.run.changes_note = source.note or "the changes since the last load"
+        if self._table and self._ingestion.keys and self._record.resumes_position and not source.snapshot:
+            self._warn_of_an_edit()
+
+    def _warn_of_an_edit(self) -> None:
+        record, bundle = self._record, self._bundle
+        last = record.history.last_key_check()
+        if last is None or last.contract_digest == bundle.digest:
+            return
+        then = record.ledger.contract(last.contract_digest) or bundle.resolved
+        if edited := [key for key in _SHAPING_KEYS if then.get(key) != bundle.resolved.get(key)]:
+            record.warnings.append(
+                f"the edit of {', '.join(edited)} reaches only the rows that change from now on; for the others, "
+                f"{self._ingestion.source.how_to_start_over}"
+            )
+
+    def settle(self, staged: Staged) -> Staged:
+        if log_columns.CHANGE not in staged.rows.schema:
+            return staged
+        engine, keys = self._engine, self._keys(staged)
+        self._require_rows_in_a_snapshot(staged)
+        if self._snapshot or staged.count(engine, log_columns.is_a(ChangeKind.TRUNCATE)):
+            staged = truncations.as_deletions(engine, staged, keys, self._earlier_keys(keys), self._snapshot)
+        return without_superseded(engine, staged, keys, keeps_history=self._ingestion.mode.traits.keeps_history)
+
+    def _keys(self, staged: Staged) -> list[str]:
+        return [staged.data[key].name for key in self._ingestion.keys]
+
+    def _require_rows_in_a_snapshot(self, staged: Staged) -> None:
+        """An empty snapshot may be of the wrong database. A TRUNCATE in the log leaves no such doubt."""
+        everything = build.literal(True)
+        if not (self._snapshot and self._table) or self._ingestion.allow_empty:
+            return
+        if staged.count(self._engine, everything):
+            return
+        stored = self._current_rows(self._table, {"one": build.literal(1)})
+        if count := count_rows(self._engine, stored, everything)[0]:
+            raise DataError(
+                f"the source has no rows, so the table would lose all {count:,}; "
+                "if that is right, set allow_empty: true"
+            )
+
+    def _earlier_keys(self, keys: list[str]) -> list[exp.Select]:
+        if not (table := self._table):
+            return []
+        found, history = [self._current_rows(table, build.columns(keys))], self._record.history
+        if history.has_rejected_rows():
+            key = Schema.of(table.schema[name] for name in keys)
+            rejected = FormerNames(self._engine, history, table).quarantined(history.quarantined(self._engine), key)
+            payload = build.call("from_json", build.column("record_payload"), str(struct(key)))
+            found.append(build.select({name: build.field(payload, key[name].name) for name in keys}, rejected))
+        return found
+
+    def advance(self, staged: Staged, checkpoint: Checkpoint) -> Checkpoint:
+        """In a history, a rejected version that a later change has followed is quarantined, and never replays."""
+        if not (self._ingestion.mode.traits.keeps_history and log_columns.CHANGE in staged.rows.schema):
+            return checkpoint
+        if not staged.count(self._engine, staged.is_rejected):
+            return checkpoint
+        flagged, is_last = with_last_flag(self._engine, staged, self._keys(staged))
+        followed, last = (
+            quarantine.rejected_rows(flagged, self._ingestion, staged.data, where)
+            for where in (build.negate(is_last), is_last)
+        )
+        own, other = (build.column("row_fingerprint", side) for side in "fl")
+        prints = build.select({"print": own}, followed, alias="f", where=build.is_null(other), group_by=[own])
+        prints = build.join(prints, last, "l", build.equals(own, other), side="LEFT")
+        made = marks(Mark.OBSOLETE, prints, build.column("print"), origin=build.literal(self._record.run.run_id))
+        obsolete = self._engine.materialize(made)
+        if count_rows(self._engine, obsolete, build.literal(True)) == [0]:
+            return checkpoint
+        return replace(checkpoint, marks=[*checkpoint.marks, obsolete])
+
+    def extend(self, staged: Staged, scope: Scope) -> Scope:
+        if not self._ingestion.keys:
+            return scope
+        keys = build.columns(self._keys(staged))
+        changed = build.select(keys, staged.rows.name, where=has_outcome(Outcome.CHECKED), group_by=keys.values())
+        return replace(scope, changed_keys=self._engine.define(changed))

@@ -1,0 +1,57 @@
+"""What a source that reads a log of changes is asked for, and the columns that it adds to each row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from contractforge.sql.types import BIGINT, STRING, TIMESTAMP, Column, Schema
+
+if TYPE_CHECKING:
+    from contractforge.engines.base import Relation
+
+CHANGE = "__change"
+"""A `ChangeKind`."""
+POSITION = "__change_position"
+"""The transaction's place in the log. A history keeps one version of a key for each position."""
+STEP = "__change_step"
+"""The change's place in its transaction, from 0. All rows of a snapshot have 0."""
+CHANGED_AT = "__changed_at"
+COLUMNS = Schema(
+    (Column(CHANGE, STRING), Column(POSITION, BIGINT), Column(STEP, BIGINT), Column(CHANGED_AT, TIMESTAMP))
+)
+
+
+class ChangeKind(StrEnum):
+    SNAPSHOT = "snapshot"
+    INSERT = "insert"
+    UPDATE = "update"
+    """The whole row as it is afterwards. A change of key is a deletion and then an insert."""
+    DELETE = "delete"
+    """It needs only the columns that make the key."""
+    TRUNCATE = "truncate"
+    """One row, with null in the table's own columns."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The rows of kind `SNAPSHOT` are all that the source had at this position, so any other key is gone."""
+
+    position: int
+    taken_at: datetime
+
+
+@dataclass(frozen=True)
+class ChangesWanted:
+    key_columns: Sequence[str] = ()
+    """In a keyed mode, the lower-case names of the source's columns that make the key. A shape may make some."""
+    stored_rows: Callable[[], Relation | None] = lambda: None
+    """The table's current rows, under the source's names: the key, and the columns that hold the source's values.
+
+    None if those may be out of date. A null may also stand for a column that was not loaded then.
+    """
+    note_held_log: Callable[[int], None] = lambda size: None
+    """Records how many bytes of log the server keeps for this bundle, also if the load then fails."""
