@@ -68,6 +68,7 @@ def server():
         # Its zone and date style are unusual, so that a reader which depends on them fails.
         settings = (
             "listen_addresses=127.0.0.1 ssl=on fsync=off log_statement=all TimeZone=Asia/Kathmandu DateStyle=German"
+            " wal_level=logical max_replication_slots=200"
         )
         options = f"-p {port} -k {folder} " + " ".join(f"-c {each}" for each in settings.split())
         do(programs() / "pg_ctl", "start", "-Ddata", "-llog", "-o", options)
