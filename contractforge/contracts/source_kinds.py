@@ -24,6 +24,7 @@ _REGISTERED = {
     "files.kinds:IncrementalFiles": ("incremental_files",),
     "databases.kinds:DatabaseSource": _DATABASES,
     "databases.kinds:SqliteSource": ("sqlite",),
+    "postgres_log.kinds:PostgresLog": ("postgres_cdc",),
     "http.kinds:HttpFile": ("http_file", "http_csv", "http_json", "http_text"),
     "http.kinds:RestApi": ("rest_api",),
     "python.kinds:PythonSource": ("python",),

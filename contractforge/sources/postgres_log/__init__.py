@@ -1,0 +1,1 @@
+"""A PostgreSQL table, followed through its log by logical decoding."""

@@ -1,0 +1,74 @@
+"""A psycopg2 connection to a source's database. ADBC reads the rows, but has no replication protocol."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import psycopg2
+from psycopg2.extras import LogicalReplicationConnection
+
+from contractforge.contracts.sources import Source
+from contractforge.errors import ContractForgeError, SourceRefusedError
+from contractforge.sources.databases.addresses import server_of
+from contractforge.sources.databases.failures import database_error
+from contractforge.sources.databases.libpq import connection_string
+from contractforge.sources.databases.reading import jdbc_database
+
+
+class Session:
+    """Each statement commits by itself. A failure is the product's own error, whose `state` this keeps."""
+
+    def __init__(self, connection: Any, url: str) -> None:
+        self._connection, self._url = connection, url
+        self.server = server_of(url)
+        self.version: int = connection.server_version
+        self.state: str | None = None
+        """The SQLSTATE of the last failure."""
+
+    def rows(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
+        """With values, each `%s` stands for one."""
+        try:
+            with self._connection.cursor() as cursor:
+                cursor.execute(statement, values or None)
+                return list(cursor.fetchall()) if cursor.description else []
+        except psycopg2.Error as error:
+            self.state = error.pgcode
+            raise _own_error(self._url, error) from None
+
+    def value(self, statement: str, *values: object) -> Any:
+        """The first value of the first row, or None without a row."""
+        return next((row[0] for row in self.rows(statement, *values)), None)
+
+    def cancel(self) -> None:
+        """Stops the running statement, from another thread."""
+        self._connection.cancel()
+
+
+@contextmanager
+def connect(source: Source, *, timeout_seconds: float | None = None, replication: bool = False) -> Iterator[Session]:
+    """`source` is a filled source's `as_postgres`. The timeout bounds signing in and each statement."""
+    database = jdbc_database(source)
+    if timeout_seconds:
+        limits = dict.fromkeys(("connectTimeout", "queryTimeout"), str(math.ceil(timeout_seconds)))
+        database = replace(database, options={**limits, **database.options})
+    target, settings = connection_string(database)
+    try:
+        connection = psycopg2.connect(target, connection_factory=LogicalReplicationConnection if replication else None)
+    except psycopg2.Error as error:
+        raise _own_error(database.url, error) from None
+    with closing(connection):
+        connection.autocommit = True
+        session = Session(connection, database.url)
+        calls = ", ".join("set_config(%s, %s, false)" for _ in settings)
+        session.rows(f"SELECT {calls}", *(part for setting in settings.items() for part in setting))
+        yield session
+
+
+def _own_error(url: str, error: psycopg2.Error) -> ContractForgeError:
+    if "to start WAL sender" in str(error) or "to start walsender" in str(error):
+        return SourceRefusedError(f"{server_of(url)} refused the connection: the user needs the REPLICATION attribute")
+    return database_error(url, error.pgcode, str(error))
