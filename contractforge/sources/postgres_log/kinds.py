@@ -56,7 +56,9 @@ class PostgresLog(TakesConnection, SourceKind):
         elif self.option("dbtable"):
             yield ["options"], "write dbtable as the source's own key, table"
         else:
-            yield from ((path, text.replace("a postgres ", f"a {self.kind} ")) for path, text in self.as_postgres.errors())
+            yield from (
+                (path, text.replace("a postgres ", f"a {self.kind} ")) for path, text in self.as_postgres.errors()
+            )
         if self.slot and not (PLACEHOLDER.search(self.slot) or SLOT_NAME.fullmatch(self.slot)):
             yield ["slot"], SLOT_NAME_RULE
 
