@@ -27,6 +27,8 @@ _ADVICE = {
     "PrivilegeError": "Have that privilege granted, and clear the task.",
     "SourceRefusedError": "Check the source's login, address and query, and clear the task.",
     "SourceUnavailableError": "Check that the source has arrived and can be reached, and clear the task.",
+    "PositionLostError": "The source no longer has the changes since the last load, so a retry won't help. "
+    "Start again as the message says.",
     "LimitError": "Narrow the source, or raise that limit in the contract.",
     "EvidenceError": "Check that the control tables can be written, and clear the task: nothing is loaded twice.",
     "JobError": "The Databricks run has the details. Clear the task to try again: nothing is loaded twice.",

@@ -1,4 +1,4 @@
-"""What a load removed, replaced, renamed or accepted, in a few words each, for a table's history."""
+"""What a load read of a log, removed, replaced, renamed or accepted, in a few words each, for a table's history."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def acceptance_in(load: Mapping[str, Any]) -> str:
 
 def notes_of(load: Mapping[str, Any], schema_changes: Iterable[Mapping[str, Any]]) -> list[str]:
     """`load` is a load's result. A dry run's notes say what it would do."""
-    notes = []
+    notes = [load["changes_note"]] if load.get("changes_note") else []
     if loaded := load.get("windows_planned" if load.get("dry_run") else "windows_loaded"):
         notes.append(f"window {load['window_label']}" if load["windows_planned"] == 1 else counted(loaded, "window"))
     if load.get("slices_replaced") and load.get("rows_overwritten"):

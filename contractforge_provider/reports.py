@@ -22,6 +22,8 @@ ERASURE = "erasure"
 """In place of a bundle's name, in the keys of the erasure DAG's reports."""
 FRESHNESS_TASK = "check"
 TAG = "contractforge"
+PLACE_KEYS = ("path", "table", "topic", "topics", "name")
+"""The keys of a source that say what it reads, the most telling first."""
 
 
 def key_of(kind: str, stem: str) -> str:
@@ -138,8 +140,21 @@ class Card(Stored):
     def source(self) -> str:
         """Empty if it isn't known."""
         source = self.contract.get("source", {})
-        place = source.get("path") or source.get("table") or source.get("name")
-        return " ".join(filter(None, [source.get("connector") or source.get("type"), place]))
+        place = next(filter(None, map(source.get, PLACE_KEYS)), None)
+        return " ".join(filter(None, [self._kind, ", ".join(place) if isinstance(place, list) else place]))
+
+    @property
+    def _kind(self) -> str | None:
+        source: dict[str, str] = self.contract.get("source", {})
+        return source.get("connector") or source.get("type")
+
+    @property
+    def has_slot(self) -> bool:
+        return self._kind == "postgres_cdc"
+
+    @property
+    def reads_only_changes(self) -> bool:
+        return bool(self.contract.get("source", {}).get("read", {}).get("changes"))
 
 
 def access_digest(contract: Mapping[str, Any]) -> str | None:
@@ -181,6 +196,8 @@ class Headline(Stored):
     """What a load removed, replaced or renamed, in a few words each."""
     accepted_rules: list[str] | None = None
     accepted_by: str | None = None
+    held_log_bytes: int | None = None
+    held_log_at: AwareDatetime | None = None
 
 
 class AccessItem(BaseModel):

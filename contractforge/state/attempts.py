@@ -63,6 +63,13 @@ class AccessFinding(NamedTuple):
     """Of the access contract that was compared."""
 
 
+class HeldLog(NamedTuple):
+    """The bytes of log that a source's server was keeping for the table when a load began."""
+
+    size: int
+    at: datetime
+
+
 @dataclass(frozen=True, slots=True)
 class Attempt:
     step: str
@@ -76,6 +83,7 @@ class Attempt:
     access: AccessFinding | None = None
     place: Any = None
     """Where its evidence is, in the caller's own terms."""
+    held_log: HeldLog | None = None
 
     @property
     def label(self) -> Label:

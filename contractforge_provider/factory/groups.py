@@ -25,12 +25,12 @@ from contractforge_provider.operators.lifecycle import (
     AnnotationsOperator,
     ContractValidateOperator,
 )
-from contractforge_provider.reports import Card, Contacts
+from contractforge_provider.reports import PLACE_KEYS, Card, Contacts
 
 log = logging.getLogger(__name__)
 _OPERATORS = (ContractValidateOperator, ContractIngestOperator, AnnotationsOperator, AccessValidateOperator)
 _INTACT_KEYS = ("source", "description", "owner", "annotations", "operations", "access", "consumers")
-_NAMING_A_SOURCE = ("type", "connector", "path", "table", "name")
+_NAMING_A_SOURCE = ("type", "connector", *PLACE_KEYS)
 
 ExternalTasks = Mapping[str, Any]
 """By name, an operator or task group, or a function without arguments that makes one."""

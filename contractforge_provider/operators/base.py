@@ -33,7 +33,7 @@ from contractforge_provider.reports import Contacts
 log = logging.getLogger(__name__)
 FULL_REFRESH_PARAM, DISCARD_HISTORY_PARAM = "full_refresh", "discard_history"
 _EVENT_FIELDS = ("run_id", "status", "target_table", "contract_digest", "table_version_after", "quality_status")
-_OPTIONAL_FIELDS = ("window_start", "window_end", "accepted_rules_json", "accepted_by")
+_OPTIONAL_FIELDS = ("window_start", "window_end", "accepted_rules_json", "accepted_by", "changes_note")
 
 
 def from_dag_folder(path: str | Path, dag: DAG | None) -> Path:

@@ -88,6 +88,8 @@ def publish(
     headline.table, headline.dry_run = result.target_table, headline.dry_run or dry_run
     headline.accepted_rules = accepted_in(done) or None
     headline.notes = notes_of(done, result.records.get("schema_changes", ())) or None
+    if headline.held_log_bytes is not None:
+        headline.held_log_at = datetime.fromisoformat(done["started_at_utc"])
     if (done["step"], done["status"]) == ("ingest", "SUCCESS"):
         headline.loaded_at = datetime.fromisoformat(done["finished_at_utc"])
         push(context, key_of(LOADED, stem), Loads(at={stem: headline.loaded_at}, tables={stem: result.target_table}))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contractforge.state.attempts import AccessFinding, Attempt, Outcome, QualityFinding
+from contractforge.state.attempts import AccessFinding, Attempt, HeldLog, Outcome, QualityFinding
 from contractforge_provider.reports import Headline
 from contractforge_provider.ui.database import Instance
 
@@ -57,6 +57,10 @@ def _access(step: str, headline: Headline) -> AccessFinding | None:
     return AccessFinding(headline.access_mode, *counts, headline.access_digest)
 
 
+def _held_log(load: Headline) -> HeldLog | None:
+    return None if load.held_log_bytes is None else HeldLog(load.held_log_bytes, load.held_log_at or load.at)
+
+
 def attempt_of(step: str, task: Instance, headline: Headline | None) -> Attempt:
     """A task that was cleared, or is at work again, keeps the headline of its last try. That no longer counts."""
     outcome = _outcome(step, task.state, headline)
@@ -72,4 +76,5 @@ def attempt_of(step: str, task: Instance, headline: Headline | None) -> Attempt:
         _quality(headline) if step == "ingest" else None,
         _access(step, headline),
         task,
+        _held_log(headline),
     )

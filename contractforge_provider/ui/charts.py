@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from contractforge.durations import spoken
+from contractforge.sizes import spoken_size, unit_of
 from contractforge.state.attempts import Attempt
 from contractforge_provider.reports import Headline
 
@@ -38,9 +39,12 @@ class Chart:
     is_time: bool = False
     limit: float | None = None
     """A line to draw across it, such as the SLA."""
+    is_size: bool = False
 
     @property
     def figure(self) -> Callable[[float], str]:
+        if self.is_size:
+            return lambda value: spoken_size(value) if value else "0"
         return (lambda value: spoken(timedelta(seconds=value)) if value else "0") if self.is_time else _short
 
     @property
@@ -48,6 +52,7 @@ class Chart:
         """The end of the axis: a round figure whose half is round too."""
         most = max(*(bar.total for bar in self.bars), self.limit or 0, 1)
         unit = max(unit for unit in _TIME_UNITS if unit <= most) if self.is_time else 1
+        unit = unit_of(most)[0] if self.is_size else unit
         power = 10 ** math.floor(math.log10(most / unit))
         return float(unit * next(n * power for n in (1, 2, 4, 6, 8, 10) if n * power >= max(most / unit, 2)))
 
@@ -82,6 +87,12 @@ def _ages(moments: Sequence[datetime]) -> Iterator[Bar]:
         yield Bar(after, {"": (after - before).total_seconds()})
 
 
+def _held_logs(loads: Sequence[Load]) -> Iterator[Bar]:
+    for attempt, _ in loads:
+        if held := attempt.held_log:
+            yield Bar(held.at, {"": held.size}, attempt.outcome.tone == "bad")
+
+
 def charts_of(loads: Sequence[Load], sla: timedelta | None, now: datetime) -> list[Chart]:
     rows, seconds = [], []
     for attempt, headline in loads:
@@ -97,5 +108,6 @@ def charts_of(loads: Sequence[Load], sla: timedelta | None, now: datetime) -> li
         Chart(
             "Age of the data before each load, and now", ages, is_time=True, limit=sla.total_seconds() if sla else None
         ),
+        Chart("Log held by the slot before each load", list(_held_logs(loads)), is_size=True),
     ]
     return [chart for chart in charts if chart.bars]

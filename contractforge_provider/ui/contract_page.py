@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from contractforge.contracts.bundle import digest_of
 from contractforge.ledger.rows import now
-from contractforge.state.attempts import Outcome
+from contractforge.state.attempts import Label, Outcome
 from contractforge_provider.reports import REPORT, AccessItem, Report, key_of
 from contractforge_provider.ui.access_view import TableAccess, access_of
 from contractforge_provider.ui.attempts import attempt_of
@@ -57,6 +57,7 @@ class ContractPage:
     access_dag_id: str | None
     windows: WindowsPanel | None
     erasures: list[Erasure]
+    held_log: Label | None
 
     @property
     def version(self) -> str | None:
@@ -180,4 +181,5 @@ def contract_page(
         access_dag_id=card.access_dag_id if card.access_dag_id and database.may_read(card.access_dag_id) else None,
         windows=windows_panel(database, contract, period, now()),
         erasures=erasures_of(database, contract),
+        held_log=status.held_log(attempt for attempt, _ in loads),
     )

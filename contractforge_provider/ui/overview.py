@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import groupby
 
 from contractforge.ledger.rows import now
 from contractforge.state.attempts import Attempt, Label, Outcome
+from contractforge.state.held_log import held_log
 from contractforge.state.table import TableState, Terms, table_state
 from contractforge_provider.reports import FRESHNESS_TASK, LOADED, Card, Headline, Loads, key_of
 from contractforge_provider.ui.attempts import attempt_of
@@ -25,6 +26,14 @@ class ContractStatus:
     state: TableState
     blockers: Sequence[ContractStatus] = ()
     """If it is held up, the contracts whose failure is the cause."""
+    attempts: Sequence[Attempt] = ()
+
+    def held_log(self, earlier: Iterable[Attempt] = ()) -> Label | None:
+        """None unless its source has a slot."""
+        card, attempts = self.contract.card, [*earlier, *self.attempts]
+        if not card.has_slot:
+            return None
+        return held_log(terms_of(card), self.state, attempts, now(), is_paused=self.contract.is_paused)
 
     @property
     def flags(self) -> set[str]:
@@ -39,7 +48,7 @@ class ContractStatus:
 
     @property
     def urgency(self) -> tuple[bool, int, int, str]:
-        card, tones = self.contract.card, {label.tone for label in self.state.labels}
+        card, tones = self.contract.card, {label.tone for label in (*self.state.labels, self.held_log()) if label}
         worst = 0 if "bad" in tones else 1 if "warn" in tones or "access" in self.flags else 2
         return self.state.load.tone != "bad", worst, _CRITICALITY.index(card.contacts.criticality), card.table
 
@@ -115,7 +124,9 @@ def overview(database: Database, contracts: Sequence[Contract]) -> list[Contract
         for loads in (*recorded[contract.dag_id, card.stem], *recorded[card.freshness_dag_id, card.stem]):
             if card.is_about(loads.tables.get(card.stem)):
                 attempts.append(Attempt("freshness", Outcome.SUCCEEDED, at := loads.at[card.stem], loaded_at=at))
-        statuses[contract.key] = ContractStatus(contract, table_state(terms_of(card), attempts, moment))
+        statuses[contract.key] = ContractStatus(
+            contract, table_state(terms_of(card), attempts, moment), attempts=attempts
+        )
     _name_the_blockers(list(statuses.values()))
     return sorted(statuses.values(), key=lambda each: each.urgency)
 

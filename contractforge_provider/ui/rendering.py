@@ -20,6 +20,7 @@ from markupsafe import Markup, escape
 from contractforge.durations import spoken
 from contractforge.erasure.text import AFTER_A_LIFT
 from contractforge.impact.compatibility import Issue
+from contractforge.sizes import spoken_size
 from contractforge.state.attempts import Attempt, Outcome
 from contractforge_provider import addresses
 from contractforge_provider.failures import erasure_advice, how_to_accept
@@ -139,6 +140,7 @@ _templates.filters |= {
     "number": "{:,}".format,
     "short": _in_four_characters,
     "moment": _moment,
+    "size": spoken_size,
     "duration": lambda seconds: spoken(timedelta(seconds=seconds)),
     "watermark": _watermark,
     "issues": _issues,
