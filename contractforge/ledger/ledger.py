@@ -154,6 +154,13 @@ class Ledger:
         """Runs of every kind, also on earlier tables of that name."""
         return self.tables.read(RunRow, target_table=table, status=Status.SUCCESS)
 
+    def positions(self, project: str | None, kind: str) -> list[StateRow]:
+        """The states in which the project's loads from that kind of source left a position."""
+        runs = self.tables.read(RunRow, project=project, source_connector=kind, status=Status.SUCCESS)
+        own, tables = {(run.run_id, run.bundle) for run in runs}, sorted({run.target_table for run in runs})
+        states = self.tables.read(StateRow, among("target_table", tables), unlike(position_json=None)) if runs else []
+        return [state for state in states if (state.run_id, state.bundle) in own]
+
     def last_loaded_at(self, bundle: Bundle) -> datetime | None:
         run = self.tables.newest(RunRow, "finished_at_utc", _LOADS, target_table=str(bundle.target))
         return run.finished_at_utc if run else None

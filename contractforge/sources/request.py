@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
@@ -107,6 +108,18 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Condition:
+    """One thing that a source needs of its server, which `doctor` reports as a finding of its own."""
+
+    subject: str
+    status: Literal["OK", "WARNING", "FAILED", "NOT_CHECKED"]
+    message: str
+    remedy: str | None = None
+    is_shared: bool = False
+    """It is about the server, so it is left out if an earlier source has found the same there."""
+
+
+@dataclass(frozen=True)
 class Probing:
     """The arguments of one check that a source answers."""
 
@@ -119,6 +132,13 @@ class Probing:
     """On the spark engine, for a kind that reads no files and has `needs_spark` or `spark_packages`."""
     warnings: list[str] = field(default_factory=list)
     """A probe that adds to these makes its finding a warning."""
+    conditions: list[Condition] = field(default_factory=list)
+    store: Store | None = None
+    """For a kind with a log, if the warehouse can be read without an engine."""
+    position: Mapping[str, Any] | None = None
+    """With a `store`: the position that the next load would be given."""
+    to_be_taken: Counter[str] = field(default_factory=Counter)
+    """Shared by all probes: by name, how many of a server's limited things the earlier sources will still take."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from contractforge.ingestion.progress.appended_rows import last_writing_run
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Staged
+from contractforge.ledger.history import History
 from contractforge.ledger.rows import StateRow
 from contractforge.sources.request import SourceRows, Wanted
 from contractforge.sql import build
@@ -24,12 +25,28 @@ POSITION_FORMAT = 1
 MAX_BYTES = 1 << 20
 
 
+def stored_position(state: StateRow | None, history: History) -> str | None:
+    if state and state.table_incarnation and (state.sequence or state.position_json):
+        return state.position_json
+    return history.position_before_the_table()
+
+
+def read_position(text: str) -> tuple[str, Mapping[str, Any]]:
+    """The kind of source that saved it, and the position."""
+    try:
+        stored = json.loads(text)
+        require_readable("the source's saved position", stored["format"], POSITION_FORMAT)
+        return stored["kind"], dict(stored["position"])
+    except (ValueError, KeyError, TypeError):
+        raise DataError("the source's saved position is not in a form that can be read; run a full refresh") from None
+
+
 class SourcePosition(Progress):
     def __init__(self, bundle: Bundle, record: RunRecord, state: StateRow, *, has_table: bool) -> None:
         self._bundle, self._ingestion, self._record, self._has_table = bundle, bundle.ingestion, record, has_table
         self._reason_to_start_over = self._why_it_starts_over()
         resumes = not (record.run.full_refresh or self._reason_to_start_over)
-        self._stored = self._stored_text(state) if resumes else None
+        self._stored = stored_position(state, record.history) if resumes else None
         self._reached: str | None = None
         self._acknowledge: Callable[[], None] | None = None
         record.resumes_position = self._stored is not None
@@ -45,23 +62,11 @@ class SourcePosition(Progress):
             return "a slice needs all of its rows. If it always gives whole slices, set read.source_complete: true"
         return None
 
-    def _stored_text(self, state: StateRow) -> str | None:
-        if state.table_incarnation and (state.sequence or state.position_json):
-            return state.position_json
-        return self._record.history.position_before_the_table()
-
     def _position(self) -> Mapping[str, Any] | None:
         if self._stored is None:
             return None
         kind = self._ingestion.source.kind
-        try:
-            stored = json.loads(self._stored)
-            require_readable("the source's saved position", stored["format"], POSITION_FORMAT)
-            saved_by, position = stored["kind"], dict(stored["position"])
-        except (ValueError, KeyError, TypeError):
-            raise DataError(
-                "the source's saved position is not in a form that can be read; run a full refresh"
-            ) from None
+        saved_by, position = read_position(self._stored)
         if saved_by != kind:
             raise DataError(f"the saved position is that of a {saved_by} source; to read {kind}, run a full refresh")
         return position
