@@ -1,0 +1,1 @@
+"""`envelope: debezium`: JSON change events as a table's rows and deletions."""

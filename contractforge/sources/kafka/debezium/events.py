@@ -1,0 +1,163 @@
+"""From messages to changes: which events count, and each one's kind and row."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from contractforge.sources.changes import ChangeKind
+from contractforge.sources.kafka.bounds import Partition
+from contractforge.sources.kafka.debezium import unavailable
+from contractforge.sources.kafka.debezium.connect_types import FAULTS, Layout, UnknownUnitError, declared_layout
+from contractforge.sources.kafka.debezium.envelope import BadMessageError, Event, Origin, Row, parse_event, parse_key
+from contractforge.sources.kafka.debezium.redelivery import Run
+from contractforge.sql.fitting import fits
+from contractforge.sql.types import STRING, Column, Schema
+
+_KINDS = {"c": ChangeKind.INSERT, "r": ChangeKind.SNAPSHOT, "u": ChangeKind.UPDATE}
+_NO_ORIGIN = Origin()
+
+
+class Change(NamedTuple):
+    kind: ChangeKind
+    row: Row
+    milliseconds: int | None
+
+
+class Events:
+    def __init__(
+        self,
+        declared: Schema | None,
+        loaded: Collection[str],
+        key_columns: Sequence[str],
+        runs: Mapping[str, Any],
+        *,
+        can_truncate: bool,
+    ) -> None:
+        """`loaded` has the lower-case names of the columns that count, if only some do."""
+        self._declared = declared_layout(declared or Schema(()))
+        self._loaded, self._key_columns, self._can_truncate = loaded, key_columns, can_truncate
+        self._runs = defaultdict(Run, {label: Run(**run) for label, run in runs.items()})
+        self._deleted_keys: dict[Partition, bytes | None] = {}
+        self._layout: Layout | None = None
+        self._columns: dict[str, Column] = {}
+        self._untyped: dict[str, Any] = {}
+        self.has_rows = False
+        """Whether an event has shown all of the table's columns."""
+        self.repeats = 0
+        self.keys_not_in_the_message: set[str] = set()
+
+    @property
+    def runs(self) -> dict[str, Any]:
+        return {label: asdict(run) for label, run in sorted(self._runs.items())}
+
+    @property
+    def embedded_schema(self) -> Schema | None:
+        """The columns of all the schemas that came with the events."""
+        if not self._columns:
+            return None
+        others = (Column(name, STRING) for name in self._untyped if name.lower() not in self._columns)
+        return Schema.of([*self._columns.values(), *others])
+
+    def run_of(self, partition: Partition) -> Run:
+        return self._runs[partition.label]
+
+    def changes(self, partition: Partition, run: Run, key: bytes | None, value: bytes | None) -> list[Change]:
+        """Raises `BadMessageError`."""
+        follows_a_delete, run.follows_a_delete = run.follows_a_delete, False
+        event, layout = parse_event(value)
+        if event is None:
+            if follows_a_delete and self._deleted_keys.get(partition, key) == key:
+                return []
+            run.restart(is_whole=False)  # compaction has removed the delete, and left only its tombstone
+            return [Change(ChangeKind.DELETE, self._deleted_row(key, {}), None)]
+        origin = event.source or _NO_ORIGIN
+        if event.op == "d":
+            run.follows_a_delete, self._deleted_keys[partition] = True, key
+        if event.op == "r":
+            run.restart(is_whole=True)
+        elif run.is_repeat(origin):
+            self.repeats += 1
+            return []
+        if layout is not self._layout:
+            self._note(layout)
+        if event.op == "t":
+            return [self._truncation(origin)]
+        if event.op == "d":
+            before = {name: each for name, each in (event.before or {}).items() if not unavailable.is_unavailable(each)}
+            return [Change(ChangeKind.DELETE, self._deleted_row(key, self._decoded(before, layout)), origin.ts_ms)]
+        return self._writes(event, layout, origin, may_lack_values=event.op != "r" and unavailable.may_be_in(value or b""))
+
+    def _note(self, layout: Layout | None) -> None:
+        """A column whose type has changed gets the new one, unless that is narrower."""
+        self._layout = layout
+        for column in layout.columns if layout else ():
+            known = self._columns.get(column.name.lower())
+            if known is None or not fits(column.type, known.type):
+                self._columns[column.name.lower()] = column
+
+    def _truncation(self, origin: Origin) -> Change:
+        if not self._can_truncate:
+            raise BadMessageError(
+                "the message is a TRUNCATE, whose order among the events of other partitions is not known; "
+                "a table that is truncated needs a topic of one partition"
+            )
+        return Change(ChangeKind.TRUNCATE, {}, origin.ts_ms)
+
+    def _writes(self, event: Event, layout: Layout | None, origin: Origin, *, may_lack_values: bool) -> list[Change]:
+        after, before = event.after or {}, event.before or {}
+        for name in [name for name, each in after.items() if unavailable.is_unavailable(each)] if may_lack_values else ():
+            after[name] = self._earlier_value(name, before)
+        is_rekeyed = before and self._has_another_key(before, after)
+        row = self._decoded(after, layout)
+        self.has_rows = True
+        if layout is None:
+            self._untyped.update(row)
+        if is_rekeyed:
+            old = Change(ChangeKind.DELETE, self._decoded(self._key_of(before), layout), origin.ts_ms)
+            return [old, Change(ChangeKind.INSERT, row, origin.ts_ms)]
+        return [Change(_KINDS[str(event.op)], row, origin.ts_ms)]
+
+    def _earlier_value(self, name: str, before: Row) -> Any:
+        if self._loaded and name.lower() not in self._loaded:
+            return None
+        if before.get(name) is None or unavailable.is_unavailable(before[name]):
+            raise BadMessageError(
+                f"{name} holds Debezium's placeholder for a value that the database did not log; set REPLICA IDENTITY "
+                "FULL on the table, or have the connector reselect the column, or leave it out with select_columns"
+            )
+        return before[name]
+
+    def _key_of(self, row: Row) -> Row:
+        return {name: each for name, each in row.items() if name.lower() in self._key_columns}
+
+    def _has_another_key(self, before: Row, after: Row) -> bool:
+        """The contract's key need not be the connector's, so an update may change it."""
+        old = self._key_of(before) if self._key_columns else {}
+        return None not in old.values() and any(after.get(name) != each for name, each in old.items())
+
+    def _deleted_row(self, key: bytes | None, before: Row) -> Row:
+        own, layout = parse_key(key)
+        if own:
+            self.keys_not_in_the_message |= set(self._key_columns) - set(map(str.lower, own))
+        lacking = {name: each for name, each in own.items() if before.get(name) is None}
+        if not (row := before | self._decoded(lacking, layout)):
+            raise BadMessageError("the message is a deletion, and has neither the row before it nor a JSON key")
+        return row
+
+    def _decoded(self, row: Row, layout: Layout | None) -> Row:
+        for name, decode in (layout or self._declared).decoders.items():
+            if row.get(name) is None or (self._loaded and name.lower() not in self._loaded):
+                continue
+            try:
+                row[name] = decode(row[name])
+            except UnknownUnitError:
+                raise BadMessageError(
+                    f"{name} is a number, and the message has no schema that gives its unit; "
+                    "declare it as bigint, and convert it with timestamp_millis or timestamp_micros"
+                ) from None
+            except FAULTS:
+                raise BadMessageError(f"{name} is not a valid {(layout or self._declared).columns[name].type}") from None
+        return row

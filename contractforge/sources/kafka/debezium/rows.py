@@ -1,0 +1,106 @@
+"""A topic of change events as typed rows, with the columns of `sources.changes`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from sqlglot import exp
+
+from contractforge.contracts.file_options import FileOptions, truncates_nanoseconds
+from contractforge.contracts.sources import Source
+from contractforge.engines.base import Engine, Relation
+from contractforge.engines.file_labels import NO_LABELS
+from contractforge.errors import DataError
+from contractforge.file_formats.file_faults import FileNames
+from contractforge.sources import as_read, changes
+from contractforge.sources.files.text_records import JsonRecords
+from contractforge.sources.kafka.debezium import spool
+from contractforge.sources.kafka.debezium.events import Events
+from contractforge.sources.kafka.debezium.spool import OWN_COLUMNS, Spool
+from contractforge.sources.kafka.fetching import Fetched
+from contractforge.sources.kafka.order import MessageOrder
+from contractforge.sources.kafka.plan import Ranges
+from contractforge.sources.request import Attempt, Reading, SourceRows
+from contractforge.sql import build
+from contractforge.sql.types import BIGINT, BINARY, STRING, Column, Schema, parse_schema, parse_type, struct
+
+
+def read_events(
+    source: Source, fetched: Iterable[Fetched], ranges: Ranges, reading: Reading, remembered: Mapping[str, Any]
+) -> tuple[SourceRows, Mapping[str, Any]]:
+    """The rows, and what the next read is to remember."""
+    wanted, is_keyed = reading.wanted, reading.bundle.ingestion.mode.is_keyed
+    declared = parse_schema(source.read.ddl) if source.read.ddl else None
+    events = Events(
+        declared,
+        {name.lower() for name in wanted.columns or (declared.names if declared else ())},
+        wanted.changes.key_columns if wanted.changes and is_keyed else (),
+        remembered.get("runs", {}),
+        can_truncate=len(ranges) == 1 or not is_keyed,
+    )
+    file, order = reading.engine.readers.temporary_file("events.json"), MessageOrder(ranges) if is_keyed else None
+    lines = Spool(file, events, order, keeps_bad_rows=wanted.keeps_bad_rows)
+    lines.write(fetched)
+    # Deletions alone don't show the table's columns.
+    earlier = Schema(parse_type(remembered["columns"]).fields) if "columns" in remembered else None
+    schema = declared or events.embedded_schema or (None if events.has_rows else earlier)
+    if lines.first_fault and not (schema or events.has_rows):
+        raise DataError(f"{lines.first_fault}. It can't be quarantined until an event or read.schema gives the columns")
+    has_nothing_to_delete = is_keyed and wanted.stored is None and not (schema or events.has_rows)
+    found = SourceRows(None) if has_nothing_to_delete or not file.stat().st_size else _typed(source, lines, schema, reading)
+    remembered = {**remembered, "runs": events.runs}
+    if found.rows and events.has_rows:
+        own = (c for c in found.rows.schema if c.name not in changes.COLUMNS and not as_read.is_added(c.name))
+        remembered["columns"] = str(struct(own))
+    return replace(found, warnings=[*found.warnings, *_warnings(events)]), remembered
+
+
+def _warnings(events: Events) -> Iterator[str]:
+    if events.repeats:
+        yield f"{events.repeats:,} events were skipped, which the connector had sent before"
+    if names := ", ".join(sorted(events.keys_not_in_the_message)):
+        yield f"the messages' key lacks {names}, so a deletion finds its row only if the database logs whole rows"
+
+
+def _typed(source: Source, lines: Spool, schema: Schema | None, reading: Reading) -> SourceRows:
+    engine, wanted = reading.engine, reading.wanted
+    files = engine.readers.reachable([lines.file])
+    names = FileNames(files, files, [""])
+    names.add_places(files[0], lines.place_of)
+    options = FileOptions(truncateNanoseconds=truncates_nanoseconds(source))
+    binary = [column.name for column in schema or () if column.type == BINARY]
+    as_text = schema and Schema.of([*(Column(c.name, STRING) if c.name in binary else c for c in schema), *OWN_COLUMNS])
+    with names.in_errors():
+        found = JsonRecords(engine, files, names, options, as_text, wanted, NO_LABELS).read(wanted.published)
+
+    def finished(rows: Relation) -> Relation:
+        return _with_change_columns(engine, rows, binary, keeps_bad_rows=wanted.keeps_bad_rows)
+
+    def locate(attempt: Attempt) -> str | None:
+        return found.locate(lambda rows: attempt(finished(rows)))
+
+    rows = found.rows and finished(found.rows)
+    return replace(found, rows=rows, locate=locate, find_fault=names.in_errors()(found.find_fault))
+
+
+def _with_change_columns(engine: Engine, rows: Relation, binary: list[str], *, keeps_bad_rows: bool) -> Relation:
+    def own(name: str) -> exp.Expr:
+        return build.cast(build.column(name) if name in rows.schema else exp.Null(), OWN_COLUMNS[name].type)
+
+    hidden = {*OWN_COLUMNS.names, *map(as_read.text_of, OWN_COLUMNS.names)}
+    outputs = build.columns(name for name in rows.schema.names if name not in hidden)
+    if taken := next((name for name in outputs if name in changes.COLUMNS), None):
+        raise DataError(f"the events have a column {taken}, whose name is reserved; leave it out with read.schema")
+    outputs |= {name: build.call("unbase64", build.column(name)) for name in binary}
+    outputs |= {
+        changes.CHANGE: own(spool.KIND),
+        changes.POSITION: own(spool.POSITION),
+        changes.STEP: own(spool.STEP),
+        changes.CHANGED_AT: build.call("timestamp_millis", own(spool.TIME)),
+    }
+    if keeps_bad_rows:
+        outputs |= {as_read.FILE: own(spool.PARTITION), as_read.LINE: build.cast(own(spool.OFFSET), STRING)}
+        outputs |= {as_read.MALFORMED: own(spool.REASON), as_read.RECORD: own(spool.RECORD)}
+    return engine.define(build.select(outputs, rows.name))

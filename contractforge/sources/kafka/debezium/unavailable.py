@@ -1,0 +1,31 @@
+"""Debezium's placeholder for a large value that an update left alone, and that the database did not log."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from hashlib import md5
+from typing import Any
+from uuid import UUID
+
+PLACEHOLDER = "__debezium_unavailable_value"
+_BYTES = PLACEHOLDER.encode()
+_AS_BINARY = (b64encode(_BYTES).decode(), _BYTES.hex())
+_AS_UUID = str(UUID(bytes=md5(_BYTES, usedforsecurity=False).digest(), version=3))
+_FORMS = (
+    PLACEHOLDER,
+    *_AS_BINARY,
+    *([each] for each in (PLACEHOLDER, _AS_BINARY[0], _AS_UUID)),
+    list(_BYTES),
+    {PLACEHOLDER: PLACEHOLDER},
+    f'{{"{PLACEHOLDER}":"{PLACEHOLDER}"}}',
+)
+_TRACES = (_BYTES, *(each.encode() for each in (*_AS_BINARY, _AS_UUID)), b"[95,95,100,", b"[95, 95, 100,")
+
+
+def may_be_in(json: bytes) -> bool:
+    """Cheaper than a look at each value."""
+    return any(map(json.__contains__, _TRACES))
+
+
+def is_unavailable(value: Any) -> bool:
+    return value in _FORMS

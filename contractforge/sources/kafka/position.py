@@ -1,0 +1,43 @@
+"""What a load remembers of the topics: their ids, and the next offset of each partition."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from contractforge.errors import DataError
+from contractforge.formats import require_readable
+from contractforge.sources.kafka.bounds import Partition
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Position:
+    """It keeps a topic that the contract no longer names, so that naming it again doubles nothing."""
+
+    topic_ids: Mapping[str, str | None]
+    offsets: Mapping[Partition, int]
+    envelope: Mapping[str, Any] = field(default_factory=dict)
+    """What the reader of an envelope remembers."""
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> Position:
+        try:
+            require_readable("the saved Kafka offsets", stored["format"], FORMAT)
+            topics = stored["topics"].items()
+            offsets = {
+                Partition(name, int(number)): int(offset)
+                for name, topic in topics
+                for number, offset in topic["offsets"].items()
+            }
+            return cls({name: topic["id"] for name, topic in topics}, offsets, stored.get("envelope", {}))
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise DataError("the saved Kafka offsets are not in a form that can be read; run a full refresh") from None
+
+    def stored(self) -> dict[str, Any]:
+        topics: dict[str, Any] = {name: {"id": each, "offsets": {}} for name, each in sorted(self.topic_ids.items())}
+        for partition, offset in sorted(self.offsets.items()):
+            topics[partition.topic]["offsets"][str(partition.number)] = offset
+        return {"format": FORMAT, "topics": topics} | ({"envelope": self.envelope} if self.envelope else {})
