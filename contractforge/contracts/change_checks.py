@@ -15,6 +15,26 @@ def change_errors(ingestion: Ingestion) -> Iterator[Finding]:
     elif ingestion.source.log is Log.CHANGES:
         yield from _partial_read_errors(ingestion, "this source")
         yield from _log_errors(ingestion)
+    elif ingestion.source.log is Log.MESSAGES:
+        yield from _message_errors(ingestion)
+    if ingestion.applies_log and ingestion.mode.traits.keeps_history and not ingestion.source.keeps_position:
+        message = f"{ingestion.source.kind} reads old messages again, which a history would take for new versions"
+        yield ["mode"], f"{message}; use kafka_available_now"
+
+
+def change_warnings(ingestion: Ingestion) -> Iterator[Finding]:
+    skips_loaded_rows = ingestion.watermark_columns or ingestion.execution.windowing
+    if ingestion.source.repeats_its_range and ingestion.mode.traits.only_adds_rows and not skips_loaded_rows:
+        message = f"{ingestion.source.kind} starts at the same place in every load, so a second append doubles the rows"
+        yield ["mode"], f"{message}; use kafka_available_now, or overwrite"
+
+
+def _message_errors(ingestion: Ingestion) -> Iterator[Finding]:
+    if ingestion.detect_deletes:
+        yield ["detect_deletes"], "a topic doesn't list the keys that exist; a tombstone or delete_when deletes a row"
+    if ingestion.watermark_columns and ingestion.source.keeps_position:
+        message = "the offsets already say what is new, and a watermark would drop late messages"
+        yield ["watermark_columns"], f"{message}; remove this key"
 
 
 def _partial_read_errors(ingestion: Ingestion, subject: str) -> Iterator[Finding]:

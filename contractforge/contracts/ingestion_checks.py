@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from contractforge.contracts.change_checks import change_errors
+from contractforge.contracts.change_checks import change_errors, change_warnings
 from contractforge.contracts.column_changes import column_change_errors
 from contractforge.contracts.execution_checks import execution_errors
 from contractforge.contracts.expressions import expression_errors
@@ -101,6 +101,7 @@ def ingestion_warnings(ingestion: Ingestion) -> Iterator[Finding]:
         if not has_effect and getattr(ingestion, key) != Ingestion.model_fields[key].default:
             yield [key], f"has no effect in {ingestion.mode} mode"
     yield from removal_warnings(ingestion)
+    yield from change_warnings(ingestion)
     yield from rule_warnings(ingestion)
     if (incremental := ingestion.source.incremental) and not ingestion.watermark_columns:
         yield ["source", "incremental"], "names no watermark_column, so every run starts from the same value"

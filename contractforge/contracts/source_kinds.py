@@ -29,12 +29,15 @@ _REGISTERED = {
     "http.kinds:RestApi": ("rest_api",),
     "python.kinds:PythonSource": ("python",),
     "iceberg.kinds:IcebergTable": ("iceberg_table",),
+    "kafka.kinds:KafkaAvailableNow": ("kafka_available_now",),
+    "kafka.kinds:KafkaBounded": ("kafka_bounded",),
     "in_memory:FrameSource": ("dataframe",),
 }
 BUILT_IN = {name: f"contractforge.sources.{target}" for target, names in _REGISTERED.items() for name in names}
 """Each name's `module:class`, as an entry point gives it. A table, because scanning entry points is slow."""
 _RESERVED = (*BUILT_IN, "connector", "connection")
-_NOT_YET = ("kafka", "eventhubs", "event_hubs", "delta_shar", "native_passthrough", "custom_transform")
+_NOT_YET = ("delta_shar", "native_passthrough", "custom_transform")
+_READ_AS_KAFKA = ("kafka", "eventhubs", "event_hubs")
 
 
 @cache
@@ -45,6 +48,12 @@ def kind_class(name: str) -> Any:
     installed = plugins()
     if name in installed:
         return _load(name, installed[name])
+    if name.startswith(_READ_AS_KAFKA):
+        way = "use" if name.startswith("kafka") else "read Event Hubs through its Kafka endpoint, with"
+        raise ValueError(
+            f"'{name}' is not a kind of source; {way} kafka_available_now for the messages since the last load, "
+            "or kafka_bounded for a fixed range"
+        )
     if name.startswith(_NOT_YET):
         raise ValueError(f"{name} sources are not supported yet")
     raise ValueError(f"'{name}' is not a kind of source.{suggestion(name, [*BUILT_IN, *installed])}")

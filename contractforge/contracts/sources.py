@@ -279,6 +279,11 @@ class Source(Model):
         return None
 
     @property
+    def repeats_its_range(self) -> bool:
+        """For a log: every load starts at the same place in it."""
+        return False
+
+    @property
     def how_to_start_over(self) -> str:
         """For a log: the end of a sentence that says how to load all of the source's rows again."""
         return "run a full refresh"

@@ -128,7 +128,7 @@ def test_a_table_ref_to_no_bundle_swaps_the_layer_in_the_schema(project):
         (None, "transform: {derive: {x: explode(a)}}", "changes the number of rows"),
         (None, "operations: {steward: a, ownership: {steward: b}}", "is given twice"),
         (None, "watermark_columns: born\nannotations: {columns: {born: {pii: true}}}", "born is PII"),
-        ("{type: kafka}", "", "kafka sources are not supported yet"),
+        ("{type: delta_share}", "", "delta_share sources are not supported yet"),
         (None, "mode: custom:mine", "custom: modes are not supported yet"),
         (None, "transform: {custom: {name: x}}", "transform.custom: custom transforms are not supported yet"),
         (None, "execution: {window: x}", "execution.window: expected keys and values"),

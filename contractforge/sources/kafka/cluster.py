@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition, admin
 
 from contractforge.errors import ContractForgeError, SourceRefusedError, SourceUnavailableError, UsageError
 from contractforge.sources.kafka.bounds import Partition
 from contractforge.sources.kafka.plan import Extent, Topic
 
 Key = TypeVar("Key")
+OffsetSpec: Any = admin.OffsetSpec  # type: ignore[attr-defined]
 _NO_TOPIC_ID = re.compile("A*")
 _REFUSED_CERTIFICATE = re.compile(r"certificate verify failed|alert (bad certificate|certificate|unknown ca)")
 _POLL_SECONDS = 0.05
@@ -48,7 +48,7 @@ class Cluster:
         self.timeout_seconds, self._servers = timeout_seconds, ",".join(servers)
         self._settings = {**settings, "bootstrap.servers": self._servers}
         self._reported: list[KafkaError] = []
-        self._admin: AdminClient = self._client(AdminClient, {})
+        self._admin: admin.AdminClient = self._client(admin.AdminClient, {})
 
     def _client(self, kind: Callable[[dict[str, Any]], Any], defaults: Mapping[str, Any]) -> Any:
         try:
@@ -107,7 +107,9 @@ class Cluster:
     def topics(self, names: Sequence[str]) -> dict[str, Topic]:
         asked = self._admin.describe_topics(TopicCollection(list(names)), request_timeout=self.timeout_seconds)
         return {
-            name: Topic(None if _NO_TOPIC_ID.fullmatch(str(found.topic_id)) else str(found.topic_id), len(found.partitions))
+            name: Topic(
+                None if _NO_TOPIC_ID.fullmatch(str(found.topic_id)) else str(found.topic_id), len(found.partitions)
+            )
             for name, found in self._answers(asked).items()
         }
 

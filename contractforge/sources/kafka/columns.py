@@ -9,7 +9,9 @@ from contractforge.contracts.placeholders import parse_filled
 from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import STRING, Schema, parse_schema, parse_type, type_from_node
 
-_COLUMNS = "key binary, value binary, topic string, partition int, offset bigint, timestamp timestamp, timestampType int"
+_COLUMNS = (
+    "key binary, value binary, topic string, partition int, offset bigint, timestamp timestamp, timestampType int"
+)
 _HEADERS = ", headers array<struct<key: string, value: binary>>"
 
 
@@ -25,10 +27,18 @@ def read_as_text(ingestion: Ingestion) -> list[str]:
     if shape:
         names = [] if shape.columns else names
         names += [step.column for step in shape.parse_json]
-        names += [path for path, each in shape.columns.items() if each.cast and parse_type(each.cast) == STRING and not each.expression]
+        names += [
+            path
+            for path, each in shape.columns.items()
+            if each.cast and parse_type(each.cast) == STRING and not each.expression
+        ]
         expressions = [each.expression for each in shape.columns.values()] or expressions
     for text in filter(None, expressions):
-        casts = (each for each in parse_filled(text, parse_expression).find_all(exp.Cast) if isinstance(each.this, exp.Column))
+        casts = (
+            each
+            for each in parse_filled(text, parse_expression).find_all(exp.Cast)
+            if isinstance(each.this, exp.Column)
+        )
         names += [each.this.name for each in casts if not each.this.table and type_from_node(each.to) == STRING]
     mapping = {old.lower(): new.lower() for old, new in ingestion.column_mapping.items()}
     return [name for name in ("key", "value") if mapping.get(name, name) in map(str.lower, names)]

@@ -127,7 +127,9 @@ class KafkaConfig(TakesConnection):
             yield from self.auth.errors()
         if self.read.ddl and not self.envelope:
             yield ["read", "schema"], "a message's columns are fixed; give the schema of its value in shape.parse_json"
-        yield from ((["options", key], _REFUSED_OPTIONS[key.lower()]) for key in self.options if key.lower() in _REFUSED_OPTIONS)
+        yield from (
+            (["options", key], _REFUSED_OPTIONS[key.lower()]) for key in self.options if key.lower() in _REFUSED_OPTIONS
+        )
 
     def value_errors(self) -> Iterator[Finding]:
         """A read checks these again, once the placeholders are filled."""

@@ -53,7 +53,9 @@ class _Fetch:
             messages = list(filterfalse(Message.error, received)) if events else received
             for partition, some in _by_partition(messages).items():
                 if left := self._left.get(partition):
-                    start, stop = (bisect_left(some, each, key=Message.offset) for each in (left.start, left.stop))
+                    start, stop = (
+                        bisect_left(some, each, key=lambda one: one.offset()) for each in (left.start, left.stop)
+                    )
                     if stop > start:
                         yield partition, some[start:stop]
                     self._move(partition, some[-1].offset() + 1)

@@ -8,7 +8,9 @@ from contractforge.contracts.placeholders import PLACEHOLDER
 
 _VALUE = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(?:\{\{[^{}]*\}\}|[^\s;"'])+"""
 _OPTION = re.compile(rf"([\w.]+)\s*=\s*({_VALUE})", re.S)
-_ENTRY = re.compile(rf"\s*([\w.$]+)\s+(?:required|requisite|sufficient|optional)((?:\s+[\w.]+\s*=\s*(?:{_VALUE}))*)[\s;]*")
+_ENTRY = re.compile(
+    rf"\s*([\w.$]+)\s+(?:required|requisite|sufficient|optional)((?:\s+[\w.]+\s*=\s*(?:{_VALUE}))*)[\s;]*"
+)
 _MODULES = ("PlainLoginModule", "ScramLoginModule")
 _FORM = 'write it as ...PlainLoginModule required username="..." password="{{ secret:scope/key }}";'
 

@@ -78,7 +78,9 @@ class _Rows:
             columns["headers"] = pa.array([each.headers() or None for each in messages], _HEADERS)
         if self._wanted.changes:
             columns |= {
-                changes.CHANGE: pc.if_else(columns["value"].is_null(), ChangeKind.DELETE.value, ChangeKind.INSERT.value),
+                changes.CHANGE: pc.if_else(
+                    columns["value"].is_null(), ChangeKind.DELETE.value, ChangeKind.INSERT.value
+                ),
                 changes.POSITION: self._order.places(partition, milliseconds) if count else milliseconds,
                 changes.STEP: pa.repeat(0, count),
                 changes.CHANGED_AT: pc.if_else(pc.less(types, 0), None, columns["timestamp"]),
@@ -87,7 +89,9 @@ class _Rows:
 
     def _timestamps(self, milliseconds: pa.Array) -> pa.Array:
         first, last = _YEARS_1_TO_9999
-        held = pc.if_else(pc.and_(pc.greater_equal(milliseconds, first), pc.less_equal(milliseconds, last)), milliseconds, None)
+        held = pc.if_else(
+            pc.and_(pc.greater_equal(milliseconds, first), pc.less_equal(milliseconds, last)), milliseconds, None
+        )
         self.timeless += held.null_count
         return pc.multiply(held, 1000).cast(_TIMESTAMP)
 
@@ -115,7 +119,9 @@ class _Rows:
 def _first_failing_message(engine: Engine, rows: Relation, ranges: Ranges, attempt: Attempt) -> str | None:
     def attempt_on(partitions: Sequence[Partition], offsets: Sequence[int] = ()) -> None:
         topic, number, offset = build.columns(["topic", "partition", "offset"]).values()
-        chosen = [build.all_of([build.equals(topic, each.topic), build.equals(number, each.number)]) for each in partitions]
+        chosen = [
+            build.all_of([build.equals(topic, each.topic), build.equals(number, each.number)]) for each in partitions
+        ]
         within = [offset.between(offsets[0], offsets[-1])] if offsets else []
         where = build.all_of([build.any_of(chosen), *within])
         attempt(engine.define(build.select(build.columns(rows.schema.names), rows.name, where=where)))

@@ -87,7 +87,9 @@ def remade_topics(saved: Position, topics: Mapping[str, Topic]) -> list[str]:
     return [name for name, topic in topics.items() if is_remade(name, topic)]
 
 
-def resumed(saved: Position, remade: Sequence[str], extents: Mapping[Partition, Extent], *, is_assigned: bool) -> Offsets:
+def resumed(
+    saved: Position, remade: Sequence[str], extents: Mapping[Partition, Extent], *, is_assigned: bool
+) -> Offsets:
     """A partition that a topic has gained is owed from 0. One that the contract has gained starts where it can."""
 
     def start(partition: Partition, extent: Extent) -> int:

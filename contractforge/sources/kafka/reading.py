@@ -60,7 +60,9 @@ def probe_topics(source: KafkaConfig, probing: Probing) -> str:
     samples = {partition.topic: partition for partition, each in held.items() if each}
     for _ in fetch(cluster, {each: held[each][-1:] for each in samples.values()}, Losses(True, ""), 1):
         pass
-    return f"Kafka has {', '.join(topics)}: {plan.size(held):,} offsets in {len(held):,} partition{'s' * (len(held) > 1)}"
+    return (
+        f"Kafka has {', '.join(topics)}: {plan.size(held):,} offsets in {len(held):,} partition{'s' * (len(held) > 1)}"
+    )
 
 
 def _connect(source: KafkaConfig, bundle: Bundle, context: RunContext, timeout_seconds: float) -> Cluster:
@@ -102,7 +104,11 @@ def _capped(source: KafkaConfig, cluster: Cluster, ranges: Ranges, reading: Read
     if (most := source.setting("max_offsets_per_run")) is None:
         return ranges
     ingestion = reading.bundle.ingestion
-    if not (ingestion.mode.is_keyed or ingestion.mode.traits.only_adds_rows) or ingestion.reads_whole_source or ingestion.execution.windowing:
+    if (
+        not (ingestion.mode.is_keyed or ingestion.mode.traits.only_adds_rows)
+        or ingestion.reads_whole_source
+        or ingestion.execution.windowing
+    ):
         message = "this load needs all of the topic's messages at once; remove this key"
         raise ContractError(reading.bundle.problems([(["source", "max_offsets_per_run"], message)]))
     if ingestion.mode.is_keyed:

@@ -14,7 +14,7 @@ from contractforge.sql import types
 from contractforge.sql.types import MAX_PRECISION, STRING, Column, Schema, SqlType
 
 Decode = Callable[[Any], Any]
-_EPOCH = datetime(1970, 1, 1)
+_EPOCH = datetime.fromisoformat("1970-01-01")
 _PLAIN = {
     "int8": types.TINYINT,
     "int16": types.SMALLINT,
@@ -74,7 +74,10 @@ _LOGICAL: dict[str, tuple[SqlType, Decode | None]] = {
     "io.debezium.time.Time": (STRING, partial(_as_time, 3)),
     "io.debezium.time.MicroTime": (STRING, partial(_as_time, 6)),
     "io.debezium.time.NanoTime": (STRING, partial(_as_time, 9)),
-    "io.debezium.data.VariableScaleDecimal": (STRING, lambda value: _as_decimal(_whole(value["scale"]), value["value"])),
+    "io.debezium.data.VariableScaleDecimal": (
+        STRING,
+        lambda value: _as_decimal(_whole(value["scale"]), value["value"]),
+    ),
     "org.apache.kafka.connect.data.Date": (types.DATE, as_date),
     "org.apache.kafka.connect.data.Timestamp": (types.TIMESTAMP_NTZ, partial(_as_timestamp, 3)),
     "org.apache.kafka.connect.data.Time": (STRING, partial(_as_time, 3)),
@@ -123,10 +126,14 @@ def _typed(field: Mapping[str, Any]) -> tuple[SqlType, Decode | None]:
         return types.array(item), decode and (lambda values: [_unless_null(decode, each) for each in values])
     if kind == "map":
         item, decode = _typed(field["values"])
-        return types.map_of(STRING, item), lambda pairs: {str(k): _unless_null(decode, v) for k, v in dict(pairs).items()}
+        return types.map_of(STRING, item), lambda pairs: {
+            str(k): _unless_null(decode, v) for k, v in dict(pairs).items()
+        }
     if kind == "struct":
         inner = _layout({each["field"]: _typed(each) for each in field["fields"]})
-        return types.struct(inner.columns), lambda row: {k: _unless_null(inner.decoders.get(k), v) for k, v in row.items()}
+        return types.struct(inner.columns), lambda row: {
+            k: _unless_null(inner.decoders.get(k), v) for k, v in row.items()
+        }
     return _PLAIN[kind], None
 
 

@@ -88,7 +88,9 @@ class Events:
         if event.op == "d":
             before = {name: each for name, each in (event.before or {}).items() if not unavailable.is_unavailable(each)}
             return [Change(ChangeKind.DELETE, self._deleted_row(key, self._decoded(before, layout)), origin.ts_ms)]
-        return self._writes(event, layout, origin, may_lack_values=event.op != "r" and unavailable.may_be_in(value or b""))
+        return self._writes(
+            event, layout, origin, may_lack_values=event.op != "r" and unavailable.may_be_in(value or b"")
+        )
 
     def _note(self, layout: Layout | None) -> None:
         """A column whose type has changed gets the new one, unless that is narrower."""
@@ -108,7 +110,9 @@ class Events:
 
     def _writes(self, event: Event, layout: Layout | None, origin: Origin, *, may_lack_values: bool) -> list[Change]:
         after, before = event.after or {}, event.before or {}
-        for name in [name for name, each in after.items() if unavailable.is_unavailable(each)] if may_lack_values else ():
+        for name in (
+            [name for name, each in after.items() if unavailable.is_unavailable(each)] if may_lack_values else ()
+        ):
             after[name] = self._earlier_value(name, before)
         is_rekeyed = before and self._has_another_key(before, after)
         row = self._decoded(after, layout)
@@ -159,5 +163,7 @@ class Events:
                     "declare it as bigint, and convert it with timestamp_millis or timestamp_micros"
                 ) from None
             except FAULTS:
-                raise BadMessageError(f"{name} is not a valid {(layout or self._declared).columns[name].type}") from None
+                raise BadMessageError(
+                    f"{name} is not a valid {(layout or self._declared).columns[name].type}"
+                ) from None
         return row

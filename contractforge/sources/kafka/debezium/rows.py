@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,7 @@ from contractforge.sources.kafka.order import MessageOrder
 from contractforge.sources.kafka.plan import Ranges
 from contractforge.sources.request import Attempt, Reading, SourceRows
 from contractforge.sql import build
-from contractforge.sql.types import BIGINT, BINARY, STRING, Column, Schema, parse_schema, parse_type, struct
+from contractforge.sql.types import BINARY, STRING, Column, Schema, parse_schema, parse_type, struct
 
 
 def read_events(
@@ -49,7 +49,9 @@ def read_events(
     if lines.first_fault and not (schema or events.has_rows):
         raise DataError(f"{lines.first_fault}. It can't be quarantined until an event or read.schema gives the columns")
     has_nothing_to_delete = is_keyed and wanted.stored is None and not (schema or events.has_rows)
-    found = SourceRows(None) if has_nothing_to_delete or not file.stat().st_size else _typed(source, lines, schema, reading)
+    found = (
+        SourceRows(None) if has_nothing_to_delete or not file.stat().st_size else _typed(source, lines, schema, reading)
+    )
     remembered = {**remembered, "runs": events.runs}
     if found.rows and events.has_rows:
         own = (c for c in found.rows.schema if c.name not in changes.COLUMNS and not as_read.is_added(c.name))
