@@ -68,7 +68,7 @@ class JdbcDriver:
 
 
 @dataclass(frozen=True)
-class _QueryColumn:
+class QueryColumn:
     """A column of the subquery `q`. `value` is the SQL that refers to it."""
 
     value: str
@@ -102,10 +102,10 @@ class _QueryColumn:
 def read_postgres(source: Source, driver: Driver, query: str | None, reading: Reading) -> Relation:
     engine, wanted = reading.engine, reading.wanted
     origin = _origin(source, driver.row, query)
-    found = _describe(driver, origin)
+    found = describe(driver, origin)
     native = Schema.of(Column(name, column.type) for name, column in found.items())
 
-    def named(name: str, key: str) -> _QueryColumn:
+    def named(name: str, key: str) -> QueryColumn:
         if name not in native:
             raise UsageError(f"source.{key}: the source has no column '{name}'.{suggestion(name, found)}")
         return found[native[name].name]
@@ -122,7 +122,7 @@ def read_postgres(source: Source, driver: Driver, query: str | None, reading: Re
     transports, read_as = [], []
     for column in declared:
         actual = named(column.name, "read.schema")
-        read_as.append(to := _read_as(column, actual.type))
+        read_as.append(to := type_to_read(column, actual.type))
         transports.append(transport(actual.value, actual.postgres_type, to, column.name, driver.keeps_times))
     alike = Schema.of(
         Column(native[c.name].name, c.type) for c in declared if compares_alike(native[c.name].type, c.type)
@@ -140,12 +140,12 @@ def read_postgres(source: Source, driver: Driver, query: str | None, reading: Re
 
 
 def postgres_schema(catalog: Catalog, table: str) -> Schema:
-    found = _describe(catalog, f"{_table(catalog.row, table)} AS q")
+    found = describe(catalog, f"{find_table(catalog.row, table)} AS q")
     return Schema.of(Column(name, column.type) for name, column in found.items())
 
 
 def postgres_query_schema(catalog: Catalog, query: str) -> Schema:
-    return Schema.of(Column(name, column.type) for name, column in _describe(catalog, f"({query}) AS q").items())
+    return Schema.of(Column(name, column.type) for name, column in describe(catalog, f"({query}) AS q").items())
 
 
 def probe_postgres(source: Source, row: OneRow, query: str | None) -> None:
@@ -154,11 +154,11 @@ def probe_postgres(source: Source, row: OneRow, query: str | None) -> None:
 
 
 def _origin(source: Source, row: OneRow, query: str | None) -> str:
-    query = query or f"SELECT * FROM {_table(row, str(source.table or source.option('dbtable')))}"
+    query = query or f"SELECT * FROM {find_table(row, str(source.table or source.option('dbtable')))}"
     return f"(\n{query}\n) AS q"
 
 
-def _read_as(declared: Column, actual: SqlType) -> SqlType:
+def type_to_read(declared: Column, actual: SqlType) -> SqlType:
     """Any value can be text, and the query checks each number against a declared decimal."""
     to, given = declared.type, actual
     if to.kind is given.kind is Kind.ARRAY:
@@ -172,7 +172,7 @@ def _read_as(declared: Column, actual: SqlType) -> SqlType:
     return actual
 
 
-def _table(row: OneRow, written: str) -> str:
+def find_table(row: OneRow, written: str) -> str:
     """A name is found in any letter case, unless it is in quotes or several tables differ in nothing else."""
     parts = name_parts(written)
     if len(parts) > 2:
@@ -196,7 +196,7 @@ def _table(row: OneRow, written: str) -> str:
     return ".".join(map(quoted_name, matches[0]))
 
 
-def _describe(driver: Catalog, origin: str) -> dict[str, _QueryColumn]:
+def describe(driver: Catalog, origin: str) -> dict[str, QueryColumn]:
     # An outer join that never matches gives one row of nulls in the query's types, and doesn't run the query.
     nulls = f"(SELECT 1) AS one LEFT JOIN {origin} ON false"
     [row] = driver.row(f"SELECT row_to_json(r.*)::text AS names FROM (SELECT q.* FROM {nulls}) AS r")
@@ -215,19 +215,19 @@ def _describe(driver: Catalog, origin: str) -> dict[str, _QueryColumn]:
     listed = ", ".join(f"{value} AS c{at}" for at, value in enumerate(numbers.values()))
     sizes = driver.numerics(f"SELECT {listed} FROM {origin}") if numbers else []
     size = dict(zip(numbers, sizes, strict=True))
-    return {name: _QueryColumn(values[name], kind, type_for(kind, size.get(name))) for name, kind in kinds.items()}
+    return {name: QueryColumn(values[name], kind, type_for(kind, size.get(name))) for name, kind in kinds.items()}
 
 
-def _at_least(column: _QueryColumn, least: str) -> str:
+def _at_least(column: QueryColumn, least: str) -> str:
     return f"({column.value} >= {column.literal(least)} OR {column.value} IS NULL)"
 
 
-def _within(column: _QueryColumn, window: Range) -> str:
+def _within(column: QueryColumn, window: Range) -> str:
     value, start, end = column.value, column.literal(window.start), column.literal(window.end)
     return f"({value} >= {start} AND {value} < {end} OR {value} IS NULL)"
 
 
-def _partitions(column: _QueryColumn, points: Sequence[str]) -> list[str]:
+def _partitions(column: QueryColumn, points: Sequence[str]) -> list[str]:
     """Predicates that cover every row: the first has no lower bound and takes nulls, the last has no upper bound."""
     below = [f"{column.value} < {column.literal(point)}" for point in points]
     from_on = [f"{column.value} >= {column.literal(point)}" for point in points]
