@@ -61,7 +61,8 @@ def connect(source: Source, *, timeout_seconds: float | None = None, replication
     except psycopg2.Error as error:
         raise _own_error(database.url, error) from None
     with closing(connection):
-        connection.autocommit = True
+        if not replication:  # which is always so
+            connection.autocommit = True
         session = Session(connection, database.url)
         calls = ", ".join("set_config(%s, %s, false)" for _ in settings)
         session.rows(f"SELECT {calls}", *(part for setting in settings.items() for part in setting))

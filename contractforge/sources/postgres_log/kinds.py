@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from contractforge.airflow_connections import Connection
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
-from contractforge.contracts.fields import Finding, Name
+from contractforge.contracts.fields import Finding, Name, Word
 from contractforge.contracts.placeholders import PLACEHOLDER
-from contractforge.contracts.sources import Log
+from contractforge.contracts.sources import Limits, Log
 from contractforge.sources import changes
 from contractforge.sources.base import UNKNOWN_UNTIL_READ, Shape, SourceKind
 from contractforge.sources.connected import ConnectionKeys, TakesConnection
@@ -31,6 +31,7 @@ class PostgresLog(TakesConnection, SourceKind):
     query: Name | None = None
     slot: Name | None = None
     publication: Name | None = None
+    on_lost_value: Word[Literal["fail", "skip"]] = "fail"
 
     @property
     def log(self) -> Log:
@@ -43,6 +44,13 @@ class PostgresLog(TakesConnection, SourceKind):
     @property
     def extras(self) -> tuple[str, ...]:
         return ("postgres-cdc",)
+
+    @property
+    def job_refusal(self) -> str:
+        return (
+            "a Databricks job lacks the driver that reads PostgreSQL's log; load the table on the embedded or the "
+            "spark engine"
+        )
 
     @property
     def as_postgres(self) -> DatabaseSource:
@@ -79,6 +87,7 @@ class PostgresLog(TakesConnection, SourceKind):
         return Shape.of(Schema((*parse_schema(self.read.ddl), *added)))
 
     def read_rows(self, reading: Reading) -> SourceRows:
-        from contractforge.sources.postgres_log.reading import read_log
+        from contractforge.sources.postgres_log.reading import LogKeys, read_log
 
-        return read_log(self.as_postgres, reading)
+        timeout, skips = (self.limits or Limits()).timeout_seconds, self.on_lost_value == "skip"
+        return read_log(LogKeys(self.as_postgres, self.slot, self.publication, timeout, skips), reading)

@@ -1,0 +1,44 @@
+"""Which of the table's present columns a change holds, when the table was altered within the backlog."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from contractforge.sources.postgres_log.pgoutput import Layout
+from contractforge.sources.postgres_log.position import KnownTable
+from contractforge.sources.postgres_log.table import SourceTable
+
+
+class Layouts:
+    def __init__(
+        self, known: KnownTable, table: SourceTable, logged: Collection[str], read: Collection[str], key: Collection[str]
+    ) -> None:
+        self._table, self._logged, self._read, self._key = table, list(logged), read, key
+        self._none_was_dropped = known.dropped_columns == table.dropped_columns
+        present = {column.number: column.name for column in table.attributes}
+        self._present_names = {column.name: present.get(column.number) for column in known.columns}
+        self.dropped: set[str] = set()
+        """The columns that some changes had, and that the table no longer has."""
+        self.lacked_the_key = False
+        """Some changes were logged under a replica identity that lacks a column of the key."""
+
+    def place(self, layout: Layout) -> Mapping[str, int]:
+        names = self._names_now(layout)
+        self.dropped.update(old for old, name in zip(layout.names, names, strict=True) if name is None)
+        # A partition's changes come with its parent's layout, and with its own identity.
+        if not self._table.is_partitioned:
+            pairs = zip(layout.names, names, strict=True)
+            self.lacked_the_key |= any(name in self._key and old not in layout.identity for old, name in pairs)
+        return {name: at for at, name in enumerate(names) if name is not None and name in self._read}
+
+    def _names_now(self, layout: Layout) -> list[str | None]:
+        """A layout has no column numbers. Columns keep their order, and new ones come last."""
+        if self._none_was_dropped and len(layout.names) <= len(self._logged):
+            return [*self._logged[: len(layout.names)]]
+        if list(layout.names) == self._logged:
+            return [*layout.names]
+        former = [self._present_names.get(name) for name in layout.names]
+        return [
+            renamed or (name if name in self._logged and name not in former else None)
+            for name, renamed in zip(layout.names, former, strict=True)
+        ]

@@ -1,0 +1,121 @@
+"""A load's use of its slot: making it, checking it against the position, and moving it on."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from contractforge.errors import ContractForgeError, SourceRefusedError, SourceUnavailableError
+from contractforge.sources.postgres_log.connecting import Session
+from contractforge.sources.postgres_log.position import lsn_number
+
+_T = TypeVar("_T")
+_IN_USE, _EXISTS, _LOCK_TIMEOUT, _NO_FREE_SLOT = "55006", "42710", "55P03", "53400"
+_LONGEST_WAIT_SECONDS = 10
+_STATE = """
+    SELECT coalesce(database = current_database() AND plugin = 'pgoutput' AND NOT temporary, false),
+        wal_status IS NOT DISTINCT FROM 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
+        confirmed_flush_lsn::text, active_pid, coalesce(pg_current_wal_lsn() - restart_lsn, 0)::int8
+    FROM pg_replication_slots s WHERE slot_name = %s
+"""
+_OLDEST_WRITER = """
+    SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL ORDER BY age(backend_xid) DESC LIMIT 1
+"""
+
+
+@dataclass(frozen=True)
+class SlotState:
+    is_usable: bool
+    """It is a lasting pgoutput slot of this database."""
+    is_invalid: bool
+    confirmed: str | None
+    reader: int | None
+    held_bytes: int
+
+    def gap(self, name: str, lsn: str) -> str | None:
+        """Why the slot can't give the changes from `lsn` on."""
+        if not self.is_usable:
+            return f"the slot {name} belongs to another database or plug-in"
+        if self.is_invalid:
+            return f"the server has given up the log that the slot {name} held"
+        if self.confirmed is None or lsn_number(self.confirmed) > lsn_number(lsn):
+            return (
+                f"the slot {name} is at {self.confirmed}, past the last load's {lsn}: another reader has used it, "
+                "it was made again, or the target was taken back to an earlier state"
+            )
+        return None
+
+
+class OwnSlot:
+    def __init__(self, session: Session, name: str, timeout_seconds: float) -> None:
+        self._session, self.name = session, name
+        self._patience = min(timeout_seconds, _LONGEST_WAIT_SECONDS)
+
+    def state(self) -> SlotState | None:
+        return next((SlotState(*row) for row in self._session.rows(_STATE, self.name)), None)
+
+    def when_free(self) -> SlotState | None:
+        """The server's process of a killed load holds the slot until it notices."""
+        deadline = time.monotonic() + self._patience
+        while (state := self.state()) and state.is_usable and state.reader:
+            if time.monotonic() > deadline:
+                raise SourceUnavailableError(
+                    f"the slot {self.name} is in use by the server's process {state.reader}; a slot has one reader"
+                )
+            time.sleep(0.05)
+        return state
+
+    def ensure(self) -> None:
+        """A slot that works is never made again, since a load that then fails would have lost its changes."""
+        session, state = self._session, self.when_free()
+        if state and not state.is_usable:
+            raise SourceRefusedError(f"source.slot: {self.name} belongs to another database or plug-in; name another")
+        if state and not state.is_invalid:
+            return
+        if state:
+            session.rows("SELECT pg_drop_replication_slot(%s)", self.name)
+        try:
+            with making_a_slot(session, session):
+                session.rows("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", self.name)
+        except ContractForgeError:
+            if session.state != _EXISTS or not self.when_free():
+                raise
+
+    def advance(self, lsn: str) -> None:
+        statement = (
+            "SELECT pg_replication_slot_advance(slot_name, %s) FROM pg_replication_slots"
+            " WHERE slot_name = %s AND confirmed_flush_lsn < %s"
+        )
+        self._once_free(lambda: self._session.rows(statement, lsn, self.name, lsn))
+
+    def _once_free(self, action: Callable[[], _T]) -> _T:
+        try:
+            return action()
+        except ContractForgeError:
+            if self._session.state != _IN_USE:
+                raise
+        self.when_free()
+        return action()
+
+
+@contextmanager
+def making_a_slot(maker: Session, session: Session) -> Iterator[None]:
+    """Says what the two usual failures mean."""
+    try:
+        yield
+    except ContractForgeError:
+        if maker.state == _NO_FREE_SLOT:
+            raise SourceUnavailableError(
+                f"{maker.server} has no free replication slot, and a snapshot needs a second one while it is read; "
+                "drop an unused slot, or raise max_replication_slots"
+            ) from None
+        if maker.state == _LOCK_TIMEOUT:
+            process = session.value(_OLDEST_WRITER)
+            raise SourceUnavailableError(
+                "a snapshot can start only once the transactions that are open have ended, and one has outlasted "
+                f"limits.timeout_seconds{f' (the server process {process})' if process else ''}; try again later"
+            ) from None
+        raise

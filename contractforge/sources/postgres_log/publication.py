@@ -1,0 +1,100 @@
+"""The publication, which decides what of the log a slot gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from contractforge.errors import ContractForgeError, SourceRefusedError
+from contractforge.sources.databases.native_sql import quoted_name
+from contractforge.sources.postgres_log.connecting import Session
+from contractforge.sources.postgres_log.table import SourceTable
+
+_ACTIONS = ("insert", "update", "delete", "truncate")
+_NOT_ALLOWED, _MADE_MEANWHILE = "42501", ("42710", "23505")
+_FAMILY = "SELECT %s::oid UNION SELECT relid::oid FROM pg_partition_ancestors(%s::oid)"
+_PUBLICATION = """
+    SELECT oid::int8, xmin::text::int8, puballtables, pubviaroot, pubinsert, pubupdate, pubdelete, pubtruncate
+    FROM pg_publication WHERE pubname = %s
+"""
+_HOLDS = """
+    SELECT true FROM pg_publication_tables WHERE pubname = %s AND format('%%I.%%I', schemaname, tablename) = %s
+"""
+# As JSON, since row filters and column lists came with PostgreSQL 15.
+_BY_NAME = f"""
+    SELECT oid::int8, to_jsonb(r) ->> 'prqual' IS NOT NULL, to_jsonb(r) -> 'prattrs'
+    FROM pg_publication_rel r WHERE prpubid = %s AND prrelid IN ({_FAMILY}) ORDER BY oid
+"""
+_BY_SCHEMA = f"""
+    SELECT oid::int8 FROM pg_publication_namespace
+    WHERE pnpubid = %s AND pnnspid IN (SELECT relnamespace FROM pg_class WHERE oid IN ({_FAMILY})) ORDER BY oid
+"""
+
+
+@dataclass(frozen=True)
+class Publication:
+    name: str
+    version: list[int]
+    """Differs once the publication has been altered or made again."""
+    entries: list[int]
+    """The catalog's rows that put the table in it. An entry that is taken out and put back has another number."""
+    names_the_table: bool
+    column_numbers: list[int] | None
+    """Its list of the table's columns, if it has one."""
+
+
+class NotPublishedError(SourceRefusedError):
+    """The publication is missing, or lacks the table."""
+
+
+def find_publication(session: Session, name: str, table: SourceTable) -> Publication:
+    """It must give every change of the table."""
+    altering = f"ALTER PUBLICATION {quoted_name(name)}"
+    if not (found := session.rows(_PUBLICATION, name)):
+        raise NotPublishedError(_fault(name, "does not exist", _creation(name, table)))
+    [(number, version, has_all_tables, is_via_root, *actions)] = found
+    if lacking := [action for action, is_on in zip(_ACTIONS, actions, strict=True) if not is_on]:
+        remedy = f"{altering} SET (publish = '{', '.join(_ACTIONS)}')"
+        raise SourceRefusedError(_fault(name, f"leaves out {' and '.join(lacking)}", remedy))
+    if table.is_partitioned and not is_via_root:
+        remedy = f"{altering} SET (publish_via_partition_root = true)"
+        raise SourceRefusedError(_fault(name, f"gives the partitions of {table.name} apart", remedy))
+    if not session.value(_HOLDS, name, table.name):
+        raise NotPublishedError(_fault(name, f"lacks {table.name}", f"{altering} ADD TABLE {table.name}"))
+    by_name = session.rows(_BY_NAME, number, table.id, table.id)
+    if any(has_filter for _, has_filter, _ in by_name):
+        raise SourceRefusedError(
+            f"the publication {name} has a row filter for {table.name}; use one without, and filter_expression"
+        )
+    by_schema = session.rows(_BY_SCHEMA, number, table.id, table.id) if session.version >= 150000 else []
+    entries = [row[0] for row in (*by_name, *by_schema)] + [0] * has_all_tables
+    listed = next((list(map(int, numbers)) for _, _, numbers in by_name if numbers), None)
+    return Publication(name, [number, version], entries, bool(by_name), listed)
+
+
+def ensure_publication(session: Session, name: str, table: SourceTable) -> Publication:
+    """For the bundle's own publication. It loses its table when that is dropped and made again."""
+    try:
+        return find_publication(session, name, table)
+    except NotPublishedError:
+        exists = session.rows(_PUBLICATION, name)
+    statement = f"ALTER PUBLICATION {quoted_name(name)} SET TABLE {table.name}" if exists else _creation(name, table)
+    try:
+        session.rows(statement)
+    except ContractForgeError:
+        if session.state in (_NOT_ALLOWED, "25006"):
+            raise SourceRefusedError(
+                f"the user may not publish {table.name}; name a publication in source.publication, or ask the "
+                f"database's administrator to run: {statement}"
+            ) from None
+        if session.state not in _MADE_MEANWHILE:
+            raise
+    return find_publication(session, name, table)
+
+
+def _creation(name: str, table: SourceTable) -> str:
+    via_root = " WITH (publish_via_partition_root = true)" * table.is_partitioned
+    return f"CREATE PUBLICATION {quoted_name(name)} FOR TABLE {table.name}{via_root}"
+
+
+def _fault(name: str, fault: str, remedy: str) -> str:
+    return f"the publication {name} {fault}; ask the database's administrator to run: {remedy}"

@@ -1,0 +1,56 @@
+"""Statements that change a table's rows and log nothing of it, found by comparing the catalog with the last load's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from contractforge.sources.postgres_log.position import KnownTable
+from contractforge.sources.postgres_log.table import Part, SourceTable
+
+_TEXT_AND_VARCHAR = {25, 1043}
+
+
+@dataclass(frozen=True)
+class UnloggedChange:
+    cause: str
+    rewritten_columns: frozenset[str]
+    """A value of these from before the change says nothing about the value after it."""
+
+
+def unlogged_change(
+    known: KnownTable, table: SourceTable, loaded: Collection[str], is_empty: Callable[[Part], bool], *, is_named: bool
+) -> UnloggedChange | None:
+    """`is_named` if the publication names the table, which keeps it from being made unlogged for a while."""
+    has_new_files = any(known.files.get(str(part.id), part.file) != part.file for part in table.parts)
+    before, names = {column.number: column for column in known.columns}, {column.name for column in known.columns}
+    causes, rewritten = [], set()
+    for column in (each for each in table.attributes if each.name in loaded):
+        if not (old := before.get(column.number)):
+            if not (column.has_unstored_default or has_new_files or column.name in names):
+                continue
+            causes.append(f"the column {column.name} was added")
+        elif (old.type_id != column.type_id and {old.type_id, column.type_id} != _TEXT_AND_VARCHAR) or (
+            has_new_files and old.version != column.version
+        ):
+            causes.append(f"the column {column.name} was altered")
+        else:
+            causes += [f"the column {old.name} was renamed to {column.name}"] * (old.name != column.name)
+            continue
+        rewritten.add(column.name)
+    if not set(known.enum_labels) <= set(table.enum_labels):
+        causes.append("a label of an enum was renamed")
+    if table.is_partitioned:
+        causes += _of_partitions(known, table, is_empty)
+        causes += ["a partition was truncated or rewritten"] * has_new_files
+    elif has_new_files and not is_named:
+        causes.append("the table was rewritten")
+    return UnloggedChange(causes[0], frozenset(rewritten)) if causes else None
+
+
+def _of_partitions(known: KnownTable, table: SourceTable, is_empty: Callable[[Part], bool]) -> list[str]:
+    """A new partition may have come with rows of its own."""
+    if known.files.keys() - {str(part.id) for part in table.parts}:
+        return ["a partition was dropped or detached"]
+    added = (part for part in table.parts if str(part.id) not in known.files)
+    return [f"the partition {part.name} was added" for part in added if not is_empty(part)]
