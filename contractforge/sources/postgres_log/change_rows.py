@@ -20,7 +20,9 @@ ORDER = "__change_order"
 WHOLE_ROW = "__change_row"
 """Where rows may share a key within a transaction: all of the row's values, as one text."""
 _MOMENT = pa.timestamp("us", "UTC")
-_KINDS = pa.array([kind.value for kind in (ChangeKind.DELETE, ChangeKind.INSERT, ChangeKind.UPDATE, ChangeKind.TRUNCATE)])
+_KINDS = pa.array(
+    [kind.value for kind in (ChangeKind.DELETE, ChangeKind.INSERT, ChangeKind.UPDATE, ChangeKind.TRUNCATE)]
+)
 _DELETE, _INSERT, _UPDATE, _TRUNCATE = map(number, range(4))
 
 

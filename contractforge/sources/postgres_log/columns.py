@@ -15,7 +15,6 @@ from contractforge.sources.databases.adbc import AdbcCatalog, Connections
 from contractforge.sources.databases.native_sql import quoted_name
 from contractforge.sources.databases.postgres import describe, type_to_read
 from contractforge.sources.databases.postgres_types import transport
-from contractforge.sources.postgres_log.publication import Publication
 from contractforge.sources.postgres_log.table import SourceTable
 from contractforge.sql.types import Column, Schema, SqlType, parse_schema
 

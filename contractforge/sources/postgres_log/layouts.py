@@ -11,7 +11,12 @@ from contractforge.sources.postgres_log.table import SourceTable
 
 class Layouts:
     def __init__(
-        self, known: KnownTable, table: SourceTable, logged: Collection[str], read: Collection[str], key: Collection[str]
+        self,
+        known: KnownTable,
+        table: SourceTable,
+        logged: Collection[str],
+        read: Collection[str],
+        key: Collection[str],
     ) -> None:
         self._table, self._logged, self._read, self._key = table, list(logged), read, key
         self._none_was_dropped = known.dropped_columns == table.dropped_columns

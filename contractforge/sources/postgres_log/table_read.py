@@ -91,10 +91,14 @@ class TableRead:
             for batch in batches:
                 yield snapshot_rows(batch, schema, snapshot_position(moment), moment.micros)
 
-    def _changes(self, layouts: Layouts | None, names: list[str], trails: RowTrails) -> Generator[pa.RecordBatch, None, None]:
+    def _changes(
+        self, layouts: Layouts | None, names: list[str], trails: RowTrails
+    ) -> Generator[pa.RecordBatch, None, None]:
         if not (layouts and (since := self.since)):
             return
-        decoder = Decoder(self.table.id, range(lsn_number(since.lsn), lsn_number(self.moment.lsn)), names, layouts.place)
+        decoder = Decoder(
+            self.table.id, range(lsn_number(since.lsn), lsn_number(self.moment.lsn)), names, layouts.place
+        )
         # A commit's time is taken before its record is written, so it may precede a snapshot that doesn't show it.
         earliest = since.snapshot_micros if self.reading.bundle.ingestion.mode.traits.keeps_history else 0
         typed = partial(typed_values, connections=self.connections)
