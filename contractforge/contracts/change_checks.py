@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import Ingestion
-from contractforge.contracts.sources import Log
+from contractforge.contracts.sources import Log, Source
 
 
 def change_errors(ingestion: Ingestion) -> Iterator[Finding]:
-    if ingestion.source.read.changes:
+    if ingestion.source.read.changes and not ingestion.source.is_delta_table:
+        yield ["source", "read", "changes"], f"only a Delta table has versions to compare; {_instead(ingestion.source)}"
+    elif ingestion.source.read.changes:
         yield from _partial_read_errors(ingestion, "read.changes")
     elif ingestion.source.log is Log.CHANGES:
         yield from _partial_read_errors(ingestion, "this source")
@@ -35,6 +37,22 @@ def _message_errors(ingestion: Ingestion) -> Iterator[Finding]:
     if ingestion.watermark_columns and ingestion.source.keeps_position:
         message = "the offsets already say what is new, and a watermark would drop late messages"
         yield ["watermark_columns"], f"{message}; remove this key"
+
+
+def _instead(source: Source) -> str:
+    if source.log:
+        return "this source gives only changes anyway, so remove this key"
+    if source.warehouse_query:
+        return "to compute a query only where its table has changed, use refresh"
+    if source.kind.startswith("postgres") or source.address.removeprefix("jdbc:").startswith("postgres"):
+        return "to follow a table of PostgreSQL, use type: postgres_cdc"
+    return "to read only new files, use type: incremental_files" if source.path else "use watermark_columns"
+
+
+def mirrors_its_source(ingestion: Ingestion) -> bool:
+    """Whether the table follows another, and keeps nothing of a row that the other has lost or changed."""
+    traits, compares_some = ingestion.mode.traits, ingestion.listed_compared or ingestion.hash_exclude_columns
+    return ingestion.source.read.changes and traits.needs_keys and not (traits.current_flag or compares_some)
 
 
 def _partial_read_errors(ingestion: Ingestion, subject: str) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from contractforge.contracts.sources import PARTITIONING, Read, Source
 from contractforge.contracts.unread_keys import unknown_keys
 from contractforge.errors import ContractForgeError, suggestion
 
-_ALWAYS_READ = {"type", "columns", "source_complete", "full_snapshot"}
+_ALWAYS_READ = {"type", "changes", "columns", "source_complete", "full_snapshot"}
 _CREDENTIAL_KEY = re.compile(
     r"(.*[._-])?(password|pwd|secret|token|authorization|(api|secret|access|account)[._-]?key)", re.I
 )

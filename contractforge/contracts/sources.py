@@ -275,6 +275,10 @@ class Source(Model):
         return None
 
     @property
+    def is_delta_table(self) -> bool:
+        return self.file_format == "delta"
+
+    @property
     def log(self) -> Log | None:
         return None
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.change_checks import mirrors_its_source
 from contractforge.contracts.loading import Loader
 from contractforge.contracts.names import TableName, split_name
 from contractforge.errors import Problem
@@ -23,7 +24,8 @@ class Uncovered:
     def is_computed_again(self) -> bool:
         """Whether its next run drops what it made from rows that have since gone upstream."""
         ingestion = self.bundle.ingestion
-        return self.is_derived and bool(ingestion.refresh or ingestion.mode.traits.replaces_all_rows)
+        follows = ingestion.refresh or mirrors_its_source(ingestion)
+        return self.is_derived and bool(follows or ingestion.mode.traits.replaces_all_rows)
 
 
 def kinds_in(bundles: Iterable[Bundle]) -> list[str]:

@@ -189,6 +189,8 @@ def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
     )
     bundle = checks.with_refresh_checked(checks.with_tables_resolved(bundle, refs), refs)
     bundle = checks.with_rules_resolved(bundle, refs)
+    if valid.source.read.changes and not draft.errors and bundle.target in bundle.reads:
+        checks.report([(["source", "read", "changes"], "the source is the bundle's own target, which it can't follow")])
     if bundle.target.parts[:2] == bundle.evidence_home and bundle.target.table.startswith("ctrl_ingestion_"):
         checks.report([(["target", "table"], "names a control table, which no contract may write to")])
     if draft.errors:

@@ -223,6 +223,9 @@ class Engine(QueryEngine, Protocol):
     def narrow(self, rows: Relation, column: Column, least: str, greatest: str | None = None) -> Relation:
         """The rows with the column in that range, skipping files by their statistics. An open range includes null."""
 
+    def table_at(self, path: Location) -> Table | None:
+        """A Delta table outside the warehouse, only to be read. None if there is none whose log it can reach."""
+
     def scan_apart(self, earlier: Table, later: Table) -> Apart:
         """Two versions of one table, without the data files that they share, as far as it can leave those out."""
 

@@ -14,6 +14,8 @@ from contractforge.storage.base import Table
 
 GAINED = f"{INTERNAL_PREFIX}gained"
 """How many more copies of the row the later version has. It is negative for a row that was removed, and never 0."""
+_ALWAYS_COMPARED = 4_000_000
+"""Above this many rows, comparing most of a table would take longer than reading all of it."""
 
 
 def around_commits(engine: Engine, table: Table, commits: Sequence[int]) -> Apart:
@@ -22,6 +24,10 @@ def around_commits(engine: Engine, table: Table, commits: Sequence[int]) -> Apar
     That leaves out an OPTIMIZE before or after them, which would make every file differ.
     """
     return engine.scan_apart(table.as_of(commits[0] - 1), table.as_of(commits[-1]))
+
+
+def is_mostly_rewritten(versions: Apart) -> bool:
+    return versions.rows_to_compare > max(_ALWAYS_COMPARED, versions.rows_in_table)
 
 
 def changed_rows(engine: Engine, versions: Apart, names: Sequence[str]) -> Relation:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Set
 from datetime import UTC, datetime
 
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.change_checks import mirrors_its_source
 from contractforge.ingestion.modes.batch import Batch
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ledger.erasures import Action, Register
@@ -37,7 +38,9 @@ def outdated_by_an_erasure(bundle: Bundle, record: RunRecord, batch: Batch | Non
     if not any(each.rows_written for each in runs) or _recomputed_at(runs, max(cleared.values())) != _NOT_YET:
         return []
     waiting = [name for name, at in cleared.items() if at == _NOT_YET]
-    if batch and not waiting and _renews_all_rows(batch, run):
+    if not waiting and (
+        _follows_the_erasure(bundle, record, runs, max(cleared.values())) or (batch and _renews_all_rows(batch, run))
+    ):
         run.renewed_all_rows = True
         return []
     first = f"bring {', '.join(waiting)} up to date, and then " * bool(waiting)
@@ -49,6 +52,14 @@ def outdated_by_an_erasure(bundle: Bundle, record: RunRecord, batch: Batch | Non
 
 def _computes_all_rows(run: RunRow) -> bool:
     return replaces_all_rows(run) or bool(run.refresh_note or run.renewed_all_rows)
+
+
+def _follows_the_erasure(bundle: Bundle, record: RunRecord, runs: Iterable[RunRow], since: datetime) -> bool:
+    """A key whose other rows are quarantined keeps its stored row, which may be made from an erased one."""
+    if not mirrors_its_source(bundle.ingestion):
+        return False
+    later = (run for run in runs if run.started_at_utc > since)
+    return not any(run.rows_quarantined for run in (*later, record.run))
 
 
 def _renews_all_rows(batch: Batch, run: RunRow) -> bool:

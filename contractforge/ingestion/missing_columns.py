@@ -68,7 +68,8 @@ def _supplied_last_time(record: RunRecord, names: list[str]) -> list[str]:
 def _warning(ingestion: Ingestion, name: str, plan: SchemaPlan, arrived: Mapping[str, SqlType]) -> str:
     """`arrived` is what was new in the run that first lacked this column."""
     is_column = name in plan.table
-    effect = "null in new rows, and updated rows keep its old value" if ingestion.keys and is_column else "null"
+    keeps_values = ingestion.keys and is_column and not ingestion.source.read.changes
+    effect = "null in new rows, and updated rows keep its old value" if keeps_values else "null"
     message = f"the source no longer has {name}, so it is {effect}"
     if new := _likely_new_name(name, plan.missing, arrived):
         remedy = f"add column_mapping: {{{new}: {name}}}" if is_column else "rebuild the struct in transform.derive"

@@ -68,6 +68,7 @@ def _needs_its_progress(writer: Writer) -> bool:
     """Whether starting from the beginning would give a wrong table."""
     ingestion = writer.bundle.ingestion
     has_progress = bool(ingestion.watermark_columns or ingestion.window_columns or ingestion.source.keeps_position)
+    has_progress |= ingestion.source.read.changes
     return (ingestion.mode.traits.only_adds_rows and has_progress) or ingestion.source.tracks_files
 
 

@@ -32,6 +32,11 @@ class Scope:
     """Every key that the source has, or all of the `changed_keys` that it has. The others are removed."""
     changed_keys: Relation | None = None
     """For a source of changes, the keys that the load is about, each once. It says nothing of the table's others."""
+    mirrors: bool = False
+    """The batch has all of the source's rows of its keys, so nothing that is stored is later or must be kept.
+
+    With `changed_keys`, only such loads and their replays have written to the table since all keys were compared.
+    """
     keys_since: str | None = None
     """An API was asked only for the keys from this watermark on, so it says nothing of earlier rows."""
     returned_keys: Relation | None = None

@@ -8,8 +8,8 @@ from contractforge.context import RunContext
 from contractforge.errors import ContractError
 from contractforge.ingestion.erased_rows import ErasedRows
 from contractforge.ingestion.load import Load
-from contractforge.ingestion.progress.appended_rows import AppendedRows
-from contractforge.ingestion.progress.base import Checkpoint, Progress
+from contractforge.ingestion.other_writers import OtherWriters
+from contractforge.ingestion.progress.base import Progress
 from contractforge.ingestion.progress.window import OneWindow, WindowWork
 from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.staging import Staged
@@ -56,9 +56,9 @@ class WindowLoad(Load):
             record.warnings += self._guards.before_the_read()
         return super().attempt(pinned)
 
-    def _progress(self, start: Checkpoint, table: Table | None, appended: AppendedRows | None) -> list[Progress]:
+    def _progress(self, state: StateRow, table: Table | None, others: OtherWriters) -> list[Progress]:
         window = OneWindow(self._bundle, self._engine, self._record, self._work, self._coverage, table)
-        return [window, *super()._progress(start, table, appended)]
+        return [window, *super()._progress(state, table, others)]
 
     def _stage(self, table: Table | None, progress: Sequence[Progress], erased: ErasedRows) -> Staged | None:
         if (staged := super()._stage(table, progress, erased)) is None:

@@ -72,7 +72,7 @@ class Writer:
             record.count(tally.counts)
             record.check(tally.checks)
             schema = self._check_schema(ingestion, staged, tally, table)
-            is_checked = bool(table and ingestion.keys and not schema.changes and self._keys_were_checked(table))
+            is_checked = bool(table and ingestion.keys and not schema.changes and self._keys_were_checked(table, scope))
             stored = stored_rows(self.engine, ingestion, table, schema, record.run, is_checked) if table else None
             batch = self._batch(ingestion, staged, tally, schema, stored.rows if stored else None)
             batch = replace(batch, is_known_unique=is_checked, scope=scope)
@@ -156,6 +156,12 @@ class Writer:
         engine, run, keys_read = self.engine, self.record.run, None
         values = schema.supplied | build.columns([DELETES] * (DELETES in staged.rows.schema))
         traits = ingestion.mode.traits
+        if (
+            ingestion.source.read.changes and not run.is_replay
+        ):  # a full refresh would keep none of a lost column's values
+            values |= {
+                c.name: build.cast(build.literal(None), c.type) for c in schema.table if c.name in schema.missing
+            }
         if traits.keeps_history and log_columns.CHANGE in staged.rows.schema:
             values |= build.columns([log_columns.POSITION, log_columns.CHANGED_AT])
         rows = engine.define(build.select(values, staged.rows.name, where=staged.is_accepted))
@@ -184,8 +190,10 @@ class Writer:
             new_columns=[column.name for column in schema.new_columns],
         )
 
-    def _keys_were_checked(self, table: Table) -> bool:
+    def _keys_were_checked(self, table: Table, scope: Scope) -> bool:
         """Whether the rows are still those that a load in this mode, and with these keys, checked and left."""
+        if scope.mirrors and scope.changed_keys:
+            return True
         if (last := self.last_load_that_left(table)) is None:
             return False
         if last.contract_digest == self.bundle.digest:

@@ -18,6 +18,11 @@ from contractforge.contracts.sources import Source
 from contractforge.sources.request import Probing, Reading, SourceRows, SourceVersion
 from contractforge.sql.types import Schema, parse_schema
 from contractforge.storage.locations import is_url
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from contractforge.engines.base import Engine
+    from contractforge.storage.base import Store, Table
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,10 @@ class SourceKind(Source):
     @abstractmethod
     def read_rows(self, reading: Reading) -> SourceRows:
         """Called on a copy that has its secrets and parameters filled in, except in `query`."""
+
+    def delta_table(self, bundle: Bundle, engine: Engine, store: Store) -> Table | None:
+        """For `read.changes`. None if the source is no Delta table, or the engine can't reach its log."""
+        return None
 
     def content_version(self, root: Path) -> SourceVersion | None:
         """Lets a load of an unchanged source skip the read. It is called on a filled copy. None means not known."""

@@ -66,6 +66,8 @@ def source_version(bundle: Bundle, context: RunContext) -> SourceVersion | None:
 def read_source(bundle: Bundle, engine: Engine, store: Store, context: RunContext, wanted: Wanted) -> SourceRows:
     source, ingestion = filled_source(bundle, context), bundle.ingestion
     require_extras(*source.extras)
+    if wanted.in_place_of_source:
+        return SourceRows(_without_unsupported(bundle, engine, wanted.in_place_of_source))
     may_widen = (
         ingestion.extensions.databricks.allow_type_widening and ingestion.schema_policy is not SchemaPolicy.STRICT
     )

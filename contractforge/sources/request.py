@@ -62,6 +62,8 @@ class Wanted:
     """For a column that later files have renamed, its new name in lower case and its old one."""
     table_rows: Callable[[TableName], Relation | None] = lambda name: None
     """For a source that reads the warehouse: the rows to read in place of one of its tables. This is no mere hint."""
+    in_place_of_source: Relation | None = None
+    """For `read.changes`: the rows of the Delta table to load. The source's kind is then not asked."""
     keeps_bad_rows: bool = False
     """Files give a row for a bad value or a malformed line too, with the columns of `as_read`."""
     may_widen: bool = False

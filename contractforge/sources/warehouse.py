@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
+from contractforge.context import RunContext
+from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.fields import Finding, Name
 from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.placeholders import PLACEHOLDER, parse_filled
@@ -15,17 +17,19 @@ from contractforge.contracts.sources import Ref
 from contractforge.errors import SourceUnavailableError, UsageError
 from contractforge.sources.base import SourceKind
 from contractforge.sources.files.kinds import PathSource
+from contractforge.sources.reading import filled_source
 from contractforge.sources.request import Reading, SourceRows
 from contractforge.sql.dialect import parse_query
 from contractforge.sql.tables import bind_tables
 
 if TYPE_CHECKING:
-    from contractforge.engines.base import Relation
+    from contractforge.engines.base import Engine, Relation
+    from contractforge.storage.base import Store, Table
 
 
-def _real_name(reading: Reading, written: str) -> TableName:
+def _real_name(bundle: Bundle, written: str) -> TableName:
     try:
-        return reading.bundle.real_name(split_name(written))
+        return bundle.real_name(split_name(written))
     except ValueError as error:
         raise UsageError(f"source: {error}") from None
 
@@ -49,7 +53,7 @@ class SqlSource(SourceKind):
     def read_rows(self, reading: Reading) -> SourceRows:
         scan = cache(lambda name: _scan(reading, name))
         parsed = parse_filled(str(self.query), parse_query, reading.context.placeholder)
-        query = bind_tables(parsed, lambda parts: scan(_real_name(reading, ".".join(parts))).name)
+        query = bind_tables(parsed, lambda parts: scan(_real_name(reading.bundle, ".".join(parts))).name)
         assert isinstance(query, exp.Query)
         return SourceRows(reading.wanted.narrow(reading.engine, reading.engine.define(query)))
 
@@ -66,6 +70,10 @@ class TableSource(PathSource):
     def file_format(self) -> str | None:
         return "delta" if self.path else None
 
+    @property
+    def is_delta_table(self) -> bool:
+        return True
+
     def errors(self) -> Iterator[Finding]:
         yield from self.missing({"table": self.table or self.path or self.ref})
         yield from self.at_most_one("table", "path", "ref")
@@ -78,4 +86,8 @@ class TableSource(PathSource):
     def read_rows(self, reading: Reading) -> SourceRows:
         if self.path:
             return super().read_rows(reading)
-        return SourceRows(reading.wanted.narrow(reading.engine, _scan(reading, _real_name(reading, self.table or ""))))
+        rows = _scan(reading, _real_name(reading.bundle, self.table or ""))
+        return SourceRows(reading.wanted.narrow(reading.engine, rows))
+
+    def delta_table(self, bundle: Bundle, engine: Engine, store: Store) -> Table | None:
+        return super().delta_table(bundle, engine, store) if self.path else store.open(_real_name(bundle, self.table or ""))

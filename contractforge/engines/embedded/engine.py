@@ -8,8 +8,10 @@ from typing import Any
 
 from sqlglot import exp
 
+from contractforge.contracts.names import TableName
 from contractforge.delta import rows as delta_rows
 from contractforge.delta.files import TableFiles
+from contractforge.delta.store import open_at
 from contractforge.engines.base import Apart, Overwrite, Relation, Write, is_blind
 from contractforge.engines.differences import scan_apart
 from contractforge.engines.embedded import writes
@@ -24,6 +26,7 @@ from contractforge.storage import features
 from contractforge.storage.altered import AlteredTable
 from contractforge.storage.base import Table, Transaction
 from contractforge.storage.compaction import is_control_table
+from contractforge.storage.locations import Location
 from contractforge.storage.properties import by_path
 
 
@@ -69,6 +72,9 @@ class EmbeddedEngine:
         if isinstance(table, AlteredTable):
             return self.define(table.rows(self.scan(table.stored).name))
         return self._session.scan(TableFiles(table))
+
+    def table_at(self, path: Location) -> Table | None:
+        return open_at(path, TableName("source", "delta", path.name))
 
     def scan_apart(self, earlier: Table, later: Table) -> Apart:
         return scan_apart(self, earlier, later, self._session.read)

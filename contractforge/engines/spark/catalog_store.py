@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 
 from contractforge.contracts.names import TableName
 from contractforge.engines.spark.failures import spark_errors
+from contractforge.engines.spark.hadoop import hadoop_path
 from contractforge.engines.spark.session import WRITE_LOCK, Spark, delta_writer, schema_of, spark_schema
 from contractforge.errors import ContractForgeError
 from contractforge.sql import statements
@@ -19,6 +20,7 @@ from contractforge.sql.types import Schema
 from contractforge.storage.base import Table, TableInfo, Transaction
 from contractforge.storage.capabilities import Capabilities
 from contractforge.storage.compaction import CROWD, SMALL_FILE
+from contractforge.storage.locations import Location
 from contractforge.storage.named import NamedTable
 
 log = logging.getLogger(__name__)
@@ -91,6 +93,24 @@ class CatalogTable(NamedTable):
         with spark_errors(), WRITE_LOCK:
             frame = self._spark.session.createDataFrame(values, spark_schema(self.schema)).coalesce(1)
             delta_writer(frame, once).insertInto(self.in_catalog.quoted)
+
+
+class TableAtPath(CatalogTable):
+    """A Delta table that SQL names as delta.`path`. It is only read."""
+
+    def __init__(self, spark: Spark, path: Location) -> None:
+        NamedTable.__init__(self, TableName("source", "delta", path.name), _PathName("", "delta", hadoop_path(path)))
+        self._spark = spark
+
+    @cached_property
+    def properties(self) -> Mapping[str, str]:
+        return self.info.properties
+
+
+class _PathName(TableName):
+    @property
+    def quoted(self) -> str:
+        return f"delta.{statements.name(self.table)}"
 
 
 class CatalogStore:

@@ -9,6 +9,7 @@ from typing import Any, cast
 from pyspark.sql import DataFrame, DataFrameWriter
 from sqlglot import exp
 
+from contractforge.contracts.names import TableName
 from contractforge.engines.base import (
     REMOVES,
     Apart,
@@ -24,15 +25,15 @@ from contractforge.engines.base import (
 from contractforge.engines.differences import scan_apart
 from contractforge.engines.key_range import key_bounds
 from contractforge.engines.partition_values import require_storable_partitions
-from contractforge.engines.spark.catalog_store import CatalogTable
+from contractforge.engines.spark.catalog_store import CatalogTable, TableAtPath
 from contractforge.engines.spark.data_files import MOST_PARTITIONS, read_data_files
 from contractforge.engines.spark.failures import KEYS_TAKEN, spark_errors
-from contractforge.engines.spark.hadoop import hadoop_path
+from contractforge.engines.spark.hadoop import hadoop_options, hadoop_path
 from contractforge.engines.spark.readers import SparkReaders
 from contractforge.engines.spark.retyping import change_in_place, replace_schema
 from contractforge.engines.spark.scratch import Scratch, new_name
 from contractforge.engines.spark.session import WRITE_LOCK, Spark, delta_writer, schema_of
-from contractforge.errors import ConflictError, ContractForgeError, UsageError
+from contractforge.errors import ConflictError, ContractForgeError, StorageError, UsageError
 from contractforge.retries import on_conflict
 from contractforge.sql import build, statements
 from contractforge.sql.dialect import spark_sql
@@ -74,6 +75,7 @@ class SparkEngine:
             may_checkpoint=capabilities.checkpoints_rows,
         )
         self._views: list[str] = []
+        self._source_paths: list[Location] = []
         self.readers = SparkReaders(spark, self._scratch, self._view)
 
     def release(self) -> None:
@@ -102,15 +104,52 @@ class SparkEngine:
     def scan(self, table: Table) -> Relation:
         if isinstance(table, AlteredTable):
             return self.define(table.rows(self.scan(table.stored).name))
+        if table.location and table.location in self._source_paths:  # it may have credentials of its own
+            with spark_errors():
+                reader = self._spark.session.read.options(**hadoop_options(table.location), versionAsOf=table.version)
+                return self._view(reader.format("delta").load(hadoop_path(table.location)))
         # Unity Catalog has no time travel under a filter or mask, and there the redo log keeps loads apart instead.
         is_live = not self._capabilities.has_commit_markers and by_name(table).earlier_version is None
         pin = "" if is_live or table.version is None else f" VERSION AS OF {table.version}"
         return self._view(self._spark.sql(f"SELECT * FROM {_sql_name(table)}{pin}"))
 
+    def table_at(self, path: Location) -> Table | None:
+        if not self._capabilities.has_commit_markers:  # a job has no delta-rs, and SQL takes no credentials
+            with suppress(ContractForgeError):
+                if not hadoop_options(path) and (table := TableAtPath(self._spark, path)).version is not None:
+                    return table
+            return None
+        from contractforge.delta.store import open_at
+
+        self._source_paths.append(path)
+        try:
+            return open_at(path, TableName("source", "delta", path.name))
+        except StorageError:  # only the cluster may be able to reach it
+            return None
+
     def scan_apart(self, earlier: Table, later: Table) -> Apart:
+        if not later.location and (feed := self._change_feed(earlier, later)):
+            return feed
         return scan_apart(
             self, earlier, later, lambda *files: self._view(read_data_files(self._spark, *files)), MOST_PARTITIONS
         )
+
+    def _change_feed(self, earlier: Table, later: Table) -> Apart | None:
+        """A catalog lists no files, so without its change feed both versions are read whole."""
+        if later.properties.get("delta.enableChangeDataFeed", "").lower() != "true":
+            return None
+        try:
+            name, first = statements.text(_sql_name(later)), (earlier.version or 0) + 1
+            feed = self._view(self._spark.sql(f"SELECT * FROM table_changes({name}, {first}, {later.version})"))
+            feed = self.materialize(build.select(build.columns([*later.schema.names, "_change_type"]), feed.name))
+        except ContractForgeError:  # it was off for some of the commits, was vacuumed, or spans a change of columns
+            return None
+        is_old = build.any_of(
+            build.equals(build.column("_change_type"), kind) for kind in ("delete", "update_preimage")
+        )
+        names = build.columns(later.schema.names)
+        before, after = (self.define(build.select(names, feed.name, where=w)) for w in (is_old, build.negate(is_old)))
+        return Apart(before, after)
 
     def update(self, rows: Relation, constants: Mapping[str, int], keys: Relation) -> Relation:
         values, matches = (

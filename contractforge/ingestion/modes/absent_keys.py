@@ -1,4 +1,4 @@
-"""detect_deletes: the current keys that the source no longer has. Each counts as a row that is read and deleted."""
+"""The current keys that the source no longer has. Each counts as a row that is read and deleted."""
 
 from __future__ import annotations
 
@@ -19,21 +19,29 @@ def with_absent_keys(batch: Batch, current: Relation, source_keys: Relation) -> 
     engine, flag = batch.engine, batch.ingestion.mode.traits.current_flag
     counted = [build.is_not_null(build.column(key, "t")) for key in batch.keys]
     counted += [build.column(flag, "t")] if flag else []
-    lacking = engine.define(batch.rows_without_match(current, batch.keys, source_keys, *counted))
+    lacking = engine.define(batch.rows_without_match(batch.in_scope(current), batch.keys, source_keys, *counted))
     absent = engine.materialize(batch.rows_without_match(lacking, batch.keys, batch.rows))
     [count] = batch.count_where(absent, [build.literal(True)])
     if not count:
         return batch, Change(None, Counts())
     _require_were_asked_for(batch, current, source_keys, counted)
-    may_empty = not (batch.count or batch.ingestion.allow_empty)
-    if may_empty and batch.count_where(current, [build.column(flag) if flag else build.literal(True)]) == [count]:
+    require_some_key_left(batch, current, count)
+    counts = Counts(rows_read=count, rows_deleted=count, rows_expired=count if flag else 0)
+    if batch.scope.mirrors:  # a key that returns is a change like any other
+        return replace(batch, absent=absent), Change(None, counts)
+    removed = engine.define(marks(Mark.ABSENT, absent.name, key_fingerprint(batch.table, batch.keys)))
+    return replace(batch, absent=absent), Change(None, counts, marks=[removed])
+
+
+def require_some_key_left(batch: Batch, current: Relation, absent: int) -> None:
+    if batch.count or batch.ingestion.allow_empty:
+        return
+    flag, cause = batch.ingestion.mode.traits.current_flag, "read.changes" if batch.scope.mirrors else "detect_deletes"
+    if batch.count_where(current, [build.column(flag) if flag else build.literal(True)]) == [absent]:
         raise DataError(
-            f"the source has none of the table's {count:,} keys, and no new row, so detect_deletes would empty "
+            f"the source has none of the table's {absent:,} keys, and no new row, so {cause} would empty "
             "the table; if that is right, set allow_empty: true"
         )
-    removed = engine.define(marks(Mark.ABSENT, absent.name, key_fingerprint(batch.table, batch.keys)))
-    counts = Counts(rows_read=count, rows_deleted=count, rows_expired=count if flag else 0)
-    return replace(batch, absent=absent), Change(None, counts, marks=[removed])
 
 
 def _require_were_asked_for(batch: Batch, current: Relation, source_keys: Relation, counted: list[exp.Expr]) -> None:

@@ -10,6 +10,7 @@ from contractforge.engines.base import Append, Relation, Replace
 from contractforge.errors import QualityError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.modes.batch import Batch, Change
+from contractforge.ingestion.modes.history_mirror import with_latest_rows_current
 from contractforge.ingestion.modes.history_presence import with_presence
 from contractforge.ingestion.modes.timeline import (
     AT,
@@ -41,6 +42,8 @@ _BASE, _CHANGES, _IS_UPDATE, _EXPIRES = (
 
 def write(batch: Batch) -> Change:
     change = _own_change(batch)
+    if batch.current and batch.scope.mirrors:
+        change = with_latest_rows_current(batch, batch.current, change)
     return with_presence(batch, batch.current, change) if batch.current and batch.scope.source_keys else change
 
 

@@ -32,11 +32,13 @@ def latest_changes(batch: Batch, history: History) -> tuple[Batch, Change]:
         return batch, Change(None, Counts())
     _require_sortable(batch, order)
     rows = _one_for_each_key(batch, order)
+    may_be_late = batch.current and not batch.scope.mirrors
     if batch.current:
         require_one_row_a_key(batch, batch.current)
+    if may_be_late:
         rows = batch.engine.materialize(_against_tombstones(batch, _against_stored(batch, rows, order), order, history))
-    is_late = build.column(_IS_LATE) if batch.current else build.literal(False)
-    is_known = build.column(_IS_KNOWN) if batch.current else build.literal(False)
+    is_late = build.column(_IS_LATE) if may_be_late else build.literal(False)
+    is_known = build.column(_IS_KNOWN) if may_be_late else build.literal(False)
     is_news = build.all_of([batch.is_deletion, build.negate(is_late), build.negate(is_known)])
     chosen, late, deletions = batch.count_where(rows, [build.literal(True), is_late, is_news])
 

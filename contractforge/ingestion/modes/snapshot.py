@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from contractforge.engines.base import Merge, Relation
 from contractforge.errors import DataError
+from contractforge.ingestion.modes.absent_keys import require_some_key_left
 from contractforge.ingestion.modes.append import write as append
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.modes.upsert import changed_rows, require_one_row_a_key
@@ -44,6 +45,8 @@ def _write_rows(batch: Batch) -> Change:
         absent = _absent_keys(batch, batch.in_scope(batch.current), batch.keys_read)
         [counts.rows_deactivated] = batch.count_where(absent, [build.literal(True)])
         if counts.rows_deactivated:
+            if batch.scope.mirrors:
+                require_some_key_left(batch, batch.current, counts.rows_deactivated)
             closing = {active: build.literal(False), deleted_at: build.literal(batch.run_time)}
             stored = batch.engine.materialize(batch.rows_with_match(batch.near(batch.current, absent), absent))
             parts.append(batch.as_table(build.columns(batch.table.names) | closing, stored.name))

@@ -31,7 +31,7 @@ class BadRows(Progress):
             return scope
         if scope.lacks_keys:
             self._warn("detect_deletes removed no key")
-        if traits.deactivates_absent_keys and not ingestion.applies_log and self._count(staged, ingestion.keys):
+        if traits.deactivates_absent_keys and not ingestion.applies_changes and self._count(staged, ingestion.keys):
             self._warn("the snapshot deactivated no key")
             return replace(scope, lacks_keys=True)
         if traits.replaces_slices and self._count(staged, ingestion.slice_columns) and self._empties(staged, scope):

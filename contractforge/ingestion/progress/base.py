@@ -26,6 +26,13 @@ class Checkpoint:
 
 
 class Progress:
+    is_up_to_date = False
+    """The source has nothing new, so the load reads nothing and calls only `advance_without_reading`."""
+
+    def advance_without_reading(self, state: StateRow) -> StateRow:
+        """The state is stored with no commit."""
+        return state
+
     def narrow(self, wanted: Wanted) -> Wanted:
         """Tell the source what it need not read."""
         return wanted
@@ -55,6 +62,10 @@ class Progress:
     def extend(self, staged: Staged, scope: Scope) -> Scope:
         """Add to what the load covers."""
         return scope
+
+    def rows_that_stay(self) -> Relation | None:
+        """The stored rows that the rules about a whole load must judge together with the load's own."""
+        return None
 
     def read_again(self, staged: Staged) -> exp.Expr | None:
         """The condition on the rows that every load reads anew, and that must be quarantined only once."""

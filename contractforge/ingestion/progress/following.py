@@ -12,14 +12,13 @@ from sqlglot import exp
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
-from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.mentions import columns_in
 from contractforge.contracts.names import TableName
 from contractforge.contracts.refresh_checks import Slicing, followed_table, slicing_of
-from contractforge.engines.base import Apart, Engine, Relation, count_rows
+from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import ContractForgeError, DataError
 from contractforge.ingestion import whole_table_rules
-from contractforge.ingestion.changed_rows import around_commits, changed_rows
+from contractforge.ingestion.changed_rows import around_commits, changed_rows, is_mostly_rewritten
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.following_state import Basis, Input, basis_of, foreign_change, unrepeatable
@@ -33,9 +32,6 @@ from contractforge.sql.slice_lineage import comes_through_a_join
 from contractforge.sql.types import Schema
 from contractforge.storage.base import Store, Table
 from contractforge.storage.versions import Break, changing_commits
-
-_ALWAYS_COMPARED = 4_000_000
-"""Above this many rows, comparing most of a table would take longer than computing all slices."""
 
 
 class _EverythingError(Exception):
@@ -66,8 +62,6 @@ class Following(Progress):
         self._basis = basis_of(self._bundle, context, self._record.run, self._inputs)
         self._slicing = self._checked_slicing()
         self._part: _Part | None = None
-        self.is_up_to_date = False
-        """Nothing has changed, so there is nothing to read or to record."""
         stored = record.starting_state().refresh_json
         try:
             note = self._plan(Basis.parse(stored) if stored else None)
@@ -136,7 +130,7 @@ class Following(Progress):
         table = self._inputs[name].table
         try:
             versions = around_commits(self._engine, table, commits)
-            if _is_mostly_rewritten(versions):
+            if is_mostly_rewritten(versions):
                 raise _EverythingError(f"most files of {name} were rewritten")
             return changed_rows(self._engine, versions, _used_columns(self._slicing.query, table.schema))
         except ContractForgeError:
@@ -223,20 +217,11 @@ class Following(Progress):
                 "if that is right, set allow_empty: true"
             )
 
-    def for_the_batch(self) -> Ingestion:
-        """The contract without the rules that `check_whole_table` judges."""
-        ingestion = self._bundle.ingestion
-        return whole_table_rules.without_them(ingestion) if self._part else ingestion
-
-    def check_whole_table(self, staged: Staged) -> None:
+    def rows_that_stay(self) -> Relation | None:
         """Rules about a whole load would see every slice under `overwrite`, so they do here too."""
-        if self._part and self._table and whole_table_rules.are_in(ingestion := self._bundle.ingestion):
-            others = self._outside(self._engine.scan(self._table), self._part.slices)
-            self._record.check(whole_table_rules.check(self._engine, ingestion, staged, others))
-
-
-def _is_mostly_rewritten(versions: Apart) -> bool:
-    return versions.rows_to_compare > max(_ALWAYS_COMPARED, versions.rows_in_table)
+        if not (self._part and self._table and whole_table_rules.are_in(self._bundle.ingestion)):
+            return None
+        return self._outside(self._engine.scan(self._table), self._part.slices)
 
 
 def _used_columns(query: exp.Query, schema: Schema) -> list[str]:

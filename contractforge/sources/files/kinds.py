@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from contractforge.airflow_connections import Connection
 from contractforge.context import RunContext
@@ -24,6 +24,10 @@ from contractforge.sources.sftp.address import Address, is_sftp, on_the_server
 from contractforge.sources.sftp.checks import HONOURED_KEYS, sftp_errors
 from contractforge.sql.types import parse_schema
 from contractforge.storage.locations import is_url
+
+if TYPE_CHECKING:
+    from contractforge.engines.base import Engine
+    from contractforge.storage.base import Store, Table
 
 
 class PathSource(TakesConnection, SourceKind):
@@ -86,6 +90,11 @@ class PathSource(TakesConnection, SourceKind):
         reads_all_files = is_plain and not self.tracks_files and self.file_format != "delta"
         # An SFTP server tells only a size and a date, and an upload may set the date.
         return version_of_files(self, root) if reads_all_files and not is_sftp(self.path) else None
+
+    def delta_table(self, bundle: Bundle, engine: Engine, store: Store) -> Table | None:
+        from contractforge.sources.files.listing import location_of
+
+        return engine.table_at(location_of(self, bundle.root)) if self.is_delta_table else None
 
     def probe(self, probing: Probing) -> str:
         from contractforge.sources.files.listing import probe_files
