@@ -37,8 +37,8 @@ from contractforge.ingestion.new_rejections import new_rejections
 from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.planned_load import LoadPlan
 from contractforge.ingestion.progress.base import Checkpoint, Progress
-from contractforge.ingestion.progress_choice import ProgressChoice
 from contractforge.ingestion.progress.window import OneWindow
+from contractforge.ingestion.progress_choice import ProgressChoice
 from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.reassigned_keys import reassigned_keys
 from contractforge.ingestion.scope import Scope

@@ -10,6 +10,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from contractforge.context import RunContext
@@ -18,7 +19,6 @@ from contractforge.contracts.sources import Source
 from contractforge.sources.request import Probing, Reading, SourceRows, SourceVersion
 from contractforge.sql.types import Schema, parse_schema
 from contractforge.storage.locations import is_url
-from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from contractforge.engines.base import Engine

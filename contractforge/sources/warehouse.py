@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.fields import Finding, Name
 from contractforge.contracts.names import TableName, split_name
@@ -17,7 +16,6 @@ from contractforge.contracts.sources import Ref
 from contractforge.errors import SourceUnavailableError, UsageError
 from contractforge.sources.base import SourceKind
 from contractforge.sources.files.kinds import PathSource
-from contractforge.sources.reading import filled_source
 from contractforge.sources.request import Reading, SourceRows
 from contractforge.sql.dialect import parse_query
 from contractforge.sql.tables import bind_tables
@@ -90,4 +88,8 @@ class TableSource(PathSource):
         return SourceRows(reading.wanted.narrow(reading.engine, rows))
 
     def delta_table(self, bundle: Bundle, engine: Engine, store: Store) -> Table | None:
-        return super().delta_table(bundle, engine, store) if self.path else store.open(_real_name(bundle, self.table or ""))
+        return (
+            super().delta_table(bundle, engine, store)
+            if self.path
+            else store.open(_real_name(bundle, self.table or ""))
+        )

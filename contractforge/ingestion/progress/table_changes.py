@@ -17,8 +17,8 @@ from contractforge.ingestion.progress.following_state import Basis, Input, basis
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Staged
 from contractforge.ledger.rows import StateRow
-from contractforge.sources.request import Wanted
 from contractforge.sources.reading import filled_source
+from contractforge.sources.request import Wanted
 from contractforge.storage.base import Store, Table
 from contractforge.storage.versions import Break, changing_commits
 
