@@ -29,14 +29,7 @@ _MARGIN = " " * 15
 @click.command()
 @options.path
 @click.option("--access", "for_access", is_flag=True, help="Check the principal that applies access, not the loader.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, 3600, min_open=True),
-    default=30,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long to wait for each source or service.",
-)
+@options.timeout
 @options.parameters
 @options.on_tables
 def doctor(

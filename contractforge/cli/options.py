@@ -39,6 +39,14 @@ accept = click.option(
     metavar="RULE",
     help="Let this run pass a rule that it fails, and record that. STEM:RULE is for one bundle alone.",
 )
+timeout = click.option(
+    "--timeout",
+    type=click.FloatRange(0, 3600, min_open=True),
+    default=30,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for each source or service.",
+)
 engine = click.option("--engine", metavar="NAME", help="What runs the contract.  [default: embedded]")
 warehouse = click.option(
     "--warehouse",

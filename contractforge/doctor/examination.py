@@ -36,7 +36,8 @@ _THE_REST = Check("settings", "the engine, the warehouse, secrets and sources")
 def examine(open_workspace: Callable[[], Workspace], loader: Loader | None, options: Options) -> Iterator[Finding]:
     """The findings as they are made. While the caller holds one, no probe exists."""
     for finding in _findings(open_workspace, loader, options):
-        yield replace(finding, message=options.context.secrets.redact(finding.message))
+        redact = options.context.secrets.redact
+        yield replace(finding, message=redact(finding.message), remedy=finding.remedy and redact(finding.remedy))
 
 
 def _findings(open_workspace: Callable[[], Workspace], loader: Loader | None, options: Options) -> Iterator[Finding]:

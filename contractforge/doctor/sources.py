@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,11 +21,13 @@ from contractforge.contracts.source_kinds import blaming_plugin
 from contractforge.doctor.deadline import within
 from contractforge.doctor.findings import Check, Finding, Status, listed
 from contractforge.doctor.set_up import SetUp, placeholders_in
-from contractforge.errors import SourceRefusedError, TransientError, UsageError
+from contractforge.errors import ContractForgeError, SourceRefusedError, TransientError, UsageError
 from contractforge.extras import require_extras
+from contractforge.ingestion.key_recipe import KeyRecipe
 from contractforge.sources.base import SourceKind
 from contractforge.sources.reading import filled_source
-from contractforge.sources.request import Probing
+from contractforge.sources.request import Condition, Probing
+from contractforge.steps.slot_records import current_position
 from contractforge.unexpected import panics_as_errors
 
 if TYPE_CHECKING:
@@ -56,7 +60,8 @@ def distinct_sources(set_up: SetUp) -> list[DistinctSource]:
         if not _reads_tables_by_name(bundle):
             parameters = [set_up.context_of(bundle).parameters.get(n) for n in placeholders_in(bundle, "parameter")]
             keys = bundle.ingestion.source.model_dump(mode="json", exclude_defaults=True, exclude=_LABELS)
-            readers.setdefault(json.dumps([keys, parameters], sort_keys=True), []).append(bundle)
+            own = bundle.stem if bundle.ingestion.source.log else None  # each bundle has its own place in a log
+            readers.setdefault(json.dumps([keys, parameters, own], sort_keys=True), []).append(bundle)
     return [DistinctSource(same[0], Check(AREA, listed(each.stem for each in same))) for same in readers.values()]
 
 
@@ -118,9 +123,12 @@ def obstacle(set_up: SetUp, source: DistinctSource, secrets: Sequence[Finding] =
 
 def check_sources(set_up: SetUp, sources: Iterable[DistinctSource], spark: Engine | None = None) -> Iterator[Finding]:
     silent: dict[str, Finding] = {}
+    reported: set[tuple[str, Condition]] = set()
+    to_be_taken = Counter[str]()
     for source in sources:
+        context, seconds = set_up.context_of(source.bundle), set_up.options.timeout_seconds
         try:
-            filled = filled_source(source.bundle, set_up.context_of(source.bundle))
+            filled = filled_source(source.bundle, context)
             server = (filled.dataset(source.bundle.root) or ("file", ""))[0]
         except Exception as error:
             yield source.check.raised(error, "correct the secret, parameter or connection that the source names")
@@ -128,30 +136,45 @@ def check_sources(set_up: SetUp, sources: Iterable[DistinctSource], spark: Engin
         if server in silent:
             yield source.check.not_checked(f"its server gave no answer in time for {silent[server].subject}")
             continue
-        started = time.monotonic()
-        yield (finding := _probe(set_up, source, filled, spark))
-        if finding.status is Status.FAILED and time.monotonic() - started >= set_up.options.timeout_seconds:
+        with tempfile.TemporaryDirectory(prefix="contractforge-", ignore_cleanup_errors=True) as scratch:
+            probing = Probing(source.bundle, context, seconds, Path(scratch), spark, to_be_taken=to_be_taken)
+            probing, started = _for_a_log(set_up, probing) if filled.log else probing, time.monotonic()
+            finding = _probe(source, filled, probing)
+        if finding.status is Status.FAILED and time.monotonic() - started >= seconds:
             silent |= {server: finding} if "://" in server else {}
+        yield finding
+        for each in list(probing.conditions):
+            if not (each.is_shared and (server, each) in reported):
+                reported.add((server, each))
+                subject = f"{source.check.subject}, {each.subject}"
+                yield Finding(AREA, subject, Status(each.status), each.message, each.remedy)
 
 
-def _probe(set_up: SetUp, source: DistinctSource, filled: SourceKind, spark: Engine | None) -> Finding:
-    seconds, context = set_up.options.timeout_seconds, set_up.context_of(source.bundle)
-    warnings: list[str] = []
+def _for_a_log(set_up: SetUp, probing: Probing) -> Probing:
+    """The warehouse's own checks report it if its tables can't be read."""
+    probing = replace(probing, key_columns=[name.lower() for name in KeyRecipe(probing.bundle).needed_columns])
+    if set_up.workspace.folder:
+        with suppress(ContractForgeError, OSError):
+            position = current_position(probing.bundle, set_up.workspace)
+            return replace(probing, store=set_up.workspace.store, position=position)
+    return probing
 
-    def ask(scratch: Path) -> str | None:
+
+def _probe(source: DistinctSource, filled: SourceKind, probing: Probing) -> Finding:
+    def ask() -> str | None:
         require_extras(*filled.extras)
         with blaming_plugin(filled.kind), panics_as_errors():
-            return filled.probe(Probing(source.bundle, context, seconds, scratch, spark, warnings))
+            return filled.probe(probing)
 
     try:
-        with tempfile.TemporaryDirectory(prefix="contractforge-", ignore_cleanup_errors=True) as scratch:
-            # A new session's first query is slow whatever it reads. Its process has a time limit of its own.
-            answer = ask(Path(scratch)) if spark else within(seconds, partial(ask, Path(scratch)))
+        # A new session's first query is slow whatever it reads. Its process has a time limit of its own.
+        answer = ask() if probing.spark_engine else within(probing.timeout_seconds, ask)
     except Exception as error:
-        return source.check.raised(error, _remedy(error, source.bundle), set_up.options.context.secrets.redact)
+        return source.check.raised(error, _remedy(error, source.bundle), probing.context.secrets.redact)
     if answer is None:
         reason = f"a {filled.kind} source can't be checked here without reading it"
         return source.check.not_checked(reason, DRY_RUN)
+    warnings = probing.warnings
     return source.check.warning("; ".join([str(answer), *warnings])) if warnings else source.check.ok(str(answer))
 
 

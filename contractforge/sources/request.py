@@ -139,6 +139,8 @@ class Probing:
     """For a kind with a log, if the warehouse can be read without an engine."""
     position: Mapping[str, Any] | None = None
     """With a `store`: the position that the next load would be given."""
+    key_columns: Sequence[str] = ()
+    """For a kind with a log, as in `ChangesWanted`."""
     to_be_taken: Counter[str] = field(default_factory=Counter)
     """Shared by all probes: by name, how many of a server's limited things the earlier sources will still take."""
 

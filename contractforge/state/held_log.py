@@ -29,6 +29,8 @@ def held_log(terms: Terms, state: TableState, attempts: Iterable[Attempt], now: 
     last = ended[-1] if ended else None
     measured = next((attempt.held_log for attempt in reversed(ended) if attempt.held_log), None)
     cause = _why_it_grows(terms, state, last, now, is_paused=is_paused)
+    if last and last.held_log and not last.held_log.size:  # a working slot always holds a few bytes
+        return Label("None", note=f"{_as_of(last.held_log)}, when it had no working slot", attempt=last)
     if last and last.held_log:
         size, when = spoken_size(last.held_log.size), _as_of(last.held_log)
         if cause:

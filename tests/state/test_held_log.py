@@ -29,7 +29,10 @@ WELL = ("3 MiB", "none", f"{AT_NOON}, before that load released what it read")
 def test_the_last_measure_stands_while_loads_succeed_or_one_is_running():
     assert label(LOADED) == label(LOADED, attempt(Outcome.RUNNING, 1)) == WELL
     assert label(attempt(Outcome.FAILED, -1, 900), LOADED) == WELL
-    assert label(attempt(Outcome.SUCCEEDED, 0, 0))[0] == "0 bytes"
+
+
+def test_a_slot_that_is_gone_is_not_growing():
+    assert label(attempt(Outcome.FAILED, 0, 0)) == ("None", "none", f"{AT_NOON}, when it had no working slot")
 
 
 def test_nothing_is_claimed_without_a_measure():

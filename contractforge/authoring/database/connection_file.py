@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -23,6 +22,7 @@ from contractforge.sources.databases.kinds import DatabaseSource
 from contractforge.sources.reading import filled
 
 _DATABASES = "postgres, mysql, mariadb, sqlite, or a database with a SQLAlchemy dialect"
+_POSTGRES = ("postgres", "postgres_cdc")
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,14 @@ def load_connection(file: Path, folder: Path, env: str | None) -> ConnectionFile
     project = Project(folder.resolve(), env)
     if any(part.startswith(".") for part in folder.resolve().relative_to(project.root).parts):
         raise UsageError(f"--folder {folder}: a project ignores the folders whose names start with a dot")
+    return _load(file, project, _is_database, f"init --connection reads {_DATABASES}")
+
+
+def load_postgres_connection(file: Path, project: Project) -> ConnectionFile:
+    return _load(file, project, lambda kind: kind in _POSTGRES, "only PostgreSQL has slots; expected postgres")
+
+
+def _load(file: Path, project: Project, takes: Callable[[str], bool], otherwise: str) -> ConnectionFile:
     path = file.parent.resolve() / file.name
     if not path.resolve().is_relative_to(project.root) or not path.is_relative_to(project.root):
         remedy = "move it there" if project.file else "move it there, or put a project.yaml in a folder above both"
@@ -67,17 +75,17 @@ def load_connection(file: Path, folder: Path, env: str | None) -> ConnectionFile
         too_specific.append(at.problem(["read", "schema"], "describes one table; move it to that table's contract"))
     if errors or too_specific:
         raise ContractError([*errors, *too_specific])
-    if not _is_database(block):
-        raise ContractError([at.problem(["type"], f"init --connection reads {_DATABASES}")])
+    if not takes(kind := str(as_word(block.get("connector") or block.get("type")))):
+        raise ContractError([at.problem(["type"], otherwise)])
     source = {"type": "connection", "connection_path": reference, "table": "any"}
-    values = {"source": source, "target": {"schema": "any", "table": "any"}, "mode": "overwrite"}
+    mode = "append" if kind == "postgres_cdc" else "overwrite"
+    values = {"source": source, "target": {"schema": "any", "table": "any"}, "mode": mode}
     bundle = bundle_from_values("init", values, project)
     return ConnectionFile(path, reference, project, bundle.ingestion.source, tuple(map(str, bundle.warnings)))
 
 
-def _is_database(block: Mapping[str, Any]) -> bool:
-    name = as_word(block.get("connector") or block.get("type"))
+def _is_database(kind: str) -> bool:
     try:
-        return issubclass(kind_class(str(name)), DatabaseSource)
+        return issubclass(kind_class(kind), DatabaseSource)
     except ValueError:
         return False

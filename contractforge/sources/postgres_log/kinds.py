@@ -17,7 +17,7 @@ from contractforge.sources.base import UNKNOWN_UNTIL_READ, Shape, SourceKind
 from contractforge.sources.connected import ConnectionKeys, TakesConnection
 from contractforge.sources.databases.kinds import DatabaseSource
 from contractforge.sources.postgres_log.names import SLOT_NAME, SLOT_NAME_RULE
-from contractforge.sources.request import Reading, SourceRows
+from contractforge.sources.request import Probing, Reading, SourceRows
 from contractforge.sql.types import Schema, parse_schema
 
 _ONE_TABLE = "the log has the changes of tables, and not of a query; name one table, and use filter_expression"
@@ -91,3 +91,8 @@ class PostgresLog(TakesConnection, SourceKind):
 
         timeout, skips = (self.limits or Limits()).timeout_seconds, self.on_lost_value == "skip"
         return read_log(LogKeys(self.as_postgres, self.slot, self.publication, timeout, skips), reading)
+
+    def probe(self, probing: Probing) -> str:
+        from contractforge.sources.postgres_log.probing import probe_log
+
+        return probe_log(self.as_postgres, self.slot, self.publication, probing)

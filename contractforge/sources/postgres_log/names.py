@@ -26,6 +26,15 @@ def default_name(bundle: Bundle, store: Store) -> str:
     return f"{PREFIX}{re.sub(r'[^a-z0-9]+', '_', bundle.target.table.lower())[:36]}_{digest[:12]}"
 
 
-def chosen_name(key: str, written: str | None, position: Mapping[str, Any] | None, default: str) -> str:
-    """The contract's name, else the last load's, else the default. `key` is `slot` or `publication`."""
-    return written or str((position or {}).get(key) or default)
+def is_default_name(name: str) -> bool:
+    """A load creates no publication under any other name."""
+    return bool(re.fullmatch(rf"{PREFIX}[a-z0-9_]*_[0-9a-f]{{12}}", name))
+
+
+def names_in_use(
+    slot: str | None, publication: str | None, position: Mapping[str, Any] | None, default: str
+) -> tuple[str, str]:
+    """The contract's names, else the last load's, else the default. A new slot doesn't inherit the publication."""
+    last = position or {}
+    slot = slot or str(last.get("slot") or default)
+    return slot, publication or str((last.get("slot") == slot and last.get("publication")) or default)

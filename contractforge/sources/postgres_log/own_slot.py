@@ -5,48 +5,18 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TypeVar
 
 from contractforge.errors import ContractForgeError, SourceRefusedError, SourceUnavailableError
 from contractforge.sources.postgres_log.connecting import Session
-from contractforge.sources.postgres_log.position import lsn_number
+from contractforge.sources.postgres_log.slots import SlotState, drop_slot, find_slot
 
 _T = TypeVar("_T")
 _IN_USE, _EXISTS, _LOCK_TIMEOUT, _NO_FREE_SLOT = "55006", "42710", "55P03", "53400"
 _LONGEST_WAIT_SECONDS = 10
-_STATE = """
-    SELECT coalesce(database = current_database() AND plugin = 'pgoutput' AND NOT temporary, false),
-        wal_status IS NOT DISTINCT FROM 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
-        confirmed_flush_lsn::text, active_pid, coalesce(pg_current_wal_lsn() - restart_lsn, 0)::int8
-    FROM pg_replication_slots s WHERE slot_name = %s
-"""
 _OLDEST_WRITER = """
     SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL ORDER BY age(backend_xid) DESC LIMIT 1
 """
-
-
-@dataclass(frozen=True)
-class SlotState:
-    is_usable: bool
-    """It is a lasting pgoutput slot of this database."""
-    is_invalid: bool
-    confirmed: str | None
-    reader: int | None
-    held_bytes: int
-
-    def gap(self, name: str, lsn: str) -> str | None:
-        """Why the slot can't give the changes from `lsn` on."""
-        if not self.is_usable:
-            return f"the slot {name} belongs to another database or plug-in"
-        if self.is_invalid:
-            return f"the server has given up the log that the slot {name} held"
-        if self.confirmed is None or lsn_number(self.confirmed) > lsn_number(lsn):
-            return (
-                f"the slot {name} is at {self.confirmed}, past the last load's {lsn}: another reader has used it, "
-                "it was made again, or the target was taken back to an earlier state"
-            )
-        return None
 
 
 class OwnSlot:
@@ -55,7 +25,7 @@ class OwnSlot:
         self._patience = min(timeout_seconds, _LONGEST_WAIT_SECONDS)
 
     def state(self) -> SlotState | None:
-        return next((SlotState(*row) for row in self._session.rows(_STATE, self.name)), None)
+        return find_slot(self._session, self.name)
 
     def when_free(self) -> SlotState | None:
         """The server's process of a killed load holds the slot until it notices."""
@@ -76,7 +46,7 @@ class OwnSlot:
         if state and not state.is_invalid:
             return
         if state:
-            session.rows("SELECT pg_drop_replication_slot(%s)", self.name)
+            drop_slot(session, self.name)
         try:
             with making_a_slot(session, session):
                 session.rows("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", self.name)

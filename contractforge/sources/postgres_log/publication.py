@@ -91,6 +91,14 @@ def ensure_publication(session: Session, name: str, table: SourceTable) -> Publi
     return find_publication(session, name, table)
 
 
+def has_publication(session: Session, name: str) -> bool:
+    return bool(session.rows(_PUBLICATION, name))
+
+
+def drop_publication(session: Session, name: str) -> None:
+    session.rows(f"DROP PUBLICATION IF EXISTS {quoted_name(name)}")
+
+
 def _creation(name: str, table: SourceTable) -> str:
     via_root = " WITH (publish_via_partition_root = true)" * table.is_partitioned
     return f"CREATE PUBLICATION {quoted_name(name)} FOR TABLE {table.name}{via_root}"

@@ -21,7 +21,7 @@ from contractforge.sources.databases.reading import jdbc_database, read_database
 from contractforge.sources.postgres_log.columns import Columns, plan_columns
 from contractforge.sources.postgres_log.connecting import Session, connect
 from contractforge.sources.postgres_log.moment import Moment, RowConnections, exact_moment, limit_waits, present_moment
-from contractforge.sources.postgres_log.names import SLOT_NAME, SLOT_NAME_RULE, chosen_name, default_name
+from contractforge.sources.postgres_log.names import SLOT_NAME, SLOT_NAME_RULE, default_name, names_in_use
 from contractforge.sources.postgres_log.own_slot import OwnSlot
 from contractforge.sources.postgres_log.position import KnownTable, Position, lsn_number
 from contractforge.sources.postgres_log.publication import (
@@ -78,21 +78,23 @@ class _LogRead:
         self._session, self._connections, self._ingestion = session, connections, reading.bundle.ingestion
         stored = None if reading.bundle.shadow else reading.wanted.position
         default = default_name(reading.bundle, reading.store)
-        self._slot = OwnSlot(session, chosen_name("slot", keys.slot, stored, default), keys.timeout_seconds)
+        slot, self._publication = names_in_use(keys.slot, keys.publication, stored, default)
+        self._slot = OwnSlot(session, slot, keys.timeout_seconds)
         last = Position.from_stored(stored) if stored else None
         self._since = last if last and last.slot == self._slot.name else None
-        self._publication = chosen_name("publication", keys.publication, stored if self._since else None, default)
         self._may_write = not (reading.context.dry_run or reading.bundle.shadow)
         unread = unread_properties(jdbc_database(keys.database))
         self._warnings = [f"the JDBC property {name} has no effect on this source" for name in unread]
         if last and not self._since and OwnSlot(session, last.slot, 0).state():
-            self._warnings.append(f"the former slot {last.slot} still holds the server's log back; drop it")
+            self._warnings.append(
+                f"the former slot {last.slot} still holds the server's log back; drop it with: "
+                f"contractforge slots drop --name {last.slot}"
+            )
 
     def attempt(self) -> SourceRows | None:
         """None if the table was altered meanwhile."""
         keys, since, session = self._keys, self._since, self._session
-        if state := self._slot.state():
-            self._wanted.note_held_log(state.held_bytes)
+        self._note_held_log()
         server = _server_id(session)
         if since:
             self._resume(since, server)
@@ -102,6 +104,7 @@ class _LogRead:
         if not since and self._may_write:
             publication = publication or ensure_publication(session, self._publication, table)
             self._slot.ensure()
+            self._note_held_log()
         unlogged = self._unlogged(table, publication, columns)
 
         mode = self._ingestion.mode
@@ -130,6 +133,10 @@ class _LogRead:
             snapshot=Snapshot(snapshot_position(moment), taken_at) if takes_snapshot else None,
             note=self._note(unlogged),
         )
+
+    def _note_held_log(self) -> None:
+        state = self._slot.state()
+        self._wanted.note_held_log(state.held_bytes if state and state.is_usable and not state.is_invalid else 0)
 
     def _lost(self, reason: str) -> PositionLostError:
         return PositionLostError(
