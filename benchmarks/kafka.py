@@ -1,0 +1,98 @@
+"""A backlog of messages into a new table, beside the bare client that only consumes them.
+
+MESSAGES sets the size, and CASES chooses cases.
+"""
+
+import json
+import os
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from deltalake import DeltaTable
+
+from benchmarks.measuring import CONTRACTFORGE, OUR_PYTHON, Cost, chosen, process, side_by_side, verdict
+from tests.servers import kafka
+
+MESSAGES = int(os.environ.get("MESSAGES", 1_000_000))
+PARTITIONS, LIMIT_GB = 4, 0.512
+_COLUMNS = "id bigint, customer bigint, status string, total decimal(12,2), placed date, note string"
+_PARSED = {
+    "parse_json": [{"column": "value", "schema": _COLUMNS, "alias": "body", "cast_input": "STRING"}],
+    "columns": {f"body.{each.split()[0]}": each.split()[0] for each in _COLUMNS.split(", ")},
+}
+CASES = {
+    "bytes": ({}, {"mode": "append"}),
+    "parsed": ({}, {"mode": "append", "shape": _PARSED}),
+    "debezium": ({"envelope": "debezium", "read": {"schema": _COLUMNS}}, {"mode": "upsert", "merge_keys": "id"}),
+}
+_BARE_CLIENT = """
+import json, os, sys
+from confluent_kafka import Consumer, TopicPartition
+
+settings, topic, partitions, left, parses = json.loads(sys.argv[1])
+consumer = Consumer(settings | {"group.id": "bare", "enable.auto.commit": False, "fetch.queue.backoff.ms": 5})
+consumer.assign([TopicPartition(topic, each, 0) for each in range(partitions)])
+while left:
+    for message in consumer.consume(min(left, 10_000), 1):
+        place = message.topic(), message.partition(), message.offset(), message.timestamp()
+        key, value = message.key(), message.value()
+        if parses:
+            json.loads(value)
+        left -= 1
+os._exit(0)
+"""
+
+
+def filled_topic(broker: kafka.Broker, *, as_events: bool) -> kafka.Topic:
+    topic, producer = broker.new_topic(PARTITIONS), broker.producer(**{"linger.ms": 20})
+    for number in range(MESSAGES):
+        value = {"id": number, "customer": number * 7919 % 150_000, "status": "OFP"[number % 3]}
+        value |= {"total": f"{number * 31 % 500_000}.{number % 100:02}", "placed": f"2026-01-{number % 28 + 1:02}"}
+        value |= {"note": f"{number * 2_654_435_761 % 2**64:x} to be left at the door of house {number % 997}"}
+        if as_events:
+            source = {"connector": "postgresql", "name": "shop", "db": "shop", "table": "orders"}
+            source |= {"ts_ms": 1_767_225_600_000 + number, "sequence": f'["{number}","{number + 1}"]'}
+            value = {"before": None, "after": value, "source": source, "op": "c"}
+        producer.produce(topic.name, json.dumps(value), json.dumps({"id": number}), number % PARTITIONS)
+        if number % 50_000 == 0:
+            producer.flush()
+    producer.flush()
+    return topic
+
+
+def consume(topic: kafka.Topic, *, parses: bool) -> Cost:
+    arguments = json.dumps([topic.broker.settings, topic.name, PARTITIONS, MESSAGES, parses])
+    return process([OUR_PYTHON, "-c", _BARE_CLIENT, arguments], Path.cwd())
+
+
+def load(topic: kafka.Topic, case: str) -> Cost:
+    keys, contract = CASES[case]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "project.yaml").write_text("name: bench\n")
+        whole = {"source": topic.source(**keys), "target": {"schema": "s", "table": "orders"}, **contract}
+        (folder / "orders.ingestion.json").write_text(json.dumps(whole))
+        cost = process([*CONTRACTFORGE, "run", "orders"], folder, CONTRACTFORGE_MEMORY_LIMIT=f"{LIMIT_GB * 1000:.0f}MB")
+        if (count := DeltaTable(folder / ".contractforge/warehouse/main/s/orders").count()) != MESSAGES:
+            raise SystemExit(f"{case} loaded {count:,} rows of {MESSAGES:,}")
+    return cost
+
+
+def main() -> None:
+    with kafka.server() as broker:
+        for case in chosen("CASES", list(CASES)):
+            topic, parses = filled_topic(broker, as_events=case == "debezium"), case != "bytes"
+            bare = f"the bare client{', with json.loads' * parses}"
+            cases = {
+                bare: partial(consume, topic, parses=parses),
+                f"{case}, {MESSAGES:,} messages": partial(load, topic, case),
+            }
+            theirs, ours = side_by_side(cases)
+            verdict(f"{case}, times the bare client", ours.seconds / theirs.seconds, at_most=3)
+            verdict(f"{case}, peak GB", ours.peak_gb, at_most=LIMIT_GB)
+            topic.delete()
+
+
+if __name__ == "__main__":
+    main()
