@@ -31,6 +31,7 @@ from contractforge.sources.postgres_log.publication import (
     find_publication,
 )
 from contractforge.sources.postgres_log.row_key import RowKey, row_key
+from contractforge.sources.postgres_log.server import require_log, system_identifier
 from contractforge.sources.postgres_log.table import Part, SourceTable, describe_table
 from contractforge.sources.postgres_log.table_read import TableRead, snapshot_position
 from contractforge.sources.postgres_log.unlogged import UnloggedChange, unlogged_change
@@ -82,7 +83,7 @@ class _LogRead:
         self._slot = OwnSlot(session, slot, keys.timeout_seconds)
         last = Position.from_stored(stored) if stored else None
         self._since = last if last and last.slot == self._slot.name else None
-        self._may_write = not (reading.context.dry_run or reading.bundle.shadow)
+        self._may_write = not (reading.context.dry_run or self._ingestion.dry_run or reading.bundle.shadow)
         unread = unread_properties(jdbc_database(keys.database))
         self._warnings = [f"the JDBC property {name} has no effect on this source" for name in unread]
         if last and not self._since and OwnSlot(session, last.slot, 0).state():
@@ -95,7 +96,8 @@ class _LogRead:
         """None if the table was altered meanwhile."""
         keys, since, session = self._keys, self._since, self._session
         self._note_held_log()
-        server = _server_id(session)
+        require_log(session, keys.database, is_first=not since)
+        server = system_identifier(session)
         if since:
             self._resume(since, server)
         table = describe_table(session, str(keys.database.table))
@@ -213,19 +215,3 @@ class _LogRead:
         if not self._since:
             return "a snapshot"
         return f"a new snapshot, since {unlogged.cause}" if unlogged and self._ingestion.mode.is_keyed else None
-
-
-def _server_id(session: Session) -> str:
-    """The server must be one whose log can be read."""
-    [(level, is_standby, identifier)] = session.rows(
-        "SELECT current_setting('wal_level'), pg_is_in_recovery(), system_identifier::text FROM pg_control_system()"
-    )
-    if session.version < 130000:
-        raise SourceRefusedError(f"{session.server} is older than PostgreSQL 13; use type: postgres")
-    if is_standby:
-        raise SourceRefusedError(f"{session.server} is a standby; read the log from the primary")
-    if level != "logical":
-        raise SourceRefusedError(
-            f"{session.server} has wal_level = {level}; ask its administrator to set it to logical, and to restart it"
-        )
-    return str(identifier)

@@ -24,20 +24,18 @@ def unlogged_change(
     """`is_named` if the publication names the table, which keeps it from being made unlogged for a while."""
     has_new_files = any(known.files.get(str(part.id), part.file) != part.file for part in table.parts)
     before, names = {column.number: column for column in known.columns}, {column.name for column in known.columns}
-    causes, rewritten = [], set()
+    added, retyped, altered, renamed = [], [], [], []
     for column in (each for each in table.attributes if each.name in loaded):
         if not (old := before.get(column.number)):
-            if not (column.has_unstored_default or has_new_files or column.name in names):
-                continue
-            causes.append(f"the column {column.name} was added")
-        elif (old.type_id != column.type_id and {old.type_id, column.type_id} != _TEXT_AND_VARCHAR) or (
-            has_new_files and old.version != column.version
-        ):
-            causes.append(f"the column {column.name} was altered")
-        else:
-            causes += [f"the column {old.name} was renamed to {column.name}"] * (old.name != column.name)
-            continue
-        rewritten.add(column.name)
+            added += [column.name] * (column.has_unstored_default or has_new_files or column.name in names)
+        elif old.type_id != column.type_id and {old.type_id, column.type_id} != _TEXT_AND_VARCHAR:
+            retyped.append(column.name)
+        elif has_new_files and old.version != column.version:  # perhaps by ALTER TYPE with USING
+            altered.append(column.name)
+        elif old.name != column.name:
+            renamed.append(f"the column {old.name} was renamed to {column.name}")
+    causes = [f"the column {name} was added" for name in added] + renamed
+    causes += [f"the column {name} was altered" for name in (*retyped, *altered)]
     if not set(known.enum_labels) <= set(table.enum_labels):
         causes.append("a label of an enum was renamed")
     if table.is_partitioned:
@@ -45,7 +43,7 @@ def unlogged_change(
         causes += ["a partition was truncated or rewritten"] * has_new_files
     elif has_new_files and not is_named:
         causes.append("the table was rewritten")
-    return UnloggedChange(causes[0], frozenset(rewritten)) if causes else None
+    return UnloggedChange(causes[0], frozenset((*added, *retyped, *altered))) if causes else None
 
 
 def _of_partitions(known: KnownTable, table: SourceTable, is_empty: Callable[[Part], bool]) -> list[str]:
