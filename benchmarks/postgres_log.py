@@ -68,7 +68,10 @@ def in_transactions(statement: str, first: int, count: int) -> str:
 
 
 def load(folder: Path) -> Cost:
-    variables = {"CONTRACTFORGE_SECRET_DB_PASSWORD": postgres.PASSWORD, "CONTRACTFORGE_MEMORY_LIMIT": f"{MEMORY_LIMIT_GB}GB"}
+    variables = {
+        "CONTRACTFORGE_SECRET_DB_PASSWORD": postgres.PASSWORD,
+        "CONTRACTFORGE_MEMORY_LIMIT": f"{MEMORY_LIMIT_GB}GB",
+    }
     return process([*CONTRACTFORGE, "run", "orders"], folder, **variables)
 
 
@@ -90,7 +93,9 @@ def set_up(database: postgres.Database, folder: Path) -> None:
 
 def load_backlog(database: postgres.Database, folder: Path) -> Cost:
     keep(folder / ".before", folder / ".contractforge")
-    database.run("SELECT pg_drop_replication_slot('orders'); SELECT pg_copy_logical_replication_slot('backlog', 'orders')")
+    database.run(
+        "SELECT pg_drop_replication_slot('orders'); SELECT pg_copy_logical_replication_slot('backlog', 'orders')"
+    )
     cost = load(folder)
     process([sys.executable, "-c", _CHECK, _DIGEST, database.run(f"SET DateStyle = ISO; {_DIGEST}")], folder)
     return cost

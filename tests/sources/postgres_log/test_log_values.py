@@ -80,7 +80,7 @@ def three_ways(followed, values, schema=None, as_arrow=False):
     tables = ["main.s.t", "main.s.snapshot", "main.s.plain"]
     assert len({repr(followed.lab.types(table)) for table in tables}) == 1
     if as_arrow:
-        return [pa.table(followed.lab.delta(table).scan()).sort_by('id') for table in tables]
+        return [pa.table(followed.lab.delta(table).scan()).sort_by("id") for table in tables]
     return [{name: repr(followed.lab.rows("id", name, table=table)) for name in names} for table in tables]
 
 
