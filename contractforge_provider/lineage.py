@@ -41,7 +41,8 @@ def _sources(bundle: Bundle, workspace: Workspace, secrets: Secrets) -> Iterator
     except ContractForgeError:  # the load has failed for the same reason
         return
     if isinstance(source, SourceKind) and (dataset := source.dataset(bundle.root)):
-        yield dataset
+        namespace, name = dataset
+        yield from ((namespace, each) for each in (name.split(",") if namespace.startswith("kafka://") else [name]))
 
 
 def lineage_of(

@@ -22,8 +22,6 @@ ERASURE = "erasure"
 """In place of a bundle's name, in the keys of the erasure DAG's reports."""
 FRESHNESS_TASK = "check"
 TAG = "contractforge"
-PLACE_KEYS = ("path", "table", "topic", "topics", "name")
-"""The keys of a source that say what it reads, the most telling first."""
 
 
 def key_of(kind: str, stem: str) -> str:
@@ -80,6 +78,7 @@ class Card(Stored):
     unreadable: list[str] = []
     """The sections that `contract` lacks because they are invalid."""
     reads: list[str] = []
+    topics: str | None = None
     consults: list[str] = []
     """The other tables that its quality rules or its `for_each` read."""
     rules: list[str] = []
@@ -140,8 +139,8 @@ class Card(Stored):
     def source(self) -> str:
         """Empty if it isn't known."""
         source = self.contract.get("source", {})
-        place = next(filter(None, map(source.get, PLACE_KEYS)), None)
-        return " ".join(filter(None, [self._kind, ", ".join(place) if isinstance(place, list) else place]))
+        place = source.get("path") or source.get("table") or self.topics or source.get("name")
+        return " ".join(filter(None, [self._kind, place]))
 
     @property
     def _kind(self) -> str | None:

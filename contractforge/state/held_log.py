@@ -35,7 +35,7 @@ def held_log(terms: Terms, state: TableState, attempts: Iterable[Attempt], now: 
         size, when = spoken_size(last.held_log.size), _as_of(last.held_log)
         if cause:
             return Label(f"{size} and growing", "bad", f"{when}; {cause}", last)
-        return Label(size, note=f"{when}, before that load released what it read", attempt=last)
+        return Label(size, note=f"{when}, when its last load began", attempt=last)
     notes = [
         f"it was {spoken_size(measured.size)} {_as_of(measured)}" if measured else "the last load did not measure it"
     ]

@@ -149,6 +149,8 @@ def _reason_to_keep(publication: str, chosen: Listed, survey: Survey) -> str | N
     """The server doesn't record which slots are read through a publication."""
     if not is_default_name(publication):
         return "no load created it"
+    if chosen.bundle and getattr(chosen.bundle.ingestion.source, "publication", None):
+        return "the contract names it, so no load would create it again"
     neighbours = [each for each in survey.slots if each.database is chosen.database and not _is_same(each, chosen)]
     if user := next((each for each in neighbours if each.bundle and each.publication == publication), None):
         return f"{user.stem} uses it"

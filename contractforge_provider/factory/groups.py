@@ -13,6 +13,7 @@ from contractforge.contracts.graph import Graph
 from contractforge.contracts.loading import Entry
 from contractforge.contracts.rule_names import choices
 from contractforge.errors import UsageError, suggestion
+from contractforge.sources.kafka.config import KafkaConfig
 from contractforge_provider.alerts import Alerter, Notifier
 from contractforge_provider.assets import table_asset
 from contractforge_provider.factory.docs import bundle_doc
@@ -25,12 +26,12 @@ from contractforge_provider.operators.lifecycle import (
     AnnotationsOperator,
     ContractValidateOperator,
 )
-from contractforge_provider.reports import PLACE_KEYS, Card, Contacts
+from contractforge_provider.reports import Card, Contacts
 
 log = logging.getLogger(__name__)
 _OPERATORS = (ContractValidateOperator, ContractIngestOperator, AnnotationsOperator, AccessValidateOperator)
 _INTACT_KEYS = ("source", "description", "owner", "annotations", "operations", "access", "consumers")
-_NAMING_A_SOURCE = ("type", "connector", *PLACE_KEYS)
+_NAMING_A_SOURCE = ("type", "connector", "path", "table", "name")
 
 ExternalTasks = Mapping[str, Any]
 """By name, an operator or task group, or a function without arguments that makes one."""
@@ -103,6 +104,14 @@ def add_steps(
     return steps
 
 
+def _topics(entry: Entry) -> str | None:
+    """A Kafka source has several ways to name them."""
+    source = entry.bundle.ingestion.source if entry.bundle else None
+    if not isinstance(source, KafkaConfig) or source.is_open("topic", "topics", "assign"):
+        return None
+    return ", ".join(source.topic_names)
+
+
 def _card(entry: Entry, steps: Steps, options: TaskOptions, waits_for: Iterable[str]) -> Card:
     facts = entry.facts
     contract = facts.resolved if facts else {}
@@ -119,6 +128,7 @@ def _card(entry: Entry, steps: Steps, options: TaskOptions, waits_for: Iterable[
         problems=[str(problem) for problem in entry.problems],
         unreadable=sorted(entry.unreadable),
         reads=[str(name) for name in facts.reads] if facts and "source" not in entry.unreadable else [],
+        topics=_topics(entry),
         consults=[str(name) for name in entry.bundle.consults] if entry.bundle else [],
         rules=choices(entry.bundle.ingestion) if entry.bundle else [],
         waits_for=sorted(waits_for),

@@ -10,6 +10,7 @@ from psycopg2.extras import LogicalReplicationConnection
 
 from tests.provider.running_airflow import eventually
 from tests.servers.postgres import PASSWORD
+from tests.test_docs import blocks
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)"
 
@@ -171,3 +172,11 @@ def test_a_server_that_does_not_answer_fails_the_list_and_hides_no_other_slot(pr
     assert result.stderr.startswith("b: ")
     assert "authentication failed" in result.stderr
     assert "hunter" not in result.output
+
+
+def test_the_manuals_commands_run(project, database, follow):
+    follow("s_customers")
+    commands = [line.partition("#")[0].split() for line in blocks("docs/slots.md", "sh")[0].splitlines()]
+    printed = [project.cli(*words[1:]).stdout for words in commands]
+    assert printed[1].split("\n")[0].split() == blocks("docs/slots.md", "text")[0].split("\n")[0].split()
+    assert on_server(database) == ([], [])

@@ -237,3 +237,19 @@ def test_a_password_that_made_a_bundle_invalid_stays_out_of_its_dag(project, sou
     task = build_dags(project.root)[0].get_task("a.validate")
     assert ("in the clear" in task.doc_json, "stewards" in task.doc_json) == (True, True)
     assert "HUNTER2" not in task.doc_json + task.doc_md
+
+
+@pytest.mark.parametrize("keys", ["topics: [a, b]", "options: {subscribe: 'a,b'}", "assign: {a: [0], b: [1]}"])
+def test_a_kafka_source_is_named_by_its_topics_on_the_pages_and_in_lineage(project, keys):
+    from contractforge.contracts.loading import load_bundle
+    from contractforge.redaction import Secrets
+    from contractforge.workspace import Workspace
+    from contractforge_provider import build_dags
+    from contractforge_provider.lineage import _sources
+    from contractforge_provider.reports import Card
+
+    file = project.bundle("t", f"{{type: kafka_available_now, bootstrap_servers: '127.0.0.1:9092', {keys}}}")
+    card = Card.parsed(build_dags(project.root)[0].get_task("t.validate").doc_json)
+    assert (card.source, card.has_slot) == ("kafka_available_now a, b", False)
+    datasets = _sources(load_bundle(file), Workspace(project.root), Secrets())
+    assert list(datasets) == [("kafka://127.0.0.1:9092", topic) for topic in "ab"]

@@ -42,13 +42,18 @@ class Database:
         auth = {"type": "basic", "username": "reader", "password": "{{ secret:db/password }}"}
         return {"type": "postgres", "url": self.url, "auth": auth} | keys
 
+    def restart_as_standby(self):
+        (self.folder / "data/standby.signal").touch()
+        command = [programs() / "pg_ctl", "restart", "-Ddata", "-llog", "-mfast"]
+        subprocess.run(command, cwd=self.folder, capture_output=True, check=True, **_AS_OWNER)
+
     @property
     def log(self):
         return (self.folder / "log").read_text()
 
 
 @contextmanager
-def server():
+def server(more_settings=""):
     with tempfile.TemporaryDirectory() as name:
         folder, port = Path(name), free_port()
         if _AS_OWNER:
@@ -70,7 +75,7 @@ def server():
             "listen_addresses=127.0.0.1 ssl=on fsync=off log_statement=all TimeZone=Asia/Kathmandu DateStyle=German"
             " wal_level=logical max_replication_slots=200"
         )
-        options = f"-p {port} -k {folder} " + " ".join(f"-c {each}" for each in settings.split())
+        options = f"-p {port} -k {folder} " + " ".join(f"-c {each}" for each in f"{settings} {more_settings}".split())
         do(programs() / "pg_ctl", "start", "-Ddata", "-llog", "-o", options)
         try:
             yield Database(folder, port)

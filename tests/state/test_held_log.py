@@ -23,7 +23,7 @@ def label(*attempts, hour=2, is_paused=False, **terms):
 
 LOADED = attempt(Outcome.SUCCEEDED, 0, 3)
 AT_NOON = "as of 2026-03-02 12:00 UTC"
-WELL = ("3 MiB", "none", f"{AT_NOON}, before that load released what it read")
+WELL = ("3 MiB", "none", f"{AT_NOON}, when its last load began")
 
 
 def test_the_last_measure_stands_while_loads_succeed_or_one_is_running():
