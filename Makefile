@@ -6,7 +6,7 @@ UV := $(BIN)/uv pip install --quiet --constraint constraints.txt
 # INSTALLER=uv is several times quicker, but reads none of pip's settings.
 INSTALL := $(if $(filter uv,$(INSTALLER)),$(PIP) uv && $(UV) --python $(VENV),$(PIP))
 BENCH_INSTALL := $(UV) --compile-bytecode --python
-BENCHMARKS := against_rivals databases streaming scaling checks erasure replacing following backfill small_loads contract_tests in_airflow on_s3 many_bundles on_spark pages kill_soak second_week
+BENCHMARKS := against_rivals databases streaming scaling checks erasure replacing following table_changes backfill small_loads contract_tests in_airflow on_s3 many_bundles on_spark pages kill_soak second_week
 
 .PHONY: bench demo ui compose tools test test-quick test-databricks lint clean
 

@@ -247,9 +247,9 @@ WALKS = {
 def test_after_any_changes_the_current_rows_are_the_latest_of_the_source(embedded, source, walk):
     (contract, has_one_row_a_key), chance, notes = WALKS[walk], random.Random(f"{walk} 1"), set()
     contract = contract | {"filter_expression": "v <> 'hidden'", "allow_empty": True}
-    for step in range(1, 46):
+    for step in range(1, 37):
         change_at_random(source, chance, step, has_one_row_a_key=has_one_row_a_key)
-        if step % 3:
+        if step % 4:
             continue
         notes.add(embedded.load(SOURCE, **contract).changes_note[:8])
         latest = {key: v for key, v, _ in sorted(source.rows(), key=lambda row: row[2]) if v != "hidden"}

@@ -46,6 +46,7 @@ from contractforge.storage.compaction import is_control_table
 from contractforge.storage.locations import Location
 from contractforge.storage.named import NamedTable, by_name
 from contractforge.storage.properties import PathTable, by_path
+from contractforge.storage.versions import commits_from
 
 _DELTA = "spark.databricks.delta"
 
@@ -138,11 +139,13 @@ class SparkEngine:
         """A catalog lists no files, so without its change feed both versions are read whole."""
         if later.properties.get("delta.enableChangeDataFeed", "").lower() != "true":
             return None
+        name, first = statements.text(_sql_name(later)), (earlier.version or 0) + 1
+        if any("COLUMN" in str(commit.get("operation")) for commit in commits_from(later, first)):
+            return None  # dropping a column and adding it again changes every row, and the feed shows none
         try:
-            name, first = statements.text(_sql_name(later)), (earlier.version or 0) + 1
             feed = self._view(self._spark.sql(f"SELECT * FROM table_changes({name}, {first}, {later.version})"))
             feed = self.materialize(build.select(build.columns([*later.schema.names, "_change_type"]), feed.name))
-        except ContractForgeError:  # it was off for some of the commits, was vacuumed, or spans a change of columns
+        except ContractForgeError:  # it was off for some of the commits, or was vacuumed
             return None
         is_old = build.any_of(
             build.equals(build.column("_change_type"), kind) for kind in ("delete", "update_preimage")

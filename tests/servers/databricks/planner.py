@@ -73,6 +73,8 @@ class Planner:
         if (head := next(filter(_HEADS.fullmatch, heads), None)) is None:
             raise syntax_error(joined(found[:3]))
         at = head.count(" ") + 1
+        if head.startswith("DESC") and len(parts := found[at].parts) == 2 and parts[0] == "delta" and "/" in parts[1]:
+            return self._resolved(found, self.who)
         table, rest = self.full_name(found[at].written), found[at + 1 :]
         self._require_allowed(head, table, rest)
         if head.startswith("CREATE") and is_control_table(table) and not self.metastore.exists(table):
