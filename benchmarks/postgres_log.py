@@ -56,7 +56,7 @@ while messages := cursor.fetchmany(20000):
 _CHECK = """
 import sys, deltalake, duckdb
 rows = deltalake.DeltaTable(".contractforge/warehouse/main/s/orders").scan()
-found = "|".join(map(str, duckdb.sql(sys.argv[1].replace("orders", "rows")).fetchone()))
+found = "|".join(map(str, duckdb.sql(sys.argv[1].replace("orders", "rows")).fetchall()[0]))
 assert found == sys.argv[2], found
 """
 _DIGEST = "SELECT count(*), sum(id), sum(total), sum(length(comment)), max(day) FROM orders"

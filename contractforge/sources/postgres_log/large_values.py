@@ -19,11 +19,12 @@ from contractforge.engines.base import Engine, Relation
 from contractforge.engines.frames import write_parquet
 from contractforge.sources.databases.adbc import Connections
 from contractforge.sources.databases.native_sql import quoted_name
+from contractforge.sources.postgres_log.batches import query_batches
 from contractforge.sources.postgres_log.change_rows import ORDER
 from contractforge.sources.postgres_log.columns import LogColumn
 from contractforge.sources.postgres_log.moment import Moment
 from contractforge.sources.postgres_log.row_trails import EarlierValue, RowTrails
-from contractforge.sources.postgres_log.values import query_batches, typed_values
+from contractforge.sources.postgres_log.values import typed_values
 from contractforge.sql import build
 
 _T = TypeVar("_T")

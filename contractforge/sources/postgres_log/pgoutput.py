@@ -74,6 +74,8 @@ class Messages:
         starts = pa.Array.from_buffers(pa.int32(), len(messages), [None, offsets], offset=messages.offset)
         self.starts = starts.cast(pa.int64())
         self.kinds = self.byte(self.starts)
+        # A value's size takes four bytes, of which those that no message is long enough for are zero.
+        self._size_bytes = (pc.max(pc.binary_length(messages)).as_py().bit_length() + 7) // 8
 
     def byte(self, positions: pa.Array) -> pa.Array:
         return self._bytes.take(positions)
@@ -99,9 +101,9 @@ class Messages:
         every_other = pc.multiply(pa.arange(0, len(starts)), number(2))
         for column in range(count):
             kinds = self.byte(at)
-            is_text, after_kind = is_one_of(kinds, TEXT), plus(at, 1)
-            size = self.integer(pc.if_else(is_text, after_kind, number(0)), 4)
-            start = pc.if_else(is_text, plus(at, 5), after_kind)
+            is_text = is_one_of(kinds, TEXT)
+            size = self.integer(pc.if_else(is_text, plus(at, 5 - self._size_bytes), number(0)), self._size_bytes)
+            start = pc.if_else(is_text, plus(at, 5), plus(at, 1))
             at = pc.if_else(is_text, pc.add(start, size), start)
             if column in wanted:
                 texts = self._with_gaps(start, at).take(pc.if_else(is_text, every_other, None))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,6 +17,7 @@ from contractforge.sources.arrow import read_batches
 from contractforge.sources.databases.adbc import Connections
 from contractforge.sources.databases.native_sql import quoted_name, text_literal
 from contractforge.sources.postgres_log import pgoutput
+from contractforge.sources.postgres_log.batches import query_batches, while_receiving
 from contractforge.sources.postgres_log.change_rows import ChangeRows, row_schema, snapshot_rows
 from contractforge.sources.postgres_log.columns import Columns
 from contractforge.sources.postgres_log.decoding import Decoder
@@ -29,7 +30,7 @@ from contractforge.sources.postgres_log.row_key import RowKey
 from contractforge.sources.postgres_log.row_trails import RowTrails
 from contractforge.sources.postgres_log.table import SourceTable
 from contractforge.sources.postgres_log.unlogged import UnloggedChange
-from contractforge.sources.postgres_log.values import query_batches, typed_values
+from contractforge.sources.postgres_log.values import typed_values
 from contractforge.sources.request import Reading
 from contractforge.sql import build
 
@@ -87,9 +88,8 @@ class TableRead:
         loaded, moment = self.columns.loaded, self.moment
         outputs = ", ".join(f"{each.sent(f'q.{quoted_name(each.name)}')} AS c{at}" for at, each in enumerate(loaded))
         query, schema = f"SELECT {outputs} FROM {self.table.name} AS q", row_schema(loaded)
-        with closing(query_batches(self.connections, query, snapshot=moment.snapshot)) as batches:
-            for batch in batches:
-                yield snapshot_rows(batch, schema, snapshot_position(moment), moment.micros)
+        sent, position = query_batches(self.connections, query, snapshot=moment.snapshot), snapshot_position(moment)
+        yield from while_receiving(sent, lambda batch: [snapshot_rows(batch, schema, position, moment.micros)])
 
     def _changes(
         self, layouts: Layouts | None, names: list[str], trails: RowTrails
@@ -110,15 +110,17 @@ class TableRead:
             f"SELECT data FROM pg_logical_slot_peek_binary_changes({slot}, {end}, NULL, 'proto_version', '1',"
             f" 'publication_names', {publication}) WHERE get_byte(data, 0) IN {_USED}"
         )
-        with closing(query_batches(self.connections, query)) as batches:
-            for found in (found for batch in batches if batch.num_rows for found in decoder.decode(batch.column(0))):
+
+        def rows_in(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+            for found in decoder.decode(batch.column(0)):
                 trails.add(found)
-                try:
-                    made = rows.of(found)
-                except DataError as error:
-                    fault = str(error).removesuffix(", or use NULLIF in a query")
-                    raise DataError(f"{fault}. The value is in the log; to go past it, {self._start_over}") from None
-                yield made
+                yield rows.of(found)
+
+        try:
+            yield from while_receiving(query_batches(self.connections, query), rows_in)
+        except DataError as error:
+            fault = str(error).removesuffix(", or use NULLIF in a query")
+            raise DataError(f"{fault}. The value is in the log; to go past it, {self._start_over}") from None
 
     @property
     def _start_over(self) -> str:

@@ -7,27 +7,19 @@ type and sends it as it would in a snapshot, with the same checks.
 from __future__ import annotations
 
 import json
-from collections.abc import Generator
 from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from contractforge.sources.databases.adbc import Connections
+from contractforge.sources.postgres_log.batches import query_batches
 from contractforge.sources.postgres_log.columns import LogColumn
 from contractforge.sql import types
 from contractforge.sql.types import Kind, SqlType
 
 _NUMBERS = (Kind.SMALLINT, Kind.INT, Kind.BIGINT, Kind.FLOAT, Kind.DOUBLE)
 _TIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
-
-
-def query_batches(
-    connections: Connections, query: str, *parameters: str, snapshot: str | None = None
-) -> Generator[pa.RecordBatch, None, None]:
-    with connections.transaction(snapshot) as cursor:
-        cursor.execute(query, parameters or None)
-        yield from cursor.fetch_record_batch()
 
 
 def typed_values(texts: pa.Array, column: LogColumn, connections: Connections) -> pa.Array:
