@@ -19,8 +19,10 @@ class Layouts:
         key: Collection[str],
     ) -> None:
         self._table, self._logged, self._read, self._key = table, list(logged), read, key
-        self._none_was_dropped = known.dropped_columns == table.dropped_columns
-        present = {column.number: column.name for column in table.attributes}
+        self._generated = {column.name for column in table.attributes if column.is_generated}
+        was_generated = {column.name for column in known.columns if column.is_generated}
+        self._only_grew = known.dropped_columns == table.dropped_columns and was_generated <= self._generated
+        present = {column.number: column.name for column in table.attributes if column.name in logged}
         self._present_names = {column.name: present.get(column.number) for column in known.columns}
         self.dropped: set[str] = set()
         """The columns that some changes had, and that the table no longer has."""
@@ -29,7 +31,7 @@ class Layouts:
 
     def place(self, layout: Layout) -> Mapping[str, int]:
         names = self._names_now(layout)
-        self.dropped.update(old for old, name in zip(layout.names, names, strict=True) if name is None)
+        self.dropped |= {old for old, name in zip(layout.names, names, strict=True) if not name} - self._generated
         # A partition's changes come with its parent's layout, and with its own identity.
         if not self._table.is_partitioned:
             pairs = zip(layout.names, names, strict=True)
@@ -38,7 +40,7 @@ class Layouts:
 
     def _names_now(self, layout: Layout) -> list[str | None]:
         """A layout has no column numbers. Columns keep their order, and new ones come last."""
-        if self._none_was_dropped and len(layout.names) <= len(self._logged):
+        if self._only_grew and len(layout.names) <= len(self._logged) and self._generated.isdisjoint(layout.names):
             return [*self._logged[: len(layout.names)]]
         if list(layout.names) == self._logged:
             return [*layout.names]

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from contractforge.errors import ContractForgeError, SourceRefusedError, SourceUnavailableError
 from contractforge.sources.postgres_log.connecting import Session
 from contractforge.sources.postgres_log.slots import SlotState, drop_slot, find_slot
 
-_T = TypeVar("_T")
-_IN_USE, _EXISTS, _LOCK_TIMEOUT, _NO_FREE_SLOT = "55006", "42710", "55P03", "53400"
+_TRIES = 3
+_IN_USE, _EXISTS, _LOCK_TIMEOUT, _NO_FREE_SLOT, _ALREADY_PAST = "55006", "42710", "55P03", "53400", "55000"
 _LONGEST_WAIT_SECONDS = 10
 _OLDEST_WRITER = """
     SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL ORDER BY age(backend_xid) DESC LIMIT 1
@@ -59,16 +58,15 @@ class OwnSlot:
             "SELECT pg_replication_slot_advance(slot_name, %s) FROM pg_replication_slots"
             " WHERE slot_name = %s AND confirmed_flush_lsn < %s"
         )
-        self._once_free(lambda: self._session.rows(statement, lsn, self.name, lsn))
-
-    def _once_free(self, action: Callable[[], _T]) -> _T:
-        try:
-            return action()
-        except ContractForgeError:
-            if self._session.state != _IN_USE:
-                raise
-        self.when_free()
-        return action()
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                self._session.rows(statement, lsn, self.name, lsn)
+                return
+            except ContractForgeError:
+                # Another load has the slot, or has just moved it further.
+                if not tries_left or self._session.state not in (_IN_USE, _ALREADY_PAST):
+                    raise
+            self.when_free()
 
 
 @contextmanager

@@ -27,6 +27,7 @@ class KnownColumn:
     name: str
     type_id: int
     version: int
+    is_generated: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class KnownTable:
 
     @classmethod
     def of(cls, table: SourceTable) -> KnownTable:
-        columns = [KnownColumn(each.number, each.name, each.type_id, each.version) for each in table.attributes]
+        columns = [KnownColumn(a.number, a.name, a.type_id, a.version, a.is_generated) for a in table.attributes]
         files = {str(part.id): part.file for part in table.parts}
         return cls(table.id, columns, table.dropped_columns, files, table.enum_labels)
 

@@ -38,6 +38,7 @@ from contractforge.sources.postgres_log.unlogged import UnloggedChange, unlogged
 from contractforge.sources.request import Reading, SourceRows
 
 _TRIES = 3
+_SLOT_TAKEN = "is active for PID"
 _REHEARSED = {"format": 1, "is_shadow": True}
 
 
@@ -63,7 +64,9 @@ def read_log(keys: LogKeys, reading: Reading) -> SourceRows:
         for _ in range(_TRIES):
             if found := _LogRead(keys, reading, wanted, session, connections).attempt():
                 return found
-    raise SourceUnavailableError(f"{keys.database.table} was altered or truncated during each of {_TRIES} reads")
+    raise SourceUnavailableError(
+        f"{keys.database.table} was altered or truncated, or its slot taken, in each of {_TRIES} reads"
+    )
 
 
 def _acknowledge(keys: LogKeys, position: Position) -> None:
@@ -93,7 +96,7 @@ class _LogRead:
             )
 
     def attempt(self) -> SourceRows | None:
-        """None if the table was altered meanwhile."""
+        """None if the table was altered meanwhile, or another load took the slot."""
         keys, since, session = self._keys, self._since, self._session
         self._note_held_log()
         require_log(session, keys.database, is_first=not since)
@@ -118,8 +121,8 @@ class _LogRead:
             read = TableRead(*given, takes_snapshot, unlogged, keys.may_skip_incomplete)
             try:
                 rows = read.rows()
-            except (SourceRefusedError, SourceUnavailableError):
-                if self._is_as_before(table, publication, has_read_it=True):
+            except (SourceRefusedError, SourceUnavailableError) as error:
+                if _SLOT_TAKEN not in str(error) and self._is_as_before(table, publication, has_read_it=True):
                     raise
                 return None
         if not self._is_as_before(table, publication, has_read_it=read.has_read_the_table):

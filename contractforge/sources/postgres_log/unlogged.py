@@ -28,6 +28,8 @@ def unlogged_change(
     for column in (each for each in table.attributes if each.name in loaded):
         if not (old := before.get(column.number)):
             added += [column.name] * (column.has_unstored_default or has_new_files or column.name in names)
+        elif old.is_generated:
+            added.append(column.name)
         elif old.type_id != column.type_id and {old.type_id, column.type_id} != _TEXT_AND_VARCHAR:
             retyped.append(column.name)
         elif has_new_files and old.version != column.version:  # perhaps by ALTER TYPE with USING
@@ -37,7 +39,7 @@ def unlogged_change(
     causes = [f"the column {name} was added" for name in added] + renamed
     causes += [f"the column {name} was altered" for name in (*retyped, *altered)]
     if not set(known.enum_labels) <= set(table.enum_labels):
-        causes.append("a label of an enum was renamed")
+        causes.append("a label of an enum was renamed or dropped")
     if table.is_partitioned:
         causes += _of_partitions(known, table, is_empty)
         causes += ["a partition was truncated or rewritten"] * has_new_files

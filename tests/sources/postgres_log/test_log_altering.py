@@ -45,7 +45,7 @@ def test_a_change_that_is_not_logged_is_found_by_a_new_snapshot(followed):
         ("ALTER TABLE t ALTER n TYPE int USING n + id", "n", "the column n was altered"),
         ("ALTER TABLE t DROP n; ALTER TABLE t ADD n int", "n", "the column n was added"),
         ("ALTER TABLE t RENAME v TO w", "w", "the column v was renamed to w"),
-        ("ALTER TYPE mood RENAME VALUE 'sad' TO 'glad'", "m", "a label of an enum was renamed"),
+        ("ALTER TYPE mood RENAME VALUE 'sad' TO 'glad'", "m", "a label of an enum was renamed or dropped"),
     ):
         assert followed.after(sql).changes_note == f"a new snapshot, since {cause}"
         followed.assert_mirrored("id", column)
@@ -108,6 +108,13 @@ def test_a_generated_column_is_left_out_with_a_warning_or_refused(followed):
     assert list(followed.lab.types()) == ["id", "v", "n"]
     followed.assert_mirrored("id", "n")
     followed.refuses("the log lacks the generated column twice", select_columns=["id", "twice"])
+
+
+def test_a_column_that_is_no_longer_generated_takes_no_other_columns_values(followed):
+    columns = "ADD twice int GENERATED ALWAYS AS (id * 2) STORED, ADD n int"
+    followed.start(f"{ITEMS} ALTER TABLE t {columns}", mode="historical", **LOOSE)
+    followed.after("INSERT INTO t (id, n) VALUES (3, 4); ALTER TABLE t ALTER twice DROP EXPRESSION")
+    assert followed.in_order("id", "twice", "n")[-2:] == [(3, None, 4), (3, 6, 4)]
 
 
 def test_a_publications_column_list_holds_for_the_snapshot_too(followed):

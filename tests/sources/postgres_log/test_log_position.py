@@ -62,6 +62,22 @@ def test_a_gap_in_the_log_stops_the_load_until_a_full_refresh(followed, sql, rea
     followed.assert_mirrored()
 
 
+def test_a_slot_that_the_server_gave_up_stops_the_load_until_a_full_refresh(followed):
+    followed.start()
+    followed.run("ALTER SYSTEM SET max_slot_wal_keep_size = 0; SELECT pg_reload_conf()")
+    try:
+        for key in range(3, 20):
+            followed.run(f"INSERT INTO t VALUES ({key}); SELECT pg_switch_wal(); CHECKPOINT")
+            if followed.slots("wal_status") == ["lost"]:
+                break
+    finally:
+        followed.run("ALTER SYSTEM RESET max_slot_wal_keep_size; SELECT pg_reload_conf()")
+    assert isinstance(followed.refuses("the server has given up the log"), PositionLostError)
+    followed.load(full_refresh=True)
+    followed.after("DELETE FROM t WHERE id = 1")
+    followed.assert_mirrored()
+
+
 def test_another_table_server_or_database_is_not_followed_from_the_position(followed, monkeypatch):
     followed.source = {"publication": "p"}
     followed.start(f"{ITEMS} CREATE TABLE u (id int PRIMARY KEY); CREATE PUBLICATION p FOR ALL TABLES")
