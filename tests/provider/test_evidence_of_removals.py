@@ -100,3 +100,12 @@ def test_a_corrected_file_is_named(tmp_path, shown):
     assert "1 changed file reloaded" in pages.evidence
     assert "in/a&b.csv Slices replaced" in pages.evidence
     assert "2 rows replaced, 1 file reloaded" in pages.history
+
+
+def test_a_follower_of_a_table_says_which_changes_it_read(embedded, shown):
+    source = {"type": "table", "table": "main.s.bronze", "read": {"changes": True}}
+    embedded.load([{"id": 1}], target_table="bronze")
+    first, quiet = (shown(embedded.load(source, mode="upsert", merge_keys="id")) for _ in range(2))
+    assert "Read all rows, because" in first.evidence
+    assert "Succeeded no row has changed" in quiet.history
+    assert "Log held" not in quiet.evidence
