@@ -47,7 +47,7 @@ def read_topics(source: KafkaConfig, reading: Reading) -> SourceRows:
         found,
         warnings=warnings,
         position=reached.stored() if source.keeps_position else None,
-        note=f"{plan.size(ranges):,} offsets of {', '.join(topics)}",
+        note=f"{_counted(plan.size(ranges), 'offset')} of {', '.join(topics)}",
     )
 
 
@@ -58,11 +58,19 @@ def probe_topics(source: KafkaConfig, probing: Probing) -> str:
     extents = cluster.extents(plan.chosen_partitions(topics, source.assigned))
     held = {partition: range(extent.first, extent.stable) for partition, extent in extents.items()}
     samples = {partition.topic: partition for partition, each in held.items() if each}
-    for _ in fetch(cluster, {each: held[each][-1:] for each in samples.values()}, Losses(True, ""), 1):
-        pass
-    return (
-        f"Kafka has {', '.join(topics)}: {plan.size(held):,} offsets in {len(held):,} partition{'s' * (len(held) > 1)}"
-    )
+    list(fetch(cluster, {each: held[each][-1:] for each in samples.values()}, Losses(True, ""), 1))
+    found = f"Kafka has {', '.join(topics)}, with {_counted(plan.size(held), 'offset')}"
+    found += f" in {_counted(len(held), 'partition')}"
+    if not probing.position:
+        return found
+    losses = Losses(source.setting("fail_on_data_loss") is False, source.how_to_start_over)
+    unread = _available(source, cluster, topics, extents, Position.of(probing.position), losses)
+    probing.warnings.extend(losses.warnings)
+    return f"{found}; {plan.size(unread):,} not loaded yet"
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _connect(source: KafkaConfig, bundle: Bundle, context: RunContext, timeout_seconds: float) -> Cluster:
@@ -119,9 +127,9 @@ def _capped(source: KafkaConfig, cluster: Cluster, ranges: Ranges, reading: Read
 def _unread(available: Ranges, ranges: Ranges, extents: Mapping[Partition, Extent]) -> list[str]:
     warnings = []
     if left := plan.size(available) - plan.size(ranges):
-        warnings.append(f"max_offsets_per_run leaves {left:,} offsets for the next runs")
+        warnings.append(f"max_offsets_per_run leaves {_counted(left, 'offset')} for the next runs")
     stuck = [
-        f"{partition} has {extent.end - extent.stable:,} offsets behind an open transaction"
+        f"{partition} has {_counted(extent.end - extent.stable, 'offset')} behind an open transaction"
         for partition, extent in extents.items()
         if not ranges[partition] and ranges[partition].stop == extent.stable < extent.end
     ]

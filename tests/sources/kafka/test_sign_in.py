@@ -100,5 +100,10 @@ def test_doctor_tries_to_read(project, broker, topic):
     project.bundle("a", json.dumps(signed(allow(topic), PLAIN)), "mode: append")
     project.bundle("b", json.dumps(signed(allow(broker.new_topic(), "DESCRIBE"), PLAIN)), "mode: append")
     output = " ".join(project.cli("doctor", status=1).output.split())
-    assert f"Kafka has {topic.name}: 1 offsets in 1 partition" in output
+    assert f"Kafka has {topic.name}, with 1 offset in 1 partition" in output
     assert "needs the ACL Read" in output
+    project.cli("run", "a")
+    topic.send(b"b", b"c")
+    assert "; 2 not loaded yet" in " ".join(project.cli("doctor", status=1).output.split())
+    topic.delete_before(2)
+    assert "no longer has the offsets 1 to 1" in " ".join(project.cli("doctor", status=1).output.split())
