@@ -28,7 +28,8 @@ def with_text_values(text: exp.Expr, to: SqlType) -> exp.Expr:
 def is_faulty(text: exp.Expr, typed: exp.Expr, texts: exp.Expr, to: SqlType) -> exp.Expr:
     """Whether parsing lost a value. `texts` is the same JSON from `with_text_values`."""
     opens = build.matches(text, r"\A\s*[\[{]" if to.kind is Kind.ARRAY else r"\A\s*\{")
-    is_json = build.is_not_null(build.call("get_json_object", text, "$"))
+    outlines = ["json_object_keys", *["json_array_length"] * (to.kind is Kind.ARRAY)]
+    is_json = build.any_of(build.is_not_null(build.call(outline, text)) for outline in outlines)
     is_parsed = build.all_of([opens, is_json, build.is_not_null(typed)])
     is_invalid = build.all_of([_is_given(text), build.negate(is_parsed)])
     faults = [is_invalid, _loses_a_value(typed, texts, to), *_structure_faults(text, typed, to, "$")]
@@ -81,7 +82,7 @@ def _structure_faults(text: exp.Expr, typed: exp.Expr, to: SqlType, path: str) -
         key, names = build.column("key"), [field.name for field in to.fields]
         is_field = exp.In(this=build.call("lower", key), expressions=[build.literal(name.lower()) for name in names])
         is_exact = exp.In(this=key.copy(), expressions=[build.literal(name) for name in names])
-        keys = build.call("json_object_keys", build.call("get_json_object", text, path))
+        keys = build.call("json_object_keys", text if path == "$" else build.call("get_json_object", text, path))
         yield build.call("exists", keys, build.function_of(["key"], build.all_of([is_field, build.negate(is_exact)])))
     for field in to.fields:
         if field.type.is_nested and field.name.isidentifier():

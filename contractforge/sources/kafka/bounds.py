@@ -28,6 +28,11 @@ class Partition(NamedTuple):
     def at(self, offset: int) -> str:
         return f"{self}, offset {offset}"
 
+    @classmethod
+    def of_label(cls, label: str) -> Partition:
+        topic, _, number = label.partition("/")
+        return cls(topic, int(number))
+
     @property
     def label(self) -> str:
         """Stands for the file's name in the quarantine."""

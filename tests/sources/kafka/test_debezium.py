@@ -3,8 +3,6 @@ from base64 import b64encode
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-import pytest
-
 from tests.sources.kafka.contracts import MIRROR, ON_ONE_BROKER, event, tombstone, warned
 
 pytestmark = ON_ONE_BROKER
@@ -107,15 +105,34 @@ def test_a_declared_schema_reads_days_and_refuses_to_guess_a_unit(embedded, topi
     embedded.refuses(source, "offset 1: at is a number, and the message has no schema", **MIRROR)
 
 
-@pytest.mark.parametrize("held", [UNAVAILABLE, b64encode(UNAVAILABLE.encode()).decode(), [UNAVAILABLE]])
-def test_an_unavailable_value_is_never_stored(embedded, topic, held):
-    topic.send(event("u", row(1, held), 1, before=row(1, "known")))
-    embedded.load(events(topic), **MIRROR)
-    topic.send(event("u", row(1, held), 2))
-    embedded.refuses(events(topic), "offset 1: v holds Debezium's placeholder.*REPLICA IDENTITY", **MIRROR)
-    assert embedded.rows("v") == [("known",)]
-    embedded.load(events(topic), select_columns="id", target_table="ids", **MIRROR)
-    assert embedded.rows("id", table="main.s.ids") == [(1,)]
+def test_an_unavailable_value_is_filled_in_or_the_event_is_bad(lab, topic):
+    schema = [SCHEMA[0], {"field": "n", "type": "int32"}, {"field": "v", "type": "string"}, SCHEMA[7]]
+    unlogged = {"v": UNAVAILABLE, "blob": b64encode(UNAVAILABLE.encode()).decode()}
+
+    def update(key, n, before=None, **values):
+        return event("u", {"id": key, "n": n} | unlogged | values, n, before=before, schema=schema)
+
+    topic.send(update(1, 1, before={"id": 1, "v": "a", "blob": "/w=="}), update(1, 2))
+    lab.load(events(topic), **HISTORY)
+    topic.send(update(1, 3), update(1, 4, v="b"), update(1, 5), update(2, 6))
+    lab.refuses(events(topic), "offset 5: v holds Debezium's placeholder.*REPLICA IDENTITY", **HISTORY)
+    assert lab.load(events(topic), on_bad_value="quarantine", **HISTORY)["rows_quarantined"] == 1
+    assert lab.rows("n", "v", "blob") == [(n, v, b"\xff") for n, v in enumerate("aaabb", 1)]
+
+
+def test_an_append_takes_an_unavailable_value_only_if_it_leaves_the_column_out(embedded, topic):
+    topic.send(event("u", row(1, [UNAVAILABLE]), 1))
+    embedded.refuses(events(topic), "offset 0: v holds Debezium's placeholder", mode="append")
+    embedded.load(events(topic), select_columns="id", mode="append")
+    assert embedded.rows("id") == [(1,)]
+
+
+def test_inferred_types_hold_through_nulls_new_columns_and_placeholders(embedded, topic):
+    for lsn, values in enumerate([{"v": 1, "text": "a"}, {"v": None, "text": UNAVAILABLE, "new": 1.5}], 1):
+        topic.send(event("u", {"id": 1} | values, lsn))
+        embedded.load(events(topic), **MIRROR)
+    assert embedded.rows("v", "text", "new") == [(None, "a", 1.5)]
+    assert embedded.types()["v"] == "long"
 
 
 def test_bad_events_are_named_or_quarantined(embedded, topic):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from contractforge.sources.changes import ChangeKind
 from contractforge.sources.kafka.bounds import Partition
-from contractforge.sources.kafka.debezium import unavailable
+from contractforge.sources.kafka.debezium import filling, unavailable
 from contractforge.sources.kafka.debezium.connect_types import FAULTS, Layout, UnknownUnitError, declared_layout
 from contractforge.sources.kafka.debezium.envelope import BadMessageError, Event, Origin, Row, parse_event, parse_key
 from contractforge.sources.kafka.debezium.redelivery import Run
@@ -46,6 +46,8 @@ class Events:
         self._untyped: dict[str, Any] = {}
         self.has_rows = False
         """Whether an event has shown all of the table's columns."""
+        self.lacking: dict[str, int] = {}
+        """The columns whose values are to be filled in, each with its number."""
         self.repeats = 0
         self.keys_not_in_the_message: set[str] = set()
 
@@ -58,7 +60,7 @@ class Events:
         """The columns of all the schemas that came with the events."""
         if not self._columns:
             return None
-        others = (Column(name, STRING) for name in self._untyped if name.lower() not in self._columns)
+        others = (Column(name, STRING) for name in self._untyped if name.lower() not in (*self._columns, filling.LACKS))
         return Schema.of([*self._columns.values(), *others])
 
     def run_of(self, partition: Partition) -> Run:
@@ -110,11 +112,9 @@ class Events:
 
     def _writes(self, event: Event, layout: Layout | None, origin: Origin, *, may_lack_values: bool) -> list[Change]:
         after, before = event.after or {}, event.before or {}
-        for name in (
-            [name for name, each in after.items() if unavailable.is_unavailable(each)] if may_lack_values else ()
-        ):
-            after[name] = self._earlier_value(name, before)
-        is_rekeyed = before and self._has_another_key(before, after)
+        is_rekeyed = bool(before) and self._has_another_key(before, after)
+        if may_lack_values:
+            self._replace_placeholders(after, before, can_fill=event.op == "u" and not is_rekeyed)
         row = self._decoded(after, layout)
         self.has_rows = True
         if layout is None:
@@ -124,15 +124,15 @@ class Events:
             return [old, Change(ChangeKind.INSERT, row, origin.ts_ms)]
         return [Change(_KINDS[str(event.op)], row, origin.ts_ms)]
 
-    def _earlier_value(self, name: str, before: Row) -> Any:
-        if self._loaded and name.lower() not in self._loaded:
-            return None
-        if before.get(name) is None or unavailable.is_unavailable(before[name]):
-            raise BadMessageError(
-                f"{name} holds Debezium's placeholder for a value that the database did not log; set REPLICA IDENTITY "
-                "FULL on the table, or have the connector reselect the column, or leave it out with select_columns"
-            )
-        return before[name]
+    def _replace_placeholders(self, after: Row, before: Row, *, can_fill: bool) -> None:
+        for name in [name for name, each in after.items() if unavailable.is_unavailable(each)]:
+            after[name] = None if unavailable.is_unavailable(before.get(name)) else before.get(name)
+            if after[name] is not None or (self._loaded and name.lower() not in self._loaded):
+                continue
+            if not (can_fill and self._key_columns):
+                raise BadMessageError(unavailable.reason(name))
+            index = self.lacking.setdefault(name, len(self.lacking))
+            after[filling.LACKS] = after.get(filling.LACKS, "") + filling.token(index)
 
     def _key_of(self, row: Row) -> Row:
         return {name: each for name, each in row.items() if name.lower() in self._key_columns}

@@ -16,8 +16,11 @@ from contractforge.errors import DataError
 from contractforge.file_formats.file_faults import FileNames
 from contractforge.sources import as_read, changes
 from contractforge.sources.files.text_records import JsonRecords
-from contractforge.sources.kafka.debezium import spool
+from contractforge.sources.kafka.bad_messages import refusal
+from contractforge.sources.kafka.bounds import Partition
+from contractforge.sources.kafka.debezium import spool, unavailable
 from contractforge.sources.kafka.debezium.events import Events
+from contractforge.sources.kafka.debezium.filling import LACKS, UNFILLED, filled
 from contractforge.sources.kafka.debezium.spool import OWN_COLUMNS, Spool
 from contractforge.sources.kafka.fetching import Fetched
 from contractforge.sources.kafka.order import MessageOrder
@@ -50,7 +53,9 @@ def read_events(
         raise DataError(f"{lines.first_fault}. It can't be quarantined until an event or read.schema gives the columns")
     has_nothing_to_delete = is_keyed and wanted.stored is None and not (schema or events.has_rows)
     found = (
-        SourceRows(None) if has_nothing_to_delete or not file.stat().st_size else _typed(source, lines, schema, reading)
+        SourceRows(None)
+        if has_nothing_to_delete or not file.stat().st_size
+        else _typed(source, lines, events, schema, reading)
     )
     remembered = {**remembered, "runs": events.runs}
     if found.rows and events.has_rows:
@@ -66,7 +71,7 @@ def _warnings(events: Events) -> Iterator[str]:
         yield f"the messages' key lacks {names}, so a deletion finds its row only if the database logs whole rows"
 
 
-def _typed(source: Source, lines: Spool, schema: Schema | None, reading: Reading) -> SourceRows:
+def _typed(source: Source, lines: Spool, events: Events, schema: Schema | None, reading: Reading) -> SourceRows:
     engine, wanted = reading.engine, reading.wanted
     files = engine.readers.reachable([lines.file])
     names = FileNames(files, files, [""])
@@ -76,18 +81,27 @@ def _typed(source: Source, lines: Spool, schema: Schema | None, reading: Reading
     as_text = schema and Schema.of([*(Column(c.name, STRING) if c.name in binary else c for c in schema), *OWN_COLUMNS])
     with names.in_errors():
         found = JsonRecords(engine, files, names, options, as_text, wanted, NO_LABELS).read(wanted.published)
+    assert found.rows
+    find_fault = names.in_errors()(found.find_fault)
 
-    def finished(rows: Relation) -> Relation:
-        return _with_change_columns(engine, rows, binary, keeps_bad_rows=wanted.keeps_bad_rows)
+    def as_wanted(rows: Relation) -> Relation:
+        is_kept = (name for name in rows.schema.names if wanted.keeps_bad_rows or not as_read.is_added(name))
+        return engine.define(build.select(build.columns(n for n in is_kept if n not in (LACKS, UNFILLED)), rows.name))
 
     def locate(attempt: Attempt) -> str | None:
-        return found.locate(lambda rows: attempt(finished(rows)))
+        return found.locate(lambda rows: attempt(as_wanted(_with_change_columns(engine, rows, binary))))
 
-    rows = found.rows and finished(found.rows)
-    return replace(found, rows=rows, locate=locate, find_fault=names.in_errors()(found.find_fault))
+    rows = _with_change_columns(engine, found.rows, binary)
+    if events.lacking:
+        try:
+            rows = _completed(rows, list(events.lacking), reading, has_unread_messages=bool(lines.first_fault))
+        except DataError:
+            find_fault()
+            raise
+    return replace(found, rows=as_wanted(rows), locate=locate, find_fault=find_fault)
 
 
-def _with_change_columns(engine: Engine, rows: Relation, binary: list[str], *, keeps_bad_rows: bool) -> Relation:
+def _with_change_columns(engine: Engine, rows: Relation, binary: list[str]) -> Relation:
     def own(name: str) -> exp.Expr:
         return build.cast(build.column(name) if name in rows.schema else exp.Null(), OWN_COLUMNS[name].type)
 
@@ -101,8 +115,33 @@ def _with_change_columns(engine: Engine, rows: Relation, binary: list[str], *, k
         changes.POSITION: own(spool.POSITION),
         changes.STEP: own(spool.STEP),
         changes.CHANGED_AT: build.call("timestamp_millis", own(spool.TIME)),
+        as_read.FILE: own(spool.PARTITION),
+        as_read.LINE: build.cast(own(spool.OFFSET), STRING),
+        as_read.MALFORMED: own(spool.REASON),
+        as_read.RECORD: own(spool.RECORD),
+        LACKS: own(LACKS),
     }
-    if keeps_bad_rows:
-        outputs |= {as_read.FILE: own(spool.PARTITION), as_read.LINE: build.cast(own(spool.OFFSET), STRING)}
-        outputs |= {as_read.MALFORMED: own(spool.REASON), as_read.RECORD: own(spool.RECORD)}
     return engine.define(build.select(outputs, rows.name))
+
+
+def _completed(rows: Relation, names: list[str], reading: Reading, *, has_unread_messages: bool) -> Relation:
+    """A change whose value can't be filled in is a bad message. One that wasn't read may have held any key's value."""
+    engine, wanted = reading.engine, reading.wanted
+    assert wanted.changes
+    stored = wanted.changes.stored_rows() if wanted.position else None
+    keys = None if has_unread_messages else wanted.changes.key_columns
+    rows = engine.materialize(filled(engine, rows, names, keys, stored))
+    name = build.column(UNFILLED)
+    if not wanted.keeps_bad_rows:
+        places = build.columns([as_read.FILE, as_read.LINE, UNFILLED])
+        query = build.select(places, rows.name, where=build.is_not_null(name))
+        for row in engine.fetch(query.order_by(build.ordered(build.column(changes.POSITION))).limit(1)):
+            raise refusal(Partition.of_label(row[as_read.FILE]), row[as_read.LINE], unavailable.reason(row[UNFILLED]))
+        return rows
+    own = [each for each in rows.schema.names if not (as_read.is_added(each) or each == UNFILLED)]
+    record = build.as_json(build.call("named_struct", *(part for each in own for part in (each, build.column(each)))))
+    marked = {as_read.MALFORMED: build.call("concat", name, unavailable.REASON), as_read.RECORD: record}
+    outputs = {
+        key: build.case((build.is_not_null(name), value), otherwise=build.column(key)) for key, value in marked.items()
+    }
+    return engine.define(build.select(build.columns(rows.schema.names) | outputs, rows.name))

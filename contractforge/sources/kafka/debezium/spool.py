@@ -17,6 +17,7 @@ from contractforge.sources.kafka import bad_messages
 from contractforge.sources.kafka.bounds import Partition
 from contractforge.sources.kafka.debezium.envelope import BadMessageError
 from contractforge.sources.kafka.debezium.events import Change, Events
+from contractforge.sources.kafka.debezium.filling import LACKS
 from contractforge.sources.kafka.debezium.redelivery import Run
 from contractforge.sources.kafka.fetching import Fetched
 from contractforge.sources.kafka.order import MessageOrder
@@ -26,7 +27,7 @@ KIND, POSITION, STEP, TIME, PARTITION, OFFSET, REASON, RECORD = (f"__cf_{letter}
 OWN_COLUMNS = Schema.of(
     [
         *(Column(name, BIGINT) for name in (POSITION, STEP, TIME, OFFSET)),
-        *(Column(name, STRING) for name in (KIND, PARTITION, REASON, RECORD)),
+        *(Column(name, STRING) for name in (KIND, PARTITION, REASON, RECORD, LACKS)),
     ]
 )
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
@@ -80,8 +81,8 @@ class Spool:
     def place_of(self, line: int, column: str | None) -> str:
         with self.file.open("rb") as lines:
             row = msgspec.json.decode(next(islice(lines, max(line - 1, 0), None)), type=_Place)
-        topic, _, number = row.partition.partition("/")
-        return Partition(topic, int(number)).at(row.offset) if line else f"topic {topic}"
+        partition = Partition.of_label(row.partition)
+        return partition.at(row.offset) if line else f"topic {partition.topic}"
 
 
 class _Place(msgspec.Struct, rename={"partition": PARTITION, "offset": OFFSET}):

@@ -22,6 +22,16 @@ _FORMS = (
 _TRACES = (_BYTES, *(each.encode() for each in (*_AS_BINARY, _AS_UUID)), b"[95,95,100,", b"[95, 95, 100,")
 
 
+REASON = " holds Debezium's placeholder for a value that the database did not log"
+
+
+def reason(name: str) -> str:
+    return (
+        f"{name}{REASON}; set REPLICA IDENTITY FULL on the table, or have the connector reselect the column, "
+        "or leave it out with select_columns"
+    )
+
+
 def may_be_in(json: bytes) -> bool:
     """Cheaper than a look at each value."""
     return any(map(json.__contains__, _TRACES))
