@@ -6,7 +6,7 @@ UV := $(BIN)/uv pip install --quiet --constraint constraints.txt
 # INSTALLER=uv is several times quicker, but reads none of pip's settings.
 INSTALL := $(if $(filter uv,$(INSTALLER)),$(PIP) uv && $(UV) --python $(VENV),$(PIP))
 BENCH_INSTALL := $(UV) --compile-bytecode --python
-BENCHMARKS := against_rivals databases streaming scaling checks erasure replacing following table_changes backfill small_loads contract_tests in_airflow on_s3 many_bundles on_spark pages kill_soak second_week
+BENCHMARKS := against_rivals databases streaming scaling checks erasure replacing following table_changes postgres_log kafka backfill small_loads contract_tests in_airflow on_s3 many_bundles on_spark pages kill_soak second_week
 
 .PHONY: bench demo ui compose tools test test-quick test-databricks lint clean
 
@@ -35,7 +35,7 @@ compose: .env  ## The team set-up, in Docker. See docs/airflow.md
 	umask 077; for name in FERNET_KEY API_SECRET JWT_SECRET AIRFLOW_DB_PASSWORD SHOP_DB_PASSWORD; do \
 		echo "$$name=$$(openssl rand -base64 32 | tr '+/' '-_')"; done > $@
 
-tools:  ## MinIO, Azurite, MySQL and docker-compose for the tests, in build/tools. Needs micromamba
+tools:  ## MinIO, Azurite, MySQL, Kafka and docker-compose for the tests, in build/tools. Needs micromamba and Maven
 	scripts/install_tools.sh
 
 test: $(VENV)/.dev  ## Every test, as CI runs them. Some tests need Java 17 or later, PostgreSQL, MariaDB, Chromium or `make tools`
@@ -53,7 +53,7 @@ bench: $(VENV)/.dev  ## The figures of docs/performance.md, in about three hours
 	$(BIN)/uv pip install --quiet --compile-bytecode --python build/benchmarks/rivals \
 		'dlt[deltalake,s3,sql_database]==1.31.*' connectorx 'psycopg[binary]' 'pymysql[rsa]' tpchgen-cli
 	$(if $(filter on_s3,$(or $(ONLY),$(BENCHMARKS))),command -v minio || scripts/install_tools.sh)
-	$(if $(filter databases streaming,$(or $(ONLY),$(BENCHMARKS))),scripts/install_tools.sh)
+	$(if $(filter kafka databases streaming,$(or $(ONLY),$(BENCHMARKS))),scripts/install_tools.sh)
 	for each in $(or $(ONLY),$(BENCHMARKS)); do $(BIN)/python -m benchmarks.$$each || exit; done
 
 lint: $(VENV)/.dev

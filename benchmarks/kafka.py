@@ -1,6 +1,7 @@
 """A backlog of messages into a new table, beside the bare client that only consumes them.
 
-MESSAGES sets the size, and CASES chooses cases.
+The bare client is a Python process that assigns the partitions, and takes each message's key, value, place and time
+from `consume`. Where the load parses JSON, it also calls `json.loads`. It keeps nothing. MESSAGES sets the size, and CASES chooses cases.
 """
 
 import json
@@ -15,7 +16,7 @@ from benchmarks.measuring import CONTRACTFORGE, OUR_PYTHON, Cost, chosen, proces
 from tests.servers import kafka
 
 MESSAGES = int(os.environ.get("MESSAGES", 1_000_000))
-PARTITIONS, LIMIT_GB = 4, 0.512
+PARTITIONS, LIMIT_GB = 4, 0.256
 _COLUMNS = "id bigint, customer bigint, status string, total decimal(12,2), placed date, note string"
 _PARSED = {
     "parse_json": [{"column": "value", "schema": _COLUMNS, "alias": "body", "cast_input": "STRING"}],
@@ -44,9 +45,9 @@ os._exit(0)
 """
 
 
-def filled_topic(broker: kafka.Broker, *, as_events: bool) -> kafka.Topic:
+def filled_topic(broker: kafka.Broker, count: int, *, as_events: bool) -> kafka.Topic:
     topic, producer = broker.new_topic(PARTITIONS), broker.producer(**{"linger.ms": 20})
-    for number in range(MESSAGES):
+    for number in range(count):
         value = {"id": number, "customer": number * 7919 % 150_000, "status": "OFP"[number % 3]}
         value |= {"total": f"{number * 31 % 500_000}.{number % 100:02}", "placed": f"2026-01-{number % 28 + 1:02}"}
         value |= {"note": f"{number * 2_654_435_761 % 2**64:x} to be left at the door of house {number % 997}"}
@@ -66,7 +67,7 @@ def consume(topic: kafka.Topic, *, parses: bool) -> Cost:
     return process([OUR_PYTHON, "-c", _BARE_CLIENT, arguments], Path.cwd())
 
 
-def load(topic: kafka.Topic, case: str) -> Cost:
+def load(topic: kafka.Topic, case: str, count: int) -> Cost:
     keys, contract = CASES[case]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -74,24 +75,25 @@ def load(topic: kafka.Topic, case: str) -> Cost:
         whole = {"source": topic.source(**keys), "target": {"schema": "s", "table": "orders"}, **contract}
         (folder / "orders.ingestion.json").write_text(json.dumps(whole))
         cost = process([*CONTRACTFORGE, "run", "orders"], folder, CONTRACTFORGE_MEMORY_LIMIT=f"{LIMIT_GB * 1000:.0f}MB")
-        if (count := DeltaTable(folder / ".contractforge/warehouse/main/s/orders").count()) != MESSAGES:
-            raise SystemExit(f"{case} loaded {count:,} rows of {MESSAGES:,}")
+        if (loaded := DeltaTable(folder / ".contractforge/warehouse/main/s/orders").count()) != count:
+            raise SystemExit(f"{case} loaded {loaded:,} rows of {count:,}")
     return cost
 
 
 def main() -> None:
     with kafka.server() as broker:
         for case in chosen("CASES", list(CASES)):
-            topic, parses = filled_topic(broker, as_events=case == "debezium"), case != "bytes"
-            bare = f"the bare client{', with json.loads' * parses}"
+            counts, parses = (MESSAGES // 10, MESSAGES), case != "bytes"
+            topics = {count: filled_topic(broker, count, as_events=case == "debezium") for count in counts}
             cases = {
-                bare: partial(consume, topic, parses=parses),
-                f"{case}, {MESSAGES:,} messages": partial(load, topic, case),
+                f"the bare client{', with json.loads' * parses}": partial(consume, topics[MESSAGES], parses=parses)
             }
-            theirs, ours = side_by_side(cases)
-            verdict(f"{case}, times the bare client", ours.seconds / theirs.seconds, at_most=3)
-            verdict(f"{case}, peak GB", ours.peak_gb, at_most=LIMIT_GB)
-            topic.delete()
+            cases |= {f"{case}, {count:,} messages": partial(load, topics[count], case, count) for count in counts}
+            bare, tenth, whole = side_by_side(cases)
+            verdict(f"{case}, times the bare client", whole.seconds / bare.seconds, at_most=3)
+            verdict(f"{case}, GB more for ten times the messages", whole.peak_gb - tenth.peak_gb, at_most=LIMIT_GB)
+            for topic in topics.values():
+                topic.delete()
 
 
 if __name__ == "__main__":

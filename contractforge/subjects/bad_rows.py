@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import csv
 import json
 import re
@@ -11,9 +12,10 @@ from typing import Any
 
 from contractforge.contracts.file_options import file_options
 from contractforge.contracts.ingestion import Ingestion
+from contractforge.sql.types import BINARY, parse_type
 from contractforge.subjects.keys import Form
 
-_OWN_PREFIX, _LINE = "__cf_", "__cf_text"
+_OWN_PREFIX, _LINE, _TYPES = "__cf_", "__cf_text", "__cf_types"
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _FIELD, _WORD = re.compile(r'[^,;|\t"\\{}\[\]]+'), re.compile(r'[^\s,;|:="\\{}\[\]]+')
 
@@ -35,9 +37,18 @@ def candidates(ingestion: Ingestion, column: str, form: Form, payload: str) -> I
         texts = [text for leaf in leaves for text in (_anywhere(leaf) if leaf.startswith(("{", "[")) else [leaf])]
     else:
         texts = [text for leaf in _leaves(read) for text in _anywhere(leaf)]
+    if not origin:
+        texts += [text for content in _binary_values(record) for text in _anywhere(content)]
     is_standardized = column.lower() in map(str.lower, ingestion.transform.standardize)
     for text in texts:
         yield text.strip(), Form.SIMILAR if is_standardized and form is Form.TEXT else form
+
+
+def _binary_values(record: Mapping[str, Any]) -> Iterator[str]:
+    """As text. The payload has them in base64, and a message's key and value are such."""
+    for column in parse_type(record[_TYPES]).fields if record.get(_TYPES) else ():
+        if column.type == BINARY and record.get(column.name):
+            yield base64.b64decode(record[column.name]).decode(errors="replace")
 
 
 def _origin(ingestion: Ingestion, column: str, read: Mapping[str, Any]) -> str | None:

@@ -77,18 +77,22 @@ def test_bad_messages_are_quarantined_and_block_nothing(lab, topic):
     assert lab.load(topic.source(), on_bad_value="quarantine", **KEYED)["rows_read"] == 0
 
 
+def bundle(project, topic, **contract):
+    keys = KEYED | {"on_bad_value": "quarantine"} | contract
+    project.bundle("t", json.dumps(topic.source()), "".join(f"{key}: {json.dumps(keys[key])}\n" for key in keys))
+
+
+def test_an_erasure_finds_a_person_in_a_bad_message(project, topic):
+    bundle(project, topic, subjects={"customer": "v"})
+    topic.send((b"a", {"v": 4242}), (b"b", b'{"v": 4242, '), (b"c", b'{"v": 7, '), (b"d", {"v": 7}))
+    project.cli("run", "t")
+    project.cli("erase", ".", "--subject", "customer=4242", "--yes")
+    assert project.rows("id") == [("d",)]
+    assert [json.loads(text)["__cf_line"] for (text,) in project.evidence("quarantine", "record_payload")] == [2]
+
+
 def test_a_replay_loads_what_now_parses_unless_a_later_message_has_come(project, topic):
-    contract = json.dumps(
-        KEYED
-        | {"on_bad_value": "quarantine"}
-        | {
-            "shape": KEYED["shape"]
-            | {"columns": {"key": {"alias": "id", "cast": "string"}, "body.v": {"alias": "v", "cast": "double"}}}
-        }
-    )
-    project.bundle(
-        "t", json.dumps(topic.source()), "".join(f"{k}: {json.dumps(v)}\n" for k, v in json.loads(contract).items())
-    )
+    bundle(project, topic, transform={"cast": {"v": "double"}})
     topic.send((b"a", {"v": 1.5}), (b"b", {"v": 1.5}), (b"c", {"v": 1}), (b"d", b"\xff"))
     project.cli("run", "t")
     topic.send((b"b", {"v": 2}))
