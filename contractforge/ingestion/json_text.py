@@ -9,7 +9,7 @@ from sqlglot import exp
 from contractforge.file_formats.json_files import text_leaves
 from contractforge.sources.text_values import has_nanoseconds, would_drop_time, would_round
 from contractforge.sql import build
-from contractforge.sql.types import Kind, SqlType
+from contractforge.sql.types import STRING, Kind, SqlType, struct
 
 
 def _is_given(text: exp.Expr) -> exp.Expr:
@@ -22,7 +22,11 @@ def from_json(text: exp.Expr, to: SqlType) -> exp.Expr:
 
 
 def with_text_values(text: exp.Expr, to: SqlType) -> exp.Expr:
-    return from_json(text, text_leaves(to, ""))
+    """It leaves out an object's own strings, which take any value. Parsing is slow."""
+    as_text = text_leaves(to, "")
+    if to.kind is Kind.STRUCT:
+        as_text = struct(each for each, typed in zip(as_text.fields, to.fields, strict=True) if typed.type != STRING)
+    return from_json(text, as_text) if as_text.items else build.cast(exp.Null(), STRING)
 
 
 def is_faulty(text: exp.Expr, typed: exp.Expr, texts: exp.Expr, to: SqlType) -> exp.Expr:
@@ -30,6 +34,8 @@ def is_faulty(text: exp.Expr, typed: exp.Expr, texts: exp.Expr, to: SqlType) -> 
     opens = build.matches(text, r"\A\s*[\[{]" if to.kind is Kind.ARRAY else r"\A\s*\{")
     outlines = ["json_object_keys", *["json_array_length"] * (to.kind is Kind.ARRAY)]
     is_json = build.any_of(build.is_not_null(build.call(outline, text)) for outline in outlines)
+    if to.fields:  # text that is no object has no keys
+        is_json = build.is_true(build.negate(_has_misspelt_key(text, to)))
     is_parsed = build.all_of([opens, is_json, build.is_not_null(typed)])
     is_invalid = build.all_of([_is_given(text), build.negate(is_parsed)])
     faults = [is_invalid, _loses_a_value(typed, texts, to), *_structure_faults(text, typed, to, "$")]
@@ -66,7 +72,7 @@ def _loses_a_value(typed: exp.Expr, texts: exp.Expr, to: SqlType, depth: int = 0
         faults.append(would_round(texts, to))
     if to.kind is Kind.DATE:
         faults.append(would_drop_time(texts))
-    for field in to.fields:
+    for field in (each for each in to.fields if each.type != STRING):
         faults.append(_loses_a_value(build.field(typed, field.name), build.field(texts, field.name), field.type, depth))
     if to.kind in (Kind.ARRAY, Kind.MAP):
         names = (f"typed{depth}", f"text{depth}")
@@ -76,16 +82,21 @@ def _loses_a_value(typed: exp.Expr, texts: exp.Expr, to: SqlType, depth: int = 0
     return build.any_of(faults)
 
 
+def _has_misspelt_key(text: exp.Expr, to: SqlType) -> exp.Expr:
+    """Whether a key of the object differs from a field's name only in letter case."""
+    key, names = build.column("key"), [field.name for field in to.fields]
+    is_field = exp.In(this=build.call("lower", key), expressions=[build.literal(name.lower()) for name in names])
+    is_exact = exp.In(this=key.copy(), expressions=[build.literal(name) for name in names])
+    is_misspelt = build.function_of(["key"], build.all_of([build.negate(is_exact), is_field]))
+    return build.call("exists", build.call("json_object_keys", text), is_misspelt)
+
+
 def _structure_faults(text: exp.Expr, typed: exp.Expr, to: SqlType, path: str) -> Iterator[exp.Expr]:
     """Faults that `with_text_values` can't show: a scalar in place of an object or array, a key in the wrong case."""
-    if to.fields:
-        key, names = build.column("key"), [field.name for field in to.fields]
-        is_field = exp.In(this=build.call("lower", key), expressions=[build.literal(name.lower()) for name in names])
-        is_exact = exp.In(this=key.copy(), expressions=[build.literal(name) for name in names])
-        keys = build.call("json_object_keys", text if path == "$" else build.call("get_json_object", text, path))
-        yield build.call("exists", keys, build.function_of(["key"], build.all_of([is_field, build.negate(is_exact)])))
     for field in to.fields:
         if field.type.is_nested and field.name.isidentifier():
             inner, value = f"{path}.{field.name}", build.field(typed, field.name)
             yield build.all_of([build.is_not_null(build.call("get_json_object", text, inner)), build.is_null(value)])
+            if field.type.fields:
+                yield _has_misspelt_key(build.call("get_json_object", text, inner), field.type)
             yield from _structure_faults(text, value, field.type, inner)

@@ -1,13 +1,14 @@
 """Reading JSON text as Spark's parser does.
 
-DuckDB's parser turns numbers into doubles and accepts a few things that Spark's rejects. So each number is first
-rewritten as a string that starts with `_PREFIX`, which keeps its digits.
+DuckDB's parser turns numbers into doubles and accepts a few things that Spark's rejects. So in a text where that may
+matter, each number is first rewritten as a string that starts with `_PREFIX`, which keeps its digits.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from contractforge.errors import SqlError
 from contractforge.sql.types import INT, STRING, Kind, SqlType, array, parse_schema, parse_type, struct
@@ -26,6 +27,8 @@ _STRING = r'"(?:[^"\\]|\\.)*"'
 _NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"
 _NOT_FINITE = r"NaN|[+-]?Infinity|[+-]INF"
 _BLANK = r"[ \t\r\n]*"
+# A double keeps 15 digits. A match inside a string only costs time.
+_NEEDS_REWRITING = rf"{_PREFIX}|,\s*[\]}}]|(?:^|[:,\[])\s*(?:[+-]?(?:[\d.]{{17}}|[\d.]+[eE]|(?i:nan|inf))|-0(?:[^.]|$))"
 _PATH_STEP = re.compile(r"\.([^.\[*]+)|\['([^'?*]+)'\]|\[([0-9]{1,9})\]")
 
 
@@ -82,7 +85,7 @@ def _as_standard_json(text: str) -> str:
 
 
 def _document(text: Sql, function: str) -> str:
-    """The text as JSON with its numbers as prefixed strings, or null if Spark can't parse it."""
+    """The text as JSON in which no number has lost a digit, or null if Spark can't parse it."""
     # from_json's parser takes NaN without quotes; the other functions' takes control characters in strings.
     converts = function == "from_json"
     unknown = fail_unsupported(f"{function} of malformed JSON from which Spark may read a part")
@@ -93,12 +96,13 @@ def _document(text: Sql, function: str) -> str:
         # from_json recovers from a fault inside a nested value, unless the text just stops within a token.
         nested = quote_text(r"(?s)^\s*(?:\{.*[\[{]|\[.*\{).*[\]}:,]\s*$")
         fault = r"""(?:[\x00-\x1f]|\\[^"\\/bfnrt])""" if converts else r"[\x00-\x1f]"
-        partial = f"regexp_matches({x}, {quote_text(in_string + fault)})"
+        is_partial = f"regexp_matches({x}, {quote_text(in_string + fault)})"
         if converts:
-            partial += f" OR regexp_matches({x}, {nested})"
+            is_partial += f" OR regexp_matches({x}, {nested})"
         return (
-            f"CASE WHEN contains({x}, '{_PREFIX}') THEN {fail_unsupported(f'{function} of text with U+FDD0')} "
-            f"ELSE coalesce({valid}, CASE WHEN {partial} THEN {unknown} END) END"
+            f"CASE WHEN json_valid({x}) AND NOT regexp_matches({x}, {quote_text(_NEEDS_REWRITING)}) THEN {x} "
+            f"WHEN contains({x}, '{_PREFIX}') THEN {fail_unsupported(f'{function} of text with U+FDD0')} "
+            f"ELSE coalesce({valid}, CASE WHEN {is_partial} THEN {unknown} END) END"
         )
 
     return let(body, let(_as_standard_json, text))
@@ -106,25 +110,23 @@ def _document(text: Sql, function: str) -> str:
 
 def _restored_number(token: str) -> str:
     """A token of JSON text as Spark copies it: a fraction goes through a double."""
-    digits = f"{token}[3:-2]"
+    digits = f"trim({token}, '\"{_PREFIX}')"
     return (
-        f"CASE WHEN NOT starts_with({token}, '\"{_PREFIX}') THEN {token} WHEN {digits} = '-0' THEN '0' "
-        f"WHEN {matches(digits, '-?[0-9]+')} THEN {digits} ELSE {floating_json(f'CAST({digits} AS DOUBLE)')} END"
+        f"CASE WHEN NOT starts_with({token}, '\"{_PREFIX}') AND NOT regexp_matches({token}, '^[0-9-]') THEN {token} "
+        f"WHEN {digits} = '-0' THEN '0' WHEN {matches(digits, '-?[0-9]+')} THEN {digits} "
+        f"ELSE {floating_json(f'CAST({digits} AS DOUBLE)')} END"
     )
 
 
-def _text(node: Sql, *, copies_null: bool = False) -> str:
-    """A string's content, or any other value as compact JSON."""
-
-    def tokens(n: str) -> str:
-        written = f"CAST({n} AS VARCHAR)"
-        return (
-            f"CASE WHEN json_type({n}) = 'VARCHAR' AND NOT starts_with({written}, '\"{_PREFIX}') "
-            f"THEN [json_extract_string({n}, '$')] WHEN {copies_null} OR json_type({n}) <> 'NULL' "
-            f"THEN regexp_extract_all({written}, '{_STRING}|[^\"]+') END"
-        )
-
-    return f"array_to_string({each(let(tokens, node), _restored_number)}, '')"
+def _text(node: str, *, copies_null: bool = False) -> str:
+    """A string's content, or any other value as compact JSON. `node` must be cheap to repeat."""
+    written = f"CAST({node} AS VARCHAR)"
+    tokens = f"regexp_extract_all({written}, '{_STRING}|{_NUMBER}|[^\"0-9-]+')"
+    return (
+        f"CASE WHEN starts_with({written}, '\"') AND NOT starts_with({written}, '\"{_PREFIX}') "
+        f"THEN json_extract_string({node}, '$') WHEN json_type({node}) IN ('BIGINT', 'UBIGINT') THEN {written} "
+        f"WHEN {copies_null} OR {written} <> 'null' THEN array_to_string({each(tokens, _restored_number)}, '') END"
+    )
 
 
 def _if_type(node: Sql, json_type: str, result: Callable[[str], str]) -> str:
@@ -178,7 +180,16 @@ def _scalar(node: str, target: SqlType, options: JsonOptions) -> str:
         seconds = f"TRY(make_timestamptz(({digits})::BIGINT * 1000000))" if kind is Kind.TIMESTAMP else "NULL"
         return f"CASE WHEN {whole} THEN {seconds} WHEN NOT {is_number} THEN {_moment(s, target, options)} END"
 
-    return let(read, _if_type(node, "VARCHAR", lambda n: f"json_extract_string({n}, '$')"))
+    return let(read, _string_or_number(node))
+
+
+def _string_or_number(node: str) -> str:
+    """A string's content, or a number's digits after `_PREFIX`."""
+    written = f"CAST({node} AS VARCHAR)"
+    return (
+        f"CASE WHEN starts_with({written}, '\"') THEN json_extract_string({node}, '$') "
+        f"WHEN regexp_matches({written}, '^[0-9-]') THEN '{_PREFIX}' || {written} END"
+    )
 
 
 def _collection(node: str, target: SqlType, options: JsonOptions) -> str:
@@ -264,7 +275,7 @@ def _get_json_object(call: Call) -> Value:
     for dotted, quoted, index in steps:
         node = f"json_extract({node}, '$[{int(index)}]')" if index else _field(node, dotted or quoted)
     # A field that is null counts as missing, but a null element is copied.
-    return Value(_text(node, copies_null=not steps or bool(steps[-1][2])), STRING)
+    return Value(let(partial(_text, copies_null=not steps or bool(steps[-1][2])), node), STRING)
 
 
 @topic.scalar("json_array_length json_object_keys", 1)
