@@ -1,7 +1,8 @@
 """A backlog of messages into a new table, beside the bare client that only consumes them.
 
 The bare client is a Python process that assigns the partitions, and takes each message's key, value, place and time
-from `consume`. Where the load parses JSON, it also calls `json.loads`. It keeps nothing. MESSAGES sets the size, and CASES chooses cases.
+from `consume`. Where the load parses JSON, it also calls `json.loads`. It keeps nothing. MESSAGES sets the size,
+and CASES chooses cases.
 """
 
 import json
@@ -16,7 +17,7 @@ from benchmarks.measuring import CONTRACTFORGE, OUR_PYTHON, Cost, chosen, proces
 from tests.servers import kafka
 
 MESSAGES = int(os.environ.get("MESSAGES", 1_000_000))
-PARTITIONS, LIMIT_GB = 4, 0.256
+PARTITIONS, LIMIT_GB, SMALL_LIMIT_GB = 4, 1, 0.256
 _COLUMNS = "id bigint, customer bigint, status string, total decimal(12,2), placed date, note string"
 _PARSED = {
     "parse_json": [{"column": "value", "schema": _COLUMNS, "alias": "body", "cast_input": "STRING"}],
@@ -49,7 +50,8 @@ def filled_topic(broker: kafka.Broker, count: int, *, as_events: bool) -> kafka.
     topic, producer = broker.new_topic(PARTITIONS), broker.producer(**{"linger.ms": 20})
     for number in range(count):
         value = {"id": number, "customer": number * 7919 % 150_000, "status": "OFP"[number % 3]}
-        value |= {"total": f"{number * 31 % 500_000}.{number % 100:02}", "placed": f"2026-01-{number % 28 + 1:02}"}
+        total = number * 3101 % 50_000_000 / 100
+        value |= {"total": f"{total:.2f}" if as_events else total, "placed": f"2026-01-{number % 28 + 1:02}"}
         value |= {"note": f"{number * 2_654_435_761 % 2**64:x} to be left at the door of house {number % 997}"}
         if as_events:
             source = {"connector": "postgresql", "name": "shop", "db": "shop", "table": "orders"}
@@ -67,14 +69,14 @@ def consume(topic: kafka.Topic, *, parses: bool) -> Cost:
     return process([OUR_PYTHON, "-c", _BARE_CLIENT, arguments], Path.cwd())
 
 
-def load(topic: kafka.Topic, case: str, count: int) -> Cost:
+def load(topic: kafka.Topic, case: str, count: int, limit_gb: float) -> Cost:
     keys, contract = CASES[case]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "project.yaml").write_text("name: bench\n")
         whole = {"source": topic.source(**keys), "target": {"schema": "s", "table": "orders"}, **contract}
         (folder / "orders.ingestion.json").write_text(json.dumps(whole))
-        cost = process([*CONTRACTFORGE, "run", "orders"], folder, CONTRACTFORGE_MEMORY_LIMIT=f"{LIMIT_GB * 1000:.0f}MB")
+        cost = process([*CONTRACTFORGE, "run", "orders"], folder, CONTRACTFORGE_MEMORY_LIMIT=f"{limit_gb * 1000:.0f}MB")
         if (loaded := DeltaTable(folder / ".contractforge/warehouse/main/s/orders").count()) != count:
             raise SystemExit(f"{case} loaded {loaded:,} rows of {count:,}")
     return cost
@@ -88,10 +90,13 @@ def main() -> None:
             cases = {
                 f"the bare client{', with json.loads' * parses}": partial(consume, topics[MESSAGES], parses=parses)
             }
-            cases |= {f"{case}, {count:,} messages": partial(load, topics[count], case, count) for count in counts}
-            bare, tenth, whole = side_by_side(cases)
+            for count, limit in ((MESSAGES, LIMIT_GB), *((each, SMALL_LIMIT_GB) for each in counts)):
+                cases[f"{case}, {count:,} within {limit} GB"] = partial(load, topics[count], case, count, limit)
+            bare, whole, tenth, squeezed = side_by_side(cases)
             verdict(f"{case}, times the bare client", whole.seconds / bare.seconds, at_most=3)
-            verdict(f"{case}, GB more for ten times the messages", whole.peak_gb - tenth.peak_gb, at_most=LIMIT_GB)
+            verdict(f"{case}, peak GB", whole.peak_gb, at_most=LIMIT_GB)
+            growth = squeezed.peak_gb - tenth.peak_gb
+            verdict(f"{case}, GB more for ten times the messages", growth, at_most=SMALL_LIMIT_GB)
             for topic in topics.values():
                 topic.delete()
 

@@ -18,7 +18,7 @@ from benchmarks.measuring import CONTRACTFORGE, Cost, process, side_by_side, ver
 from tests.servers import postgres
 
 ROWS, BATCH = int(os.environ.get("ROWS", 1_000_000)), int(os.environ.get("BATCH", 10))
-MEMORY_LIMIT_GB = 1
+LIMIT_GB, SMALL_LIMIT_GB = 1, 0.256
 _TABLE = """
     CREATE TABLE orders (
         id bigint PRIMARY KEY, customer bigint, status varchar(1), total decimal(15, 2), day date,
@@ -67,10 +67,10 @@ def in_transactions(statement: str, first: int, count: int) -> str:
     return f"DO $$ BEGIN FOR at IN {first}..{first + count - 1} BY {BATCH} LOOP {one}; COMMIT; END LOOP; END $$;"
 
 
-def load(folder: Path) -> Cost:
+def load(folder: Path, limit_gb: float = LIMIT_GB) -> Cost:
     variables = {
         "CONTRACTFORGE_SECRET_DB_PASSWORD": postgres.PASSWORD,
-        "CONTRACTFORGE_MEMORY_LIMIT": f"{MEMORY_LIMIT_GB}GB",
+        "CONTRACTFORGE_MEMORY_LIMIT": f"{limit_gb * 1000:.0f}MB",
     }
     return process([*CONTRACTFORGE, "run", "orders"], folder, **variables)
 
@@ -91,12 +91,12 @@ def set_up(database: postgres.Database, folder: Path) -> None:
     database.run("".join(in_transactions(*part) for part in parts) + "VACUUM orders; CHECKPOINT")
 
 
-def load_backlog(database: postgres.Database, folder: Path) -> Cost:
+def load_backlog(database: postgres.Database, folder: Path, limit_gb: float) -> Cost:
     keep(folder / ".before", folder / ".contractforge")
     database.run(
         "SELECT pg_drop_replication_slot('orders'); SELECT pg_copy_logical_replication_slot('backlog', 'orders')"
     )
-    cost = load(folder)
+    cost = load(folder, limit_gb)
     process([sys.executable, "-c", _CHECK, _DIGEST, database.run(f"SET DateStyle = ISO; {_DIGEST}")], folder)
     return cost
 
@@ -109,16 +109,17 @@ def bare(database: postgres.Database, folder: Path, work: str) -> Cost:
 def main() -> None:
     with postgres.server() as database, tempfile.TemporaryDirectory() as scratch:
         set_up(database, folder := Path(scratch))
-        ours, fetching, decoding = side_by_side(
+        ours, _, fetching, decoding = side_by_side(
             {
-                f"{ROWS:,} changes, upsert": partial(load_backlog, database, folder),
+                f"{ROWS:,} changes within {LIMIT_GB} GB": partial(load_backlog, database, folder, LIMIT_GB),
+                f"within {SMALL_LIMIT_GB} GB": partial(load_backlog, database, folder, SMALL_LIMIT_GB),
                 "psycopg2, fetching the messages": partial(bare, database, folder, "fetch"),
                 "psycopg2, fetching and splitting them": partial(bare, database, folder, "decode"),
             }
         )
     verdict("the load, times fetching the messages", ours.seconds / fetching.seconds, at_most=3)
     verdict("the load, times fetching and splitting them", ours.seconds / decoding.seconds, at_most=3)
-    verdict("peak memory, times memory_limit", ours.peak_gb / MEMORY_LIMIT_GB, at_most=1)
+    verdict("peak GB", ours.peak_gb, at_most=LIMIT_GB)
 
 
 if __name__ == "__main__":

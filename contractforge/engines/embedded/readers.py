@@ -36,8 +36,9 @@ from contractforge.storage.locations import Location, open_bytes, size_of
 _RECORD_LIMITS = {"csv": 8 << 20, "json": 64 << 20}
 _SHORT_JSON_RECORD = 4 << 20
 """DuckDB's buffers are twice the longest record allowed, and small ones are quicker, so they are tried first."""
-_LONG_NUMBER = "[0-9.]{16,}"
-_STRING_OR_LONG_NUMBER = rf'("(?:[^"\\]|\\.)*")|(-?{_LONG_NUMBER}(?:[eE][-+]?[0-9]+)?)'
+_INEXACT_NUMBER = "|".join([r"\d{20}|-\d{19}|\d{16}[eE]", *(rf"\d{{{n}}}\.\d{{{15 - n}}}" for n in range(1, 16))])
+"""A fraction of 15 digits or more, or a whole number that may not fit 64 bits."""
+_STRING_OR_LONG_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?[0-9.]{16,}(?:[eE][-+]?[0-9]+)?)'
 
 
 class EmbeddedReaders:
@@ -216,7 +217,7 @@ class EmbeddedReaders:
             f"regexp_replace(json, {quote_text(_STRING_OR_LONG_NUMBER)}, '\\1' || chr(1) || '\\2' || chr(2), 'g')"
         )
         quoted = f"""replace(replace(replace({delimited}, chr(1) || chr(2), ''), chr(1), '"'), chr(2), '"')"""
-        exact = f"CASE WHEN regexp_matches(json, '{_LONG_NUMBER}') THEN {quoted} ELSE CAST(json AS VARCHAR) END"
+        exact = f"CASE WHEN regexp_matches(json, '{_INEXACT_NUMBER}') THEN {quoted} ELSE CAST(json AS VARCHAR) END"
         structure = quote_text(json.dumps({column.name: duckdb_type(column.type) for column in text}))
         outputs = ", ".join([f"json_transform({exact}, {structure}) AS record", *added])
         records = f"SELECT {outputs} FROM read_json_objects({arguments})"

@@ -174,3 +174,14 @@ def test_a_replay_reads_an_event_by_the_mended_schema(project, topic):
     project.cli("run", "t")
     project.cli("replay", "t")
     assert project.rows("id", "v") == [(1, 1), (2, 2**40)]
+
+
+def test_a_declared_schema_warns_only_of_a_column_that_no_row_has(embedded, topic):
+    topic.send(*(event("r", row(key, "a"), 1) for key in (1, 7, 8, 9)))
+    assert not warned(embedded.load(events(topic, read={"schema": "id int, v string"}), **MIRROR))
+    topic.send(event("d", {"id": 1}, 2))
+    assert not warned(embedded.load(events(topic, read={"schema": "id int, v string"}), **MIRROR))
+    topic.send(event("c", row(2, "b"), 3))
+    assert "no record has w," in warned(
+        embedded.load(events(topic, read={"schema": "id int, v string, w int"}), **MIRROR)
+    )

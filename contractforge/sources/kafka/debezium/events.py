@@ -90,9 +90,7 @@ class Events:
         if event.op == "d":
             before = {name: each for name, each in (event.before or {}).items() if not unavailable.is_unavailable(each)}
             return [Change(ChangeKind.DELETE, self._deleted_row(key, self._decoded(before, layout)), origin.ts_ms)]
-        return self._writes(
-            event, layout, origin, may_lack_values=event.op != "r" and unavailable.may_be_in(value or b"")
-        )
+        return self._writes(event, layout, origin)
 
     def _note(self, layout: Layout | None) -> None:
         """A column whose type has changed gets the new one, unless that is narrower."""
@@ -110,10 +108,10 @@ class Events:
             )
         return Change(ChangeKind.TRUNCATE, {}, origin.ts_ms)
 
-    def _writes(self, event: Event, layout: Layout | None, origin: Origin, *, may_lack_values: bool) -> list[Change]:
+    def _writes(self, event: Event, layout: Layout | None, origin: Origin) -> list[Change]:
         after, before = event.after or {}, event.before or {}
         is_rekeyed = bool(before) and self._has_another_key(before, after)
-        if may_lack_values:
+        if event.op != "r" and unavailable.is_in(after):
             self._replace_placeholders(after, before, can_fill=event.op == "u" and not is_rekeyed)
         row = self._decoded(after, layout)
         self.has_rows = True

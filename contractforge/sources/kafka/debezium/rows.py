@@ -78,7 +78,8 @@ def _typed(source: Source, lines: Spool, events: Events, schema: Schema | None, 
     names.add_places(files[0], lines.place_of)
     options = FileOptions(truncateNanoseconds=truncates_nanoseconds(source))
     binary = [column.name for column in schema or () if column.type == BINARY]
-    as_text = schema and Schema.of([*(Column(c.name, STRING) if c.name in binary else c for c in schema), *OWN_COLUMNS])
+    own = (Column(column.name, STRING) if column.name in binary else column for column in schema or ())
+    as_text = schema and Schema.of([*own, *lines.own_columns])
     with names.in_errors():
         found = JsonRecords(engine, files, names, options, as_text, wanted, NO_LABELS).read(wanted.published)
     assert found.rows
@@ -98,7 +99,8 @@ def _typed(source: Source, lines: Spool, events: Events, schema: Schema | None, 
         except DataError:
             find_fault()
             raise
-    return replace(found, rows=as_wanted(rows), locate=locate, find_fault=find_fault)
+    warnings = found.warnings if events.has_rows else []  # a deletion lacks most columns
+    return replace(found, rows=as_wanted(rows), locate=locate, find_fault=find_fault, warnings=warnings)
 
 
 def _with_change_columns(engine: Engine, rows: Relation, binary: list[str]) -> Relation:

@@ -47,6 +47,12 @@ class Spool:
         self.file, self._events, self._order, self._keeps_bad_rows = file, events, order, keeps_bad_rows
         self.first_fault: DataError | None = None
 
+    @property
+    def own_columns(self) -> Schema:
+        """Those of `OWN_COLUMNS` that some line has."""
+        unused = [*[REASON, RECORD] * (self.first_fault is None), *[LACKS] * (not self._events.lacking)]
+        return Schema.of(column for column in OWN_COLUMNS if column.name not in unused)
+
     def write(self, fetched: Iterable[Fetched]) -> None:
         with self.file.open("wb") as lines:
             for partition, messages in fetched:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64encode
+from collections.abc import Mapping
 from hashlib import md5
 from typing import Any
 from uuid import UUID
@@ -19,7 +20,7 @@ _FORMS = (
     {PLACEHOLDER: PLACEHOLDER},
     f'{{"{PLACEHOLDER}":"{PLACEHOLDER}"}}',
 )
-_TRACES = (_BYTES, *(each.encode() for each in (*_AS_BINARY, _AS_UUID)), b"[95,95,100,", b"[95, 95, 100,")
+_TEXTS = frozenset(each for each in _FORMS if isinstance(each, str))
 
 
 REASON = " holds Debezium's placeholder for a value that the database did not log"
@@ -32,9 +33,11 @@ def reason(name: str) -> str:
     )
 
 
-def may_be_in(json: bytes) -> bool:
-    """Cheaper than a look at each value."""
-    return any(map(json.__contains__, _TRACES))
+def is_in(row: Mapping[str, Any]) -> bool:
+    try:
+        return not _TEXTS.isdisjoint(row.values())
+    except TypeError:  # an array or an object, which takes longer
+        return any(map(is_unavailable, row.values()))
 
 
 def is_unavailable(value: Any) -> bool:
