@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from contractforge.sql.types import BIGINT, STRING, TIMESTAMP, Column, Schema
 
@@ -55,3 +55,7 @@ class ChangesWanted:
     """
     note_held_log: Callable[[int], None] = lambda size: None
     """Records how many bytes of log the server keeps for this bundle, also if the load then fails."""
+    has_column: Callable[[str], bool] = lambda name: False
+    """In a keyed mode, whether the table already has the source's column of that name."""
+    position_before_a_rename: Callable[[], Mapping[str, Any] | None] = lambda: None
+    """In a keyed mode, the position that the bundle left under its former name."""

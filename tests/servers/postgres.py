@@ -44,8 +44,20 @@ class Database:
 
     def restart_as_standby(self):
         (self.folder / "data/standby.signal").touch()
-        command = [programs() / "pg_ctl", "restart", "-Ddata", "-llog", "-mfast"]
+        self.restart()
+
+    def restart(self, mode="fast"):
+        self.as_owner(programs() / "pg_ctl", "restart", "-Ddata", "-llog", "-m", mode)
+
+    def stop(self):
+        self.as_owner(programs() / "pg_ctl", "stop", "-Ddata", "-mfast")
+
+    def as_owner(self, *command):
         subprocess.run(command, cwd=self.folder, capture_output=True, check=True, **_AS_OWNER)
+
+    @property
+    def version(self):
+        return int(self.run("SHOW server_version_num")) // 10000
 
     @property
     def log(self):

@@ -4,6 +4,7 @@ import hashlib
 from contextlib import closing
 
 import psycopg2
+import pytest
 
 from tests.servers.postgres import PASSWORD
 
@@ -30,6 +31,10 @@ class Followed:
         self.run(sql)
         self.contract = {"mode": mode} | ({} if mode == "append" else {"merge_keys": "id"}) | contract
         return self.load()
+
+    def needs(self, version):
+        if self.database.version < version:
+            pytest.skip(f"needs PostgreSQL {version}")
 
     def written(self, **source):
         return self.database.source(**{"type": "postgres_cdc", "table": "t"} | self.source | source)

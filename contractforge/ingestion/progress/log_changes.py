@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from sqlglot import exp
 
 from contractforge.contracts.bundle import Bundle
-from contractforge.contracts.column_origins import altered_columns
+from contractforge.contracts.column_origins import altered_columns, mapped_name
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import DataError
 from contractforge.ingestion import log_columns, quarantine, truncations
-from contractforge.ingestion.columns import is_reserved
+from contractforge.ingestion.columns import is_reserved, storable
 from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.key_recipe import KeyRecipe
 from contractforge.ingestion.marks import marks
 from contractforge.ingestion.progress.base import Checkpoint, Progress
+from contractforge.ingestion.progress.position import read_position
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
@@ -29,7 +31,22 @@ from contractforge.sql import build
 from contractforge.sql.types import Schema, struct
 from contractforge.storage.base import Table
 
-_SHAPING_KEYS = ("select_columns", "column_mapping", "shape", "transform", "filter_expression", "delete_when")
+_SHAPING_KEYS = (
+    "source.read.schema",
+    "select_columns",
+    "column_mapping",
+    "shape",
+    "transform",
+    "filter_expression",
+    "delete_when",
+)
+
+
+def _value_at(contract: Mapping[str, Any], path: str) -> object:
+    value: Any = contract
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
 
 
 class LogChanges(Progress):
@@ -41,7 +58,21 @@ class LogChanges(Progress):
 
     def narrow(self, wanted: Wanted) -> Wanted:
         key_columns = [name.lower() for name in KeyRecipe(self._bundle).needed_columns]
-        return replace(wanted, changes=ChangesWanted(key_columns, self._stored_rows, self._note_held_log))
+        given = (self._stored_rows, self._note_held_log, self._has_column, self._position_before_a_rename)
+        return replace(wanted, changes=ChangesWanted(key_columns, *given))
+
+    def _has_column(self, name: str) -> bool:
+        table, ingestion = self._table, self._ingestion
+        return bool(table and ingestion.keys and storable(mapped_name(ingestion, name)) in table.schema)
+
+    def _position_before_a_rename(self) -> Mapping[str, Any] | None:
+        if not (self._table and self._ingestion.keys and (removed := self._record.other_writers().removed)):
+            return None
+        state = replace(self._record.history, bundle=removed[-1].bundle).state()
+        if not (state and state.position_json):
+            return None
+        kind, position = read_position(state.position_json)
+        return position if kind == self._ingestion.source.kind else None
 
     def _note_held_log(self, size: int) -> None:
         self._record.run.held_log_bytes = size
@@ -76,7 +107,7 @@ class LogChanges(Progress):
         if last is None or last.contract_digest == bundle.digest:
             return
         then = record.ledger.contract(last.contract_digest) or bundle.resolved
-        if edited := [key for key in _SHAPING_KEYS if then.get(key) != bundle.resolved.get(key)]:
+        if edited := [key for key in _SHAPING_KEYS if _value_at(then, key) != _value_at(bundle.resolved, key)]:
             record.warnings.append(
                 f"the edit of {', '.join(edited)} reaches only the rows that change from now on; for the others, "
                 f"{self._ingestion.source.how_to_start_over}"

@@ -22,6 +22,7 @@ class Layouts:
         self._generated = {column.name for column in table.attributes if column.is_generated}
         was_generated = {column.name for column in known.columns if column.is_generated}
         self._only_grew = known.dropped_columns == table.dropped_columns and was_generated <= self._generated
+        self._only_grew &= not table.needs_generated_published  # a layout may have them, under a passing name
         present = {column.number: column.name for column in table.attributes if column.name in logged}
         self._present_names = {column.name: present.get(column.number) for column in known.columns}
         self.dropped: set[str] = set()

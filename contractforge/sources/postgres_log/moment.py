@@ -36,6 +36,7 @@ class RowConnections(Connections):
     def __init__(self, database: Database) -> None:
         super().__init__(database)
         self._settings |= {"extra_float_digits": "3", "bytea_output": "hex", "row_security": "off"}
+        self._settings |= {"array_nulls": "on"}
 
 
 def limit_waits(session: Session, seconds: float) -> None:

@@ -14,7 +14,9 @@ _TRIES = 3
 _IN_USE, _EXISTS, _LOCK_TIMEOUT, _NO_FREE_SLOT, _ALREADY_PAST = "55006", "42710", "55P03", "53400", "55000"
 _LONGEST_WAIT_SECONDS = 10
 _OLDEST_WRITER = """
-    SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL ORDER BY age(backend_xid) DESC LIMIT 1
+    SELECT 'the server process ' || pid, age(backend_xid) FROM pg_stat_activity WHERE backend_xid IS NOT NULL
+    UNION ALL SELECT 'the prepared transaction ' || quote_literal(gid), age(transaction) FROM pg_prepared_xacts
+    ORDER BY 2 DESC LIMIT 1
 """
 
 
@@ -41,7 +43,7 @@ class OwnSlot:
         """A slot that works is never made again, since a load that then fails would have lost its changes."""
         session, state = self._session, self.when_free()
         if state and not state.is_usable:
-            raise SourceRefusedError(f"source.slot: {self.name} belongs to another database or plug-in; name another")
+            raise SourceRefusedError(f"source.slot: {self.name} {state.misfit}; name another")
         if state and not state.is_invalid:
             return
         if state:
@@ -81,9 +83,9 @@ def making_a_slot(maker: Session, session: Session) -> Iterator[None]:
                 "drop an unused slot, or raise max_replication_slots"
             ) from None
         if maker.state == _LOCK_TIMEOUT:
-            process = session.value(_OLDEST_WRITER)
+            oldest = session.value(_OLDEST_WRITER)
             raise SourceUnavailableError(
                 "a snapshot can start only once the transactions that are open have ended, and one has outlasted "
-                f"limits.timeout_seconds{f' (the server process {process})' if process else ''}; try again later"
+                f"limits.timeout_seconds{f' ({oldest})' if oldest else ''}; try again later"
             ) from None
         raise

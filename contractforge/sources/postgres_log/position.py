@@ -38,12 +38,13 @@ class KnownTable:
     files: dict[str, int]
     """By the number of the table, or of each partition."""
     enum_labels: list[str]
+    composite_types: dict[str, str]
 
     @classmethod
     def of(cls, table: SourceTable) -> KnownTable:
         columns = [KnownColumn(a.number, a.name, a.type_id, a.version, a.is_generated) for a in table.attributes]
         files = {str(part.id): part.file for part in table.parts}
-        return cls(table.id, columns, table.dropped_columns, files, table.enum_labels)
+        return cls(table.id, columns, table.dropped_columns, files, table.enum_labels, table.composite_types)
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Position:
     """Every transaction whose commit record starts before this is loaded, and no other."""
     server: str
     """Its system identifier."""
+    timeline: int
+    """A promoted standby, or a server recovered to a point in time, has the same identifier and a new timeline."""
     publication_version: list[int]
     publication_entries: list[int]
     table: KnownTable

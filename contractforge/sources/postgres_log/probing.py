@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 from contractforge.contracts.sources import Source
-from contractforge.errors import SourceRefusedError, UsageError
+from contractforge.errors import SourceRefusedError, SourceUnavailableError, UsageError
 from contractforge.sizes import spoken_size
 from contractforge.sources.postgres_log import settings
 from contractforge.sources.postgres_log.connecting import Session, connect
@@ -14,6 +15,7 @@ from contractforge.sources.postgres_log.names import SLOT_NAME, SLOT_NAME_RULE, 
 from contractforge.sources.postgres_log.position import Position
 from contractforge.sources.postgres_log.publication import NotPublishedError, Publication, find_publication
 from contractforge.sources.postgres_log.row_key import row_key
+from contractforge.sources.postgres_log.server import server_gap
 from contractforge.sources.postgres_log.settings import ask_for
 from contractforge.sources.postgres_log.slots import SlotState, all_slots, server_id
 from contractforge.sources.postgres_log.table import SourceTable, describe_table
@@ -61,6 +63,7 @@ class _Probe:
             return
         given, slots = settings.server_settings(session), {slot.name: slot for slot in all_slots(session)}
         yield settings.wal_level(given)
+        yield from settings.quoting(session, given)
         yield self._free_slots(given, slots)
         seconds = self._probing.timeout_seconds
         sign_in = partial(connect, self._database, timeout_seconds=seconds, replication=True)
@@ -131,12 +134,19 @@ class _Probe:
             return Condition("publication", "FAILED", gap, self._start_over), publication
         return Condition("publication", "OK", f"{name} gives every change of {table.name}"), publication
 
+    def _server_gap(self, since: Position) -> str | None:
+        with suppress(SourceRefusedError, SourceUnavailableError):  # the finding about replication says why
+            return server_gap(self._session, self._database, since)
+        return None
+
     def _slot_condition(self, slot: SlotState | None) -> Condition:
         name, since, of_slot = self._slot, self._since, partial(Condition, "slot")
         if not name or not (self._probing.store or (slot and not slot.is_invalid)):
             return of_slot("NOT_CHECKED", "the control tables were not read", "contractforge slots list shows it")
         if slot and slot.misfit:
             return of_slot("FAILED", f"{name} {slot.misfit}", "give source.slot another name")
+        if since and (gap := self._server_gap(since)):
+            return of_slot("FAILED", gap, self._start_over)
         if since and (gap := slot.gap(name, since.lsn) if slot else f"the slot {name} no longer exists"):
             return of_slot("FAILED", gap, self._start_over)
         if slot is None or slot.is_invalid:

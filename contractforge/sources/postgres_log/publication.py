@@ -11,10 +11,12 @@ from contractforge.sources.postgres_log.table import SourceTable
 
 _ACTIONS = ("insert", "update", "delete", "truncate")
 _NOT_ALLOWED, _MADE_MEANWHILE = "42501", ("42710", "23505")
+_WITH_GENERATED = "publish_generated_columns = stored"
 _FAMILY = "SELECT %s::oid UNION SELECT relid::oid FROM pg_partition_ancestors(%s::oid)"
 _PUBLICATION = """
-    SELECT oid::int8, xmin::text::int8, puballtables, pubviaroot, pubinsert, pubupdate, pubdelete, pubtruncate
-    FROM pg_publication WHERE pubname = %s
+    SELECT oid::int8, xmin::text::int8, puballtables, pubviaroot, pubinsert, pubupdate, pubdelete, pubtruncate,
+        to_jsonb(p) ->> 'pubgencols' = 's'
+    FROM pg_publication p WHERE pubname = %s
 """
 _HOLDS = """
     SELECT true FROM pg_publication_tables WHERE pubname = %s AND format('%%I.%%I', schemaname, tablename) = %s
@@ -50,8 +52,8 @@ def find_publication(session: Session, name: str, table: SourceTable) -> Publica
     """It must give every change of the table."""
     altering = f"ALTER PUBLICATION {quoted_name(name)}"
     if not (found := session.rows(_PUBLICATION, name)):
-        raise NotPublishedError(_fault(name, "does not exist", _creation(name, table)))
-    [(number, version, has_all_tables, is_via_root, *actions)] = found
+        raise NotPublishedError(_fault(name, "does not exist", _creation(session, name, table)))
+    [(number, version, has_all_tables, is_via_root, *actions, has_generated)] = found
     if lacking := [action for action, is_on in zip(_ACTIONS, actions, strict=True) if not is_on]:
         remedy = f"{altering} SET (publish = '{', '.join(_ACTIONS)}')"
         raise SourceRefusedError(_fault(name, f"leaves out {' and '.join(lacking)}", remedy))
@@ -68,6 +70,14 @@ def find_publication(session: Session, name: str, table: SourceTable) -> Publica
     by_schema = session.rows(_BY_SCHEMA, number, table.id, table.id) if session.version >= 150000 else []
     entries = [row[0] for row in (*by_name, *by_schema)] + [0] * has_all_tables
     listed = next((list(map(int, numbers)) for _, _, numbers in by_name if numbers), None)
+    if listed and any(part.logs_old_rows for part in table.parts):
+        raise SourceRefusedError(
+            f"the publication {name} has a column list for {table.name}, so under REPLICA IDENTITY FULL the server "
+            "refuses the table's updates and deletes; use one without, and select_columns"
+        )
+    if table.generated_in_identity and not (listed or has_generated):
+        fault = f"lacks the generated columns of {table.name}, so the server refuses the table's updates and deletes"
+        raise SourceRefusedError(_fault(name, fault, f"{altering} SET ({_WITH_GENERATED})"))
     return Publication(name, [number, version], entries, bool(by_name), listed)
 
 
@@ -77,7 +87,7 @@ def ensure_publication(session: Session, name: str, table: SourceTable) -> Publi
         return find_publication(session, name, table)
     except NotPublishedError:
         exists = session.rows(_PUBLICATION, name)
-    statement = f"ALTER PUBLICATION {quoted_name(name)} SET TABLE {table.name}" if exists else _creation(name, table)
+    statement = (f"DROP PUBLICATION {quoted_name(name)}; " if exists else "") + _creation(session, name, table)
     try:
         session.rows(statement)
     except ContractForgeError:
@@ -99,9 +109,11 @@ def drop_publication(session: Session, name: str) -> None:
     session.rows(f"DROP PUBLICATION IF EXISTS {quoted_name(name)}")
 
 
-def _creation(name: str, table: SourceTable) -> str:
-    via_root = " WITH (publish_via_partition_root = true)" * table.is_partitioned
-    return f"CREATE PUBLICATION {quoted_name(name)} FOR TABLE {table.name}{via_root}"
+def _creation(session: Session, name: str, table: SourceTable) -> str:
+    options = ["publish_via_partition_root = true"] * table.is_partitioned
+    options += [_WITH_GENERATED] * (session.version >= 180000)  # also for a column that is yet to be added
+    statement = f"CREATE PUBLICATION {quoted_name(name)} FOR TABLE {table.name}"
+    return f"{statement} WITH ({', '.join(options)})" if options else statement
 
 
 def _fault(name: str, fault: str, remedy: str) -> str:

@@ -23,7 +23,7 @@ from contractforge.sources.postgres_log.connecting import Session, connect
 from contractforge.sources.postgres_log.moment import Moment, RowConnections, exact_moment, limit_waits, present_moment
 from contractforge.sources.postgres_log.names import SLOT_NAME, SLOT_NAME_RULE, default_name, names_in_use
 from contractforge.sources.postgres_log.own_slot import OwnSlot
-from contractforge.sources.postgres_log.position import KnownTable, Position, lsn_number
+from contractforge.sources.postgres_log.position import KnownTable, Position
 from contractforge.sources.postgres_log.publication import (
     NotPublishedError,
     Publication,
@@ -31,7 +31,8 @@ from contractforge.sources.postgres_log.publication import (
     find_publication,
 )
 from contractforge.sources.postgres_log.row_key import RowKey, row_key
-from contractforge.sources.postgres_log.server import require_log, system_identifier
+from contractforge.sources.postgres_log.server import require_log, server_gap, system_identifier, timeline
+from contractforge.sources.postgres_log.shared_slot import require_own_slot
 from contractforge.sources.postgres_log.table import Part, SourceTable, describe_table
 from contractforge.sources.postgres_log.table_read import TableRead, snapshot_position
 from contractforge.sources.postgres_log.unlogged import UnloggedChange, unlogged_change
@@ -80,7 +81,8 @@ class _LogRead:
     ) -> None:
         self._keys, self._reading, self._wanted = keys, reading, wanted
         self._session, self._connections, self._ingestion = session, connections, reading.bundle.ingestion
-        stored = None if reading.bundle.shadow else reading.wanted.position
+        stored = None if reading.bundle.shadow else reading.wanted.position or wanted.position_before_a_rename()
+        self._is_renamed = bool(stored) and not reading.wanted.position
         default = default_name(reading.bundle, reading.store)
         slot, self._publication = names_in_use(keys.slot, keys.publication, stored, default)
         self._slot = OwnSlot(session, slot, keys.timeout_seconds)
@@ -100,9 +102,11 @@ class _LogRead:
         keys, since, session = self._keys, self._since, self._session
         self._note_held_log()
         require_log(session, keys.database, is_first=not since)
-        server = system_identifier(session)
+        server = system_identifier(session), timeline(session)
         if since:
-            self._resume(since, server)
+            self._resume(since)
+        elif keys.slot:
+            require_own_slot(self._reading.bundle, keys.slot)
         table = describe_table(session, str(keys.database.table))
         publication = self._published(table)
         columns, key = self._plan(table, publication)
@@ -132,7 +136,13 @@ class _LogRead:
         taken_at = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=moment.micros)
         return SourceRows(
             rows,
-            warnings=[*self._warnings, *columns.warnings, *key.warnings, *read.warnings],
+            warnings=[
+                *self._warnings,
+                *columns.warnings,
+                *key.warnings,
+                *(key.first_warnings if not since else ()),
+                *read.warnings,
+            ],
             position=position.to_stored() if position and not self._reading.bundle.shadow else _REHEARSED,
             acknowledge=partial(_acknowledge, keys, position) if position and self._may_write else lambda: None,
             snapshot=Snapshot(snapshot_position(moment), taken_at) if takes_snapshot else None,
@@ -149,11 +159,9 @@ class _LogRead:
             f"{self._ingestion.source.how_to_start_over}"
         )
 
-    def _resume(self, since: Position, server: str) -> None:
-        if server != since.server:
-            raise self._lost(f"{self._session.server} is not the server that the last load read")
-        if lsn_number(self._session.value("SELECT pg_current_wal_flush_lsn()::text")) < lsn_number(since.lsn):
-            raise self._lost("the server's log ends before the last load's position, as after a restore")
+    def _resume(self, since: Position) -> None:
+        if gap := server_gap(self._session, self._keys.database, since):
+            raise self._lost(gap)
         self._slot.when_free()
         self._require_slot(since)
         if self._may_write:
@@ -191,7 +199,10 @@ class _LogRead:
             return not self._session.value("SELECT pg_relation_size(%s::oid)", part.id)
 
         loaded = [column.name for column in columns.loaded]
-        found = unlogged_change(self._since.table, table, loaded, is_empty, is_named=publication.names_the_table)
+        known, is_in_target = self._since.table, self._wanted.has_column
+        found = unlogged_change(known, table, loaded, is_empty, is_in_target, is_named=publication.names_the_table)
+        if self._is_renamed:  # the contract may have been edited too
+            return found or UnloggedChange("the bundle was renamed", frozenset())
         if found and not self._ingestion.mode.is_keyed:
             self._warnings.append(
                 f"{found.cause} in the source, and the log doesn't say what that did to the rows; for their present "
@@ -208,11 +219,18 @@ class _LogRead:
         return is_same and self._published(now) == publication
 
     def _reached(
-        self, moment: Moment, server: str, table: SourceTable, publication: Publication, *, takes_snapshot: bool
+        self,
+        moment: Moment,
+        server: tuple[str, int],
+        table: SourceTable,
+        publication: Publication,
+        *,
+        takes_snapshot: bool,
     ) -> Position:
         micros = self._since.snapshot_micros if self._since and not takes_snapshot else moment.micros
+        identifier, line = server
         known = (publication.version, publication.entries, KnownTable.of(table))
-        return Position(self._slot.name, publication.name, moment.lsn, server, *known, micros)
+        return Position(self._slot.name, publication.name, moment.lsn, identifier, line, *known, micros)
 
     def _note(self, unlogged: UnloggedChange | None) -> str | None:
         if not self._since:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from contractforge.contracts.column_origins import altered_columns
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.errors import SourceRefusedError, UsageError, suggestion
 from contractforge.sources.postgres_log.table import SourceTable
@@ -17,6 +18,8 @@ class RowKey:
     is_always_unique: bool
     """Otherwise two rows may share a key, at least within a transaction, and `columns` are all the columns."""
     warnings: Sequence[str] = ()
+    first_warnings: Sequence[str] = ()
+    """For the first load alone."""
 
 
 def row_key(table: SourceTable, logged: Collection[str], ingestion: Ingestion, wanted: Sequence[str]) -> RowKey:
@@ -43,10 +46,21 @@ def row_key(table: SourceTable, logged: Collection[str], ingestion: Ingestion, w
             f"{table.name} has no unique index on {', '.join(columns)}, so one row's change could overwrite or delete "
             "another row; choose its primary key as merge_keys, add such an index, or use mode: append"
         )
+    cautions = _altered_key_warnings(ingestion)
     if any(index.is_immediate for index in unique):
-        return RowKey(columns, is_always_unique=True)
+        return RowKey(columns, is_always_unique=True, first_warnings=cautions)
     _require_old_rows(table, "the key's constraint is deferrable")
-    return whole_row
+    return RowKey(whole_row.columns, is_always_unique=False, first_warnings=cautions)
+
+
+def _altered_key_warnings(ingestion: Ingestion) -> list[str]:
+    altered = altered_columns(ingestion)
+    return [
+        f"a transform makes the key {key}, so the source can't say that it is unique; if two of its rows come to "
+        "share a key, a change of either overwrites or deletes the table's one row"
+        for key in ingestion.keys
+        if key.lower() in altered
+    ]
 
 
 def _require_old_rows(table: SourceTable, reason: str) -> None:

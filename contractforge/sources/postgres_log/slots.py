@@ -12,7 +12,7 @@ _SLOTS = """
         wal_status IS NOT DISTINCT FROM 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
         confirmed_flush_lsn::text, active_pid, coalesce(
             CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END - restart_lsn, 0
-        )::int8
+        )::int8, coalesce(to_jsonb(s) ->> 'two_phase' = 'true', false)
     FROM pg_replication_slots s
 """
 
@@ -29,6 +29,7 @@ class SlotState:
     reader: int | None
     """The server's process that is using it."""
     held_bytes: int
+    is_two_phase: bool
 
     @property
     def misfit(self) -> str | None:
@@ -37,6 +38,8 @@ class SlotState:
             return f"is for the plug-in {self.plugin}" if self.plugin else "is a physical slot"
         if not self.is_of_this_database:
             return "belongs to another database"
+        if self.is_two_phase:
+            return "is for two-phase decoding, which gives transactions before they commit"
         return "is temporary" if self.is_temporary else None
 
     @property
@@ -52,7 +55,7 @@ class SlotState:
     def gap(self, name: str, lsn: str) -> str | None:
         """Why the slot can't give the changes from `lsn` on."""
         if not self.is_usable:
-            return f"the slot {name} belongs to another database or plug-in"
+            return f"the slot {name} {self.misfit}"
         if self.is_invalid:
             return f"the server has given up the log that the slot {name} held"
         if self.confirmed is None or lsn_number(self.confirmed) > lsn_number(lsn):

@@ -9,7 +9,9 @@ from contractforge.sources.databases.postgres import find_table
 from contractforge.sources.postgres_log.connecting import Session
 
 _COLUMNS = """
-    SELECT attnum, attname, atttypid::int8, xmin::text::int8, atthasmissing, attgenerated <> ''
+    SELECT attnum, attname, atttypid::int8, xmin::text::int8, atthasmissing OR attname IN (
+        SELECT attname FROM pg_partition_tree(%s::oid) JOIN pg_attribute ON attrelid = relid WHERE atthasmissing
+    ), attgenerated <> '', attgenerated = 'v'
     FROM pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 _PARTS = """
@@ -33,11 +35,18 @@ _UNIQUE_INDEXES = """
     FROM pg_index WHERE indrelid = %s AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
     ORDER BY indexrelid
 """
-_ENUM_LABELS = """
+_USED_TYPES = """
     WITH RECURSIVE used(oid) AS (
         SELECT atttypid FROM pg_attribute WHERE attrelid = %s AND attnum > 0
-        UNION SELECT greatest(t.typbasetype, t.typelem) FROM pg_type t JOIN used USING (oid)
+        UNION SELECT coalesce(atttypid, greatest(t.typbasetype, t.typelem))
+        FROM pg_type t JOIN used USING (oid) LEFT JOIN pg_attribute ON attrelid = t.typrelid AND attnum > 0
     )
+"""
+_COMPOSITE_TYPES = f"""{_USED_TYPES}
+    SELECT t.oid::text, string_agg(attnum::text, ' ' ORDER BY attnum) FROM pg_type t JOIN used USING (oid)
+    JOIN pg_attribute ON attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped GROUP BY t.oid
+"""
+_ENUM_LABELS = f"""{_USED_TYPES}
     SELECT left(md5(e.oid || ' ' || enumlabel), 8) FROM pg_enum e JOIN used ON used.oid = enumtypid ORDER BY e.oid
 """
 
@@ -52,6 +61,7 @@ class Attribute:
     has_unstored_default: bool
     """It was added with a default, which the older rows show without having been written."""
     is_generated: bool
+    is_virtual: bool
 
 
 @dataclass(frozen=True)
@@ -85,6 +95,10 @@ class SourceTable:
     unique_indexes: list[UniqueIndex]
     enum_labels: list[str]
     """A digest of each label that a column may hold."""
+    composite_types: dict[str, str]
+    """By the number of each that a column may hold, the numbers of its fields."""
+    needs_generated_published: bool
+    """From PostgreSQL 18 on, a table can't be updated if its replica identity has an unpublished generated column."""
 
     @property
     def logs_old_rows(self) -> bool:
@@ -98,7 +112,19 @@ class SourceTable:
     def full_identity_sql(self) -> str:
         names = [part.name for part in self.parts if not part.logs_old_rows] if self.is_partitioned else []
         others = f", and likewise for its partitions, such as {names[0]}" if names else ""
-        return f"ALTER TABLE {self.name} REPLICA IDENTITY FULL{others}"
+        caution = ""
+        if self.needs_generated_published:
+            caution = (
+                " (only if its generated columns are stored, and its publications have publish_generated_columns = "
+                "stored, or the server will refuse its updates)"
+            )
+        return f"ALTER TABLE {self.name} REPLICA IDENTITY FULL{others}{caution}"
+
+    @property
+    def generated_in_identity(self) -> list[Attribute]:
+        """The generated columns without which a publication makes the server refuse updates and deletes."""
+        generated = (each for each in self.attributes if each.is_generated and self.needs_generated_published)
+        return [each for each in generated if any(p.logs_old_rows or each.name in p.identity for p in self.parts)]
 
     def without_files(self) -> SourceTable:
         return replace(self, parts=[replace(part, file=0) for part in self.parts])
@@ -117,16 +143,33 @@ def describe_table(session: Session, written: str) -> SourceTable:
         raise _refusal(name, "has tables that inherit from it, whose changes are logged apart; use type: postgres")
     if hides_rows:
         raise _refusal(name, "has row-level security, which would hide rows from a snapshot; give the user BYPASSRLS")
-    attributes = [Attribute(*row) for row in session.rows(_COLUMNS, table_id)]
+    attributes = [Attribute(*row) for row in session.rows(_COLUMNS, table_id, table_id)]
     parts = [Part(*row) for row in session.rows(_PARTS, table_id, table_id)]
     indexes = [UniqueIndex(*row) for row in session.rows(_UNIQUE_INDEXES, table_id)]
     labels = [label for (label,) in session.rows(_ENUM_LABELS, table_id)]
-    table = SourceTable(table_id, name, kind == "p", attributes, numbered - len(attributes), parts, indexes, labels)
+    table = SourceTable(
+        table_id,
+        name,
+        is_partitioned=kind == "p",
+        attributes=attributes,
+        dropped_columns=numbered - len(attributes),
+        parts=parts,
+        unique_indexes=indexes,
+        enum_labels=labels,
+        composite_types=dict(session.rows(_COMPOSITE_TYPES, table_id)),
+        needs_generated_published=session.version >= 180000 and any(each.is_generated for each in attributes),
+    )
     _require_logged(table)
     return table
 
 
 def _require_logged(table: SourceTable) -> None:
+    if virtual := next((each.name for each in table.generated_in_identity if each.is_virtual), None):
+        raise _refusal(
+            table.name,
+            f"has the virtual column {virtual} in its replica identity, and PostgreSQL refuses updates and deletes of "
+            "such a table once it is published; give it a primary key, and REPLICA IDENTITY DEFAULT",
+        )
     for part in table.parts:
         if not part.is_logged:
             raise _refusal(part.name, "is unlogged or foreign, so the log has none of its rows; use type: postgres")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from itertools import chain
 import pyarrow as pa
 
 from contractforge.engines.base import Relation, count_rows
-from contractforge.errors import DataError, PositionLostError
+from contractforge.errors import DataError, PositionLostError, SourceUnavailableError
 from contractforge.sources import changes
 from contractforge.sources.arrow import read_batches
 from contractforge.sources.databases.adbc import Connections
@@ -34,6 +35,7 @@ from contractforge.sources.postgres_log.values import typed_values
 from contractforge.sources.request import Reading
 from contractforge.sql import build
 
+_BAD_TEXT = re.compile("invalid byte sequence for encoding|has no equivalent in encoding")
 _USED = (pgoutput.BEGIN, pgoutput.RELATION, pgoutput.INSERT, pgoutput.UPDATE, pgoutput.DELETE, pgoutput.TRUNCATE)
 
 
@@ -118,8 +120,12 @@ class TableRead:
 
         try:
             yield from while_receiving(query_batches(self.connections, query), rows_in)
-        except DataError as error:
+        except (DataError, SourceUnavailableError) as error:
             fault = str(error).removesuffix(", or use NULLIF in a query")
+            if _BAD_TEXT.search(fault):
+                fault = "a published table has had text that is not valid in UTF-8, or can't be converted to it"
+            elif not isinstance(error, DataError):
+                raise
             raise DataError(f"{fault}. The value is in the log; to go past it, {self._start_over}") from None
 
     @property

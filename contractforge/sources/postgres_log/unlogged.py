@@ -19,7 +19,13 @@ class UnloggedChange:
 
 
 def unlogged_change(
-    known: KnownTable, table: SourceTable, loaded: Collection[str], is_empty: Callable[[Part], bool], *, is_named: bool
+    known: KnownTable,
+    table: SourceTable,
+    loaded: Collection[str],
+    is_empty: Callable[[Part], bool],
+    is_in_target: Callable[[str], bool],
+    *,
+    is_named: bool,
 ) -> UnloggedChange | None:
     """`is_named` if the publication names the table, which keeps it from being made unlogged for a while."""
     has_new_files = any(known.files.get(str(part.id), part.file) != part.file for part in table.parts)
@@ -27,7 +33,8 @@ def unlogged_change(
     added, retyped, altered, renamed = [], [], [], []
     for column in (each for each in table.attributes if each.name in loaded):
         if not (old := before.get(column.number)):
-            added += [column.name] * (column.has_unstored_default or has_new_files or column.name in names)
+            has_old_values = column.name in names or is_in_target(column.name)  # of a former column of that name
+            added += [column.name] * (column.has_unstored_default or has_new_files or has_old_values)
         elif old.is_generated:
             added.append(column.name)
         elif old.type_id != column.type_id and {old.type_id, column.type_id} != _TEXT_AND_VARCHAR:
@@ -40,6 +47,8 @@ def unlogged_change(
     causes += [f"the column {name} was altered" for name in (*retyped, *altered)]
     if not set(known.enum_labels) <= set(table.enum_labels):
         causes.append("a label of an enum was renamed or dropped")
+    if any(table.composite_types.get(type_id, fields) != fields for type_id, fields in known.composite_types.items()):
+        causes.append("a composite type has gained or lost a field")
     if table.is_partitioned:
         causes += _of_partitions(known, table, is_empty)
         causes += ["a partition was truncated or rewritten"] * has_new_files

@@ -46,10 +46,33 @@ def test_a_change_that_is_not_logged_is_found_by_a_new_snapshot(followed):
         ("ALTER TABLE t DROP n; ALTER TABLE t ADD n int", "n", "the column n was added"),
         ("ALTER TABLE t RENAME v TO w", "w", "the column v was renamed to w"),
         ("ALTER TYPE mood RENAME VALUE 'sad' TO 'glad'", "m", "a label of an enum was renamed or dropped"),
+        ("ALTER TABLE t ADD v text", "v", "the column v was added"),  # the target has the former v's values
     ):
         assert followed.after(sql).changes_note == f"a new snapshot, since {cause}"
         followed.assert_mirrored("id", column)
     assert is_from_the_log(followed.after("ALTER TYPE mood ADD VALUE 'new' BEFORE 'glad'"))
+
+
+def test_a_change_within_a_composite_type_is_found_by_a_new_snapshot(followed):
+    followed.start("""
+        CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE pair AS (n int, m mood);
+        CREATE TABLE t (id int PRIMARY KEY, v pair); INSERT INTO t VALUES (1, '(7,sad)');
+    """)
+    followed.after("ALTER TYPE mood RENAME VALUE 'sad' TO 'glad'")
+    assert followed.current("v") == [("(7,glad)",)]
+    followed.after("ALTER TYPE pair DROP ATTRIBUTE n")
+    assert followed.current("v") == [("(glad)",)]
+
+
+def test_an_edit_of_the_declared_schema_warns_of_the_earlier_rows(followed):
+    followed.source = {"read": {"schema": "id int"}}
+    followed.start()
+    assert "the edit of source.read.schema reaches only" in str(followed.load({"read": {}}).warnings)
+
+
+def test_a_key_that_a_transform_makes_may_not_be_unique(followed):
+    result = followed.start(merge_keys="half", transform={"derive": {"half": "id DIV 2"}})
+    assert "a transform makes the key half" in str(result.warnings)
 
 
 def test_a_history_keeps_the_versions_before_a_new_snapshot(followed):
@@ -99,6 +122,22 @@ def test_a_partitioned_table_is_followed_as_one(followed):
     ):
         assert "partition" in followed.after(sql).changes_note
         followed.assert_mirrored()
+    followed.after("ALTER TABLE t ADD n int DEFAULT 7")
+    followed.assert_mirrored("id", "n")
+
+
+def test_publishing_a_table_with_generated_columns_never_stops_its_writers(followed):
+    generated = "ADD twice int GENERATED ALWAYS AS (id * 2) STORED, ADD n int, REPLICA IDENTITY FULL"
+    followed.start(f"{ITEMS} ALTER TABLE t {generated}")
+    followed.after(
+        "UPDATE t SET n = 5; DELETE FROM t WHERE id = 1; ALTER TABLE t RENAME twice TO two; ALTER TABLE t ADD m int"
+    )
+    assert followed.current("id", "v", "n", "m") == [(2, "b", 5, None)]
+    if followed.database.version >= 18:
+        followed.run("CREATE PUBLICATION p FOR TABLE t")
+        followed.refuses("SET .publish_generated_columns = stored", {"publication": "p"})
+        followed.run("ALTER TABLE t ADD thrice int GENERATED ALWAYS AS (id * 3) VIRTUAL")
+        followed.refuses("has the virtual column thrice in its replica identity")
 
 
 def test_a_generated_column_is_left_out_with_a_warning_or_refused(followed):
@@ -118,11 +157,14 @@ def test_a_column_that_is_no_longer_generated_takes_no_other_columns_values(foll
 
 
 def test_a_publications_column_list_holds_for_the_snapshot_too(followed):
+    followed.needs(15)
     followed.source = {"publication": "p"}
     followed.start(f"{ITEMS} ALTER TABLE t ADD n int; CREATE PUBLICATION p FOR TABLE t (id, n)")
     followed.after("INSERT INTO t VALUES (3, 'hidden', 4)")
     assert list(followed.lab.types()) == ["id", "n"]
     followed.assert_mirrored("id", "n")
+    followed.run("ALTER TABLE t REPLICA IDENTITY FULL")
+    followed.refuses("has a column list for public.t, so under REPLICA IDENTITY FULL")
 
 
 @pytest.mark.parametrize(
@@ -153,7 +195,7 @@ def test_a_publication_must_give_every_change(followed):
         ("CREATE PUBLICATION p WITH (publish = 'insert, update')", "leaves out delete and truncate"),
         ("ALTER PUBLICATION p SET (publish = 'insert, update, delete, truncate')", "publish_via_partition_root"),
         ("ALTER PUBLICATION p SET (publish_via_partition_root = true)", "lacks public.t.*ADD TABLE"),
-        ("ALTER PUBLICATION p ADD TABLE t WHERE (id > 1)", "has a row filter"),
+        *[("ALTER PUBLICATION p ADD TABLE t WHERE (id > 1)", "has a row filter")] * (followed.database.version >= 15),
     ):
         followed.run(sql)
         followed.refuses(fault)

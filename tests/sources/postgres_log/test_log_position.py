@@ -6,8 +6,9 @@ import uuid
 import pytest
 
 from contractforge.errors import PositionLostError, SourceUnavailableError
-from contractforge.sources.postgres_log import own_slot, reading
+from contractforge.sources.postgres_log import own_slot, server
 from tests.projects import outcomes
+from tests.servers import postgres
 from tests.servers.postgres import PASSWORD
 from tests.sources.followed_table import ITEMS, Followed, session
 
@@ -84,8 +85,65 @@ def test_another_table_server_or_database_is_not_followed_from_the_position(foll
     followed.refuses("public.u is not the table that the last load read", {"table": "u"})
     other = followed.database.new_database()
     followed.refuses("belongs to another database", {"url": other.url})
-    monkeypatch.setattr(reading, "system_identifier", lambda session: "1")
+    monkeypatch.setattr(server, "system_identifier", lambda session: "1")
     followed.refuses("is not the server that the last load read")
+
+
+def test_a_crash_and_a_promotion_lose_nothing_unless_the_standby_was_behind(followed):
+    with postgres.server() as database:
+        followed = Followed(followed.lab, database)
+        followed.start(mode="append")
+        followed.after("INSERT INTO t VALUES (3)")
+        database.restart("immediate")  # the slot falls back to its place at the last checkpoint
+        followed.run("INSERT INTO t VALUES (4)")
+        database.restart_as_standby()
+        followed.after("SELECT pg_promote(); INSERT INTO t VALUES (5)")
+        assert followed.current("id") == [(1,), (2,), (3,), (4,), (5,)]
+
+        database.stop()
+        database.as_owner("cp", "-a", "data", "behind")
+        database.restart()
+        followed.after("INSERT INTO t VALUES (6)")
+        database.stop()
+        database.as_owner("mv", "data", "failed")
+        database.as_owner("mv", "behind", "data")
+        database.restart_as_standby()
+        followed.run(
+            "SELECT pg_promote(); INSERT INTO t VALUES (7); CREATE TABLE busy AS SELECT generate_series(1, 9999)"
+        )
+        assert isinstance(followed.refuses("promoted or recovered without all of the log"), PositionLostError)
+
+
+def test_a_renamed_bundle_keeps_its_slot_and_every_version(followed, project):
+    followed.run(ITEMS)
+    file = project.bundle("t", json.dumps(followed.written()), "mode: historical\nmerge_keys: id")
+    project.cli("run", project.root)
+    slots = followed.slots()
+    file.rename(file.with_name("items.ingestion.yaml"))
+    followed.run("UPDATE t SET v = 'a2' WHERE id = 1; UPDATE t SET v = 'a3' WHERE id = 1")
+    assert "since the bundle was renamed" in project.cli("run", project.root).output
+    assert "0 read" in project.cli("run", project.root).output
+    assert project.rows("v", "is_current") == [("a", False), ("a2", False), ("a3", True), ("b", True)]
+    assert followed.slots() == slots
+
+
+def test_a_second_bundle_does_not_take_the_slot_of_the_first(followed, project):
+    followed.run(ITEMS)
+    source, keys = json.dumps(followed.written(slot=new_name())), "mode: upsert\nmerge_keys: id"
+    first = project.bundle("t", source, keys)
+    project.cli("run", first)
+    followed.run("DELETE FROM t WHERE id = 1")
+    assert "t names the slot" in project.cli("run", project.bundle("u", source, keys), status=(1, 2)).output
+    project.cli("run", first)
+    assert project.rows("id") == [(2,)]
+
+
+def test_a_slot_that_gives_uncommitted_transactions_is_refused(followed):
+    followed.needs(14)
+    followed.run(
+        f"{ITEMS} SELECT pg_create_logical_replication_slot('{(name := new_name())}', 'pgoutput', false, true)"
+    )
+    followed.refuses("is for two-phase decoding", {"slot": name})
 
 
 def test_a_new_slot_starts_again_and_keeps_a_history(followed):

@@ -1,7 +1,13 @@
 """A value is the same from the snapshot, from the log, and from `type: postgres`."""
 
+from datetime import date
+
 import pyarrow as pa
 import pytest
+
+from contractforge.errors import DataError
+from tests.servers.postgres import Database
+from tests.sources.followed_table import Followed
 
 TYPES = """
     CREATE TYPE mood AS ENUM ('sad', 'so "so"'); CREATE TYPE pair AS (a int, b text);
@@ -85,7 +91,9 @@ def three_ways(followed, values, schema=None, as_arrow=False):
 
 
 def test_every_type_is_read_alike(followed):
-    log, snapshot, plain = three_ways(followed, VALUES)
+    version = followed.database.version
+    values = {kind: each for kind, each in VALUES.items() if version >= 15 or kind != "numeric(3, -2)"}
+    log, snapshot, plain = three_ways(followed, values)
     assert log == plain
     assert snapshot == plain
 
@@ -130,3 +138,29 @@ def test_a_value_that_its_type_cannot_hold_stops_the_load(followed, kind, value,
     followed.start(f"CREATE TABLE t (id int PRIMARY KEY, v {kind})")
     followed.run(f"INSERT INTO t VALUES (1, '{value}')")
     followed.refuses(fault)
+
+
+def test_a_databases_encoding_and_way_of_writing_change_no_value(followed):
+    name = f"{followed.database.name}_latin"
+    followed.run(f"CREATE DATABASE {name} ENCODING LATIN1 TEMPLATE template0")
+    for setting in ("quote_all_identifiers = on", "array_nulls = off", "client_encoding = UTF8"):
+        followed.run(f"ALTER DATABASE {name} SET {setting}")
+    latin = Followed(followed.lab, Database(followed.database.folder, followed.database.port, name))
+    values = "'é', '2020-03-04', ARRAY['é', NULL]"
+    remedy = str(latin.refuses("quote_all_identifiers: it is on")).rpartition("run: ")[2]
+    assert remedy == 'ALTER ROLE "reader" SET quote_all_identifiers = off'
+    latin.run(f"ALTER DATABASE {name} RESET quote_all_identifiers")
+    latin.start(f'CREATE TABLE t (id int PRIMARY KEY, "ü" text, d date, a text[]); INSERT INTO t VALUES (1, {values})')
+    latin.after(f"INSERT INTO t VALUES (2, {values})")
+    latin.drop_slots()
+    assert latin.current("ü", "d", "a") == [("é", date(2020, 3, 4), ["é", None])] * 2
+
+
+def test_text_that_is_not_in_the_databases_encoding_is_not_worth_another_try(followed):
+    name = f"{followed.database.name}_bytes"
+    followed.run(f"CREATE DATABASE {name} ENCODING SQL_ASCII TEMPLATE template0")
+    loose = Followed(followed.lab, Database(followed.database.folder, followed.database.port, name))
+    loose.start()
+    loose.run(r"INSERT INTO t VALUES (3, E'\xe9')")
+    assert isinstance(loose.refuses("text that is not valid.*to go past it, give source.slot a new name"), DataError)
+    loose.drop_slots()
