@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from datetime import datetime
 from functools import partial, reduce
 
 from contractforge.context import RunContext
@@ -203,7 +204,12 @@ class Load:
             stored=as_the_source_names_them(ingestion, table.schema) if table else None,
             published=as_the_source_names_them(ingestion, published),
             columns=deletion_flag.selected_columns(ingestion),
+            last_load_at=lambda: self._last_load_at() if table else None,
         )
+
+    def _last_load_at(self) -> datetime | None:
+        last = None if self._record.run.full_refresh else self._record.history.last_load()
+        return last.started_at_utc if last else None
 
     def _read_all(self, table: Table, columns: Sequence[str]) -> SourceRows:
         wanted = replace(self._wanted(table), filtered_rows_too=True, before_initial_value_too=True)

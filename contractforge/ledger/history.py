@@ -12,6 +12,7 @@ from contractforge.engines.base import QueryEngine
 from contractforge.errors import DataError
 from contractforge.ledger.predicates import among, at_least, matching, unlike
 from contractforge.ledger.rows import (
+    ERASURE_MODES,
     CommitRow,
     FileRow,
     FingerprintRow,
@@ -81,6 +82,11 @@ class History:
     def finished_run(self, **key: str | None) -> RunRow | None:
         """The bundle's last successful run with that `run_key`, `idempotency_key` or `run_id`."""
         return None if None in key.values() else self._last_standing_run("run_ts_utc", bundle=self.bundle, **key)
+
+    def last_load(self) -> RunRow | None:
+        """The bundle's last run that asked its source for rows."""
+        is_load = matching(build.negate(among("mode", ERASURE_MODES)), is_replay=False, restored_run_id=None)
+        return self._last_standing_run("finished_at_utc", is_load, bundle=self.bundle)
 
     def last_writing_run(self) -> RunRow | None:
         """The bundle's last load that wrote a row."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -75,6 +76,8 @@ class Wanted:
     """
     changes: ChangesWanted | None = None
     """For a kind with a `log`: the rows must have `sources.changes.COLUMNS`. Without this they must not."""
+    last_load_at: Callable[[], datetime | None] = lambda: None
+    """When the bundle's last load began, even if it found nothing. None if this load keeps no earlier rows."""
 
     def narrow(self, engine: Engine, rows: Relation) -> Relation:
         """The rows of the window, or from the watermark on. Both include the rows that have a null there."""

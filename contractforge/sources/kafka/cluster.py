@@ -17,6 +17,7 @@ from contractforge.sources.kafka.plan import Extent, Topic
 
 Key = TypeVar("Key")
 OffsetSpec: Any = admin.OffsetSpec  # type: ignore[attr-defined]
+ConfigResource: Any = admin.ConfigResource  # type: ignore[attr-defined]
 _NO_TOPIC_ID = re.compile("A*")
 _REFUSED_CERTIFICATE = re.compile(r"certificate verify failed|alert (bad certificate|certificate|unknown ca)")
 _POLL_SECONDS = 0.05
@@ -112,6 +113,15 @@ class Cluster:
             )
             for name, found in self._answers(asked).items()
         }
+
+    def topic_settings(self, name: str) -> dict[str, str]:
+        """Empty if the brokers don't tell, since a load must not need the ACL DescribeConfigs."""
+        resource = ConfigResource("topic", name)
+        try:
+            found = self._answers(self._admin.describe_configs([resource], request_timeout=self.timeout_seconds))
+        except (SourceRefusedError, SourceUnavailableError):
+            return {}
+        return {key: entry.value for key, entry in found[resource].items() if entry.value is not None}
 
     def _offsets(self, partitions: Iterable[Partition], spec: Any, *, committed: bool = True) -> dict[Partition, int]:
         asked = self._admin.list_offsets(

@@ -21,6 +21,8 @@ class Position:
     offsets: Mapping[Partition, int]
     envelope: Mapping[str, Any] = field(default_factory=dict)
     """What the reader of an envelope remembers."""
+    behind_since: int | None = None
+    """If the load left messages unread: the milliseconds since 1970 before which none of them was written."""
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> Position:
@@ -32,7 +34,8 @@ class Position:
                 for name, topic in topics
                 for number, offset in topic["offsets"].items()
             }
-            return cls({name: topic["id"] for name, topic in topics}, offsets, stored.get("envelope", {}))
+            ids = {name: topic["id"] for name, topic in topics}
+            return cls(ids, offsets, stored.get("envelope", {}), stored.get("behind_since"))
         except (KeyError, TypeError, ValueError, AttributeError):
             raise DataError("the saved Kafka offsets are not in a form that can be read; run a full refresh") from None
 
@@ -40,4 +43,5 @@ class Position:
         topics: dict[str, Any] = {name: {"id": each, "offsets": {}} for name, each in sorted(self.topic_ids.items())}
         for partition, offset in sorted(self.offsets.items()):
             topics[partition.topic]["offsets"][str(partition.number)] = offset
-        return {"format": FORMAT, "topics": topics} | ({"envelope": self.envelope} if self.envelope else {})
+        optional = {"envelope": self.envelope, "behind_since": self.behind_since}
+        return {"format": FORMAT, "topics": topics} | {key: value for key, value in optional.items() if value}

@@ -6,9 +6,11 @@ import time
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.ingestion import Ingestion
 from contractforge.errors import ContractError, SourceUnavailableError, UsageError
 from contractforge.sources.kafka import client_options, plan
 from contractforge.sources.kafka.bounds import EARLIEST, LATEST, Partition
@@ -19,12 +21,13 @@ from contractforge.sources.kafka.fetching import MOST_AT_ONCE, fetch
 from contractforge.sources.kafka.messages import read_messages
 from contractforge.sources.kafka.plan import Extent, Losses, Ranges, Topic
 from contractforge.sources.kafka.position import Position
+from contractforge.sources.kafka.tombstones import Gaps
 from contractforge.sources.request import Probing, Reading, SourceRows
 
 
 def read_topics(source: KafkaConfig, reading: Reading) -> SourceRows:
     cluster = _connect(source, reading.bundle, reading.context, source.timeout_seconds)
-    topics = cluster.topics(source.topic_names)
+    began, topics = _now(), cluster.topics(source.topic_names)
     extents = cluster.extents(plan.chosen_partitions(topics, source.assigned))
     saved = Position.of(reading.wanted.position) if reading.wanted.position else None
     remedy = source.how_to_start_over if saved else "give starting_offsets that Kafka has"
@@ -32,7 +35,9 @@ def read_topics(source: KafkaConfig, reading: Reading) -> SourceRows:
     available = _available(source, cluster, topics, extents, saved, losses)
     ranges = _capped(source, cluster, available, reading)
     remembered = saved.envelope if saved else {}
-    with closing(fetch(cluster, ranges, losses, source.setting("max_offsets_per_trigger") or MOST_AT_ONCE)) as fetched:
+    gaps = Gaps(ranges, began, partial(_caught_up_at, saved, reading))
+    with closing(fetch(cluster, ranges, losses, source.setting("max_offsets_per_trigger") or MOST_AT_ONCE)) as messages:
+        fetched = gaps.watching(messages)
         if source.envelope:
             found, remembered = read_events(source, fetched, ranges, reading, remembered)
         else:
@@ -43,6 +48,9 @@ def read_topics(source: KafkaConfig, reading: Reading) -> SourceRows:
     if not saved and source.start == EARLIEST and reading.bundle.ingestion.applies_log:
         warnings += _missing_beginnings(extents)
     reached = replace(_reached(saved, topics, ranges), envelope=remembered)
+    if _applies_tombstones(reading.bundle.ingestion):
+        warnings += gaps.warnings(cluster, _now())
+        reached = replace(reached, behind_since=gaps.behind_since(available))
     return replace(
         found,
         warnings=warnings,
@@ -67,6 +75,23 @@ def probe_topics(source: KafkaConfig, probing: Probing) -> str:
     unread = _available(source, cluster, topics, extents, Position.of(probing.position), losses)
     probing.warnings.extend(losses.warnings)
     return f"{found}; {plan.size(unread):,} not loaded yet"
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _applies_tombstones(ingestion: Ingestion) -> bool:
+    is_mirror = ingestion.applies_log or (ingestion.mode.is_keyed and bool(ingestion.delete_when))
+    return is_mirror and not ingestion.reads_whole_source
+
+
+def _caught_up_at(saved: Position | None, reading: Reading) -> int | None:
+    """A quiet load saves no position, so its time comes from the ledger."""
+    if saved and saved.behind_since:
+        return saved.behind_since
+    last = reading.wanted.last_load_at()
+    return int(last.timestamp() * 1000) if last else None
 
 
 def _counted(count: int, thing: str) -> str:
@@ -120,7 +145,7 @@ def _capped(source: KafkaConfig, cluster: Cluster, ranges: Ranges, reading: Read
         message = "this load needs all of the topic's messages at once; remove this key"
         raise ContractError(reading.bundle.problems([(["source", "max_offsets_per_run"], message)]))
     if ingestion.mode.is_keyed:
-        return plan.oldest_first(ranges, most, cluster.offsets_at, time.time_ns() // 1_000_000)
+        return plan.oldest_first(ranges, most, cluster.offsets_at, _now())
     return plan.shared_out(ranges, most)
 
 
