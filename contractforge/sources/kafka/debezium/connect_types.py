@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from base64 import b64decode
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from contractforge.sql.types import MAX_PRECISION, STRING, Column, Schema, SqlTy
 
 Decode = Callable[[Any], Any]
 _EPOCH = datetime.fromisoformat("1970-01-01")
+_EXACT = Context(prec=MAX_PREC)
 _PLAIN = {
     "int8": types.TINYINT,
     "int16": types.SMALLINT,
@@ -57,7 +58,7 @@ def _as_decimal(scale: int, value: Any) -> str:
     if abs(scale) > 20_000:
         raise ValueError
     unscaled = int.from_bytes(b64decode(value, validate=True), signed=True)
-    return f"{Decimal(f'{unscaled}E{-scale}'):f}"
+    return f"{Decimal(unscaled).scaleb(-scale, _EXACT):f}"
 
 
 def as_base64(value: Any) -> Any:
@@ -82,6 +83,11 @@ _LOGICAL: dict[str, tuple[SqlType, Decode | None]] = {
     "org.apache.kafka.connect.data.Timestamp": (types.TIMESTAMP_NTZ, partial(_as_timestamp, 3)),
     "org.apache.kafka.connect.data.Time": (STRING, partial(_as_time, 3)),
 }
+_WITH_PLACEHOLDER = {
+    *("string", "bytes", "int32", "int64"),
+    *("io.debezium.time.Date", "io.debezium.data.Json", "io.debezium.data.Uuid"),
+}
+"""The types of an array's items."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +96,9 @@ class Layout:
 
     columns: Schema
     decoders: Mapping[str, Decode]
+    defaults: Mapping[str, Any]
+    without_placeholder: frozenset[str] = frozenset()
+    """The arrays that come as null, and not as a placeholder, if the database did not log them."""
 
 
 def layout_of(struct: Mapping[str, Any]) -> Layout:
@@ -97,7 +106,16 @@ def layout_of(struct: Mapping[str, Any]) -> Layout:
     found = {
         field["field"]: (types.BINARY, as_base64) if _is_binary(field) else _typed(field) for field in struct["fields"]
     }
-    return _layout(found)
+    fields = struct["fields"]
+    return replace(
+        _layout(found),
+        defaults={field["field"]: field["default"] for field in fields if "default" in field},
+        without_placeholder=frozenset(
+            field["field"]
+            for field in fields
+            if field["type"] == "array" and field["items"].get("name", field["items"]["type"]) not in _WITH_PLACEHOLDER
+        ),
+    )
 
 
 FAULTS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
@@ -105,7 +123,7 @@ FAULTS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeErro
 
 def _layout(found: Mapping[str, tuple[SqlType, Decode | None]]) -> Layout:
     columns = Schema.of(Column(name, to) for name, (to, _) in found.items() if name.lower())
-    return Layout(columns, {name: decode for name, (_, decode) in found.items() if decode})
+    return Layout(columns, {name: decode for name, (_, decode) in found.items() if decode}, {})
 
 
 def _is_binary(field: Mapping[str, Any]) -> bool:
@@ -155,7 +173,7 @@ def declared_layout(declared: Schema) -> Layout:
         types.TIMESTAMP_NTZ: refuse_numbers,
         types.BINARY: as_base64,
     }
-    return Layout(declared, {column.name: decoders[column.type] for column in declared if column.type in decoders})
+    return Layout(declared, {column.name: decoders[column.type] for column in declared if column.type in decoders}, {})
 
 
 class UnknownUnitError(Exception):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from contractforge.sources.changes import ChangeKind
 from contractforge.sources.kafka.bounds import Partition
-from contractforge.sources.kafka.debezium import filling, unavailable
+from contractforge.sources.kafka.debezium import filling, stand_ins, unavailable
 from contractforge.sources.kafka.debezium.connect_types import FAULTS, Layout, UnknownUnitError, declared_layout
 from contractforge.sources.kafka.debezium.envelope import BadMessageError, Event, Origin, Row, parse_event, parse_key
 from contractforge.sources.kafka.debezium.redelivery import Run
@@ -50,6 +50,9 @@ class Events:
         """The columns whose values are to be filled in, each with its number."""
         self.repeats = 0
         self.keys_not_in_the_message: set[str] = set()
+        self.doubtful_nulls: set[str] = set()
+        """The columns whose null in an update may stand for a large array that PostgreSQL did not log."""
+        self._has_partial_rows = False
 
     @property
     def runs(self) -> dict[str, Any]:
@@ -74,7 +77,7 @@ class Events:
             if follows_a_delete and self._deleted_keys.get(partition, key) == key:
                 return []
             run.restart(is_whole=False)  # compaction has removed the delete, and left only its tombstone
-            return [Change(ChangeKind.DELETE, self._deleted_row(key, {}), None)]
+            return [Change(ChangeKind.DELETE, self._deleted_row(*self._message_key(key), {}), None)]
         origin = event.source or _NO_ORIGIN
         if event.op == "d":
             run.follows_a_delete, self._deleted_keys[partition] = True, key
@@ -89,7 +92,12 @@ class Events:
             return [self._truncation(origin)]
         if event.op == "d":
             before = {name: each for name, each in (event.before or {}).items() if not unavailable.is_unavailable(each)}
-            return [Change(ChangeKind.DELETE, self._deleted_row(key, self._decoded(before, layout)), origin.ts_ms)]
+            own = self._message_key(key)
+            if own[0] and origin.connector == "postgresql":
+                before = self._without_stand_ins(before, own[0], layout)
+            return [Change(ChangeKind.DELETE, self._deleted_row(*own, self._decoded(before, layout)), origin.ts_ms)]
+        if event.op == "u" and not event.before and origin.connector == "postgresql":
+            self._note_partial_row(key, event.after or {}, layout)
         return self._writes(event, layout, origin)
 
     def _note(self, layout: Layout | None) -> None:
@@ -140,10 +148,34 @@ class Events:
         old = self._key_of(before) if self._key_columns else {}
         return None not in old.values() and any(after.get(name) != each for name, each in old.items())
 
-    def _deleted_row(self, key: bytes | None, before: Row) -> Row:
+    def _message_key(self, key: bytes | None) -> tuple[Row, Layout | None]:
         own, layout = parse_key(key)
         if own:
             self.keys_not_in_the_message |= set(self._key_columns) - set(map(str.lower, own))
+        return own, layout
+
+    def _without_stand_ins(self, before: Row, message_key: Row, layout: Layout | None) -> Row:
+        """A made-up key would delete another row, and another made-up value may fail a transform."""
+        others = {name: each for name, each in before.items() if name not in message_key}
+        doubtful, keys = stand_ins.doubtful(others, layout), self._key_of(others)
+        seems_made_up = len(doubtful) == len(others)
+        # Without a schema's defaults, another column can't show that the row is whole.
+        if keys and (seems_made_up if layout else keys.keys() <= doubtful):
+            raise BadMessageError(stand_ins.reason(keys))
+        if seems_made_up or (self._key_columns and not self.keys_not_in_the_message):
+            return {name: each for name, each in before.items() if name not in doubtful}
+        return before
+
+    def _note_partial_row(self, key: bytes | None, after: Row, layout: Layout | None) -> None:
+        """For an update without the row before it, which may also have changed a key that is not the connector's."""
+        if not self._has_partial_rows:
+            self._has_partial_rows = True
+            self._message_key(key)
+        if layout.without_placeholder if layout else None in after.values():
+            names = layout.without_placeholder if layout else after
+            self.doubtful_nulls.update(name for name in names if after.get(name) is None)
+
+    def _deleted_row(self, own: Row, layout: Layout | None, before: Row) -> Row:
         lacking = {name: each for name, each in own.items() if before.get(name) is None}
         if not (row := before | self._decoded(lacking, layout)):
             raise BadMessageError("the message is a deletion, and has neither the row before it nor a JSON key")

@@ -25,9 +25,11 @@ from contractforge.sources.kafka.debezium.spool import OWN_COLUMNS, Spool
 from contractforge.sources.kafka.fetching import Fetched
 from contractforge.sources.kafka.order import MessageOrder
 from contractforge.sources.kafka.plan import Ranges
-from contractforge.sources.request import Attempt, Reading, SourceRows
+from contractforge.sources.request import Attempt, Reading, SourceRows, Wanted
 from contractforge.sql import build
-from contractforge.sql.types import BINARY, STRING, Column, Schema, parse_schema, parse_type, struct
+from contractforge.sql.types import BINARY, STRING, Column, Kind, Schema, parse_schema, parse_type, struct
+
+_NO_RECORD = "no record has "
 
 
 def read_events(
@@ -61,14 +63,33 @@ def read_events(
     if found.rows and events.has_rows:
         own = (c for c in found.rows.schema if c.name not in changes.COLUMNS and not as_read.is_added(c.name))
         remembered["columns"] = str(struct(own))
-    return replace(found, warnings=[*found.warnings, *_warnings(events)]), remembered
+    return replace(found, warnings=list(_warnings(found, events, declared, wanted))), remembered
 
 
-def _warnings(events: Events) -> Iterator[str]:
+def _warnings(found: SourceRows, events: Events, declared: Schema | None, wanted: Wanted) -> Iterator[str]:
+    # The spool's own columns are often absent, and so are the table's where the events are all deletions.
+    absent = [f"{_NO_RECORD}{name}," for name in OWN_COLUMNS.names] if declared and events.has_rows else [_NO_RECORD]
+    yield from (warning for warning in found.warnings if not warning.startswith(tuple(absent)))
+    if arrays := ", ".join(_doubtful_arrays(found, events, wanted)):
+        yield (
+            f"an update made {arrays} null, which Debezium also sends for a large array that the update left alone; "
+            "set REPLICA IDENTITY FULL on the table"
+        )
     if events.repeats:
         yield f"{events.repeats:,} events were skipped, which the connector had sent before"
     if names := ", ".join(sorted(events.keys_not_in_the_message)):
-        yield f"the messages' key lacks {names}, so a deletion finds its row only if the database logs whole rows"
+        yield (
+            f"the messages' key lacks {names}, so a deletion or a change of key finds its row only if the database "
+            "logs whole rows"
+        )
+
+
+def _doubtful_arrays(found: SourceRows, events: Events, wanted: Wanted) -> list[str]:
+    """Without a schema, only the table has the type of a column whose values are all null."""
+    names = set(map(str.lower, events.doubtful_nulls))
+    names &= set(map(str.lower, wanted.columns)) or names
+    columns = (*(found.rows.schema if found.rows else ()), *(wanted.stored or ()))
+    return sorted(names & {column.name.lower() for column in columns if column.type.kind is Kind.ARRAY})
 
 
 def _typed(source: Source, lines: Spool, events: Events, schema: Schema | None, reading: Reading) -> SourceRows:
