@@ -35,6 +35,8 @@ def filled(source: Source, context: RunContext, in_path: Resolve | None = None) 
 
     Raises pydantic's ValidationError if a value doesn't suit its key.
     """
+    if source.is_in_memory and isinstance(source, SourceKind):
+        return source
     written = source.model_dump(exclude_defaults=True)
     values = fill({key: value for key, value in written.items() if key not in ("query", "path")}, context.placeholder)
     values |= {"path": fill(written["path"], in_path or context.placeholder)} if "path" in written else {}

@@ -22,6 +22,7 @@ from contractforge.sql import build
 from contractforge.sql.types import STRING, TIMESTAMP, Schema
 from contractforge.testing.columns import Upstreams, declared, in_source, named_of_source, used_of_source, used_of_table
 from contractforge.testing.existing import embedded_engine, store_earlier_reads, store_existing
+from contractforge.testing.given_log import given_log
 from contractforge.testing.given_source import StandIn, stored_values
 from contractforge.testing.suite import Test
 from contractforge.testing.tables import Listed, as_arrow, create, listed, schema_for
@@ -39,11 +40,11 @@ def set_up(
     existing = listed(test.existing, engine) if test.existing else None
     for name, given in test.tables.items():
         _store_table(bundle, workspace, name, listed(given, engine), existing, upstreams)
-    bundle = _for_a_test(bundle, test, workspace, context, existing)
     windowing = bundle.ingestion.execution.windowing
     if test.now:
         moment = instant(parse_moment(test.now), windowing.zone if windowing else UTC)
         context = replace(context, run_time=moment, started_at=moment)
+    bundle = _for_a_test(bundle, test, workspace, context, existing)
     workspace.expect([bundle.ingestion.source])
     loaded = _transformed(bundle, workspace, context) if existing or (windowing and not test.case.window) else None
     if windowing:
@@ -60,7 +61,10 @@ def _for_a_test(
 ) -> Bundle:
     """The contract without what doesn't decide the rows: governance, retries, idempotency and the files' layout."""
     ingestion, source, root = bundle.ingestion, bundle.ingestion.source, workspace.project_root
-    if test.source:
+    if test.source and source.log:
+        rows = listed(test.source, embedded_engine(workspace))
+        source = given_log(ingestion, rows, existing, context.placeholder, context.run_time or datetime.now(UTC))
+    elif test.source:
         stand_in = StandIn(ingestion, test.source, root, context.placeholder)
         source, root = stand_in.source(embedded_engine(workspace), existing, bundle.root)
     extension = DatabricksExtension(allow_type_widening=ingestion.extensions.databricks.allow_type_widening)
