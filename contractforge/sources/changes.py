@@ -23,6 +23,8 @@ CHANGED_AT = "__changed_at"
 COLUMNS = Schema(
     (Column(CHANGE, STRING), Column(POSITION, BIGINT), Column(STEP, BIGINT), Column(CHANGED_AT, TIMESTAMP))
 )
+SNAPSHOT_NOTES = ("a snapshot", "a new snapshot")
+"""The `changes_note` of a load that read all of the source's rows starts with one of these."""
 
 
 class ChangeKind(StrEnum):

@@ -13,17 +13,17 @@ from contractforge.contracts.column_origins import altered_columns, mapped_name
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import DataError
 from contractforge.ingestion import log_columns, quarantine, truncations
-from contractforge.ingestion.columns import is_reserved, storable
+from contractforge.ingestion.columns import storable
 from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.key_recipe import KeyRecipe
 from contractforge.ingestion.marks import marks
 from contractforge.ingestion.progress.base import Checkpoint, Progress
+from contractforge.ingestion.progress.exact_columns import exact_columns
 from contractforge.ingestion.progress.position import read_position
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.ingestion.superseded_changes import with_last_flag, without_superseded
-from contractforge.ingestion.volatility import compared_columns
 from contractforge.ledger.rows import Mark
 from contractforge.sources.changes import ChangeKind, ChangesWanted, Snapshot
 from contractforge.sources.request import SourceRows, Wanted
@@ -83,16 +83,14 @@ class LogChanges(Progress):
         return build.select(outputs, self._engine.scan(table).name, where=is_current)
 
     def _stored_rows(self) -> Relation | None:
-        """A rejected change leaves an older row in the table, and so does a change of a column that isn't compared."""
+        """A rejected change leaves an older row in the table."""
         ingestion, table, altered = self._ingestion, self._table, altered_columns(self._ingestion)
         if not (table and ingestion.keys) or altered.intersection(map(str.lower, ingestion.keys)):
             return None
         if self._record.history.has_rejected_rows():
             return None
-        data = [name for name in table.schema.names if not (is_reserved(ingestion, name) or name.lower() in altered)]
-        kept = {name.lower() for name in (*ingestion.keys, *compared_columns(ingestion, data))}
-        old_names = {new.lower(): old for old, new in ingestion.column_mapping.items()}
-        outputs = {old_names.get(name.lower(), name): build.column(name) for name in data if name.lower() in kept}
+        exact = exact_columns(self._bundle, self._record, table.schema.names)
+        outputs = {origin: build.column(name) for origin, name in exact.items()}
         return self._engine.define(self._current_rows(table, outputs))
 
     def note_read(self, source: SourceRows) -> None:

@@ -14,7 +14,7 @@ from contractforge.errors import (
     SourceUnavailableError,
     UsageError,
 )
-from contractforge.sources.changes import ChangesWanted, Snapshot
+from contractforge.sources.changes import SNAPSHOT_NOTES, ChangesWanted, Snapshot
 from contractforge.sources.databases.adbc import Connections
 from contractforge.sources.databases.libpq import unread_properties
 from contractforge.sources.databases.reading import jdbc_database, read_database
@@ -233,6 +233,7 @@ class _LogRead:
         return Position(self._slot.name, publication.name, moment.lsn, identifier, line, *known, micros)
 
     def _note(self, unlogged: UnloggedChange | None) -> str | None:
+        first, later = SNAPSHOT_NOTES
         if not self._since:
-            return "a snapshot"
-        return f"a new snapshot, since {unlogged.cause}" if unlogged and self._ingestion.mode.is_keyed else None
+            return first
+        return f"{later}, since {unlogged.cause}" if unlogged and self._ingestion.mode.is_keyed else None

@@ -138,6 +138,14 @@ def test_a_large_value_that_the_target_lacks_comes_from_the_source(followed):
     assert followed.current("id", "v", "body") == [(1, "new", C.upper()), (2, "b2", C.upper()), (3, "a2", A.upper())]
 
 
+@pytest.mark.parametrize("edit", [{"select_columns": ["id", "v"]}, {"transform": {"derive": {"body": "upper(body)"}}}])
+def test_a_large_value_is_not_taken_from_what_an_earlier_contract_left(followed, edit):
+    followed.start(f"{DOCUMENTS} INSERT INTO t VALUES (1, 'a', '{large('a')}')")
+    followed.after(f"UPDATE t SET body = '{large('b')}'", **edit)
+    followed.after("UPDATE t SET v = 'c'")
+    assert followed.current("v", "body") == [("c", large("b"))]
+
+
 def test_a_large_value_is_not_taken_from_a_write_after_the_reads_end(followed, monkeypatch):
     followed.start(TWO_DOCUMENTS, mode="append")
     rows = table_read.TableRead.rows
