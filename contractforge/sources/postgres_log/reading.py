@@ -109,7 +109,12 @@ class _LogRead:
             require_own_slot(self._reading.bundle, keys.slot)
         table = describe_table(session, str(keys.database.table))
         publication = self._published(table)
-        columns, key = self._plan(table, publication)
+        try:
+            columns, key = self._plan(table, publication)
+        except SourceRefusedError:
+            if self._is_as_before(table, publication, has_read_it=False):
+                raise
+            return None
         if not since and self._may_write:
             publication = publication or ensure_publication(session, self._publication, table)
             self._slot.ensure()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from contractforge.sources.postgres_log import table_read
+from contractforge.sources.postgres_log import reading, table_read
 from tests.projects import outcomes
 from tests.sources.followed_table import ITEMS
 
@@ -106,6 +106,18 @@ def test_a_table_that_is_rewritten_under_its_snapshot_is_read_again(followed, mo
     assert followed.current("id", "v") == [(1, "A"), (2, "B")]
 
 
+def test_a_table_that_loses_a_column_as_the_load_starts_is_read_again(followed, monkeypatch):
+    plan = reading.plan_columns
+
+    def after_a_drop(*given):
+        followed.run("ALTER TABLE t DROP IF EXISTS v")
+        return plan(*given)
+
+    monkeypatch.setattr(reading, "plan_columns", after_a_drop)
+    followed.start()
+    assert followed.lab.rows() == [{"id": 1}, {"id": 2}]
+
+
 def test_a_partitioned_table_is_followed_as_one(followed):
     followed.start(PARTITIONED)
     result = followed.after("""
@@ -153,7 +165,8 @@ def test_a_column_that_is_no_longer_generated_takes_no_other_columns_values(foll
     columns = "ADD twice int GENERATED ALWAYS AS (id * 2) STORED, ADD n int"
     followed.start(f"{ITEMS} ALTER TABLE t {columns}", mode="historical", **LOOSE)
     followed.after("INSERT INTO t (id, n) VALUES (3, 4); ALTER TABLE t ALTER twice DROP EXPRESSION")
-    assert followed.in_order("id", "twice", "n")[-2:] == [(3, None, 4), (3, 6, 4)]
+    unpublished = [(3, None, 4)] * (followed.database.version < 18)
+    assert [row for row in followed.in_order("id", "twice", "n") if row[0] == 3] == [*unpublished, (3, 6, 4)]
 
 
 def test_a_publications_column_list_holds_for_the_snapshot_too(followed):
