@@ -159,9 +159,11 @@ def _properties(ports):
         "listeners": ",".join(listeners.values()),
         "advertised.listeners": ",".join(listeners[name] for name in _PROTOCOLS),
         "listener.security.protocol.map": ",".join(["CONTROLLER:PLAINTEXT", *(f"{n}:{n}" for n in _PROTOCOLS)]),
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
         **{f"listener.name.{name}.plain.sasl.jaas.config": plain for name in ("sasl_plaintext", "sasl_ssl")},
         **{f"listener.name.{name}.scram-sha-512.sasl.jaas.config": scram for name in ("sasl_plaintext", "sasl_ssl")},
+        "listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config": scram,
+        "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": scram,
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": "broker.pem",
         "ssl.truststore.type": "PEM",
@@ -215,8 +217,7 @@ def server():
 def _with_scram_user(broker):
     from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 
-    user = UserScramCredentialUpsertion(
-        USER, ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096), PASSWORD.encode()
-    )
-    broker.admin.alter_user_scram_credentials([user], request_timeout=120)[USER].result()
+    for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
+        user = UserScramCredentialUpsertion(USER, ScramCredentialInfo(mechanism, 4096), PASSWORD.encode())
+        broker.admin.alter_user_scram_credentials([user], request_timeout=120)[USER].result()
     return broker

@@ -18,6 +18,7 @@ TLS = {"security.protocol": "SSL", **TRUST}
 WAYS = {
     "a secret inside the JAAS text": PLAIN,
     "the JAAS text as a secret": SCRAM | TRUST | {"sasl.jaas.config": "{{ secret:kafka/jaas }}"},
+    "SCRAM-SHA-256": PLAIN | {"sasl.mechanism": "SCRAM-SHA-256", "sasl.jaas.config": "{{ secret:kafka/jaas }}"},
     "PKCS12": TLS | {"ssl.keystore.location": "client.p12", "ssl.keystore.password": "{{ secret:kafka/store }}"},
     "a PEM file": TLS | {"ssl.keystore.location": "client.pem"},
     "PEM texts": {

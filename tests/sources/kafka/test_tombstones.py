@@ -31,6 +31,12 @@ def send_with_a_gap(topic):
     wait_until(lambda: topic.messages()[-1:] and topic.messages()[-1][2] == b"z")
 
 
+def noted_times(monkeypatch):
+    times, caught_up_at = [], reading._caught_up_at
+    monkeypatch.setattr(reading, "_caught_up_at", lambda *given: times.append(caught_up_at(*given)) or times[-1])
+    return times
+
+
 def days_later(monkeypatch, days):
     monkeypatch.setattr(reading, "_now", lambda: int(time.time() * 1000) + days * DAY)
 
@@ -56,10 +62,22 @@ def test_a_removed_tombstone_draws_a_warning_and_a_full_refresh_mends_the_table(
     assert project.rows("id") == [("a",), ("z",)]
 
 
+def test_a_restore_takes_back_the_time_of_the_last_load(project, topic, monkeypatch):
+    project.bundle("t", json.dumps(topic.source()), "".join(f"{key}: {json.dumps(KEYED[key])}\n" for key in KEYED))
+    for key in (b"a", b"b"):
+        topic.send((key, {"v": 1}))
+        project.cli("run", "t")
+    started, run_id = min(project.evidence("runs", "started_at_utc", "run_id"))
+    project.cli("restore", "t", "--to-run", run_id, "--yes")
+    topic.send((b"c", {"v": 1}))
+    project.edit("t.ingestion.yaml", '"topic":', '"max_offsets_per_run": 1, "topic":')
+    times = noted_times(monkeypatch)
+    project.cli("run", "t")
+    assert times == [int(started.timestamp() * 1000)]
+
+
 def test_a_quiet_load_counts_as_having_read_the_topic_and_commits_nothing(embedded, broker, monkeypatch):
-    topic, times = broker.new_topic(**COMPACTED), []
-    caught_up_at = reading._caught_up_at
-    monkeypatch.setattr(reading, "_caught_up_at", lambda *given: times.append(caught_up_at(*given)) or times[-1])
+    topic, times = broker.new_topic(**COMPACTED), noted_times(monkeypatch)
     topic.send((b"a", {"v": 1}))
     embedded.load(topic.source(), **KEYED)
     version = embedded.delta().version()
