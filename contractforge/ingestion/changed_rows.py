@@ -9,7 +9,7 @@ from sqlglot import exp
 from contractforge.engines.base import Apart, Engine, Relation
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.sql import build
-from contractforge.sql.types import Kind
+from contractforge.sql.types import STRING, Kind, SqlType
 from contractforge.storage.base import Table
 
 GAINED = f"{INTERNAL_PREFIX}gained"
@@ -42,7 +42,31 @@ def changed_rows(engine: Engine, versions: Apart, names: Sequence[str]) -> Relat
         build.select(values | {GAINED: build.literal(1)}, versions.after.name),
     )
     groups = [build.comparable(values[column.name], column.type) for column in columns]
-    values |= {c.name: build.call("first", values[c.name]) for c in columns if c.type.contains(Kind.MAP)}
+    groups += [_negative_zeros(values[column.name], column.type) for column in columns if _has_floats(column.type)]
+    values |= {column.name: _value_of_group(values[column.name], column.type) for column in columns}
     counted = build.select(values | {GAINED: build.call("sum", build.column(GAINED))}, signed, group_by=groups)
     differs = build.operator(exp.NEQ, build.column(GAINED), 0)
     return engine.materialize(build.select(build.columns([*values, GAINED]), counted, where=differs))
+
+
+def _has_floats(sql_type: SqlType) -> bool:
+    return sql_type.contains(Kind.FLOAT) or sql_type.contains(Kind.DOUBLE)
+
+
+def _negative_zeros(value: exp.Expr, sql_type: SqlType) -> exp.Expr:
+    """The value as text if it holds -0.0, and otherwise null. GROUP BY alone takes -0.0 for 0.0."""
+    if not sql_type.is_nested:
+        return build.case((build.equals(value, 0), build.call("nullif", build.cast(value, STRING), "0.0")))
+    text = build.as_json(build.comparable(value, sql_type))
+    return build.case((build.call("regexp_like", text, "-0[.]0[^0-9]"), text))
+
+
+def _value_of_group(value: exp.Expr, sql_type: SqlType) -> exp.Expr:
+    if not (sql_type.contains(Kind.MAP) or _has_floats(sql_type)):
+        return value
+    first = build.call("first", value)
+    if not (sql_type.is_nested and _has_floats(sql_type)):
+        return first
+    # DuckDB's first() makes a nested -0.0 into 0.0. A list doesn't, but takes too much memory to use for every row.
+    signed = build.call("collect_list", build.case((build.is_not_null(_negative_zeros(value, sql_type)), value)))
+    return build.call("coalesce", build.call("get", signed, 0), first)

@@ -1,6 +1,8 @@
 """`read.changes` on each engine. The corner cases are in tests/ingestion/test_table_changes_*.py."""
 
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from tests.followed_table import HISTORY, SOFT, SOURCE, UPSERT, Followed, current
 from tests.projects import outcomes
@@ -65,6 +67,14 @@ def test_an_append_gains_each_copy_once_even_if_the_source_is_made_anew(lab):
     source.add((1, "a"), (3, "a")).remake()
     assert outcomes(lab.load(SOURCE)) == {"inserted": 2, "already_loaded": 3}
     assert lab.rows("id") == [*[(1,)] * 4, (2,), (3,)]
+
+
+def test_an_append_keeps_the_sign_of_a_zero(lab):
+    for rows in ([(1.0, [1.0])], [(0.0, [0.0]), (-0.0, [0.0]), (0.0, [-0.0])]):
+        written = pa.table(dict(zip(("f", "fs"), zip(*rows, strict=True), strict=True)))
+        write_deltalake(Followed(lab).path, written, mode="append")
+        lab.load(SOURCE)
+    assert repr(lab.rows("f", "fs")) == "[(-0.0, [0.0]), (0.0, [-0.0]), (0.0, [0.0]), (1.0, [1.0])]"
 
 
 @pytest.mark.spark

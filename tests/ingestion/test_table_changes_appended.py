@@ -34,6 +34,13 @@ def test_an_edit_reaches_new_rows_and_later_forbids_matching_by_values(embedded,
     assert outcomes(embedded.load(SOURCE, **UPPER)) == {"already_loaded": 3}
 
 
+def test_a_window_function_forbids_matching_by_values(embedded, source):
+    contract = {"transform": {"derive": {"n": "count(*) OVER ()"}}}
+    embedded.load(SOURCE, **contract)
+    source.add((3, "a")).remake()
+    embedded.refuses(SOURCE, "transform.derive.n has a window function.*full refresh", **contract)
+
+
 def test_values_of_the_run_and_quarantined_rows_double_nothing(embedded, source):
     derive = {"loaded": "current_timestamp()"}
     contract = {"transform": {"derive": derive}, "quality_rules": {"not_null": "v"}, "on_quality_fail": "quarantine"}

@@ -109,6 +109,22 @@ def test_what_makes_a_key_depend_on_more_than_its_rows_is_compared_in_full(embed
     assert current(embedded) == current(embedded, table="main.s.afresh")
 
 
+@pytest.mark.parametrize(
+    ("over", "note", "counts"),
+    [
+        ("PARTITION BY v", "derive.n has a window function over rows of different keys", [(1, 4), (2, 4), (3, 4)]),
+        ("PARTITION BY ID", "the rows of 1 changed key", [(1, 2), (2, 1), (3, 1)]),
+    ],
+)
+def test_a_window_function_sees_the_rows_that_it_would_in_a_full_read(embedded, source, over, note, counts):
+    contract = UPSERT | {"transform": LATEST["transform"] | {"derive": {"n": f"count(*) OVER ({over})"}}}
+    embedded.load(SOURCE, **contract)
+    assert embedded.load(SOURCE, **contract).changes_note == "no row has changed"
+    source.add((1, "a", 1))
+    assert note in embedded.load(SOURCE, **contract).changes_note
+    assert current(embedded, "id", "n") == counts
+
+
 @in_each_mode
 def test_an_emptied_source_needs_allow_empty(embedded, source, contract):
     embedded.load(SOURCE, **contract)

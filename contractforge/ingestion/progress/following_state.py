@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle, digest_of
+from contractforge.contracts.column_origins import altered_columns
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.expressions import expressions_in, parameters_of_rows
 from contractforge.contracts.ingestion import RUN_LABELS, Ingestion
@@ -164,6 +165,21 @@ def unrepeatable_choice(ingestion: Ingestion, context: RunContext, columns: Iter
             return reason
     reasons |= {name.lower(): inherited(parts) for name, parts in ingestion.transform.composite_keys.items()}
     return inherited([*ingestion.keys, *ingestion.change_order, *ranking_columns(ingestion)])
+
+
+def window_across(keys: Iterable[str], ingestion: Ingestion, context: RunContext) -> str | None:
+    """The contract's first key with a window function that may see rows with other values in one of `keys`.
+
+    Without `keys`, that is any window function.
+    """
+    wanted = set(map(str.lower, keys))
+    for path, tree in _expressions(ingestion, context):
+        for window in tree.find_all(exp.Window):
+            parts = (part for part in window.args.get("partition_by") or () if isinstance(part, exp.Column))
+            partitions = {part.name.lower() for part in parts if not part.table} - altered_columns(ingestion)
+            if not (wanted and wanted <= partitions):
+                return ".".join(map(str, path))
+    return None
 
 
 def _expressions(ingestion: Ingestion, context: RunContext) -> Iterator[tuple[KeyPath, exp.Expr]]:

@@ -16,7 +16,13 @@ from contractforge.errors import ContractForgeError
 from contractforge.ingestion.changed_rows import around_commits, changed_rows, is_mostly_rewritten
 from contractforge.ingestion.columns import INTERNAL_PREFIX, rename_columns
 from contractforge.ingestion.key_recipe import KeyRecipe
-from contractforge.ingestion.progress.following_state import Basis, Input, foreign_change, unrepeatable_choice
+from contractforge.ingestion.progress.following_state import (
+    Basis,
+    Input,
+    foreign_change,
+    unrepeatable_choice,
+    window_across,
+)
 from contractforge.ingestion.progress.table_changes import GONE, InDoubtError, TableChanges, counted
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.slice_rows import near_changes, rows_in
@@ -43,7 +49,7 @@ class ChangedKeys(TableChanges):
         source, last = self._followed()
         if (
             reason := self._basis.difference(last)
-            or self._why_keys_depend_on_more(source)
+            or unrepeatable_choice(self._ingestion, self._context, source.table.schema.names)
             or self._foreign(table, last)
         ):
             raise InDoubtError(reason)
@@ -51,6 +57,8 @@ class ChangedKeys(TableChanges):
             raise InDoubtError(f"the source {commits}")
         if not commits:
             return None
+        if reason := self._why_keys_depend_on_others():
+            raise InDoubtError(reason)
         changed = self._changed_rows(source, commits)
         keys = self._keys_of(changed, table)
         if not (count := count_rows(self._engine, keys, build.literal(True))[0]):
@@ -58,12 +66,13 @@ class ChangedKeys(TableChanges):
         self._keys, self._rows = keys, self._rows_with_like_keys(source, changed, keys)
         return f"the rows of {counted(count, 'changed key')}"
 
-    def _why_keys_depend_on_more(self, source: Input) -> str | None:
-        """Why a key's result may change while its rows don't."""
+    def _why_keys_depend_on_others(self) -> str | None:
+        """Why a key's result may change with another key's rows."""
         ingestion, rule = self._ingestion, self._ingestion.transform.deduplicate
         if rule and not set(map(str.lower, ingestion.keys)) <= set(map(str.lower, rule.keys)):
             return "transform.deduplicate compares rows of different keys"
-        return unrepeatable_choice(ingestion, self._context, source.table.schema.names)
+        where = window_across(ingestion.keys, ingestion, self._context)
+        return where and f"{where} has a window function over rows of different keys"
 
     def _foreign(self, table: Table, last: Basis) -> str | None:
         history = self._record.history
