@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from sqlglot import exp
+
+from contractforge.contracts.expressions import expressions_in
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import Ingestion
+from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.sources import Log, Source
+from contractforge.sql.dialect import parse_expression
 
 
 def change_errors(ingestion: Ingestion) -> Iterator[Finding]:
@@ -19,6 +24,8 @@ def change_errors(ingestion: Ingestion) -> Iterator[Finding]:
         yield from _log_errors(ingestion)
     elif ingestion.source.log is Log.MESSAGES:
         yield from _message_errors(ingestion)
+    if ingestion.applies_log:
+        yield from _window_function_errors(ingestion)
     if ingestion.applies_log and ingestion.mode.traits.keeps_history and not ingestion.source.keeps_position:
         message = f"{ingestion.source.kind} reads old messages again, which a history would take for new versions"
         yield ["mode"], f"{message}; use kafka_available_now"
@@ -29,6 +36,13 @@ def change_warnings(ingestion: Ingestion) -> Iterator[Finding]:
     if ingestion.source.repeats_its_range and ingestion.mode.traits.only_adds_rows and not skips_loaded_rows:
         message = f"{ingestion.source.kind} starts at the same place in every load, so a second append doubles the rows"
         yield ["mode"], f"{message}; use kafka_available_now, or overwrite"
+
+
+def _window_function_errors(ingestion: Ingestion) -> Iterator[Finding]:
+    for path, text in expressions_in(ingestion):
+        if parse_filled(text, parse_expression).find(exp.Window):
+            message = "a window function would see only one load's changes, and not the table's rows"
+            yield path, f"{message}; mirror the source first, and compute it in a second bundle with read.changes"
 
 
 def _message_errors(ingestion: Ingestion) -> Iterator[Finding]:

@@ -204,6 +204,7 @@ def test_a_filter_leaves_messages_out_and_deletes_nothing(embedded, server):
         ({"mode": "overwrite"}, "mode: overwrite needs whole tables"),
         ({"detect_deletes": True}, "detect_deletes: this source already gives every change"),
         ({"watermark_columns": "v"}, "watermark_columns: this source already gives every change"),
+        ({"transform": {"derive": {"n": "count(*) OVER (PARTITION BY v)"}}}, "derive.n: a window function would see"),
         ({"sequence_by": "v"}, "sequence_by: the source's log already orders"),
         ({"layer": "silver", "shape": {"arrays": [{"path": "v", "mode": "explode"}]}}, "which elements a row had"),
     ],
