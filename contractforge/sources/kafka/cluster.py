@@ -37,6 +37,7 @@ _FOR_A_CONSUMER = {
     "isolation.level": "read_committed",
     "enable.partition.eof": True,
     "check.crcs": True,
+    "topic.metadata.refresh.interval.ms": 3000,  # a dead broker can't say that its partitions have a new leader
     "fetch.wait.max.ms": 20,
     "fetch.queue.backoff.ms": 5,
     "fetch.max.bytes": 16 << 20,
