@@ -185,3 +185,12 @@ def test_a_declared_schema_warns_only_of_a_column_that_no_row_has(embedded, topi
     assert "no record has w," in warned(
         embedded.load(events(topic, read={"schema": "id int, v string, w int"}), **MIRROR)
     )
+
+
+def test_a_later_snapshot_takes_a_row_out_of_the_filter(embedded, topic):
+    contract = MIRROR | {"filter_expression": "v = 'in'"}
+    topic.send(*(event("r", row(key, "in" if key else "out"), 1) for key in range(4)))
+    assert embedded.load(events(topic), **contract)["rows_filtered"] == 1
+    topic.send(event("r", row(1, "out"), 2), event("r", row(2, "in"), 2))
+    embedded.load(events(topic), **contract)
+    assert embedded.rows("id") == [(2,), (3,)]

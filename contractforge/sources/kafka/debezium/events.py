@@ -53,6 +53,7 @@ class Events:
         self.doubtful_nulls: set[str] = set()
         """The columns whose null in an update may stand for a large array that PostgreSQL did not log."""
         self._has_partial_rows = False
+        self._is_past_the_first_snapshot = bool(runs)
 
     @property
     def runs(self) -> dict[str, Any]:
@@ -81,6 +82,7 @@ class Events:
         origin = event.source or _NO_ORIGIN
         if event.op == "d":
             run.follows_a_delete, self._deleted_keys[partition] = True, key
+        self._is_past_the_first_snapshot |= event.op != "r"
         if event.op == "r":
             run.restart(is_whole=True)
         elif run.is_repeat(origin):
@@ -128,6 +130,8 @@ class Events:
         if is_rekeyed:
             old = Change(ChangeKind.DELETE, self._decoded(self._key_of(before), layout), origin.ts_ms)
             return [old, Change(ChangeKind.INSERT, row, origin.ts_ms)]
+        if event.op == "r" and self._key_columns and self._is_past_the_first_snapshot:
+            return [Change(ChangeKind.UPDATE, row, origin.ts_ms)]  # it may take a stored row out of the filter
         return [Change(_KINDS[str(event.op)], row, origin.ts_ms)]
 
     def _replace_placeholders(self, after: Row, before: Row, *, can_fill: bool) -> None:
