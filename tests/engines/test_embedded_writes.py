@@ -5,6 +5,7 @@ import random
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import duckdb
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
@@ -44,6 +45,23 @@ def test_a_change_rewrites_only_the_files_that_hold_its_rows(embedded):
     assert (len(before), len(before - set(embedded.delta().file_uris()))) == (3, 1)
     assert [row for row in embedded.rows("v", "id", "kept") if row[0] == "new"] == [("new", 11, 1), ("new", 99, None)]
     assert len(embedded.rows()) == 10
+
+
+def test_a_merge_that_runs_out_of_memory_is_written_again_by_one_thread(embedded, monkeypatch):
+    embedded.load([{"id": 1, "v": "old"}, {"id": 2, "v": "old"}], **UPSERT)
+    write_files, threads = writes._write_files, []
+
+    def fail_once(session, table, query):
+        written = write_files(session, table, query)
+        threads.extend(session.execute("SELECT current_setting('threads')")[0])
+        if len(threads) == 1:
+            raise duckdb.OutOfMemoryException
+        return written
+
+    monkeypatch.setattr(writes, "_write_files", fail_once)
+    embedded.load([{"id": 2, "v": "new"}, {"id": 3, "v": "new"}], **UPSERT)
+    assert embedded.rows("id", "v") == [(1, "old"), (2, "new"), (3, "new")]
+    assert threads[1:] == [1]
 
 
 def test_the_statistics_let_delta_rs_skip_files_and_lose_no_row(embedded):

@@ -26,7 +26,9 @@ def duckdb_errors() -> Iterator[None]:
             raise DataError("a part of the file is said to lie past its end") from None
         raise SourceUnavailableError(str(error).splitlines()[0]) from None
     except duckdb.OutOfMemoryException:
-        raise TransientError("the embedded engine ran out of memory and of room to spill") from None
+        raise TransientError(
+            "the embedded engine ran out of memory or of room to spill; raise memory_limit, or free the temporary folder"
+        ) from None
     except (duckdb.BinderException, duckdb.ParserException, duckdb.NotImplementedException) as error:
         reason = without_values(str(error))
         if isinstance(error, duckdb.NotImplementedException) and _FILE_ERROR.search(str(error).splitlines()[0]):

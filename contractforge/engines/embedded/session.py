@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -83,6 +84,15 @@ class Session:
         if "connection" in self.__dict__:
             self.connection.close()
         self._scratch.cleanup()
+
+    @contextmanager
+    def one_thread(self) -> Iterator[None]:
+        [(threads,)] = self.connection.execute("SELECT current_setting('threads')").fetchall()
+        self.connection.execute("SET threads = 1")
+        try:
+            yield
+        finally:
+            self.connection.execute(f"SET threads = {threads}")
 
     def temporary_file(self, name: str) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch.name), name)

@@ -56,15 +56,24 @@ def _commit_through_delta_rs(
 
 
 def _commit_files(session: Session, files: TableFiles, write: Write, transaction: Transaction | None) -> None:
-    query, removed = _new_rows(write), files.all if isinstance(write, Overwrite) else []
     if isinstance(write, Merge | Replace) and (removed := _files_with_the_keys(session, files, write)):
-        query = _merged(write, quote_name(session.read(files, removed).name))
-    files.require_removable(removed)
-    added = _write_files(session, files, query)
+        files.require_removable(removed)
+        added = _write_merged(session, files, _merged(write, quote_name(session.read(files, removed).name)))
+    else:
+        files.require_removable(removed := files.all if isinstance(write, Overwrite) else [])
+        added = _write_files(session, files, _new_rows(write))
     count = sum(file.rows for file in added)
     metrics = {"num_added_files": len(added), "num_removed_files": len(removed), "num_added_rows": count}
     info = _commit_info(write, files.table.version, metrics)
     commit_files(files, added, removed, transaction, info, is_overwrite=isinstance(write, Overwrite))
+
+
+def _write_merged(session: Session, table: TableFiles, query: str) -> list[DataFile]:
+    try:
+        return _write_files(session, table, query)
+    except duckdb.OutOfMemoryException:  # a join that just fits leaves no room for each thread's row group
+        with session.one_thread():
+            return _write_files(session, table, query)
 
 
 def _write_files(session: Session, table: TableFiles, query: str) -> list[DataFile]:
