@@ -27,7 +27,7 @@ def duckdb_errors() -> Iterator[None]:
         raise SourceUnavailableError(str(error).splitlines()[0]) from None
     except duckdb.OutOfMemoryException:
         raise TransientError(
-            "the embedded engine ran out of memory or of room to spill; raise memory_limit, or free the temporary folder"
+            "the embedded engine ran out of memory or room to spill; raise memory_limit, or free the temporary folder"
         ) from None
     except (duckdb.BinderException, duckdb.ParserException, duckdb.NotImplementedException) as error:
         reason = without_values(str(error))
