@@ -27,6 +27,8 @@ _PURE_PYTHON = (
     "contractforge.spark_sql",
     "contractforge.steps",
 )
+# These need psycopg2, which is optional, and no task runs them.
+_LEFT_OUT = ("contractforge.steps.drop_slot", "contractforge.steps.slot_survey")
 _EMBEDDED_ENGINE = (
     "contractforge.delta",
     "contractforge.engines.embedded",
@@ -54,7 +56,8 @@ def import_embedded_engine() -> None:
 
 def _import_all(name: str) -> None:
     for module in pkgutil.iter_modules(getattr(import_module(name), "__path__", ()), f"{name}."):
-        _import_all(module.name)
+        if module.name not in _LEFT_OUT:
+            _import_all(module.name)
 
 
 def _build_models() -> None:

@@ -18,6 +18,7 @@ import_pure_python()
 assert not {"deltalake", "duckdb", "numpy", "pyarrow", "pyspark"} & set(sys.modules)
 environment, files = dict(os.environ), os.listdir("/proc/self/fd")
 import_embedded_engine()
+assert not {"confluent_kafka", "psycopg2"} & set(sys.modules), "an extra was imported"
 assert len(os.listdir("/proc/self/task")) == 1, "a thread was started"
 assert (dict(os.environ), os.listdir("/proc/self/fd")) == (environment, files)
 

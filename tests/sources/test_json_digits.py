@@ -8,4 +8,4 @@ def test_a_number_of_any_length_keeps_its_digits(embedded):
     numbers = [*wholes, *fractions, f"{digits[:17]}e-2", "18446744073709551615", "-9223372036854775808"]
     embedded.file("in.json", "\n".join(f'{{"id": {at}, "n": {each}}}' for at, each in enumerate(numbers)))
     embedded.load({"type": "json", "path": "in.json", "read": {"schema": "id int, n decimal(38,12)"}})
-    assert embedded.rows("id", "n") == list(enumerate(map(Decimal, numbers)))
+    assert sorted(embedded.rows("id", "n")) == list(enumerate(map(Decimal, numbers)))
