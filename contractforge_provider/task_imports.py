@@ -27,7 +27,7 @@ _PURE_PYTHON = (
     "contractforge.spark_sql",
     "contractforge.steps",
 )
-# These need psycopg2, which is optional, and no task runs them.
+# These import pyarrow, and no task runs them.
 _LEFT_OUT = ("contractforge.steps.drop_slot", "contractforge.steps.slot_survey")
 _EMBEDDED_ENGINE = (
     "contractforge.delta",
@@ -57,7 +57,8 @@ def import_embedded_engine() -> None:
 def _import_all(name: str) -> None:
     for module in pkgutil.iter_modules(getattr(import_module(name), "__path__", ()), f"{name}."):
         if module.name not in _LEFT_OUT:
-            _import_all(module.name)
+            with suppress(ModuleNotFoundError):  # it needs an extra, and a task that uses it says which
+                _import_all(module.name)
 
 
 def _build_models() -> None:

@@ -14,11 +14,11 @@ _FORKED_LOADS = """
 import os, sys
 from contractforge_provider.task_imports import import_embedded_engine, import_pure_python
 
+sys.modules |= dict.fromkeys(sys.argv[1:])
 import_pure_python()
 assert not {"deltalake", "duckdb", "numpy", "pyarrow", "pyspark"} & set(sys.modules)
 environment, files = dict(os.environ), os.listdir("/proc/self/fd")
 import_embedded_engine()
-assert not {"confluent_kafka", "psycopg2"} & set(sys.modules), "an extra was imported"
 assert len(os.listdir("/proc/self/task")) == 1, "a thread was started"
 assert (dict(os.environ), os.listdir("/proc/self/fd")) == (environment, files)
 
@@ -41,14 +41,16 @@ for key in "ab":
 """
 
 
-def test_the_imports_start_no_thread_and_a_forked_load_needs_no_more(tmp_path):
+@pytest.mark.parametrize("not_installed", [[], ["confluent_kafka", "fastavro", "psycopg2"]])
+def test_the_imports_start_no_thread_and_a_forked_load_needs_no_more(tmp_path, not_installed):
     (tmp_path / "rows.csv").write_text("id\n1\n")
     (tmp_path / "rows.ingestion.yaml").write_text(
         "source: {type: csv, path: rows.csv, options: {header: true}}\ntarget: {schema: s, table: t}\nmode: append\n"
     )
     environment = {name: value for name, value in os.environ.items() if name != "OPENBLAS_NUM_THREADS"}
     environment["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:500"  # as importing polars leaves it
-    subprocess.run([sys.executable, "-c", _FORKED_LOADS], cwd=tmp_path, env=environment, check=True, timeout=120)
+    command = [sys.executable, "-c", _FORKED_LOADS, *not_installed]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=120)
 
 
 @pytest.fixture
