@@ -15,3 +15,10 @@ def test_a_job_follows_a_table_by_its_path_and_by_its_name(project, stand_in):
         "the rows of 1 changed key"
     ] * 2
     assert stand_in.rows("id", table="main.s.t") == [(2,)]
+
+
+def test_postgresqls_log_is_refused_before_a_job_and_the_engines_that_read_it_are_named(project, stand_in):
+    stand_in.set_up("s")
+    source = "{type: postgres_cdc, url: 'postgresql://127.0.0.1:1/shop', table: orders}"
+    project.bundle("t", source, "mode: upsert\nmerge_keys: id")
+    assert "load the table on the embedded or the spark engine" in project.cli("validate", status=2).output
