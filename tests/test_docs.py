@@ -79,7 +79,7 @@ def test_the_alert_example_mails_the_owner_with_text_that_stays_text(project, mo
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
+    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")):
         for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
