@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contractforge.contracts.modes import Mode
 from contractforge.sql.types import Schema
 
-_REFRESH = "a full refresh with --discard-history"
-
 
 def keeps(mode: Mode, table: Schema, rows: Schema) -> bool:
     """Whether the table has that mode's technical columns. A column that the source supplies is not technical."""
@@ -32,10 +30,10 @@ def refusals(mode: Mode, table: Schema, rows: Schema, *, full_refresh: bool, dis
     if not keeps_history and history_columns(table, rows) and not (full_refresh and discard_history):
         yield (
             f"the table is a history, which {mode} would {'erase' if full_refresh else 'leave wrong'}; "
-            f"keep mode: historical, load another table, or run {_REFRESH}"
+            "keep mode: historical, load another table, or run a full refresh with --discard-history"
         )
     elif keeps_history and snapshot and not full_refresh:
         yield (
             "the table is a snapshot, and a history would take its inactive rows for current ones; "
-            f"keep mode: {snapshot}, load another table, or run {_REFRESH}"
+            f"keep mode: {snapshot}, load another table, or run a full refresh"
         )

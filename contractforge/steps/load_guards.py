@@ -14,7 +14,6 @@ from contractforge.errors import GovernanceError, UsageError
 from contractforge.governance.access_items import Settings, desired_access, hides_whole_rows, protected_columns
 from contractforge.governance.tag_policies import Match, TagPolicies
 from contractforge.steps.access_records import last_applied
-from contractforge.steps.recording import require_runnable
 from contractforge.storage.base import Table
 from contractforge.workspace import Workspace
 
@@ -24,9 +23,12 @@ _HARM = (
 )
 
 
-def require_allowed(bundle: Bundle, context: RunContext) -> None:
-    require_runnable(bundle, context)
-    if context.full_refresh and bundle.ingestion.mode.traits.keeps_history and not context.discard_history:
+def require_history_kept(bundle: Bundle, context: RunContext, table: Table | None) -> None:
+    """An adopted history may lack some technical columns, so `is_current` or `valid_to` alone counts as one."""
+    traits = bundle.ingestion.mode.traits
+    if not (table and context.full_refresh and traits.keeps_history) or context.discard_history:
+        return
+    if any(name in table.schema for name in (traits.current_flag, traits.ended_at) if name):
         raise UsageError(
             f"a full refresh would erase the history in {bundle.target}; to allow that, add --discard-history"
         )

@@ -26,8 +26,8 @@ from contractforge.sources.reading import filled_source
 from contractforge.sources.window_parameters import in_some_window, window_names_in
 from contractforge.steps.job_messages import PROGRESS, PROJECT, REQUEST, Request
 from contractforge.steps.job_runs import outcome_of, raise_its_error, run_folder, wait_for
-from contractforge.steps.load_guards import check_target, require_allowed
-from contractforge.steps.recording import recorded, reportable
+from contractforge.steps.load_guards import check_target, require_history_kept
+from contractforge.steps.recording import recorded, reportable, require_runnable
 from contractforge.steps.windowed_result import WindowedResult
 from contractforge.steps.withholding import personal_in_project, shows_values
 from contractforge.storage.locations import Location, cloud_of, is_url
@@ -85,7 +85,9 @@ class LoadJob:
         bundle, context, token = self._bundle, self._context, new_id()
         ticket = Ticket(token, run_folder(token), context.run_id, [])
         with self._recording_failure(context.run_id, before_the_job=True):
-            require_allowed(bundle, context)
+            require_runnable(bundle, context)
+            if context.full_refresh:
+                require_history_kept(bundle, context, self._workspace.store.open(bundle.target))
             # A parameter without a value fails here, before a cluster starts.
             given = in_some_window(bundle, context) if self._has_windows else context
             bundle.with_parameters(given.placeholder, rules_only=self._step == "replay")

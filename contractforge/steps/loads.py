@@ -23,8 +23,8 @@ from contractforge.quality.examples import Examples
 from contractforge.results import IngestResult
 from contractforge.retries import on_conflict
 from contractforge.steps.changed_source import name_the_source
-from contractforge.steps.load_guards import protected, require_allowed
-from contractforge.steps.recording import reportable
+from contractforge.steps.load_guards import protected, require_history_kept
+from contractforge.steps.recording import reportable, require_runnable
 from contractforge.steps.usable_tables import require_writable
 from contractforge.steps.withholding import Withholding
 from contractforge.workspace import Workspace
@@ -58,7 +58,7 @@ class Loads:
             journal = writer.journal
             attempt = work(writer)
             once = beside_erasures(self.ledger.tables.at(self._bundle.environment.evidence_home))(_once)
-            return _retrying(self._bundle)(lambda: on_conflict(lambda: once(writer, attempt)))
+            return _retrying(self._bundle)(lambda: on_conflict(lambda: once(writer, context, attempt)))
         except Exception as error:
             name_the_source(error, self._bundle, self.ledger)
             cause = reportable(error, context)
@@ -73,7 +73,7 @@ class Loads:
 
     def _writer(self, record: RunRecord, context: RunContext) -> Writer:
         workspace = self._workspace
-        require_allowed(self._bundle, context)
+        require_runnable(self._bundle, context)
         bundle = self._bundle.with_parameters(context.placeholder, rules_only=self._step == "replay")
         if self._guarded is None:
             self._guarded = protected(bundle, workspace)
@@ -101,7 +101,7 @@ def _retrying(bundle: Bundle) -> Retrying:
     )
 
 
-def _once(writer: Writer, attempt: Callable[[Pinned], T]) -> T | RunRow:
+def _once(writer: Writer, context: RunContext, attempt: Callable[[Pinned], T]) -> T | RunRow:
     record, pinned = writer.record, writer.journal.pin(writer.record.run)
     if pinned.table:
         require_writable(pinned.table, writer.store.capabilities)
@@ -113,6 +113,7 @@ def _once(writer: Writer, attempt: Callable[[Pinned], T]) -> T | RunRow:
     # An earlier attempt may have failed after its commit landed.
     if record.attempts and (done := record.history.finished_run(run_id=record.run.run_id)):
         return done
+    require_history_kept(writer.bundle, context, pinned.table)
     record.lasting_warnings += writer.journal.warnings
     record.start_attempt()
     return attempt(pinned)

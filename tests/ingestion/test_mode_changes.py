@@ -85,7 +85,21 @@ def test_a_snapshots_flags_and_hashes_stay_right_under_an_upsert(embedded):
     result = embedded.load(complete(embedded, (1, "a"), (2, "a"), (3, "a")), **UPSERT, schema_policy="strict")
     assert (outcomes(result), result.warnings) == ({"updated": 2, "inserted": 1}, [])
     assert (set(embedded.rows("is_active", "deleted_at")), len(set(embedded.rows("row_hash")))) == ({(True, None)}, 1)
-    embedded.refuses(complete(embedded, (1, "a")), "the table is a snapshot", **HISTORY)
+    embedded.refuses(complete(embedded, (1, "a")), "the table is a snapshot.*run a full refresh$", **HISTORY)
+
+
+@pytest.mark.parametrize("before", [None, UPSERT, SNAPSHOT], ids=["no table", "upsert", "snapshot"])
+def test_a_full_refresh_needs_no_second_flag_until_there_is_a_history(embedded, before):
+    if before:
+        embedded.load(complete(embedded, (1, "a")), **before)
+    embedded.load([{"id": 2, "v": "b"}], **HISTORY, full_refresh=True)
+    assert embedded.rows("id", "v", "is_current") == [(2, "b", True)]
+    embedded.refuses([{"id": 3, "v": "c"}], "would erase the history.*--discard-history", **HISTORY, full_refresh=True)
+
+
+def test_an_adopted_history_without_every_technical_column_needs_the_flag(embedded):
+    write_deltalake(embedded.path(), pa.table({"id": [1, 1], "v": ["a", "b"], "is_current": [False, True]}))
+    embedded.refuses([{"id": 1, "v": "b"}], "would erase the history.*--discard-history", **HISTORY, full_refresh=True)
 
 
 def test_a_new_column_in_the_key_doubles_no_row(embedded):
