@@ -104,7 +104,7 @@ class _Lineage:
         commits = [run for run in runs if run.mode == Action.ERASE and run.parent_run_id in self._erasures]
         if commits or not runs:
             return max(filter(None, (run.finished_at_utc for run in commits if run.rows_erased)), default=None)
-        sources = {name for run in runs if run.source_table for name in run.source_table.split(", ")} - seen
+        sources = {name for run in runs for name in run.source_tables} - seen
         if not (upstream := [at for name in sorted(sources) if (at := self.cleared_at(name, seen))]):
             return None
         incarnation = max(runs, key=lambda run: run.started_at_utc).table_incarnation

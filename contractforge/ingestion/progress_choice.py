@@ -18,7 +18,7 @@ from contractforge.ingestion.progress.item_watermarks import ItemWatermarks
 from contractforge.ingestion.progress.log_changes import LogChanges
 from contractforge.ingestion.progress.position import SourcePosition
 from contractforge.ingestion.progress.source_keys import SourceKeys
-from contractforge.ingestion.progress.table_changes_appended import GainedRows
+from contractforge.ingestion.progress.table_changes_appended import GainedRows, require_not_followed_before
 from contractforge.ingestion.progress.table_changes_by_key import ChangedKeys
 from contractforge.ingestion.progress.watermark import Watermark
 from contractforge.ingestion.progress.whole_slices import WholeSlices
@@ -66,6 +66,8 @@ class ProgressChoice:
             progress += [WholeSlices(ingestion)] if ingestion.replace_by else []
         with record.timed("read"):
             progress += [*self._source_keys(), *self._followers()]
+        if table and ingestion.mode.traits.only_adds_rows and not (progress or ingestion.window_columns):
+            require_not_followed_before(record.history, record.run, state)
         if ingestion.on_bad_value is OnBadValue.QUARANTINE:
             progress.append(BadRows(ingestion, engine, record, table))
         return progress

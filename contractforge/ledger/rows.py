@@ -180,6 +180,10 @@ class RunRow(Counts, TaskRow):
         self.rows_erased = self.rows_erased or 0  # null in the rows of earlier releases
 
     @property
+    def source_tables(self) -> list[str]:
+        return self.source_table.split(", ") if self.source_table else []
+
+    @property
     def read_rows_of_its_own(self) -> bool:
         """A load or a replay did. A restore and an erasure only went over the table's."""
         return not self.restored_run_id and self.mode not in ERASURE_MODES

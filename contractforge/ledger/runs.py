@@ -44,5 +44,5 @@ def standing_runs(runs: Iterable[RunRow], up_to: str | None = None) -> list[RunR
 
 def replaces_all_rows(run: RunRow) -> bool:
     """An overwrite that reads the table itself only tidies it."""
-    reads_its_target = run.target_table in (run.source_table or "").split(", ")
+    reads_its_target = run.target_table in run.source_tables
     return not run.is_replay and (run.full_refresh or (traits_of(run.mode).replaces_all_rows and not reads_its_target))

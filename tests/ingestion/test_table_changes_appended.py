@@ -78,6 +78,32 @@ def test_loads_without_the_key_are_not_repeated(embedded, source):
     assert outcomes(embedded.load(SOURCE)) == {"inserted": 1}
 
 
+@pytest.mark.parametrize("whole", ["s.src", {"type": "sql", "query": "SELECT * FROM s.src"}], ids=["table", "query"])
+def test_removing_the_key_stops_the_load_until_a_full_refresh(embedded, source, whole):
+    embedded.load(SOURCE)
+    source.add((3, "a"))
+    for _ in range(2):
+        embedded.refuses(whole, "would append them again.*Put read.changes back.*watermark_columns.*full refresh")
+    assert outcomes(embedded.load(SOURCE)) == {"inserted": 1}
+    embedded.load(whole, full_refresh=True)
+    assert embedded.rows("id") == [(1,), (2,), (3,)]
+    assert outcomes(embedded.load(whole)) == {"inserted": 3}
+
+
+def test_removing_the_key_from_a_source_by_path_stops_the_load(embedded, source):
+    whole = {"type": "delta", "path": str(source.path)}
+    embedded.load(whole | {"read": {"changes": True}})
+    embedded.refuses(whole, "would append them again")
+
+
+def test_a_watermark_or_another_source_may_replace_the_key(embedded, source):
+    embedded.load(SOURCE)
+    source.add((3, "a"))
+    assert outcomes(embedded.load("s.src", watermark_columns="id", grain="id")) == {"inserted": 1, "already_loaded": 2}
+    embedded.load(SOURCE)
+    assert outcomes(embedded.load([{"id": 4, "v": "a", "seq": 0}])) == {"inserted": 1}
+
+
 def test_a_restored_target_gains_the_rows_again(embedded, source):
     first = embedded.load(SOURCE)
     source.add((3, "a"))
