@@ -28,19 +28,18 @@ class Survey:
     def __init__(self, request: Request, context: RunContext, store: Store, ledgers: Ledgers, engine: Engine) -> None:
         self._request, self._context, self._store, self._ledgers = request, context, store, ledgers
         self._engine = engine
-        self._registers: dict[Home, Register] = {}
-        self._erasure_id: str | None = None
+        self.registers: dict[Home, Register] = {}
 
     @cached_property
-    def _targets(self) -> list[Target]:
+    def targets(self) -> list[Target]:
         return targets_of(self._request.bundles, self._request.kinds, self._store, self._ledgers)
 
     @cached_property
-    def _quoting(self) -> list[Target]:
+    def quoting(self) -> list[Target]:
         return targets_of(self._request.quoting, (), self._store, self._ledgers)
 
-    def _read_registers(self) -> None:
-        self._registers = {home: self._ledgers(home).erasures() for home in self._request.homes}
+    def read_registers(self) -> None:
+        self.registers = {home: self._ledgers(home).erasures() for home in self._request.homes}
 
     @cached_property
     def _named(self) -> Matcher | None:
@@ -49,10 +48,10 @@ class Survey:
         rows = self._engine.readers.texts({name: [getattr(each, name) for each in people] for name in PERSON_COLUMNS})
         return Matcher(self._engine, self._request.key, build.select(build.columns(PERSON_COLUMNS), rows.name))
 
-    def _matchers(self, *, with_the_request: bool) -> dict[Home, Matcher]:
+    def matchers(self, *, with_the_request: bool) -> dict[Home, Matcher]:
         """For each register, everyone on it."""
         request, matchers = self._request, {}
-        for home, register in self._registers.items():
+        for home, register in self.registers.items():
             if with_the_request and request.starts_over:
                 register.in_force = []
             named = [self._named.people] if with_the_request and self._named else []
@@ -60,23 +59,23 @@ class Survey:
             matchers[home] = Matcher(self._engine, request.key, people)
         return matchers
 
-    def survey(self) -> Findings:
-        """It changes nothing."""
+    def run(self, erasure_id: str | None = None) -> Findings:
+        """Changes nothing. `erasure_id` is the erasure that this survey is part of, if it is more than a plan."""
         tables = self._ledgers(self._request.homes[0]).tables
-        return on_conflict(beside_erasures(tables, self._erasure_id)(self._survey))
+        return on_conflict(beside_erasures(tables, erasure_id)(self._survey))
 
     def _survey(self) -> Findings:
         request, findings = self._request, Findings()
-        self._read_registers()
-        for register in () if request.starts_over else self._registers.values():
+        self.read_registers()
+        for register in () if request.starts_over else self.registers.values():
             register.require_key(request.key)
         if request.action is Action.LIFT:
             return self._survey_a_lift()
         if request.action is Action.VERIFY:
             self._require_recorded_everywhere()
         findings.warnings += self._lost_by_starting_over() if request.starts_over else []
-        matchers, found_hashes = self._matchers(with_the_request=True), set[str]()
-        for target in self._targets:
+        matchers, found_hashes = self.matchers(with_the_request=True), set[str]()
+        for target in self.targets:
             target.ledger.tables.refresh()
             table, matcher = self._store.open(target.name), matchers[target.register_home]
             search.require_columns(target, table)
@@ -90,7 +89,7 @@ class Survey:
             found_hashes.update(found.hashes if found else (), rejected.found.hashes if rejected else ())
         for home in request.homes:
             findings.unreached += limits.outside_the_project(request, self._ledgers(home))
-        findings.unreached += () if self._context.task.dag_id else limits.in_airflow(self._targets, self._quoting)
+        findings.unreached += () if self._context.task.dag_id else limits.in_airflow(self.targets, self.quoting)
         absent = sum(found_hashes.isdisjoint(vars(person).values()) for person in request.people)
         if absent and not self._is_resumed():
             who = self._so_many(absent)
@@ -103,7 +102,7 @@ class Survey:
         return f"{count:,} of the identifiers {'is' if count == 1 else 'are'}"
 
     def _is_resumed(self) -> bool:
-        unfinished = (row for register in self._registers.values() for row in register.unfinished)
+        unfinished = (row for register in self.registers.values() for row in register.unfinished)
         return self._request.people_digest in {row.people_digest for row in unfinished}
 
     def _report(self, target: Target, table: Table | None) -> TableReport:
@@ -112,7 +111,7 @@ class Survey:
 
     def _needs_work(self, target: Target, table: Table | None, report: TableReport) -> bool:
         """A verification leaves alone a table that an erasure has finished with, and that holds nobody again."""
-        register, stamp = self._registers[target.register_home], stamp_in(table.info.properties) if table else None
+        register, stamp = self.registers[target.register_home], stamp_in(table.info.properties) if table else None
         if not self._request.starts_over:
             register.require_knows(target.name, stamp)
         if report.rows and table and table.info.properties.get("delta.appendOnly", "").lower() == "true":
@@ -128,7 +127,7 @@ class Survey:
         return (bool(table) and (stamp is None or stamp.at != last)) or self._has_a_control_table_put_back(target)
 
     def _has_a_control_table_put_back(self, target: Target) -> bool:
-        register = self._registers[target.register_home]
+        register = self.registers[target.register_home]
         for table in filter(None, map(target.ledger.tables.open, HOLDING_VALUES)):
             last = register.last_stamp(str(table.info.name), table.info.incarnation)
             if last and ((stamp := stamp_in(table.info.properties)) is None or stamp.at < last):
@@ -139,12 +138,12 @@ class Survey:
         """Each set of control tables has a register of its own, and a kill may have come between two of them."""
         stopped = (
             row
-            for register in self._registers.values()
+            for register in self.registers.values()
             for row in register.unfinished
             if register.status_of(row.erasure_id) != Progress.PENDING
         )
-        for row, target in product(stopped, self._targets):
-            register, kinds = self._registers[target.register_home], json.loads(row.people_json)
+        for row, target in product(stopped, self.targets):
+            register, kinds = self.registers[target.register_home], json.loads(row.people_json)
             is_missing = all(each.erasure_id != row.erasure_id for each in register.recorded)
             if is_missing and any(subject.kind in kinds for subject in target.subjects):
                 raise ErasureError(
@@ -154,7 +153,7 @@ class Survey:
 
     def _survey_a_lift(self) -> Findings:
         on_record: set[str] = set()
-        for matcher in self._matchers(with_the_request=False).values():
+        for matcher in self.matchers(with_the_request=False).values():
             hashes = self._engine.fetch(build.select(build.columns(["text_hash"]), matcher.people))
             on_record.update(row["text_hash"] for row in hashes)
         request = self._request
@@ -162,10 +161,10 @@ class Survey:
             raise ErasureError(
                 f"{self._so_many(unknown)} not on record as erased, so nothing was lifted. Spell each as it was erased"
             )
-        return Findings([self._report(target, self._store.open(target.name)) for target in self._targets])
+        return Findings([self._report(target, self._store.open(target.name)) for target in self.targets])
 
     def _lost_by_starting_over(self) -> list[str]:
-        erasures = max(sum(row.action == Action.ERASE for row in each.in_force) for each in self._registers.values())
+        erasures = max(sum(row.action == Action.ERASE for row in each.in_force) for each in self.registers.values())
         return [
             f"earlier erasures ({erasures:,} on record) no longer count: whoever this list lacks can be loaded again"
         ]

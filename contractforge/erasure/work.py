@@ -28,7 +28,7 @@ from contractforge.storage.base import Store
 from contractforge.subjects.matching import Matcher
 
 
-class Work(Survey):
+class Work:
     def __init__(
         self,
         request: Request,
@@ -38,21 +38,27 @@ class Work(Survey):
         engine: Engine,
         remove_abandoned_rows: Callable[[datetime], bool],
     ) -> None:
-        super().__init__(request, context, store, ledgers, engine)
-        self._remove_abandoned_rows = remove_abandoned_rows
+        self._request, self._context, self._store, self._ledgers = request, context, store, ledgers
+        self._engine, self._remove_abandoned_rows = engine, remove_abandoned_rows
+        self._survey = Survey(request, context, store, ledgers, engine)
+        self._erasure_id: str | None = None
+
+    def survey(self) -> Findings:
+        return self._survey.run()
 
     def carry_out(self, opening: ErasureRow, engine_name: str) -> Findings:
         """`opening` is the row that records the erasure. A table that fails is reported, and the others go on."""
         self._erasure_id = opening.erasure_id
-        request, findings = self._request, self.survey()
+        request, survey = self._request, self._survey
+        findings = survey.run(opening.erasure_id)
         if request.action is not Action.VERIFY or any(report.loses_history for report in findings.tables):
             planned = [row_for(opening, report) for report in findings.tables]
-            for register in self._registers.values():
+            for register in survey.registers.values():
                 register.record(opening, request.people, planned)
-            self._read_registers()
-        matchers = self._matchers(with_the_request=False)
-        has_a_lift = any(row.action == Action.LIFT for each in self._registers.values() for row in each.unfinished)
-        for target, report in zip(self._targets, findings.tables, strict=True):
+            survey.read_registers()
+        matchers = survey.matchers(with_the_request=False)
+        has_a_lift = any(row.action == Action.LIFT for each in survey.registers.values() for row in each.unfinished)
+        for target, report in zip(survey.targets, findings.tables, strict=True):
             removal = Removal(target, matchers[target.register_home], self._context, engine_name, opening.erasure_id)
             if request.action is Action.LIFT or (request.action is Action.VERIFY and has_a_lift):
                 self._try(target, report, removal.note_the_lift)
@@ -60,7 +66,7 @@ class Work(Survey):
                 report.rows = report.rejected_rows = 0
                 self._try(target, report, partial(self._erase, target, removal, report))
         if request.action is not Action.LIFT:
-            for target, report in zip(self._targets, findings.tables, strict=True):
+            for target, report in zip(survey.targets, findings.tables, strict=True):
                 self._try(target, report, partial(self._search, target, matchers[target.register_home], report))
             findings.tables += list(self._purge_control_tables(findings.tables))
             scratch.remove_abandoned()
@@ -75,7 +81,7 @@ class Work(Survey):
             report.error = report.error or self._context.secrets.redact(str(error))
 
     def _last_erasure(self, target: Target) -> str:
-        return self._registers[target.register_home].recorded[-1].erasure_id
+        return self._survey.registers[target.register_home].recorded[-1].erasure_id
 
     def _erase(self, target: Target, removal: Removal, report: TableReport) -> None:
         if not report.loses_history:
@@ -103,12 +109,13 @@ class Work(Survey):
             old_files.check(self._store, self._engine, table, report)
 
     def _purge_control_tables(self, reports: Sequence[TableReport]) -> Iterator[TableReport]:
-        erased = [(each, report) for each, report in zip(self._targets, reports, strict=True) if report.loses_history]
+        targets, quoting = self._survey.targets, self._survey.quoting
+        erased = [(each, report) for each, report in zip(targets, reports, strict=True) if report.loses_history]
         changed = {target.bundle.evidence_home for target, _ in erased}
-        for target in self._quoting if erased else ():
+        for target in quoting if erased else ():
             self._try(target, erased[0][1], partial(messages.clean_messages, self._engine, target))
             changed.add(target.bundle.evidence_home)
-        for home, target in {each.bundle.evidence_home: each for each in (*self._quoting, *self._targets)}.items():
+        for home, target in {each.bundle.evidence_home: each for each in (*quoting, *targets)}.items():
             for name in (target.ledger.tables.name(kind.table) for kind in HOLDING_VALUES):
                 report = TableReport(str(name), loses_history=home in changed)
                 self._try(target, report, partial(self._purge_control_table, target, name, report))
