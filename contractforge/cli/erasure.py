@@ -13,6 +13,7 @@ from contractforge.cli import options, output
 from contractforge.cli.opening import open_project
 from contractforge.context import RunContext
 from contractforge.errors import ContractForgeError, UsageError
+from contractforge.step_result import Status
 
 if TYPE_CHECKING:
     from contractforge.results import ErasureResult
@@ -90,7 +91,8 @@ def erase(
 
 
 def _finish(result: ErasureResult, failure: ContractForgeError | None, *, as_json: bool) -> None:
-    output.print_outcome({**result, "warnings": []}, "" if failure else result.summary(), quiet=as_json)
+    shown = {**result, "warnings": [], "status": "DRY RUN" if result.status == Status.SKIPPED else result.status}
+    output.print_outcome(shown, "" if failure else result.summary(), quiet=as_json)
     if as_json:
         output.print_json(result.as_json())
     raise SystemExit(output.exit_status(failure))

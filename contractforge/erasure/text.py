@@ -7,10 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contractforge.erasure.request import TableReport, Unreached
 from contractforge.ledger.erasures import Action
 
-LOSES_HISTORY = (
-    "Time travel, the change feed and `restore` to before the erasure are lost for these tables. "
-    "Their rules' earlier messages lose their example rows."
-)
 AFTER_A_LIFT = (
     "No row comes back by itself. The next load that reads their rows loads them: with a watermark, windows or "
     "incremental files, that takes a backfill or a full refresh."
@@ -40,14 +36,21 @@ def table_lines(tables: Sequence[TableReport]) -> Iterator[str]:
     return (f"  {name:<{width}}  {line}" for name, line in shown)
 
 
+def lost_history(tables: Sequence[TableReport]) -> list[str]:
+    """The sentence that follows a list of the tables, if any loses its history. It names them only if some don't."""
+    if not (losing := [each.table for each in tables if each.loses_history]):
+        return []
+    which = "these tables" if len(losing) == len(tables) else ", ".join(losing)
+    return [
+        f"Time travel, the change feed and restoring to before the erasure are lost for {which}. "
+        "Their rules' earlier messages lose their example rows."
+    ]
+
+
 def plan_text(
     action: str, people: Mapping[str, int], tables: Sequence[TableReport], unreached: Sequence[Unreached]
 ) -> str:
     if action == Action.LIFT:
         return "\n".join([f"{headline(action, people)}, for:", *(f"  {each.table}" for each in tables), AFTER_A_LIFT])
-    lines = [f"{headline(action, people)}:", *table_lines(tables)]
-    losing = [each.table for each in tables if each.loses_history]
-    if losing:
-        these = "these tables" if len(losing) == len(tables) else ", ".join(losing)
-        lines.append(LOSES_HISTORY.replace("these tables", these))
+    lines = [f"{headline(action, people)}:", *table_lines(tables), *lost_history(tables)]
     return "\n".join([*lines, "Not reached, and so not erased:", *(f"  {e.what}: {e.why}" for e in unreached)])

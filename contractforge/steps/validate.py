@@ -27,6 +27,7 @@ from contractforge.sources.window_parameters import in_some_window
 from contractforge.sql.types import STRING, Schema
 from contractforge.step_result import Status
 from contractforge.steps.changed_source import name_the_source
+from contractforge.steps.erasure_prediction import predict_erasure_stop
 from contractforge.steps.needs_spark import needs_spark
 from contractforge.steps.prediction import Prediction, Predictor, Writers
 from contractforge.steps.recording import opening, recorded, reportable, require_runnable
@@ -48,6 +49,7 @@ def check(
     if not workspace.capabilities.submits_jobs:  # a project for Databricks can be checked without a sign-in
         check_tables(bundle, workspace, context, prediction)
     _check(result, bundle, workspace, prediction)
+    predict_erasure_stop(result, bundle, workspace, context)
     if bundle.consumers:
         result.warnings += _consumers_warnings(bundle, workspace, context, _certain_columns(bundle, prediction))
         if bundle.unchosen_environments:

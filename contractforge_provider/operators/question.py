@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from contractforge.erasure.text import AFTER_A_LIFT, LOSES_HISTORY, table_line
+from contractforge.erasure.text import AFTER_A_LIFT, lost_history, table_line
 from contractforge.governance.plan_text import in_words
 from contractforge.ledger.erasures import Action
 from contractforge.markdown import escaped
@@ -35,13 +35,12 @@ def erasure_question(plan: ErasureResult) -> str:
         tables = {"Warnings": plan.warnings, "Loads let them in again": [each.table for each in plan.tables]}
         return f"{_as_markdown(tables)}\n\n{AFTER_A_LIFT}"
     going = [f"{each.table}: {line}" for each in plan.tables if (line := table_line(each))]
-    sections = {
-        "Warnings": plan.warnings,
-        "What goes. It can't be undone": going,
-        LOSES_HISTORY: [each.table for each in plan.tables if each.loses_history],
-        "Not reached, and so not erased": [f"{each.what}: {each.why}" for each in plan.unreached],
-    }
-    return _as_markdown(sections)
+    parts = [
+        _as_markdown({"Warnings": plan.warnings, "What goes. It can't be undone": going}),
+        *(f"**{escaped(sentence)}**" for sentence in lost_history(plan.tables)),
+        _as_markdown({"Not reached, and so not erased": [f"{each.what}: {each.why}" for each in plan.unreached]}),
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
 def _as_markdown(sections: Mapping[str, Sequence[str]]) -> str:

@@ -1,6 +1,7 @@
 """Later loads of every kind leave an erased person out, or stop."""
 
 import json
+import shutil
 
 from tests.erasure.shop import ADA, PEOPLE, SUBJECTS, counts, csv
 from tests.projects import outcomes
@@ -78,3 +79,29 @@ def test_the_plan_and_validate_name_what_is_not_reached(shop):
 
     shop.edit("people.ingestion.yaml", "customer: customer_id", "customer: custmer_id")
     assert "Did you mean 'customer_id'?" in shop.erase(ADA, status=1)["error_message"]
+
+
+def test_validate_warns_of_a_load_that_lacks_the_key_or_the_list(shop, monkeypatch):
+    def warnings():
+        [bundle] = shop.json("validate", ".")["bundles"]
+        return " ".join(bundle["warnings"])
+
+    shop.with_people("upsert").run()
+    assert warnings() == ""
+    monkeypatch.setenv(KEY, "the first of two keys")
+    shop.erase(ADA)
+    assert warnings() == ""
+    monkeypatch.delenv(KEY)
+    assert "will fail: people have been erased, and without the erasure key" in warnings()
+    monkeypatch.setenv(KEY, "the second of two keys")
+    assert "will fail: the erasure key is not the one" in warnings()
+    shutil.rmtree(shop.path("main.ops.ctrl_ingestion_erasures"))
+    assert "ctrl_ingestion_erasures is lost" in warnings()
+
+
+def test_a_dry_run_is_printed_as_one_and_its_json_status_is_skipped(shop):
+    shop.with_people("upsert").run()
+    printed = shop.cli("erase", ".", "--subject", f"customer={ADA}", "--dry-run").output
+    assert "DRY RUN  nothing was changed; 1 row" in printed
+    assert "SKIPPED" not in printed
+    assert shop.erase(ADA, arguments=["--dry-run"])["status"] == "SKIPPED"

@@ -10,7 +10,7 @@ from contractforge.contracts.loading import Loader
 from contractforge.errors import StalePlanError, UsageError
 from contractforge.ledger.rows import now
 from contractforge.redaction import Secrets
-from contractforge.steps.erase import Consent, erase
+from contractforge.steps.erase import Consent, erase, plan_erasure
 from contractforge.steps.ingest import ingest
 from contractforge.workspace import Workspace
 from tests.erasure.shop import ADA, Shop
@@ -88,3 +88,15 @@ def test_a_late_load_drops_its_sample_and_a_resumed_erasure_undoes_no_lift(shop,
     shop.erase(ADA, arguments=("--yes", "--lift"))
     with pytest.raises(StalePlanError, match="could undo"):
         erasure._require_not_overtaken(step, began)
+
+
+def test_the_approver_reads_each_table_once(shop):
+    from contractforge_provider.operators.question import erasure_question
+
+    shop.with_people().run()
+    plan = plan_erasure(request(shop, people=[f"customer={ADA}"]), Workspace(shop.root), RunContext())
+    question = erasure_question(plan)
+    assert [question.count(table) for table in ("main.s.orders", "main.s.people")] == [1, 1]
+    assert "are lost for these tables" in question
+    plan.tables[0].loses_history = False
+    assert f"are lost for {plan.tables[1].table}." in erasure_question(plan)
