@@ -1,1 +1,1 @@
-"""Each platform: its parts, put together once, and what it can do."""
+"""One backend for each platform: its store, engines, catalog and capabilities."""

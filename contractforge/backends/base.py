@@ -83,7 +83,10 @@ class Backend(ABC):
         return []
 
     def remove_abandoned_rows(self, cutoff: datetime) -> bool:
-        """Remove what Spark runs left in a shared place before that time. Returns whether they keep later rows."""
+        """Remove the scratch rows that Spark runs left in shared storage before `cutoff`.
+
+        Returns whether any newer scratch rows remain.
+        """
         return bool(self.folder and leftovers.remove_folders(self.folder / INTERNAL_CATALOG / "scratch", cutoff))
 
     def release(self) -> None:
@@ -109,7 +112,7 @@ class SparkBackend(Backend):
 
     @property
     def scratch_folder(self) -> Location | None:
-        """Where rows are kept between two queries. Without one, they are kept in catalog tables."""
+        """Where materialized rows are kept. If None, they are kept in catalog tables."""
         return self.staging_folder
 
     @property

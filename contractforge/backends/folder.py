@@ -23,7 +23,7 @@ class _Folder(Backend):
 
     @property
     def place(self) -> str:
-        """Without a login or a signature that the URL holds."""
+        """The folder, without any login or signature in its URL."""
         return _CREDENTIALS.sub("", str(self.folder)) if isinstance(self.folder, Remote) else str(self.folder)
 
     @cached_property

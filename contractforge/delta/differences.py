@@ -23,7 +23,7 @@ class SomeFiles:
 
 
 def differing_files(earlier: TableFiles, later: TableFiles) -> tuple[SomeFiles, SomeFiles]:
-    """Of each version, the files whose rows the other version may lack. Every other file is the same in both."""
+    """For each version, the files whose rows the other version may lack. All other files are the same in both."""
     same = {file.path for file in earlier.all} & {file.path for file in later.all}
     if _physical_names(earlier) != _physical_names(later):
         same = set()  # a column that was dropped and added again no longer shows the values that the files hold

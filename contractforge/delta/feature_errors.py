@@ -1,4 +1,4 @@
-"""The table features that an error of delta-rs complains of, under the protocol's names."""
+"""The table features that a delta-rs error names, in the spelling of Delta's protocol."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The table property whose commit makes every write under way start again, and which says what was purged."""
+"""The fence: a table property that records a purge. Committing it makes every concurrent write start again."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ PROPERTY = "contractforge.purge"
 @dataclass(frozen=True)
 class Fence:
     purged_version: int
-    """Nothing is to be left of this version and the earlier ones, but what later versions use."""
+    """Data of this version and earlier versions is removed, unless a later version uses it."""
     hides_partitions: bool
     token: str = field(default_factory=lambda: token_hex(8))
 
     def again(self, version: int) -> Fence:
-        """For the table at that version. A clone has its original's properties, and versions of its own."""
+        """A new fence for the same purge, capped at `version`: a clone copies properties, but has its own versions."""
         return Fence(min(self.purged_version, version), self.hides_partitions)
 
     def has_the_purge_of(self, earlier: Fence | None) -> bool:

@@ -78,7 +78,7 @@ class TableFiles:
         return [text and text.replace(" ", "T") for text in texts] if pa.types.is_timestamp(values.type) else texts
 
     def bounds(self, column: str) -> tuple[list[str | None], list[str | None], list[bool]]:
-        """For each file the column's least value, its greatest, and whether it may be null. None is unknown."""
+        """For each file: the column's minimum, its maximum, and whether it may be null. None means unknown."""
         if column in self.info.partition_columns:
             values = [file.partition[column] for file in self.all]
             return values, values, [value is None for value in values]
@@ -86,7 +86,10 @@ class TableFiles:
         return self._texts("min", column), self._texts("max", column), has_nulls
 
     def require_removable(self, files: Iterable[DataFile]) -> None:
-        """delta-rs escapes a removed file's path anew. If the log spells it otherwise, its rows stay in the table."""
+        """delta-rs re-escapes the path of a file that it removes.
+
+        If the log's spelling differs, the rows would stay.
+        """
         logged = set(self._logged)
         if any(quote(file.path, _UNESCAPED_BY_DELTA_RS) not in logged for file in files):
             raise SchemaError(

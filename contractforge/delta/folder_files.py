@@ -18,7 +18,7 @@ class FolderFiles:
         self.read = file_reader(folder)
 
     def names(self, prefix: str = "") -> list[str]:
-        """At any depth. `prefix` is a subfolder, with its slash."""
+        """The names of the files at any depth. `prefix` is a subfolder, with its trailing slash."""
         folder = self._folder
         if self._client:
             return [name for name in self._client.names() if name.startswith(prefix)]
@@ -28,7 +28,7 @@ class FolderFiles:
         return [each.key.removeprefix(folder.key).lstrip("/") for each in (folder / prefix).objects()]
 
     def replace(self, name: str, content: bytes) -> None:
-        """A reader sees the old content or the new."""
+        """Replace a file atomically."""
         path = self._folder / name
         if self._client:
             self._client.write(name, content)
@@ -55,7 +55,7 @@ class FolderFiles:
             folder.delete([folder / name for name in names])
 
     def remove_empty_partitions(self) -> None:
-        """On a disk, a partition's folder outlives its files, and its name is a value."""
+        """On a disk, a partition's folder remains after its files are deleted, and its name reveals a value."""
         if isinstance(self._folder, Path):
             for at, _, _ in os.walk(self._folder, topdown=False):
                 if "=" in Path(at).relative_to(self._folder).as_posix():

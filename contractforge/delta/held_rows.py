@@ -1,4 +1,4 @@
-"""All the rows of a small table, in memory. A step asks several questions of one table, and a scan is slow to start."""
+"""A small table's rows, cached in memory. A step queries one table several times, and a scan is slow to start."""
 
 from __future__ import annotations
 
@@ -29,21 +29,21 @@ class HeldRows:
     def matching(self, where: exp.Expr) -> list[int] | None:
         """The positions of the rows that meet the condition. None unless it only compares columns with literals."""
         try:
-            return [at for at, truth in enumerate(self._truths(where)) if truth]
+            return [at for at, truth in enumerate(self._evaluate(where)) if truth]
         except _NeedsAScanError:
             return None
 
-    def _truths(self, node: exp.Expr) -> Truths:
+    def _evaluate(self, node: exp.Expr) -> Truths:
         match node:
             case exp.Paren():
-                return self._truths(node.this)
+                return self._evaluate(node.this)
             case exp.Boolean():
                 return [node.this] * self.rows.num_rows
             case exp.Not():
-                return [None if truth is None else not truth for truth in self._truths(node.this)]
+                return [None if truth is None else not truth for truth in self._evaluate(node.this)]
             case exp.And() | exp.Or():
                 decisive = isinstance(node, exp.Or)
-                pairs = zip(self._truths(node.this), self._truths(node.expression), strict=True)
+                pairs = zip(self._evaluate(node.this), self._evaluate(node.expression), strict=True)
                 return [decisive if decisive in pair else None if None in pair else not decisive for pair in pairs]
             case exp.Is() if isinstance(node.expression, exp.Null) and not node.args.get("negate"):
                 return [value is None for value in self._column(node.this)]
@@ -67,7 +67,7 @@ class HeldRows:
         return self._values[column.name]
 
     def _literal(self, node: exp.Expr, compared_with: exp.Expr) -> object:
-        """Only a literal of the column's own type, since any other would be coerced."""
+        """The value of a literal that has the column's type. Any other literal would need coercion, so needs a scan."""
         kind = self._type(compared_with)
         if (kind == STRING and node.is_string) or (kind == BOOLEAN and isinstance(node, exp.Boolean)):
             return node.this

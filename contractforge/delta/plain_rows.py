@@ -80,7 +80,10 @@ def read_all(scan: RecordBatchReader, *, is_remote: bool) -> Table:
 
 
 def newest(rows: Table, among: Sequence[int], by: Sequence[str]) -> list[int]:
-    """The position of the first row that sorts last by these columns, if there is any row. Null sorts first."""
+    """The position of the row with the greatest values in the `by` columns, as a list that is empty without rows.
+
+    Null sorts first, and the first row wins a tie.
+    """
     columns = rows.select(list(by)).columns
     keys = [(each.cast(DataType.int64()) if DataType.is_timestamp(each.type) else each).to_pylist() for each in columns]
     return [max(among, key=lambda at: [(key[at] is not None, key[at]) for key in keys])] if among else []

@@ -18,7 +18,7 @@ from contractforge.storage.base import Transaction
 
 
 class RowStream:
-    """A table's rows as Arrow. delta-rs's stream can be read only once, so each reader gets a new one."""
+    """A table's rows as Arrow. A delta-rs stream can be read only once, so each reader gets a new stream."""
 
     def __init__(self, files: TableFiles, predicate: str | None) -> None:
         self._delta = files.table.delta
@@ -70,7 +70,7 @@ class RowWriter:
 
     def _merger(self, keys: Sequence[str], *conditions: str) -> TableMerger:
         on = " AND ".join([*_same_key(self._table, keys), *conditions])
-        # Unstreamed, delta-rs skips files by the keys' least and greatest values, which a NaN makes meaningless.
+        # Without streaming, delta-rs skips files by the keys' minimum and maximum, which a NaN makes meaningless.
         streamed = any(self._table.schema[key].type.kind in (Kind.FLOAT, Kind.DOUBLE) for key in keys)
         return self._table.delta.merge(
             self._rows, on, "s", "t", streamed_exec=streamed, commit_properties=self._properties

@@ -43,7 +43,7 @@ class StoreClient:
 
 
 def own_client(folder: Location) -> StoreClient | None:
-    """None where the folder's own methods sign in as delta-rs does."""
+    """A delta-rs client for a folder that needs an assumed role. None if obstore can sign in."""
     return StoreClient(folder) if isinstance(folder, Remote) and folder.has_a_role else None
 
 

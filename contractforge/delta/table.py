@@ -63,15 +63,15 @@ log = logging.getLogger(__name__)
 # With delta-rs's default of 15, some of 16 writers that append at once give up.
 _COMMIT_RETRIES = 100
 _WRITE_IDS = 256
-"""Every checkpoint lists each transaction's id, so `commit_once` draws from a fixed set."""
-_CROWD = 10
-"""This many small files are merged. In an object store, each costs every reader a request."""
+"""Every checkpoint lists all application ids, so `commit_once` picks its id from a set of this size."""
+_SMALL_FILES_TO_COMPACT = 10
+"""Compaction starts at this many small files. In an object store, each file costs every reader a request."""
 _COMPACTED_SIZE = 4 << 20
 _MOST_BYTES_MIRRORED = 16 << 20
 _MOST_BYTES_HELD = 512 << 10
-"""Of Parquet files. Beyond this, filtering the rows in Python takes longer than another scan."""
-_Found = tuple[ArrowTable, Sequence[int]]
-"""Rows, and the positions of those that meet a condition."""
+"""Total size of the Parquet files. Above it, filtering the rows in Python takes longer than another scan."""
+_Matches = tuple[ArrowTable, Sequence[int]]
+"""Rows, and the positions of the rows that meet a condition."""
 _PLAIN_NAME = re.compile(r"[\w.-]+\.parquet")
 
 
@@ -111,9 +111,9 @@ class FolderTable:
         self.location = path
         self._mirror = mirror
         self._first_version = version
-        self._described: tuple[int, TableInfo] | None = None
+        self._cached_info: tuple[int, TableInfo] | None = None
         self._opened_with: Mapping[str, str] | None = None
-        self._held: tuple[int, HeldRows] | None = None
+        self._cached_rows: tuple[int, HeldRows] | None = None
         self._stamp: tuple[int, ...] | None = None
 
     @cached_property
@@ -122,7 +122,7 @@ class FolderTable:
             return self.pinned()._handle
 
     def pinned(self) -> FolderTable:
-        """The log is read now. Otherwise it is read at the first use, which many a new table never has."""
+        """Read the log now. Otherwise it is read at first use, and many new tables are never used."""
         self._open(self._mirror.folder if self._mirror else self.location, self._first_version)
         return self
 
@@ -131,7 +131,7 @@ class FolderTable:
         self._stamp = self._commit_stamp()
 
     def _commit_stamp(self) -> tuple[int, ...] | None:
-        """On a local disk, what tells this version's log file from that of a table put in this one's place."""
+        """Identifies this version's commit file on a local disk, to detect that the table has been replaced."""
         if isinstance(self.location, Path):
             with suppress(OSError):
                 found = (self.location / commit_file(self.version)).stat()
@@ -140,9 +140,9 @@ class FolderTable:
 
     @property
     def delta(self) -> DeltaTable:
-        """The table in its own folder or store, for work on its data files."""
+        """The table at its real location, not in a mirror, for work on its data files."""
         version = self.version
-        if self._mirror or self._opened_with != storage_options(self.location):  # a handle keeps its first keys
+        if self._mirror or self._opened_with != storage_options(self.location):  # a handle never renews its credentials
             self._open(self.location, version)
             self._mirror = None
         return self._handle
@@ -157,7 +157,7 @@ class FolderTable:
         # Only delta-rs's own commits remove the store's expired log files.
         if (mirror := self._mirror) and mirror.is_usable and not self._is_due_for_cleanup:
             handle, self._first_version, self._mirror = self._handle, self.version, None
-            del self._handle  # unless the commit lands, the table is next opened in the store, at the same version
+            del self._handle  # if the commit fails, the next use reopens this version in the store
             if mirror.commit(lambda: action(handle)):
                 self._handle, self._mirror = handle, mirror
                 return
@@ -174,21 +174,25 @@ class FolderTable:
         return PostCommitHookProperties(cleanup_expired_logs=None if self._is_due_for_cleanup else False)
 
     def _require_permission(self) -> None:
-        """delta-rs would panic, and print that, when it can't make a data file."""
+        """delta-rs would panic, and print the panic, if it couldn't create a data file."""
         for folder in (self.location, self.location / "_delta_log"):
             if isinstance(folder, Path) and not os.access(folder, os.W_OK | os.X_OK) and folder.exists():
                 raise StorageError(f"{self._name}: this user can't write in {folder}")
 
     def _drop_checkpoint_checksum(self) -> None:
-        """Spark keeps one on a local disk. Once delta-rs has made a checkpoint, Spark would wait seconds on it."""
+        """Remove Spark's checksum of `_last_checkpoint`.
+
+        Once it is stale, Spark waits seconds when it reads the log.
+        """
         if isinstance(self.location, Path):
             with suppress(OSError):
                 (self.location / "_delta_log" / "._last_checkpoint.crc").unlink()
 
     def commit_once(self, write: Callable[[DeltaTable, Transaction | None], object], once: Transaction | None) -> None:
-        """As `commit`. When a store's answer is lost, delta-rs takes its own commit for a rival's and makes another.
+        """Like `commit`, but safe when an object store's response is lost.
 
-        A transaction stops that, so in a store a write that has none gets one, which also shows whether it landed.
+        delta-rs then mistakes its own commit for another writer's, and commits again. A transaction prevents that, so a
+        remote write without one gets a random transaction, which also shows whether the write was committed.
         """
 
         def attempt(delta: DeltaTable) -> None:
@@ -206,7 +210,7 @@ class FolderTable:
 
     @property
     def info(self) -> TableInfo:
-        if not (self._described and self._described[0] == self.version):
+        if not (self._cached_info and self._cached_info[0] == self.version):
             metadata, schema = self._handle.metadata(), json.loads(self._handle.schema().to_json())
             comments = {f["name"]: f["metadata"]["comment"] for f in schema["fields"] if "comment" in f["metadata"]}
             protocol, notes = self._handle.protocol(), [field["metadata"] for field in schema["fields"]]
@@ -224,8 +228,8 @@ class FolderTable:
                 reader_features=frozenset(protocol.reader_features or ()),
                 always_generates_an_identity=any(n.get("delta.identity.allowExplicitInsert") is False for n in notes),
             )
-            self._described = self.version, info
-        return self._described[1]
+            self._cached_info = self.version, info
+        return self._cached_info[1]
 
     @property
     def schema(self) -> Schema:
@@ -261,7 +265,7 @@ class FolderTable:
         return Marker(sequence if at_most is None else min(sequence, at_most))
 
     def history(self) -> Iterator[dict[str, Any]]:
-        """Read from the log's files, since delta-rs's own history starts at the latest version, whichever that is."""
+        """Reads the log's files, since delta-rs's own history starts at the latest version and not at this snapshot."""
         with delta_errors(self._name), suppress(FileNotFoundError):
             read = file_reader(self.location)
             for version in range(self.version, -1, -1):
@@ -320,7 +324,7 @@ class FolderTable:
             remnants = latest._fenced_remnants(listed, fence, properties, checkpoint)
             files.delete(sidecars(listed))
             removed = remnants.remove()
-        late = self.remove_unused_files(checkpoint)  # of a write that ended between the listing and the fence
+        late = self.remove_unused_files(checkpoint)  # from a write that ended between the listing and the fence
         return Purged(removed + late.files_removed, late.files_left)
 
     def remove_unused_files(self, checkpoint: Checkpoint | None = None) -> Purged:
@@ -360,9 +364,9 @@ class FolderTable:
 
     @contextmanager
     def beside_purges(self, *, copies_rows: bool = False, can_repeat: bool = True) -> Iterator[None]:
-        """Work on this snapshot that fails after a purge has taken its files is a conflict, and so is tried again.
+        """Turn a failure that a concurrent purge caused into a `ConflictError`, so that the work is retried.
 
-        A write that `copies_rows` may by then have put erased rows in a new file, which it removes.
+        With `copies_rows`, the failed write may have copied erased rows into a new file, so unused files are removed.
         """
         before = self.properties
         try:
@@ -418,7 +422,7 @@ class FolderTable:
             append = partial(write_deltalake, data=data, mode="append", post_commithook_properties=self._hooks())
 
             self.commit_once(lambda delta, own: append(delta, commit_properties=commit_properties(own)), once)
-        # In a store, a commit may land without advancing the handle, when its answer is lost.
+        # In an object store, a commit whose response is lost may succeed without advancing the handle.
         self.compact_if_crowded(is_current=isinstance(self.location, Path))
         self._stamp = self._commit_stamp() if self._stamp else None
 
@@ -428,7 +432,7 @@ class FolderTable:
                 if not is_current:  # an engine's commit doesn't advance the handle
                     self.snapshot.update_incremental()
                 sizes = self._file_sizes()
-                if self._most_small_files_in_a_partition(sizes) >= _CROWD:
+                if self._most_small_files_in_a_partition(sizes) >= _SMALL_FILES_TO_COMPACT:
                     self._mirror_files([path for path, size in sizes.items() if size <= _COMPACTED_SIZE])
                     hooks = self._hooks()
                     self.commit(
@@ -450,11 +454,11 @@ class FolderTable:
         return dict(zip(adds["path"].to_pylist(), adds["size_bytes"].to_pylist(), strict=True)) if len(adds) else {}
 
     def _mirror_files(self, paths: Collection[str]) -> DeltaTable:
-        """The mirror, once it has these data files. If they are large or unusual, the table in its store."""
+        """The mirrored table, after fetching these data files. The remote table if they are large or unusual."""
         if self._mirror:
             are_small = sum(map(self._file_sizes().__getitem__, paths)) <= _MOST_BYTES_MIRRORED
             are_plain = self._handle.protocol().min_reader_version == 1 and all(map(_PLAIN_NAME.fullmatch, paths))
-            holds_rejected_rows = COLUMNS_PROPERTY in self.info.properties  # a killed process would leave them behind
+            holds_rejected_rows = COLUMNS_PROPERTY in self.info.properties  # a killed process would leave copies behind
             if are_small and are_plain and not holds_rejected_rows and self._mirror.fetch(paths):
                 return self.snapshot
         return self.delta
@@ -485,18 +489,18 @@ class FolderTable:
             positions = plain_rows.newest(rows, positions, newest_by)
         return plain_rows.as_dicts(rows, positions[:limit])
 
-    def _from_memory(self, files: Mapping[str, int], where: exp.Expr) -> _Found | None:
+    def _from_memory(self, files: Mapping[str, int], where: exp.Expr) -> _Matches | None:
         if sum(files.values()) > _MOST_BYTES_HELD or not (self._mirror or isinstance(self.location, Path)):
-            return None  # in a store, a condition saves the requests for the files that it rules out
-        if not (self._held and self._held[0] == self.version):
+            return None  # in a store, a filtered scan saves the requests for the files that it skips
+        if not (self._cached_rows and self._cached_rows[0] == self.version):
             try:
-                self._held = self.version, HeldRows(self._scan(files, None).combine_chunks(), self.schema)
+                self._cached_rows = self.version, HeldRows(self._scan(files, None).combine_chunks(), self.schema)
             except DeltaError:
                 return None  # the condition may rule out the damaged file
-        positions = self._held[1].matching(where)
-        return None if positions is None else (self._held[1].rows, positions)
+        positions = self._cached_rows[1].matching(where)
+        return None if positions is None else (self._cached_rows[1].rows, positions)
 
-    def _from_a_scan(self, files: Mapping[str, int], where: exp.Expr) -> _Found:
+    def _from_a_scan(self, files: Mapping[str, int], where: exp.Expr) -> _Matches:
         rows = self._scan(files, where.sql())
         return rows, range(rows.num_rows)
 

@@ -18,7 +18,7 @@ def vacuum(delta: DeltaTable, location: Location, span: timedelta) -> int:
     """Delete the files that have been unused for `span`. Returns how many."""
     hours = math.ceil(span / timedelta(hours=1))
     # `full` also finds the files without a tombstone, such as those of a run that was killed before its commit.
-    candidates = set(map(_name, delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)))
+    candidates = set(map(_base_name, delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)))
     if not candidates:
         return 0
     needed, oldest, is_complete = _versions_that_need(candidates, delta.version(), location, span)
@@ -28,15 +28,18 @@ def vacuum(delta: DeltaTable, location: Location, span: timedelta) -> int:
     return len(delta.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=full, keep_versions=kept))
 
 
-def _name(path: str) -> str:
-    """A file's own name holds a UUID, and unlike its folders is spelled alike in the log and on disk."""
+def _base_name(path: str) -> str:
+    """A file's base name holds a UUID and, unlike its folders, is spelled the same in the log and on disk."""
     return path.rpartition("/")[2]
 
 
 def _versions_that_need(
     files: set[str], latest: int, location: Location, span: timedelta
 ) -> tuple[list[int], int, bool]:
-    """The versions within `span` that used one of the files, the oldest version read, and whether the log spans it."""
+    """Read the log back over `span`.
+
+    Returns the versions that used one of the files, the oldest version read, and whether the log covers `span`.
+    """
     cutoff = (time.time() - span.total_seconds()) * 1000
     needed: list[int] = []
     read = file_reader(location)
@@ -47,7 +50,9 @@ def _versions_that_need(
             return needed, version + 1, False
         actions = [json.loads(line) for line in commit.splitlines() if line.strip()]
         removals = [action["remove"] for action in actions if "remove" in action]
-        if any(_name(each["path"]) in files and (each.get("deletionTimestamp") or 0) > cutoff for each in removals):
+        if any(
+            _base_name(each["path"]) in files and (each.get("deletionTimestamp") or 0) > cutoff for each in removals
+        ):
             needed.append(version - 1)
         if any(action.get("commitInfo", {}).get("timestamp", math.inf) <= cutoff for action in actions):
             return needed, version, True

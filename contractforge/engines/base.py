@@ -30,12 +30,12 @@ class Relation:
 
 @dataclass(frozen=True)
 class Apart:
-    """Two versions of a table. Both lack the same rows, which are known to be in both."""
+    """Two versions of a table, both without the rows that the versions are known to share."""
 
     before: Relation
     after: Relation
     rows_to_compare: int = 0
-    """In the files that differ. Zero where files can't be listed, like the next."""
+    """Rows in the files that differ. This and `rows_in_table` are zero where files can't be listed."""
     rows_in_table: int = 0
 
 
@@ -52,12 +52,12 @@ class Overwrite:
     retype: bool = False
     """The table takes the rows' columns and types, and keeps its comments, properties and partitions."""
     origins: Mapping[str, str] = field(default_factory=dict)
-    """For each renamed column of the rows, its name in the table. Its comment and partitioning follow it."""
+    """Each renamed column's new name to its name in the table. The column keeps its comment and partitioning."""
 
 
 @dataclass(frozen=True)
 class Merge:
-    """Rows whose `keys` the table has replace that row's `updated` columns; the others are inserted."""
+    """A row whose `keys` are in the table sets the `updated` columns of the matching row. Other rows are inserted."""
 
     rows: Relation
     keys: tuple[str, ...]
@@ -68,15 +68,15 @@ class Merge:
 
 @dataclass(frozen=True)
 class Replace:
-    """The table's rows under any of these rows' `keys` are removed, and these are inserted."""
+    """Deletes the table's rows that match any of these rows' `keys`, and inserts these rows."""
 
     rows: Relation
     keys: tuple[str, ...]
     is_flagged: bool = False
-    """The rows are already those of `as_merge_source`, so a key may be removed that no inserted row has."""
+    """The rows are already in the form of `as_merge_source`, so a key can be deleted with no row inserted for it."""
 
     def as_merge_source(self) -> exp.Query:
-        """The rows, plus one row for each key with `REMOVES` true. Only those rows match in the MERGE."""
+        """The rows, plus one row for each key with `REMOVES` true. Only the added rows match in the MERGE."""
         if self.is_flagged:
             return build.select(build.columns(self.rows.schema.names), self.rows.name)
         keys = build.columns(self.keys)
@@ -105,7 +105,7 @@ def is_blind(write: Write) -> bool:
 
 
 class KeysTakenError(ConflictError, DataError):
-    """The table has gained a key that an append inserts. That write can never land, but a new attempt can."""
+    """Another writer has added a key that this append inserts. The append can't commit, but a new attempt can."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Database:
     url: str
     """A JDBC URL."""
     options: Mapping[str, str] = field(repr=False)
-    """As Spark's JDBC reader names them, `user` and `password` among them."""
+    """Options of Spark's JDBC reader, including `user` and `password`."""
     explain: Callable[[str], ContractForgeError] = field(repr=False)
     """Turns a message of the driver into the error to raise."""
 
@@ -123,7 +123,7 @@ class NoJdbcDriverError(UsageError):
 
 
 class JdbcReader(Protocol):
-    """A `table` is whatever may stand after FROM."""
+    """A `table` is any SQL that is valid after FROM."""
 
     def scan(self, database: Database, table: str) -> Relation:
         """Asks the database each time the rows are used, and pushes filters down."""
@@ -135,7 +135,7 @@ class JdbcReader(Protocol):
 
 
 class Readers(Protocol):
-    """How an engine registers sources. The columns of `labels` follow the files' own."""
+    """How an engine registers sources. The columns of `labels` come after the files' columns."""
 
     @property
     def jdbc(self) -> JdbcReader | None:
@@ -143,10 +143,10 @@ class Readers(Protocol):
 
     @property
     def record_limits(self) -> Mapping[str, int]:
-        """By format, `csv` or `json`, the most bytes that one record may have."""
+        """The largest record allowed, in bytes, for the formats `csv` and `json`."""
 
     def files_in_microseconds(self, file_format: str, files: Sequence[Location]) -> list[tuple[Location, list[str]]]:
-        """For each typed file, what to read in its place, and the columns that lose nanoseconds."""
+        """For each typed file: the file or copy to read, and the columns that lose nanoseconds."""
 
     def temporary_file(self, name: str) -> Path:
         """A path on this machine for something downloaded or recoded. It is removed on release."""
@@ -164,10 +164,10 @@ class Readers(Protocol):
     def json(
         self, files: Sequence[Location], schema: Schema, options: FileOptions, labels: FileLabels = NO_LABELS
     ) -> Relation:
-        """In the schema's structure, with every value as text."""
+        """Records with the schema's structure, and every value as text."""
 
     def lines(self, files: Sequence[Location], options: FileOptions, labels: FileLabels = NO_LABELS) -> Relation:
-        """In the column `value`."""
+        """One row for each line, in the column `value`."""
 
     def typed(self, file_format: str, files: Sequence[Location], labels: FileLabels = NO_LABELS) -> Relation:
         """Parquet, ORC or Avro."""
@@ -179,7 +179,7 @@ class Readers(Protocol):
         schema: Schema | None,
         labels: FileLabels = NO_LABELS,
     ) -> Relation:
-        """With every value as text."""
+        """Reads every value as text."""
 
     def delta(self, path: Location) -> Relation: ...
 
@@ -198,7 +198,7 @@ class QueryEngine(Planner, Protocol):
     """Queries are trees in Spark's dialect, over the names of relations."""
 
     def materialize(self, query: exp.Query) -> Relation:
-        """Run a query once and keep its rows, so that every later use sees the same ones."""
+        """Run a query once and store its result, so that every later use sees the same rows."""
 
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]: ...
 
@@ -215,22 +215,22 @@ class Engine(QueryEngine, Protocol):
 
     @property
     def logs_queries(self) -> bool:
-        """Whether others can read a query's text afterwards, and so any value that is written into it."""
+        """Whether other users can read a query's text afterwards, including its literals."""
 
     def update(self, rows: Relation, constants: Mapping[str, int], keys: Relation) -> Relation:
-        """Materialized rows, with these values in those that match one of the distinct `keys`. It may be in place."""
+        """Set the `constants` in the materialized rows that match one of the distinct `keys`. May update in place."""
 
     def narrow(self, rows: Relation, column: Column, least: str, greatest: str | None = None) -> Relation:
-        """The rows with the column in that range, skipping files by their statistics. An open range includes null."""
+        """The rows whose column is in the range, skipping files by statistics. Without `greatest`, nulls match too."""
 
     def table_at(self, path: Location) -> Table | None:
-        """A Delta table outside the warehouse, only to be read. None if there is none whose log it can reach."""
+        """A read-only Delta table outside the warehouse. None if there is no table, or its log can't be reached."""
 
     def scan_apart(self, earlier: Table, later: Table) -> Apart:
-        """Two versions of one table, without the data files that they share, as far as it can leave those out."""
+        """Two versions of one table, leaving out the data files that they share where the engine can."""
 
     def are_plainly_distinct(self, keys: exp.Query) -> bool:
-        """True if the engine has a quicker way than grouping to show that no row repeats. False proves nothing."""
+        """A fast uniqueness check. True proves that no row repeats; False proves nothing."""
 
     def commit(self, table: Table, write: Write, transaction: Transaction | None) -> None:
         """Write in one Delta commit, unless the table already has this transaction or a later one.
@@ -242,7 +242,7 @@ class Engine(QueryEngine, Protocol):
         """Rewrite the files whose deleted rows a deletion vector only hides."""
 
     def checkpoint(self, table: Table, properties: Mapping[str, str], *, drops_tombstones: bool) -> None:
-        """Set the properties, in a commit that gets a checkpoint. For a table that delta-rs can't reach or alter."""
+        """Set the properties in a commit that writes a checkpoint. For a table that delta-rs can't reach or alter."""
 
     def has_landed(self, table: Table, transaction: Transaction) -> bool:
         """Whether the table has this transaction or a later one."""

@@ -1,4 +1,4 @@
-"""An engine that is imported and started at its first use, which a load that is skipped never makes."""
+"""An engine that is imported and started at its first use, so that a skipped load never starts it."""
 
 from __future__ import annotations
 

@@ -22,8 +22,8 @@ ReadFiles = Callable[["TableFiles", Sequence["DataFile"]], Relation]
 def scan_apart(
     engine: Engine, earlier: Table, later: Table, read: ReadFiles, most_partitions: int | None = None
 ) -> Apart:
-    """`read` gives the rows of some plain Parquet files of a table, from up to `most_partitions` partitions."""
-    if (sides := _listed(earlier, later)) is None:
+    """`read` scans a list of a table's plain Parquet files, from at most `most_partitions` partitions."""
+    if (sides := _differing_files(earlier, later)) is None:
         return Apart(engine.scan(earlier), engine.scan(later))
     files = [file for side in sides for file in side.files]
     counts = sum(file.rows for file in files), sum(file.rows for file in sides[1].table.all)
@@ -31,17 +31,18 @@ def scan_apart(
     if all(side.table.are_readable for side in sides) and len(partitions) <= (most_partitions or len(partitions)):
         before, after = (read(side.table, side.files) for side in sides)
         return Apart(before, after, *counts)
-    # Only Delta itself can apply deletion vectors and column mapping. It reads no list of files, but skips by a range.
+    # Only Delta's reader applies deletion vectors and column mapping. It takes no list of files, but can skip by a
+    # range.
     before, after = engine.scan(earlier), engine.scan(later)
     if not files:
         nothing = engine.define(build.select(build.columns(after.schema.names), after.name, where=build.literal(False)))
         return Apart(nothing, nothing, *counts)
-    if narrowest := min(_ranges(sides), key=lambda found: found[0], default=None):
+    if narrowest := min(_value_ranges(sides), key=lambda found: found[0], default=None):
         before, after = (engine.narrow(rows, *narrowest[1:]) for rows in (before, after))
     return Apart(before, after, *counts)
 
 
-def _listed(earlier: Table, later: Table) -> tuple[SomeFiles, SomeFiles] | None:
+def _differing_files(earlier: Table, later: Table) -> tuple[SomeFiles, SomeFiles] | None:
     if not later.location:
         return None
     from contractforge.delta.differences import differing_files  # a job on Databricks has no delta-rs
@@ -53,8 +54,11 @@ def _listed(earlier: Table, later: Table) -> tuple[SomeFiles, SomeFiles] | None:
         return None
 
 
-def _ranges(sides: Sequence[SomeFiles]) -> Iterator[tuple[int, Column, str, str]]:
-    """For each column whose statistics bound all rows of the files: how many files overlap that range, and its ends."""
+def _value_ranges(sides: Sequence[SomeFiles]) -> Iterator[tuple[int, Column, str, str]]:
+    """The value range of the differing files, for each column whose statistics cover all their rows.
+
+    Yields the number of files that overlap the range, the column, and the range's two ends.
+    """
     for column in sides[1].table.info.schema:
         if column.type.kind not in (*INTEGER_DIGITS, Kind.DATE) or column not in sides[0].table.info.schema.columns:
             continue

@@ -1,4 +1,4 @@
-"""Columns whose values are the same in every row of a file, and which a reader adds in its one scan of all files."""
+"""Labels: columns with one value for each source file, which a reader adds during its single scan of all files."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from contractforge.storage.locations import Location
 class FileLabels:
     schema: Schema
     texts: Mapping[Location, Sequence[str | None]]
-    """Each file's values, spelled so that every engine's own cast reads them alike."""
+    """Each file's values, as text that every engine casts to the same value."""
 
     def __bool__(self) -> bool:
         return bool(self.schema.columns)
 
     def for_copies(self, files: Iterable[Location], copies: Iterable[Location]) -> FileLabels:
-        """The labels of the files that are read in place of these, such as downloads."""
+        """The same labels, for the copies (such as downloads) that are read in place of `files`."""
         pairs = zip(files, copies, strict=True) if self else ()
         return FileLabels(self.schema, {copy: self.texts[file] for file, copy in pairs})
 

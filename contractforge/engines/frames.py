@@ -20,7 +20,7 @@ def is_polars(frame: Any) -> bool:
 
 
 def holds_objects(polars_series: Any) -> bool:
-    """polars gives Arrow the memory addresses of such values, as bytes. A column of UUIDs is one."""
+    """Whether the series has polars' Object type, as UUIDs do. polars exports such values as memory addresses."""
     return bool(polars_series.dtype == sys.modules["polars"].Object)
 
 
@@ -44,7 +44,7 @@ def require_distinct(names: Iterable[str]) -> None:
 
 
 def temporary_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    """For a file that is read once and whole, so that dictionaries and statistics would cost more than they save."""
+    """A writer without dictionaries or statistics, which cost more than they save in a file that is read once."""
     return pq.ParquetWriter(
         path,
         schema,
@@ -57,12 +57,12 @@ def temporary_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Small batches are gathered, since a row group has a fixed cost to write and to read."""
+    """Combines small batches, since a row group has a fixed cost to write and to read."""
     held: list[pa.RecordBatch] = []
     rows = size = 0
     for batch in batches:
         rows += batch.num_rows
-        # A batch that may have to wait is copied, since its producer may fill the same buffers again.
+        # A buffered batch is copied, since its producer may reuse the batch's memory.
         held.append(batch if rows >= _ROW_GROUP_ROWS else pa.concat_batches([batch]))
         size += held[-1].get_total_buffer_size()
         if rows >= _ROW_GROUP_ROWS or size >= _ROW_GROUP_BYTES:

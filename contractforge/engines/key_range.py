@@ -12,7 +12,7 @@ _TIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 
 
 def key_bounds(engine: Engine, rows: Relation, keys: Sequence[str]) -> Iterator[tuple[Column, str, str]]:
-    """The least and the greatest value, as text, of each key whose type has bounds that can be used."""
+    """The minimum and maximum, as text, of each key column whose type allows file skipping."""
     kinds = [*INTEGER_DIGITS, *_TIMES] + ([] if engine.logs_queries else [Kind.STRING])  # text may be PII
     ranged = [column for key in keys if (column := rows.schema[key]).type.kind in kinds]
     ends = {f"{end}_{n}": build.call(end, build.column(c.name)) for n, c in enumerate(ranged) for end in ("min", "max")}
@@ -28,7 +28,7 @@ def key_bounds(engine: Engine, rows: Relation, keys: Sequence[str]) -> Iterator[
 
 
 def in_key_range(engine: Engine, stored: Relation, rows: Relation, keys: Sequence[str]) -> Relation:
-    """The stored rows between the least and the greatest of the keys in `rows`. It may give others too."""
+    """The stored rows within the range of the keys in `rows`. May include other rows too."""
     alike = [key for key in keys if stored.schema[key].type == rows.schema[key].type]
     for column, least, greatest in key_bounds(engine, rows, alike):
         stored = engine.narrow(stored, stored.schema[column.name], least, greatest)

@@ -38,7 +38,7 @@ def _times(values: pa.Array) -> Iterator[pa.Array]:
 
 
 def _floored(values: pa.Array) -> pa.Array:
-    """Rounded down, which drops digits from the time as it is written. A cast would round up before 1970."""
+    """Round times down to microseconds, which drops the last written digits. A cast would round up before 1970."""
     kind = values.type
     if not _has_nanoseconds(kind):
         return values
@@ -144,7 +144,7 @@ def files_in_microseconds(
                 return _parquet(file, new_file, always_copy)
             return file, _orc(file) if file_format == "orc" else []
         except (pa.ArrowException, OSError):
-            return file, []  # whether the file can be read is for the engine to say
+            return file, []  # the engine reports an unreadable file
 
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(one, files))

@@ -12,7 +12,7 @@ _READ_AS_NULL = ("", "__HIVE_DEFAULT_PARTITION__")
 
 
 def require_storable_partitions(engine: QueryEngine, table: TableInfo, rows: Relation) -> None:
-    """Delta spells a null partition value in these two ways, so Spark would turn either text into null."""
+    """Delta writes a null partition value as either of these two texts, so Spark would read them back as null."""
     columns = filter(None, map(rows.schema.find, table.partition_columns))
     for name in (column.name for column in columns if column.type.kind is Kind.STRING):
         is_lost = build.any_of(build.equals(build.column(name), text) for text in _READ_AS_NULL)

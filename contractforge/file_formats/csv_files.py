@@ -41,7 +41,7 @@ def check_separator(file: Location, line: int | None, options: FileOptions) -> N
 
 
 def column_names(file: Location, options: FileOptions, declared: Schema | None = None) -> list[str]:
-    """From the header, or `_c0`, `_c1`... without one. An empty file has none."""
+    """The header's names, or `_c0`, `_c1`... without a header. An empty file has no columns."""
     line, first, _ = next(checked_records(file, options), Record(0, [], ""))
     if len(first) == 1 and "sep" not in options.model_fields_set:
         check_separator(file, line, options)
@@ -63,7 +63,7 @@ def column_names(file: Location, options: FileOptions, declared: Schema | None =
 
 
 def find_fault(files: Sequence[Location], options: FileOptions, limit: int | None = None) -> None:
-    """Raise for the first malformed line. Engines report one without its place, or with its values."""
+    """Raise for the first malformed line. The engines' own errors omit the line, or quote its values."""
     for file in files:
         width = None
         for index, record in enumerate(checked_records(file, options, limit)):

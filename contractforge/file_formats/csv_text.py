@@ -1,4 +1,4 @@
-"""A CSV file's records as they are written, and the file in a form that both engines read alike."""
+"""A CSV file's records as written, and its regular form, which both engines read the same way."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _LINE_END = re.compile(r"\r\n?|\n")
 # Two patterns, because one that starts with a fixed character is searched for much faster.
 _LINES_OF_SPACES = {end: re.compile(rf"{end}[ \t]+(?![^\r\n])") for end in "\r\n"}
 _CHUNK = 1 << 16
-"""Characters. A larger chunk is slower, since its memory comes fresh from the system each time."""
+"""In characters. A larger chunk is slower, since its memory is allocated from the system each time."""
 _BLANKS = " \t\r\n"
 
 
@@ -27,7 +27,7 @@ class Record(NamedTuple):
     line: int
     cells: list[str]
     text: str
-    """As it is written, without the line end that closes it."""
+    """The raw text, without its final line end."""
 
 
 class BadQuoteError(FileFaultError):
@@ -97,7 +97,7 @@ def records(file: Location, options: FileOptions, limit: int | None = None, *, s
 
 
 def is_regular(file: Location, options: FileOptions, copy_to: Path | None = None) -> bool:
-    """Whether all line ends are of one kind, and no line holds only spaces. Quotes are not looked at, to be quick.
+    """Whether all line ends are of one kind, and no line has only spaces. Quotes are ignored, for speed.
 
     `copy_to` gets a regular file's text as plain UTF-8, which saves unpacking and decoding it again.
     """
@@ -138,7 +138,7 @@ def _without_leading_spaces(options: FileOptions) -> Callable[[str], str]:
 
 
 def write_regular(file: Location, options: FileOptions, to: Path, limit: int | None = None) -> Path:
-    """Copy the records as UTF-8, each closed by a line feed. What stands inside quotes is kept as it is."""
+    """Copy the records as UTF-8, each ending in a line feed. Quoted text is unchanged."""
     texts: Iterable[str] = (record.text for record in records(file, options, limit, strict=False))
     texts = without_trailing_spaces(texts, options) if options.ignoreTrailingWhiteSpace else texts
     with to.open("w", encoding="utf-8", newline="") as copy:
@@ -150,7 +150,10 @@ def write_regular(file: Location, options: FileOptions, to: Path, limit: int | N
 def by_line_end(
     files: Sequence[Location], ready: Callable[[Location], tuple[Location, str]]
 ) -> dict[str, list[Location]]:
-    """Group files by line end, since engines that guess it alter values. `ready` gives a readable file and its end."""
+    """Group files by line end, since an engine that guesses the line end alters values.
+
+    `ready` gives a readable copy of a file, and its line end.
+    """
     groups: dict[str, list[Location]] = defaultdict(list)
     for readable, end in map(ready, files):
         groups[end].append(readable)

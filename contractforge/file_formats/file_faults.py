@@ -14,7 +14,7 @@ OR_QUARANTINE = "To set such rows aside and load the others, set on_bad_value: q
 
 
 class FileFaultError(DataError):
-    """Without a line, `text` continues the file's name, as in "is not complete". Line 0 is the whole file."""
+    """Without a line, `text` follows the file's name, as in "is not complete". Line 0 means the whole file."""
 
     def __init__(self, file: Location, line: int | None, text: str, column: str | None = None) -> None:
         super().__init__(file, line, text)
@@ -40,7 +40,7 @@ class FileNames:
     """Messages show a file's name, and its folders too if another file of the load has that name."""
 
     def __init__(self, files: Sequence[Location], copies: Sequence[Location], shown: Sequence[str] = ()) -> None:
-        """`shown` gives the files other names."""
+        """`shown` overrides the names to show."""
         uses = Counter(file.name for file in files)
         folders = zip(*(str(file).split("/")[:-1] for file in files), strict=False)
         shared = len(list(takewhile(lambda names: len(set(names)) == 1, folders)))
@@ -51,7 +51,7 @@ class FileNames:
         self._inner: dict[Location, Callable[[int, str | None], str]] = {}
 
     def add_places(self, copy: Location, inner: Callable[[int, str | None], str]) -> None:
-        """For a copy of another format: `inner` gives what follows the file's name, for a line and a column."""
+        """For a file converted from another format: `inner` maps a line and a column to a place in the original."""
         self._inner[copy] = inner
 
     def add_copies(self, files: Sequence[Location], copies: Sequence[Location]) -> None:

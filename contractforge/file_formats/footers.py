@@ -1,4 +1,4 @@
-"""`skipFooter`: the last lines of a file, and the check that they aren't data on a day when the footer is missing."""
+"""`skipFooter`: dropping a file's last lines, and checking that they aren't data when the footer is missing."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ LABEL = re.compile(
     r"(gesamt|end)?summe|gesamt|insgesamt|razem|celkem|yhteensä|i alt|итого|合计|合計|"
     r"trailer|footer|eof|end of \w+|(row|record) count)(?=\W*$|\s*[:=(]|\s+\d+$)"
 )
-"""The start of a cell that names a footer. `Total Energies` is no such cell."""
+"""The start of a cell that labels a footer. `Total Energies` doesn't match."""
 _VALUE = re.compile(r"[-+]?\d[\d.,/:T' \u00a0\u202f\u2019-]*")
 _WORDS = re.compile(r"\D+|.*[^\W\d] .*")
 
@@ -39,7 +39,7 @@ def start_with_values(rows: Sequence[Cells]) -> bool:
 
 
 def likeness(line: Cells, above: Sequence[Cells]) -> Likeness:
-    """What a line looks like beside the rows above it. A row that was cut short still starts as a row does."""
+    """Whether a line looks like a footer or like the rows above it. A truncated row still starts like a row."""
     cells, rows = [cell.strip() for cell in line], [[cell.strip() for cell in row] for row in above]
     filled, firsts = [cell for cell in cells if cell], [row[0] for row in rows]
     if filled and LABEL.match(filled[0]):
@@ -82,7 +82,7 @@ def footer_blanks(options: FileOptions, *, has_fields: bool = True) -> str:
 def write_without_footer(
     file: Location, options: FileOptions, to: Path, *, has_fields: bool = True
 ) -> list[tuple[int, str]]:
-    """A copy for the same options, in which lines keep their numbers. Returns warnings, each with its line."""
+    """Copy the file without its footer, keeping its options and line numbers. Returns warnings with their lines."""
     blanks = footer_blanks(options, has_fields=has_fields)
 
     def last_filled(count: int) -> list[int]:

@@ -49,7 +49,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_int=float)
 
 
 def _values(text: str) -> Iterator[tuple[int, Any, int]]:
-    """The values in the text, with those of an outer array one by one, each as (start, value, end)."""
+    """Each top-level value, or each item of a top-level array, as (start, value, end)."""
 
     def past_space(start: int) -> int:
         return found.end() if (found := _SPACE.match(text, start)) else start
@@ -114,7 +114,7 @@ def records(file: Location, options: FileOptions, limit: int | None = None) -> I
 
 
 def fault_of_line(text: str) -> str | None:
-    """Why one of a file's lines gives no record. It quotes nothing of the line."""
+    """Why a line is not a valid record, without quoting the line. None if it is valid."""
     try:
         is_record = all(isinstance(value, dict) for _, value, _ in list(_values(text)))
     except json.JSONDecodeError:
@@ -125,7 +125,7 @@ def fault_of_line(text: str) -> str | None:
 
 
 def find_fault(files: Sequence[Location], options: FileOptions, limit: int | None = None) -> None:
-    """Raise for the first malformed record. Engines report one without its place, or with its values."""
+    """Raise for the first malformed record. The engines' own errors omit the line, or quote its values."""
     for file in files:
         for _ in records(file, options, limit):
             pass
@@ -140,7 +140,7 @@ def _is_too_deep(value: object) -> bool:
 
 
 def find_too_deep(files: Sequence[Location], options: FileOptions, schema: Schema | None) -> None:
-    """Raise for the first record that is nested too deep in one of these columns, or in any."""
+    """Raise for the first record that is nested too deep in a column of `schema`, or without one, in any column."""
     for file in files:
         for record in records(file, options):
             for key, value in record.fields.items():
@@ -173,9 +173,9 @@ def with_text_leaves(schema: Schema) -> Schema:
 
 
 def reader_schema(wanted: Schema, found: Schema, prefix: str = "") -> Schema:
-    """The types to ask a JSON reader for: text, except where it inferred the wanted type and no cast is needed.
+    """The types to ask a JSON reader for: text, except where the inferred type is the wanted one and needs no cast.
 
-    A decimal stands for text that keeps every digit.
+    A decimal type asks for text that keeps every digit.
     """
 
     _check_names(wanted.names, prefix)
@@ -205,7 +205,10 @@ def with_text_decimals(schema: Schema) -> Schema:
 
 
 def spelled_as_found(wanted: Schema, found: Schema, warnings: list[str], prefix: str = "") -> Schema:
-    """JSON readers match keys by letter case, and a contract's names don't."""
+    """The wanted schema in the letter case of the file's keys.
+
+    JSON readers are case-sensitive, and contracts aren't.
+    """
     _check_names([name for name in found.names if name in wanted], prefix)
     columns = []
     for column in wanted:

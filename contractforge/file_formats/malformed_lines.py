@@ -16,9 +16,9 @@ from contractforge.file_formats.text_files import open_text
 from contractforge.sql.types import Schema
 from contractforge.storage.locations import Location
 
-_FEW = 10
-"""Fewer malformed lines than this say nothing about a file that has good ones too."""
-_MOST = 100_000
+_MIN_LINES_TO_REFUSE = 10
+"""A file with some good lines is never refused for fewer malformed lines than this."""
+_MAX_MALFORMED_LINES = 100_000
 
 
 class Malformed(NamedTuple):
@@ -28,9 +28,9 @@ class Malformed(NamedTuple):
 
 
 def _require_mostly_good(file: Location, found: Sequence[Malformed], good: int) -> None:
-    """Otherwise the options are wrong, or the file is of another format."""
-    if found and (not good or len(found) >= max(good + 1, _FEW) or len(found) > _MOST):
-        amount = f"over {_MOST:,}" if len(found) > _MOST else "most" if good else "all"
+    """Refuse a file whose lines are mostly malformed: the options are wrong, or it has another format."""
+    if found and (not good or len(found) >= max(good + 1, _MIN_LINES_TO_REFUSE) or len(found) > _MAX_MALFORMED_LINES):
+        amount = f"over {_MAX_MALFORMED_LINES:,}" if len(found) > _MAX_MALFORMED_LINES else "most" if good else "all"
         cause = f"{amount} of the lines are malformed, so none was quarantined; check the file and source.options"
         raise FileFaultError(file, found[0].line, f"{found[0].reason}; {cause}")
 
@@ -47,7 +47,7 @@ def _widths(file: Location, options: FileOptions) -> Counter[int]:
 
 
 def in_csv(file: Location, options: FileOptions, declared: Schema | None) -> list[Malformed]:
-    """The ragged lines. A fault of quoting is raised, since it hides where the rows after it start."""
+    """The lines with the wrong number of fields. A quoting error is raised, since it hides where later rows start."""
     if len(widths := _widths(file, options)) < 2:
         return []
     if options.header:
@@ -64,7 +64,7 @@ def in_csv(file: Location, options: FileOptions, declared: Schema | None) -> lis
             cause = "the record spans lines, so a quote may be left open, and it can't be quarantined"
             raise FileFaultError(file, record.line, f"{reason}; {cause}")
         found.append(Malformed(record.line, reason, record.text))
-        if len(found) > _MOST:
+        if len(found) > _MAX_MALFORMED_LINES:
             break
     if found and width == 1:
         csv_files.check_separator(file, 1 + options.skipRows, options)
@@ -78,7 +78,7 @@ def _lines(file: Location, options: FileOptions) -> Iterator[tuple[int, str]]:
 
 
 def _starts_with_a_cut_line(file: Location, options: FileOptions) -> bool:
-    """For a file that looks like one document: whether it is rather JSON lines, of which the first is cut short."""
+    """Whether a file that looks like one document is really JSON lines with a truncated first line."""
     first = [text for _, text in islice(_lines(file, options), 2)]
     if len(first) < 2 or not all(text.startswith("{") for text in first) or json_files.fault_of_line(first[1]):
         return False
@@ -90,7 +90,7 @@ def _starts_with_a_cut_line(file: Location, options: FileOptions) -> bool:
 
 
 def in_json(file: Location, options: FileOptions) -> list[Malformed]:
-    """The lines that are no JSON object. In one document a fault hides where the next record starts, so it has none."""
+    """The lines that are not JSON objects. Empty for a single document, where an error hides the next record."""
     if json_files.is_one_document(file, options) and not _starts_with_a_cut_line(file, options):
         return []
     found, good = list[Malformed](), 0
@@ -99,14 +99,14 @@ def in_json(file: Location, options: FileOptions) -> list[Malformed]:
             found.append(Malformed(number, reason, text))
         else:
             good += 1
-        if len(found) > _MOST:
+        if len(found) > _MAX_MALFORMED_LINES:
             break
     _require_mostly_good(file, found, good)
     return found
 
 
 def write_without(file: Location, options: FileOptions, lines: Sequence[Malformed], to: Path) -> Path:
-    """A copy for the same options. The lines are left blank, so that the others keep their numbers."""
+    """Copy the file with these lines blanked, so that its options and line numbers stay valid."""
     numbers = {each.line for each in lines}
     with open_text(file, options) as text, to.open("w", encoding=options.encoding, newline="") as copy:
         copy.write("\n" * options.skipRows)

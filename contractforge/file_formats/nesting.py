@@ -1,4 +1,4 @@
-"""The limit on how deep structs, arrays and maps may lie in one another."""
+"""The limit on how deep structs, arrays and maps may be nested."""
 
 from __future__ import annotations
 

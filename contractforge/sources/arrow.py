@@ -18,7 +18,7 @@ from contractforge.sources.request import Reading, SourceRows
 
 
 def read_batches(batches: Iterable[pa.RecordBatch], reading: Reading) -> SourceRows:
-    """They pass through a Parquet file, so they needn't fit in memory. Without a batch, the source has no columns."""
+    """The batches pass through a Parquet file, so they needn't fit in memory. With no batch, there are no columns."""
     rest, readers = iter(batches), reading.engine.readers
     if (first := next(rest, None)) is None:
         return SourceRows(None)

@@ -27,13 +27,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Shape:
-    """Columns: their names, with their types if those are known too. Without names, `unknown_because` says why."""
+    """A source's column names, and their types if known. If the names are unknown, `unknown_because` says why."""
 
     names: Sequence[str] | None = None
     typed: Schema | None = None
     unknown_because: str = ""
     as_last_loaded: tuple[str, ...] = ()
-    """The bundles whose last load stands in for their source, which may have gained a column since."""
+    """The bundles whose columns were taken from their last load. Their sources may have gained columns since."""
     unchecked: tuple[str, ...] = ()
     """The parts of the source that only a read can check."""
 
@@ -48,7 +48,10 @@ UNKNOWN_UNTIL_READ = Shape(unknown_because="the source's columns are known only 
 
 
 class SourceKind(Source):
-    """Its fields are the kind's keys. `Source` has the hooks that contracts use, and this class those that read."""
+    """Its fields are the kind's keys.
+
+    `Source` has the hooks that contracts use, and this class adds those for reading.
+    """
 
     @abstractmethod
     def read_rows(self, reading: Reading) -> SourceRows:
@@ -59,7 +62,7 @@ class SourceKind(Source):
         return None
 
     def content_version(self, root: Path) -> SourceVersion | None:
-        """Lets a load of an unchanged source skip the read. It is called on a filled copy. None means not known."""
+        """Lets a load skip an unchanged source. Called with secrets and parameters filled in. None means unknown."""
         return None
 
     def shape_before_read(self, bundle: Bundle, context: RunContext) -> Shape:
@@ -69,7 +72,7 @@ class SourceKind(Source):
     def probe(self, probing: Probing) -> str | None:
         """For `doctor`: reach the source as cheaply as possible, change nothing, and say what answered.
 
-        It is called on a filled copy, and raises what `read_rows` would. None means that it could not check.
+        Called with secrets and parameters filled in. Raises what `read_rows` would. None means that it could not check.
         """
         return None
 

@@ -31,16 +31,16 @@ class ChangeKind(StrEnum):
     SNAPSHOT = "snapshot"
     INSERT = "insert"
     UPDATE = "update"
-    """The whole row as it is afterwards. A change of key is a deletion and then an insert."""
+    """The row has all its new values. A change of key is a deletion and then an insert."""
     DELETE = "delete"
-    """It needs only the columns that make the key."""
+    """The row needs only the key columns."""
     TRUNCATE = "truncate"
     """One row, with null in the table's own columns."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The rows of kind `SNAPSHOT` are all that the source had at this position, so any other key is gone."""
+    """The rows of kind `SNAPSHOT` are all the source's rows at this position, so any other key has been deleted."""
 
     position: int
     taken_at: datetime
@@ -49,15 +49,15 @@ class Snapshot:
 @dataclass(frozen=True)
 class ChangesWanted:
     key_columns: Sequence[str] = ()
-    """In a keyed mode, the lower-case names of the source's columns that make the key. A shape may make some."""
+    """In a keyed mode, the lower-case names of the source's key columns. `shape` may compute some of them."""
     stored_rows: Callable[[], Relation | None] = lambda: None
-    """The table's current rows, under the source's names: the key, and the columns that hold the source's values.
+    """The table's current rows under the source's names: the key, and the columns loaded unchanged from the source.
 
-    None if those may be out of date. A null may also stand for a column that was not loaded then.
+    None if the rows may be out of date. A null may also mean that the column was not loaded when the row was.
     """
     note_held_log: Callable[[int], None] = lambda size: None
-    """Records how many bytes of log the server keeps for this bundle, also if the load then fails."""
+    """Records how many bytes of log the server retains for this bundle, even if the load then fails."""
     has_column: Callable[[str], bool] = lambda name: False
     """In a keyed mode, whether the table already has the source's column of that name."""
     position_before_a_rename: Callable[[], Mapping[str, Any] | None] = lambda: None
-    """In a keyed mode, the position that the bundle left under its former name."""
+    """In a keyed mode, the position that was stored under the bundle's former name."""

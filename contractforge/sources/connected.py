@@ -1,6 +1,6 @@
-"""`conn_id`: a source that takes its address and sign-in from an Airflow connection.
+"""`conn_id`: a source that takes its address and credentials from an Airflow connection.
 
-The sign-in goes only to the connection's own address. A contract that could name another could send a password there.
+The credentials go only to the connection's own address. Otherwise a contract could send a password anywhere.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ class ConnectionKeys:
     keys: Mapping[str, Any]
     """The source's keys, as a contract would write them. They are merged over the contract's."""
     secret: Sequence[object] = ()
-    """The values to strike from messages, beside the password."""
+    """The values to redact from messages, in addition to the password."""
 
 
 class TakesConnection(Source):
@@ -55,6 +55,6 @@ def auth_errors(source: Source, *allowed: str) -> Iterator[Finding]:
 
 
 def refuse_extras(connection: Connection, *names: str, remedy: str) -> None:
-    """Extras that choose who signs in, or how, and that would otherwise be ignored."""
+    """Refuse the extras that affect authentication, which would otherwise be silently ignored."""
     if name := next((name for name in names if connection.extra.get(name) not in (None, False, "false")), None):
         raise connection.error(f"has the extra {name}, which a source can't honour; {remedy}")

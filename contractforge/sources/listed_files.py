@@ -20,4 +20,4 @@ class ListedFile:
     folders: tuple[str | None, ...] = ()
     """The values of `folder_columns`."""
     is_skipped: bool = False
-    """By its folders' values, the load would keep none of its rows."""
+    """The file's folder values show that the load would keep none of its rows."""

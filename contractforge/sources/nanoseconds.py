@@ -17,7 +17,7 @@ REMEDY = "to drop the extra digits, set truncateNanoseconds: true in source.opti
 
 
 def failing_where(fault: exp.Expr, value: exp.Expr) -> exp.Expr:
-    """`value`, or an error where `fault` holds. A failing cast is the one way to raise that both engines share."""
+    """`value`, or an error where `fault` is true. A failing cast is the only way to raise in both engines."""
     trap = build.cast(build.case((fault, "?"), otherwise="0"), INT)
     return build.case((build.equals(trap, 0), value))
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def filled(source: Source, context: RunContext, in_path: Resolve | None = None) -> SourceKind:
-    """The source with its secrets, parameters and connection in place. A query's are bound when it is parsed.
+    """The source with its secrets, parameters and connection filled in. Those in `query` are bound when it is parsed.
 
     Raises pydantic's ValidationError if a value doesn't suit its key.
     """

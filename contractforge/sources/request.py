@@ -44,35 +44,36 @@ class Wanted:
     watermark: str | None = None
     """The watermark minus the lookback, as text to send to an API."""
     item_watermarks: Mapping[tuple[str, ...], str | None] = field(default_factory=dict)
-    """With `for_each`, what to send in place of `watermark`, by an item's values as text. A new item has none."""
+    """With `for_each`, each item's own watermark, keyed by the item's values as text. A new item has none."""
     unloaded: Callable[[list[ListedFile]], list[ListedFile]] | None = None
-    """Given the files at the path, returns those that no earlier load has read."""
+    """Given the files at the path, returns the files that no earlier load has read."""
     numbers_files: bool = False
-    """The rows are to have the column `FILE_NUMBER`: their file's position in the list that `unloaded` returned."""
+    """The rows must have the column `FILE_NUMBER`: their file's position in the list that `unloaded` returned."""
     published: Schema | None = None
-    """The types that the contract's `columns` give to the source's columns, which inferred ones will have to fit."""
+    """The types that the contract's `columns` give to the source's columns. Inferred types must fit these."""
     window: Callable[[Schema], Range | None] = lambda schema: None
-    """Given the source's columns, the range of one of them that the load keeps."""
+    """Given the source's columns, the window's column and the range that the load keeps."""
     outside_window: Callable[[Schema], exp.Expr | None] | None = None
-    """Given some columns as the transforms leave them, the condition that a row is of another window, if they tell."""
+    """Given some transformed columns, the condition for a row outside the window. None if they can't decide."""
     filtered_rows_too: bool = False
     """The reader needs the rows that `filter_expression` drops, so a source must not leave them out."""
     before_initial_value_too: bool = False
     """The reader needs every key, so a database ignores `incremental.initial_value`. An API may require it."""
     former_names: Mapping[str, str] = field(default_factory=dict)
-    """For a column that later files have renamed, its new name in lower case and its old one."""
+    """For a column that later files have renamed: its new name in lower case, to its old name."""
     table_rows: Callable[[TableName], Relation | None] = lambda name: None
-    """For a source that reads the warehouse: the rows to read in place of one of its tables. This is no mere hint."""
+    """For a source that reads the warehouse: the rows to read in place of a table. This is binding, not a hint."""
     in_place_of_source: Relation | None = None
-    """For `read.changes`: the rows of the Delta table to load. The source's kind is then not asked."""
+    """For `read.changes`: the Delta table's rows to load. `read_rows` is then not called."""
     keeps_bad_rows: bool = False
-    """Files give a row for a bad value or a malformed line too, with the columns of `as_read`."""
+    """A bad value or a malformed line in a file also gives a row, with the columns of `as_read`."""
     may_widen: bool = False
     """The table takes a wider type where the values need one."""
     position: Mapping[str, Any] | None = None
     """For a kind with `keeps_position`: the position that came with the last committed rows. None means the start.
 
-    This is no mere hint. A load may read more than once and may commit nothing, so a read must not use up its rows.
+    This is binding, not a hint. A load may read more than once and may commit nothing, so a read must not consume the
+    source's rows.
     """
     changes: ChangesWanted | None = None
     """For a kind with a `log`: the rows must have `sources.changes.COLUMNS`. Without this they must not."""
@@ -80,14 +81,14 @@ class Wanted:
     """When the bundle's last load began, even if it found nothing. None if this load keeps no earlier rows."""
 
     def narrow(self, engine: Engine, rows: Relation) -> Relation:
-        """The rows of the window, or from the watermark on. Both include the rows that have a null there."""
+        """The rows in the window, or from the watermark on. Rows with a null in that column are included."""
         if window := self.window(rows.schema):
             return _in_window_or_null(engine, rows, window)
         return engine.narrow(rows, *least) if (least := self.least(rows.schema)) else rows
 
 
 def _in_window_or_null(engine: Engine, rows: Relation, window: Range) -> Relation:
-    """As two scans, since statistics can skip files for each condition, and not for one that joins them by OR."""
+    """Uses two scans, since statistics can skip files for each condition, but not for their OR."""
     column, names = window.column, build.columns(rows.schema.names)
     inside, nulls = (
         engine.narrow(rows, column, window.start, window.end),
@@ -114,19 +115,19 @@ class Reading:
 
 @dataclass(frozen=True)
 class Condition:
-    """One thing that a source needs of its server, which `doctor` reports as a finding of its own."""
+    """One requirement on a source's server, which `doctor` reports as a separate finding."""
 
     subject: str
     status: Literal["OK", "WARNING", "FAILED", "NOT_CHECKED"]
     message: str
     remedy: str | None = None
     is_shared: bool = False
-    """It is about the server, so it is left out if an earlier source has found the same there."""
+    """The condition is about the server, so it is omitted if an earlier source has reported it for that server."""
 
 
 @dataclass(frozen=True)
 class Probing:
-    """The arguments of one check that a source answers."""
+    """The arguments of one probe of a source."""
 
     bundle: Bundle
     context: RunContext
@@ -136,7 +137,7 @@ class Probing:
     spark_engine: Engine | None = None
     """On the spark engine, for a kind that reads no files and has `needs_spark` or `spark_packages`."""
     warnings: list[str] = field(default_factory=list)
-    """A probe that adds to these makes its finding a warning."""
+    """A probe that appends here turns its finding into a warning."""
     conditions: list[Condition] = field(default_factory=list)
     store: Store | None = None
     """For a kind with a log, if the warehouse can be read without an engine."""
@@ -145,7 +146,7 @@ class Probing:
     key_columns: Sequence[str] = ()
     """For a kind with a log, as in `ChangesWanted`."""
     to_be_taken: Counter[str] = field(default_factory=Counter)
-    """Shared by all probes: by name, how many of a server's limited things the earlier sources will still take."""
+    """Shared by all probes: how many of each limited resource, such as a server's slots, earlier sources will take."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ class SourceVersion:
     digest: str
     """Differs whenever the source's rows or warnings would."""
     is_current: Callable[[], bool]
-    """Called after the read: whether the source has been left alone since the digest was taken."""
+    """Called after the read: whether the source is unchanged since the digest was taken."""
 
 
 @dataclass(frozen=True)
@@ -161,20 +162,20 @@ class SourceRows:
     rows: Relation | None
     """None for an empty source whose columns are unknown."""
     find_fault: Callable[[], None] = lambda: None
-    """Called once reading has failed, to raise an error that says where."""
+    """Called after a failed read, to raise an error that gives the place of the fault."""
     warnings: Sequence[str] = ()
     require_unchanged: Callable[[], None] = lambda: None
     """Called once the rows have been read for the last time, to raise an error if a file has changed meanwhile."""
     locate: Callable[[Attempt], str | None] = lambda attempt: None
-    """The file, and in a text file the line, of the first row that makes the attempt fail."""
+    """The file, and in a text file the line, of the first row that makes the `Attempt` fail."""
     find_misfit: Callable[[], None] = lambda: None
-    """Called once the table has refused the types, to raise an error for a value that made inference choose another."""
+    """Called after the table has refused the inferred types, to raise an error for the value that caused them."""
     position: Mapping[str, Any] | None = None
-    """For a kind with `keeps_position`: where these rows end, as JSON's values and without secrets."""
+    """For a kind with `keeps_position`: the position after these rows, as JSON values and without secrets."""
     requested_since: str | None = None
-    """The watermark that an API was sent, if these are only its rows from then on."""
+    """The watermark that was sent to an API, if the rows are only those from that watermark on."""
     acknowledge: Callable[[], None] = lambda: None
-    """Called once `position` is committed, so that the source may forget what came before. A kill may prevent it."""
+    """Called once `position` is committed, so that the source may discard earlier data. A kill may prevent the call."""
     snapshot: Snapshot | None = None
     note: str | None = None
     """For a log: what was read, in a few words for the run's summary, such as "a snapshot"."""

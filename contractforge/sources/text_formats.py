@@ -58,7 +58,7 @@ def narrowest(seen: Format) -> SqlType:
 
 
 def implied(seen: Format) -> Format:
-    """The formats that every type for `seen` holds too. Further values in these can't change the column's type."""
+    """The formats that every candidate type for `seen` also holds, so that such values can't change the type."""
     holding = [held for held in _NARROWEST_FIRST.values() if seen in held]
     return reduce(and_, holding) if holding else NO_FORMAT
 

@@ -28,11 +28,11 @@ from contractforge.sql.types import Column, Kind, Schema, SqlType
 
 SAMPLE_ROWS = 1024
 _LONGEST_PLAIN = 64
-"""Longer than any number or time with a plain spelling, so a value that is cut there can only pass for text."""
+"""Longer than any plain number or time, so that a value truncated to this length can only be classed as text."""
 _COLUMNS_IN_A_PATTERN = 8
 _IN_PLACE_OF_NULL = ("0", "true", "2000-01-01")
 _NOT_PLAIN = 2 * max(Format).value
-"""A bit beside those of the formats, for a value that the plain spellings leave open."""
+"""An extra bit beside the formats', for a value that matches no plain spelling."""
 _TIME = r"[T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?(Z|[-+][0-9]{2}(:?[0-9]{2})?)?"
 
 _Branch = tuple[exp.Expr, exp.Expr | int]
@@ -49,7 +49,7 @@ def infer_schema(engine: Engine, text: Relation, options: FileOptions, stored: S
     """The narrowest type that holds every value of each column."""
 
     def settled(name: str, found: Format) -> Format:
-        """Times with nanoseconds stay text, which keeps every digit, unless they are known to be meant as times."""
+        """Times with nanoseconds stay text, to keep every digit, unless the options or the table make them times."""
         is_stored_time = stored is not None and name in stored and stored[name].type.kind in TIMES
         if Format.NANOSECONDS in found and (options.truncateNanoseconds or options.timestampFormat or is_stored_time):
             return found ^ Format.NANOSECONDS | Format.TIMESTAMP
@@ -69,17 +69,19 @@ def infer_schema(engine: Engine, text: Relation, options: FileOptions, stored: S
         add(checked)
         if rest := {name: _if_unusual(name, seen[name], options) for name in not_plain if compatible(seen[name])}:
             add(_classify(engine, rest, text.name, options))
-        formatted = _formatted(options)
+        formatted = _custom_formats(options)
         plain = frozenset(name for name in checked if name not in not_plain and not seen[name] & formatted)
     return Inferred(Schema.of(Column(name, narrowest(found)) for name, found in seen.items()), plain)
 
 
 def _sample(engine: Engine, text: Relation, options: FileOptions) -> tuple[dict[str, Format], int]:
-    """The formats in the first rows, and their number. The general rules are planned only if a value needs them."""
+    """The formats in the first rows, and the row count. The general rules run only if a value needs them."""
     cells = build.columns(text.schema.names)
     starts = {name: build.call("substring", cell, 1, _LONGEST_PLAIN) for name, cell in cells.items()}
     rows = engine.fetch(build.select(starts, text.name).limit(SAMPLE_ROWS))
-    spellings = {} if _formatted(options) else {each: re.compile(found) for each, found in _spellings(options).items()}
+    spellings = (
+        {} if _custom_formats(options) else {each: re.compile(found) for each, found in _spellings(options).items()}
+    )
     found, undecided = dict.fromkeys(cells, NO_FORMAT), set()
     for name in cells:
         for value in {row[name] for row in rows} - {None}:
@@ -113,13 +115,13 @@ def _classify(
 def _check_plain(
     engine: Engine, text: Relation, sampled: Mapping[str, Format], options: FileOptions
 ) -> tuple[dict[str, Format], list[str]]:
-    """The further formats that plain values have, and the columns that have other values too.
+    """Check all rows. Returns the formats of plain values beyond the sample's, and the columns with other values.
 
     The rows are counted even if no column needs a check, so that a malformed file fails here.
     """
     checks = {f"c{at}": _plain_format(build.column(n), seen, options) for at, (n, seen) in enumerate(sampled.items())}
     totals = {key: build.call("bit_or", check) for key, check in checks.items()}
-    unusual = build.negate(_is_usual_row(sampled, options)) if sampled and not _formatted(options) else None
+    unusual = build.negate(_is_usual_row(sampled, options)) if sampled and not _custom_formats(options) else None
     [row] = engine.fetch(build.select(totals | {"rows": build.count_rows()}, text.name, where=unusual))
     found = {name: int(row[key] or 0) for name, key in zip(sampled, checks, strict=True)}
     not_plain = [name for name, bits in found.items() if bits & _NOT_PLAIN]
@@ -127,7 +129,7 @@ def _check_plain(
 
 
 def _is_usual_row(sampled: Mapping[str, Format], options: FileOptions) -> exp.Expr:
-    """Whether each value is null or like those seen. One pattern for several joined values beats one for each."""
+    """Whether each value is null or has a sampled format. Values are joined, since one match is faster than several."""
     usual = {name: spelling_of_any(implied(seen), _spellings(options)) for name, seen in sampled.items()}
     conditions = [build.is_null(build.column(name)) for name, spelling in usual.items() if not spelling]
     spelled = [(name, spelling) for name, spelling in usual.items() if spelling]
@@ -142,19 +144,19 @@ def _is_usual_row(sampled: Mapping[str, Format], options: FileOptions) -> exp.Ex
     return build.all_of(conditions)
 
 
-def _formatted(options: FileOptions) -> Format:
+def _custom_formats(options: FileOptions) -> Format:
     """The formats for which the options give a pattern, in place of the ISO spelling."""
     date = Format.DATE if options.dateFormat else NO_FORMAT
     return date | Format.TIMESTAMP if options.timestampFormat else date
 
 
 def _spellings(options: FileOptions) -> dict[Format, str]:
-    formatted = _formatted(options)
+    formatted = _custom_formats(options)
     return {each: found for each, found in plain_spellings(options.decimalSeparator).items() if each not in formatted}
 
 
 def _plain_format(text: exp.Expr, seen: Format, options: FileOptions) -> exp.Expr:
-    """Zero for a value that is like those seen, which one pattern shows."""
+    """A value's plain format, or `_NOT_PLAIN`. Zero for a value in an implied format, which takes only one match."""
     spellings, wider = _spellings(options), compatible(seen) ^ implied(seen) | Format.TEXT
     usual = spelling_of_any(implied(seen), spellings)
     return build.case(
@@ -189,7 +191,10 @@ def _as_time(text: exp.Expr, options: FileOptions) -> _Branch:
 
 
 def _by_given_formats(text: exp.Expr, options: FileOptions) -> list[_Branch]:
-    """These come before all other rules, since `yyyyMMdd` makes a date of what would be a number."""
+    """The branches for `dateFormat` and `timestampFormat`.
+
+    They come first, since `yyyyMMdd` also looks like a number.
+    """
     times = [_as_time(text, options)] if options.timestampFormat else []
     given = [*times, _as_date(text, options)] if options.dateFormat else times
     if given and options.has_iso_times:

@@ -31,7 +31,7 @@ def without_null_words(text: exp.Expr, words: Sequence[str]) -> exp.Expr:
 
 
 def ungrouped(text: exp.Expr, options: FileOptions) -> exp.Expr:
-    """A number without its thousands separators. One with any other grouping keeps them, and so is no number."""
+    """A number without its thousands separators. A wrongly grouped number keeps them, and so fails to convert."""
     if not options.thousandsSeparator:
         return text
     sign, point = f"[{options.grouping_signs}]", re.escape(options.decimalSeparator)
@@ -41,7 +41,7 @@ def ungrouped(text: exp.Expr, options: FileOptions) -> exp.Expr:
 
 
 def is_sheet_time(text: exp.Expr) -> exp.Expr:
-    """Whether it is spelled as a sheet's date cells are."""
+    """Whether the text has the spelling that a workbook's date cells are converted to."""
     return is_spelled(text, _SHEET_TIME)
 
 
@@ -60,7 +60,7 @@ def _places_needed(text: exp.Expr) -> exp.Expr:
 
 
 def would_drop_time(text: exp.Expr) -> exp.Expr:
-    """For text that is to become a date."""
+    """Whether a cast of the text to a date would lose a time of day."""
     return build.negate(matches_whole(text, r" *[-0-9]+([T ]00:00(:00(\.0*)?)?Z?)? *"))
 
 

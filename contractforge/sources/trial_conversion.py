@@ -28,7 +28,7 @@ _FORMATS = {
 
 
 def is_settable(to: SqlType) -> bool:
-    """Whether text can be read as this type on the strength of the table alone, with no value altered."""
+    """Whether text can be converted to this type without altering a value, when only the table declares the type."""
     return to.kind in _FORMATS or to.kind is Kind.DECIMAL
 
 
@@ -39,7 +39,7 @@ def expected_types(stored: Schema | None, published: Schema | None) -> Schema:
 
 
 def misfits(inferred: Schema, expected: Schema, *, may_widen: bool) -> Schema:
-    """The columns that some value has made text, or too wide, each with its expected type."""
+    """The columns whose inferred type doesn't fit the expected type, each with the expected type."""
     pairs = ((c, expected[c.name].type) for c in inferred if c.name in expected and not c.type.is_nested)
     return Schema.of(
         Column(column.name, to)
@@ -49,7 +49,7 @@ def misfits(inferred: Schema, expected: Schema, *, may_widen: bool) -> Schema:
 
 
 def _as_inference_reads(text: exp.Expr, to: SqlType, options: FileOptions) -> exp.Expr:
-    """Null for what a cast takes and inference doesn't, such as `007` for a number or `y` for a boolean."""
+    """Null for text that a cast accepts and inference doesn't, such as `007` for a number or `y` for a boolean."""
     if to.kind is Kind.DECIMAL:
         return build.case((build.negate(build.matches(text, r"^ *([+]|-?0[0-9])")), text))
     formats = [build.literal(each.value) for each in Format if each in _FORMATS[to.kind]]
@@ -66,7 +66,7 @@ def tried(
     plain: Collection[str] = (),
     undeclared: Collection[str] = (),
 ) -> Relation:
-    """The rows in the schema's types. No contract says how to read the text of the `undeclared` columns."""
+    """The rows in the schema's types, plus their raw text. `undeclared` columns convert only as inference would."""
     outputs, texts = {}, {}
     for column in schema:
         value: exp.Expr = build.column(column.name)

@@ -21,7 +21,7 @@ def window_names_in(value: object) -> set[str]:
 
 
 def selects_its_window(source: Source) -> bool:
-    """Whether each window reads rows of its own, by a query, a path or a request that says where the window starts."""
+    """Whether each window reads different rows, because the query, path or request uses the window's start."""
     return any(not name.startswith("window_end") for name in window_names_in(source.model_dump(exclude_defaults=True)))
 
 
@@ -46,7 +46,7 @@ def in_some_window(bundle: Bundle, context: RunContext) -> RunContext:
 
 
 def for_a_path(bundle: Bundle, context: RunContext) -> Resolve:
-    """In a path, windows of whole days go by their dates in every time zone."""
+    """Resolves a path's placeholders. A window of whole days is written as its dates, in every time zone."""
     windowing = bundle.ingestion.execution.windowing
 
     def resolve(kind: str, name: str) -> str:

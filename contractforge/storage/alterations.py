@@ -21,7 +21,7 @@ _PART_NAMES = {Kind.ARRAY: ("element",), Kind.MAP: ("key", "value")}
 
 @dataclass(frozen=True)
 class _Difference:
-    """A column, or a part of one. A type is None where that side lacks it."""
+    """A column or nested field that differs. A type is None where that schema lacks the field."""
 
     path: Path
     stored: SqlType | None
@@ -29,12 +29,12 @@ class _Difference:
 
 
 def _parts(nested: SqlType) -> Schema:
-    """As ALTER TABLE names them."""
+    """The children of a struct, array or map, under the names that ALTER TABLE uses."""
     return Schema.of(map(Column, _PART_NAMES.get(nested.kind, nested.names), nested.items))
 
 
 def _nested_pairs(stored: SqlType, wanted: SqlType, path: Path = ()) -> Iterator[tuple[Path, Schema, Schema]]:
-    """The parts of each struct, array and map that both sides have."""
+    """The children of each struct, array and map that both types have, with its path."""
     if stored.is_nested and stored.kind is wanted.kind:
         old, new = _parts(stored), _parts(wanted)
         yield path, old, new
@@ -75,7 +75,7 @@ def constraints_on(column: str, properties: Mapping[str, str]) -> Iterator[str]:
     for key in filter(is_constraint, properties):
         try:
             named = columns_in(parse_expression(properties[key]))
-        except SqlError:  # Delta then judges it
+        except SqlError:  # Delta checks the constraint itself
             continue
         if column.lower() in map(str.lower, named):
             yield key.split(".", 2)[2]
@@ -109,7 +109,7 @@ def _type_sql(sql_type: SqlType) -> str:
 
 
 def features_for(existing: Schema, columns: Sequence[Column]) -> dict[str, str]:
-    """The property that adds the feature which these columns need. Delta adds it unasked only to a new table."""
+    """The property that enables the feature which these columns need. Delta enables it by itself only on creation."""
     is_first = struct(columns).contains(Kind.TIMESTAMP_NTZ) and not struct(existing).contains(Kind.TIMESTAMP_NTZ)
     return {"delta.feature.timestampNtz": "supported"} if is_first else {}
 
@@ -125,12 +125,12 @@ def _add_columns(table: TableName, existing: Schema, wanted: Schema) -> list[str
 
 
 def adding(table: TableName, existing: Schema, columns: Sequence[Column]) -> list[str]:
-    """Each statement is one commit."""
+    """The statements that add the columns. Each statement is one commit."""
     return setting(table.quoted, features_for(existing, columns)) + _add_columns(table, existing, Schema.of(columns))
 
 
 def _moves(existing: Schema, wanted: Schema) -> Iterator[str]:
-    """A write matches a struct's fields by position, and ADD COLUMNS has put the new ones last."""
+    """Clauses that reorder fields. A write matches struct fields by position, and ADD COLUMNS adds fields last."""
     for path, old, new in _nested_pairs(struct(existing), struct(wanted)):
         order = [name.lower() for name in (*old.names, *(name for name in new.names if name not in old))]
         for position, name in enumerate(new.names):
@@ -141,7 +141,10 @@ def _moves(existing: Schema, wanted: Schema) -> Iterator[str]:
 
 
 def changing(table: TableName, info: TableInfo, wanted: Schema) -> list[str]:
-    """For a schema without `refusals`. If they are interrupted, the table that they leave gives the rest again."""
+    """The statements that change the table to a schema without `refusals`.
+
+    After an interruption, calling this again gives the remaining statements.
+    """
     widened = [
         f"{_dotted(each.path)} TYPE {_type_sql(each.wanted)}"
         for each in _differences(info.schema, wanted)

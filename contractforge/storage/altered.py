@@ -1,4 +1,4 @@
-"""A table as it will be once its columns are renamed and dropped, so that a load can be worked out before that."""
+"""A view of a table with its pending renames and drops applied, so that a load can be planned before they run."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from contractforge.storage.base import Table, TableInfo
 _NO_COLUMN = "__cf_none"
 """Lets a full refresh that keeps none of the columns count the rows."""
 Origins = Mapping[str, str]
-"""A column's name after a change to its name before. An origin loses its name, unless it is also its own origin."""
+"""A column's new name to its old name. The old name disappears, unless it also maps to itself."""
 
 
 @dataclass(frozen=True)
@@ -40,36 +40,39 @@ def followed(names: Iterable[str], origins: Origins) -> tuple[str, ...]:
 
 
 def carried(notes: Mapping[str, Mapping[Any, Any]], origins: Origins) -> dict[str, dict[Any, Any]]:
-    """Each column's metadata or tags after the change. Where two columns merge, the old one's win."""
+    """Each column's metadata or tags after the change. Where two columns merge, the old column's entries win."""
     kept = {name: dict(own) for name, own in notes.items() if name not in origins.values()}
     return kept | {new: {**kept.get(new, {}), **notes[old]} for new, old in origins.items() if old in notes}
 
 
 def gathered(schema: Schema, heirs: Mapping[str, str | None]) -> tuple[Schema, dict[str, exp.Expr]]:
-    """The columns and their values once each has its name in `heirs`. Two that get one name become one column."""
+    """The schema and select list after renaming. Columns that get the same name are merged with `coalesce`.
+
+    `heirs` maps an old name to a new name, or to None for a dropped column.
+    """
     groups: dict[str, list[Column]] = {}
     for column in schema:
         if (name := heirs.get(column.name, column.name)) is not None:
             groups.setdefault(name, []).append(column)
-    hosts = {name: next((c for c in group if c.name == name), group[0]) for name, group in groups.items()}
-    names = {host: name for name, host in hosts.items()}
+    receivers = {name: next((c for c in group if c.name == name), group[0]) for name, group in groups.items()}
+    names = {host: name for name, host in receivers.items()}
     values: dict[str, exp.Expr] = {}
     for host in filter(names.get, schema):
         others = [conformed(build.column(c.name), c.type, host.type) for c in groups[names[host]] if c != host]
         own = build.column(host.name)
         values[names[host]] = build.call("coalesce", own, *others) if others else own
-    return Schema.of(Column(name, hosts[name].type) for name in values), values
+    return Schema.of(Column(name, receivers[name].type) for name in values), values
 
 
 class AlteredTable:
-    """Has the new columns, and is otherwise the stored table. An engine can scan it, and can't write through it."""
+    """The stored table with the new columns. An engine can scan it, but can't write through it."""
 
     def __init__(self, stored: Table, pending: Sequence[ColumnChange], recorded: Sequence[ColumnChange]) -> None:
         self.stored = stored
         self.pending = pending
-        """In an order in which each new name is free when its turn comes."""
+        """Ordered so that each new name is free when its rename runs."""
         self.recorded = recorded
-        """The changes since the last load: the pending ones, and those that an unfinished run has already made."""
+        """All changes since the last load: `pending`, and any that an unfinished run has already made."""
         self.schema, self._values = gathered(stored.schema, {change.old.name: change.new for change in pending})
 
     def __getattr__(self, name: str) -> Any:

@@ -28,12 +28,12 @@ _ROLES = ("AWS_IAM_ROLE_ARN", "AWS_S3_ASSUME_ROLE_ARN")
 _CAPITALISED = (*_ROLES, "AWS_IAM_ROLE_SESSION_NAME", "AWS_S3_ROLE_SESSION_NAME", "AWS_FORCE_CREDENTIAL_LOAD")
 """delta-rs ignores these options in any other spelling."""
 _SECONDS_KEPT = 30.0
-"""In the last 15 minutes of their life, botocore would fetch new keys for every request."""
+"""How long keys are cached. In their last 15 minutes, botocore would fetch new keys for every request."""
 _LOCK = threading.Lock()
 
 
 def plain_name(option: str) -> str:
-    """Each option has several spellings."""
+    """The canonical name of an option, which has several spellings."""
     name = option.removeprefix("aws_")
     return _ALIASES.get(name, name)
 
@@ -43,7 +43,7 @@ def is_anonymous(options: Mapping[str, str]) -> bool:
 
 
 def names_a_role(options: Mapping[str, str]) -> bool:
-    """Whether delta-rs is told to assume one. obstore can't."""
+    """Whether delta-rs is told to assume an IAM role. obstore can't assume a role."""
     return bool(_first_set(*_ROLES)) or any(name.upper() in _ROLES for name in options)
 
 
@@ -52,9 +52,9 @@ def for_delta_rs(options: Mapping[str, str]) -> dict[str, str]:
 
 
 def signed_in(options: Mapping[str, str]) -> dict[str, str]:
-    """The options, with the region, the endpoint and the keys that the environment or a profile gives at present.
+    """The options, plus the region, endpoint and keys that the environment or a profile currently gives.
 
-    Without keys in the result, each library finds the machine's own, and renews them itself.
+    If the result has no keys, each library finds and renews the machine's credentials itself.
     """
     known = {name: value for name, variables in _VARIABLES.items() if (value := _first_set(*variables))}
     known |= {plain_name(name): value for name, value in options.items()}
@@ -69,7 +69,7 @@ def signed_in(options: Mapping[str, str]) -> dict[str, str]:
 
 
 def _from_a_profile(known: Mapping[str, str]) -> dict[str, str]:
-    """A profile that no option names, and whose keys aren't needed, can't fail a run."""
+    """Options from the AWS profile. A broken profile fails the run only if it is named or its keys are needed."""
     needs_keys = "access_key_id" not in known and not is_anonymous(known)
     if "profile" in known or (needs_keys and not _environment_signs_in()):
         profile = _current_profile(known.get("profile"))
@@ -81,7 +81,7 @@ def _from_a_profile(known: Mapping[str, str]) -> dict[str, str]:
 
 
 def _environment_signs_in() -> bool:
-    """Its keys come before a profile's. Its web identity or container role does if no profile can be read."""
+    """Keys in the environment override a profile. A web identity or container role does so only without botocore."""
     return bool(_first_set("AWS_ACCESS_KEY_ID") or (_first_set(*_SIGN_IN_VARIABLES) and not find_spec("botocore")))
 
 
@@ -90,7 +90,7 @@ def _first_set(*variables: str) -> str | None:
 
 
 def require_credentials(options: dict[str, str]) -> dict[str, str]:
-    """Without any, obstore would ask the instance's metadata service even where that is turned off."""
+    """Without credentials, obstore would call the instance metadata service even where that is turned off."""
     known = {plain_name(name): value for name, value in options.items()}
     has_some = _first_set(*_SIGN_IN_VARIABLES) or any(f"AWS_{name.upper()}" in _SIGN_IN_VARIABLES for name in known)
     if not (has_some or is_anonymous(known)) and os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
@@ -102,7 +102,7 @@ def require_credentials(options: dict[str, str]) -> dict[str, str]:
 
 
 def _current_profile(name: str | None) -> _Profile | None:
-    """It is read again when a variable or one of its files has changed, as when a tool has written new keys."""
+    """The cached profile, read again when a variable or one of its files changes, as when a tool renews the keys."""
     stamps = tuple(_stamp(Path(os.environ.get(variable, usual))) for variable, usual in _FILES.items())
     if not (name or any(stamps) or _first_set("AWS_PROFILE", "AWS_DEFAULT_PROFILE")):
         return None
@@ -112,13 +112,13 @@ def _current_profile(name: str | None) -> _Profile | None:
 def _stamp(file: Path) -> tuple[object, ...] | None:
     try:
         status = file.expanduser().stat()
-    except (OSError, RuntimeError):  # the latter, for a user without a home
+    except (OSError, RuntimeError):  # RuntimeError: the user has no home folder
         return None
     return file, status.st_mtime_ns, status.st_size
 
 
 @lru_cache(maxsize=8)
-def _read_profile(name: str | None, circumstances: object) -> _Profile:
+def _read_profile(name: str | None, cache_key: object) -> _Profile:
     return _Profile(name)
 
 
@@ -137,13 +137,13 @@ class _Profile:
             session.set_default_client_config(Config(connect_timeout=5, read_timeout=10, retries={"max_attempts": 2}))
             settings = session.get_scoped_config()
             for_s3 = session.full_config.get("services", {}).get(settings.get("services"), {}).get("s3", {})
-            for of_the_machine in ("container-role", "iam-role"):
-                session.get_component("credential_provider").remove(of_the_machine)
+            for machine_provider in ("container-role", "iam-role"):
+                session.get_component("credential_provider").remove(machine_provider)
         place = {"region": settings.get("region"), "endpoint": for_s3.get("endpoint_url", settings.get("endpoint_url"))}
         self.place: dict[str, str] = {name: value for name, value in place.items() if value}
 
     def keys(self) -> dict[str, str]:
-        """Empty if the profile has none, or the environment's come before it."""
+        """Empty if the profile has no keys, or keys in the environment override them."""
         if time.monotonic() >= self._kept_until:
             with self._errors():
                 if (found := self._session.get_credentials()) and found.method != "env":

@@ -20,7 +20,7 @@ LOADS_APP_ID = "contractforge"
 INCARNATION_PROPERTY = "contractforge.incarnation"
 TYPE_WIDENING_PROPERTY = "delta.enableTypeWidening"
 _MARKER_FORMAT = 1
-_KEEPING_THE_ROWS = {
+_ROW_PRESERVING_OPERATIONS = {
     *("SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "UPDATE FIELD METADATA", "UPDATE TABLE METADATA", "CHANGE COLUMN"),
     *("OPTIMIZE", "REORG", "VACUUM START", "VACUUM END"),
 }
@@ -37,7 +37,7 @@ class Transaction:
 
 @dataclass(frozen=True)
 class Marker:
-    """A load's commit, as the table's log shows it. Loads of one table are numbered by `sequence`."""
+    """A commit marker: the record of a load in its table's log. `sequence` numbers the loads of one table."""
 
     sequence: int
     intent_id: str | None = None
@@ -84,14 +84,14 @@ def numbered_up_to(at_most: int | None) -> Callable[[Marker], bool]:
 
 
 def only_keep_rows(history: Iterable[Mapping[str, Any]], commits: int) -> bool:
-    """Whether the history holds that many of the latest commits, and none of them changed a row."""
+    """Whether the history still has the latest `commits` commits, and none of them changed a row."""
     operations = [commit.get("operation") for commit in islice(history, max(commits, 0))]
-    return len(operations) == commits and _KEEPING_THE_ROWS.issuperset(operations)
+    return len(operations) == commits and _ROW_PRESERVING_OPERATIONS.issuperset(operations)
 
 
 def other_writers_commit(history: Iterable[Mapping[str, Any]]) -> tuple[int, Any] | None:
-    """The version and time of the last commit that may have changed a row, unless that was a load's."""
-    last = next((commit for commit in history if commit.get("operation") not in _KEEPING_THE_ROWS), None)
+    """The version and time of the last commit that may have changed a row. None if a load made that commit."""
+    last = next((commit for commit in history if commit.get("operation") not in _ROW_PRESERVING_OPERATIONS), None)
     return None if last is None or newest_marker([last]).intent_id else (last["version"], last.get("timestamp"))
 
 
@@ -117,12 +117,12 @@ class TableInfo:
     features: frozenset[str] = frozenset()
     """The table features that a writer must support."""
     reader_features: frozenset[str] = frozenset()
-    """Those that a reader must support too. Like the next, known only in a folder warehouse."""
+    """The features that a reader must support too. This and the next field are set only in a folder warehouse."""
     always_generates_an_identity: bool = False
 
     @property
     def incarnation(self) -> str:
-        """Differs between a table and one made later under its name. Some writers change Delta's own id."""
+        """An id that changes only when the table is dropped and created again. Some writers change Delta's own id."""
         return self.properties.get(INCARNATION_PROPERTY, self.delta_id)
 
 
@@ -146,7 +146,7 @@ class Table(Protocol):
 
     @property
     def location(self) -> Location | None:
-        """Its path, unless a catalog knows it by name."""
+        """The table's path. None for a table that a catalog knows by name."""
 
     def history(self) -> Iterator[Mapping[str, Any]]:
         """The commits up to this version that the log still holds, from new to old."""
@@ -154,7 +154,7 @@ class Table(Protocol):
     def marker(self, at_most: int | None = None) -> Marker: ...
 
     def has_the_rows_of(self, version: int) -> bool:
-        """Whether it is certain that no later commit has changed a row."""
+        """Whether it is certain that no commit after `version` has changed a row."""
 
     def as_of(self, version: int) -> Table: ...
 
@@ -187,7 +187,7 @@ class Store(Protocol):
     def create(
         self, name: TableName, schema: Schema, properties: Mapping[str, str], partition_columns: Sequence[str] = ()
     ) -> Table:
-        """Create the table empty. If another writer gets there first, theirs is returned."""
+        """Create the table empty. If another writer creates it first, return that writer's table."""
 
     def drop(self, name: TableName) -> None: ...
 
@@ -205,15 +205,15 @@ class StoreWithFolders(Protocol):
     """A catalog whose tables may be on this machine's disk."""
 
     def open_by_path(self, name: TableName) -> Table | None:
-        """None unless it is there, and delta-rs can alter it."""
+        """None unless the table is on this machine's disk and delta-rs can alter it."""
 
 
 @runtime_checkable
 class ListingStore(Protocol):
-    """A store in a process that can load."""
+    """A store that can list its schemas and tables. Every process that can load has such a store."""
 
     def schemas(self, catalog: str, holding: Collection[str]) -> list[str]:
-        """At least those that hold a table with one of these names."""
+        """The catalog's schemas: at least every schema that has a table named in `holding`."""
 
     def tables(self, catalog: str, schema: str) -> list[str]:
-        """Also one whose drop was cut short."""
+        """The schema's tables, including any whose drop was interrupted."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contractforge.storage.base import TableInfo
 
 CROWD = 25
-"""This many small files are merged."""
+"""Compaction starts at this many small files."""
 SMALL_FILE = 1024 * 1024
 
 

@@ -20,14 +20,14 @@ IN_DELTA_RS = frozenset(_SINCE_WRITER_VERSION) - {IDENTITY} | {
     *("checkpointProtection", "deletionVectors", "domainMetadata", "inCommitTimestamp", "timestampNtz"),
     *("timestampWithoutTimezone", "v2Checkpoint", "vacuumProtocolCheck", "variantType", "variantType-preview"),
 }
-"""Those that delta-rs 1.7 reads and writes."""
+"""The features that delta-rs 1.7 reads and writes."""
 IN_SPARK = IN_DELTA_RS | {
     *("adaptiveMetadata-preview", "allowColumnDefaults", "catalogManaged", "clustering", "coordinatedCommits-preview"),
     *("geospatial", "geospatial-dev", "icebergCompatV1", "icebergCompatV2", "icebergCompatV3", IDENTITY),
     *("materializePartitionColumns", "rowTracking", "typeWidening", "typeWidening-preview", "variantShredding"),
     "variantShredding-preview",
 }
-"""Those of open-source Delta 4.4."""
+"""The features of open-source Delta 4.4."""
 
 
 def implied_by(writer_version: int) -> frozenset[str]:
@@ -35,7 +35,7 @@ def implied_by(writer_version: int) -> frozenset[str]:
 
 
 def in_properties(properties: Mapping[str, str]) -> frozenset[str]:
-    """As Unity Catalog shows a table's protocol."""
+    """A table's features from its properties, which is how Unity Catalog shows the protocol."""
     if (version := properties.get("delta.minWriterVersion", "")).isdecimal() and int(version) < 7:
         return implied_by(int(version))
     return frozenset(key.removeprefix(_PREFIX) for key in properties if key.startswith(_PREFIX))
@@ -52,7 +52,7 @@ def uses(table: object, features: Iterable[str]) -> str:
 
 
 def beyond_the_embedded_engine(table: object, features: Iterable[str], verb: str) -> str | None:
-    """Why it can't read or write a table with these features, and which engine can."""
+    """A message that says why the embedded engine can't use these features, and which engine can. None if it can."""
     if not (lacking := beyond(IN_DELTA_RS, features)):
         return None
     others = "Nor can the spark engine; Databricks may" if beyond(IN_SPARK, lacking) else "Use the spark engine"

@@ -14,7 +14,7 @@ from contractforge.storage.properties import COLUMN_MAPPING_PROPERTY, has_column
 
 
 def spare_name(name: str) -> str:
-    """Delta refuses a new name that differs from the old only in case, so such a column passes through this one."""
+    """A temporary column name. Delta refuses a rename that changes only letter case, so that takes two steps."""
     return f"{name.lower()}__cf_renaming"
 
 
@@ -37,7 +37,7 @@ def _rename(table: NamedTable, old: str, new: str) -> None:
 
 
 def _merge(table: NamedTable, old: str, new: str) -> None:
-    """The tags go first, since a policy may go by them."""
+    """Copies the tags before the values, since an access policy may depend on the tags."""
     name = table.in_catalog
     for statement in statements.tags(name, new, table.column_tags(old)):
         table.alter(statement)

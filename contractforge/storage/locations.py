@@ -26,10 +26,10 @@ _LARGEST_SINGLE_PUT = 16 << 20
 _TIMEOUTS = ("timeout", "connect_timeout", "read_timeout")
 _CLIENT_OPTIONS = ("allow_http", "allow_invalid_certificates", "proxy_url", *_TIMEOUTS)
 _RETRIES = 10
-"""With the libraries' back-off, they take about three seconds."""
+"""With the libraries' back-off, these retries take about three seconds."""
 RETRY_SECONDS = 30
 """After this long a request is not sent again."""
-_LARGE = 1 << 20
+_LARGE_TRANSFER_BYTES = 1 << 20
 """Above this size a transfer gets more time."""
 _CREATE_ATTEMPTS = 3
 _SIGNED_QUERY = re.compile(r"\?.*\b(sig|Signature|X-(Amz|Goog)-[\w-]+)=.*", re.I)
@@ -41,10 +41,10 @@ class Remote:
     """An object, or a prefix of objects. `options` use the names that delta-rs and obstore share."""
 
     has_etag: ClassVar[bool] = True
-    """Without one, only a download tells the content."""
+    """Without an ETag, only a download shows whether the content has changed."""
 
     bucket: str
-    """Its URL."""
+    """The bucket's URL."""
     key: str
     options: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     size: int = field(default=0, compare=False)
@@ -71,14 +71,14 @@ class Remote:
 
     @property
     def has_a_role(self) -> bool:
-        """Whether delta-rs reaches it under a role. This class's own requests would not."""
+        """Whether delta-rs assumes an IAM role to reach it. This class's requests don't assume the role."""
         return self.cloud == "s3" and aws.names_a_role(self.options)
 
     def content_hash(self) -> str | None:
         return self.etag
 
     def signed_options(self) -> dict[str, str]:
-        """The options for a client that is made now. An AWS profile's keys change as they expire."""
+        """The options with current credentials, for a new client. An AWS profile's keys change as they expire."""
         return aws.require_credentials(aws.signed_in(self.options)) if self.cloud == "s3" else dict(self.options)
 
     @contextmanager
@@ -87,7 +87,7 @@ class Remote:
         from obstore import exceptions
 
         try:
-            yield _connect(self.bucket, tuple(self.signed_options().items()), size > _LARGE)
+            yield _connect(self.bucket, tuple(self.signed_options().items()), size > _LARGE_TRANSFER_BYTES)
         except exceptions.UnknownConfigurationKeyError as error:
             raise UsageError(f"{shown_path(self.bucket)}: {str(error).splitlines()[0]}") from None
         except FileNotFoundError:
@@ -96,20 +96,20 @@ class Remote:
             raise self._error(store_failure(str(error)) or StoreFailure("can't be reached (no answer)")) from None
 
     def _error(self, failure: StoreFailure) -> Exception:
-        """The key comes last, since a message is cut short at a partition's value."""
+        """The key comes last, since redaction truncates a message at a partition value."""
         message = _SECRET_IN_URL.sub("", f"{self.bucket} {failure.text}" + (f", at {self.key}" if self.key else ""))
         return SourceRefusedError(message) if failure.is_final else SourceUnavailableError(message)
 
-    def _found(self, meta: Mapping[str, Any]) -> Remote:
+    def _with_metadata(self, meta: Mapping[str, Any]) -> Remote:
         return replace(self, key=meta["path"], size=meta["size"], modified=meta["last_modified"], etag=_etag(meta))
 
     def head(self) -> Remote | None:
         """The object with exactly this key, as it is now."""
         try:
             with self._store() as store, suppress(FileNotFoundError):
-                return self._found(store.head(self.key)) if self.key else None
+                return self._with_metadata(store.head(self.key)) if self.key else None
         except (SourceRefusedError, SourceUnavailableError) as error:
-            if re.search(r"\(40[03] ", str(error)):  # the answer to a HEAD has no body to say why
+            if re.search(r"\(40[03] ", str(error)):  # a HEAD response has no body, so ask with a GET for the reason
                 with self._store() as store, suppress(FileNotFoundError):
                     store.get_range(self.key, start=0, length=1)
             raise
@@ -119,7 +119,7 @@ class Remote:
         """The objects under this prefix at any depth, or only those whose full key sorts after `after`."""
         with self._store() as store:
             pages = store.list(self.key or None, offset=after, chunk_size=1000)
-            return [self._found(meta) for page in pages for meta in page]
+            return [self._with_metadata(meta) for page in pages for meta in page]
 
     def folders(self) -> list[str]:
         """The names of the prefixes just below this one."""
@@ -137,9 +137,9 @@ class Remote:
             store.put(self.key, data, use_multipart=False)
 
     def create(self, data: bytes) -> str | None:
-        """Write the object unless it exists, and return its ETag. Returns None if another writer's is there.
+        """Write the object unless it exists, and return its ETag. Returns None if another writer created it first.
 
-        After an error the object may exist, or yet come to.
+        After an error the object may exist, or may still appear later.
         """
         from obstore.exceptions import AlreadyExistsError, GenericError
 
@@ -148,12 +148,13 @@ class Remote:
                 try:
                     return _etag(store.put(self.key, data, mode="create"))
                 except AlreadyExistsError:
-                    # S3 also answers so while a write is under way. That write may be this one, sent before.
+                    # S3 also answers this while a write is in progress, which may be an earlier attempt of this write.
                     with suppress(FileNotFoundError):
                         etag = _etag((found := store.get(self.key)).meta)
                         return etag if bytes(found.bytes()) == data else None
                 except GenericError as error:
-                    # obstore doesn't repeat a conditional write that may have arrived. Comparing makes that safe.
+                    # obstore doesn't retry a conditional write that may have arrived. The comparison above makes a
+                    # retry safe.
                     if attempt == _CREATE_ATTEMPTS or re.search(r"status code|after \d+ retries", str(error)):
                         raise
             time.sleep(0.2 * attempt)
@@ -175,14 +176,14 @@ class Remote:
         with self._store() as store:
             try:
                 store.delete([each.key for each in objects])
-            except FileNotFoundError:  # only S3 passes over an object that is gone already
+            except FileNotFoundError:  # only S3 ignores an object that is already deleted
                 for each in objects:
                     with suppress(FileNotFoundError):
                         store.delete(each.key)
 
 
 def _etag(meta: Mapping[str, Any]) -> str | None:
-    """In quotes, which Azure leaves out in a listing and nowhere else."""
+    """The ETag in quotes. Azure omits the quotes in a listing, and nowhere else."""
     etag: str | None = meta["e_tag"]
     return f'"{etag}"' if etag and not etag.endswith('"') else etag
 
@@ -193,7 +194,7 @@ def _connect(bucket: str, options: tuple[tuple[str, str], ...], is_large: bool) 
     from obstore.store import from_url
 
     config: Any = {key: value for key, value in options if key not in _CLIENT_OPTIONS}
-    # `timeout` is for a whole transfer. `read_timeout` is for a silence, and an upload counts as one.
+    # `timeout` limits a whole transfer. `read_timeout` limits the wait for a response, including upload time.
     client: Any = {"timeout": "6h", "read_timeout": "10m" if is_large else "20s"}
     client |= {key: value for key, value in options if key in _CLIENT_OPTIONS}
     span = timedelta(minutes=2) if is_large else timedelta(seconds=RETRY_SECONDS)
@@ -240,7 +241,7 @@ def is_url(written: str) -> bool:
 
 
 def shown_path(path: Location | str) -> str:
-    """Without a login or a signed query. Any other `?` is a wildcard, and stays."""
+    """The path without a login or a signed query. Any other `?` is a wildcard, and stays."""
     return _SECRET_IN_URL.sub("", str(path))
 
 

@@ -21,9 +21,9 @@ from contractforge.errors import ConflictError, SourceUnavailableError
 from contractforge.storage.locations import Remote
 from contractforge.storage.scratch import ScratchFolder
 
-_AT_ONCE = 16
+_THREADS = 16
 _LAST_CHECKPOINT = "_delta_log/_last_checkpoint"
-_BRIEFLY = {"max_retries": "0", "read_timeout": "3s", "connect_timeout": "3s"}
+_PROBE_OPTIONS = {"max_retries": "0", "read_timeout": "3s", "connect_timeout": "3s"}
 _COMMIT = re.compile(r"_delta_log/\d{20}\.json")
 _SDK_SETTINGS = re.compile("assume_role|iam_role|locking|unsafe_rename|conditional_put")
 
@@ -43,20 +43,20 @@ def is_reachable_without_the_sdk(table: Remote) -> bool:
 
 
 class Mirror:
-    """One table's log from its last checkpoint on, and those of its data files that were asked for."""
+    """One table's log from its last checkpoint on, and the data files that were fetched."""
 
     def __init__(self, table: Remote, folder: Path, background: Executor) -> None:
         self.folder = folder
         self.is_usable = True
-        """False once it may differ from the store, and once it is deleted."""
+        """False once the mirror may differ from the store, or has been deleted."""
         self.is_empty = False
         self._table, self._background = table, background
-        self._held: set[str] = set()
+        self._fetched: set[str] = set()
         self._newest: tuple[str, str | None] | None = None
         """The path and ETag of the last commit."""
 
     def pull(self) -> bool:
-        """Catch up. Returns False if the table was replaced, or its log has no checkpoint in a single file."""
+        """Download new commits. Returns False if the table was replaced, or its log has no single-file checkpoint."""
         start = self._newest[0] if self._newest else commit_file(self._last_checkpoint())
         found = (self._table / "_delta_log").objects(after=(self._table / start.removesuffix(".json")).key)
         etags = {each.key.removeprefix(self._table.key).lstrip("/"): each.etag for each in found}
@@ -81,24 +81,27 @@ class Mirror:
         return 0
 
     def fetch(self, paths: Iterable[str]) -> bool:
-        """Download the files that it lacks. None of a table's files ever changes, but one may have been removed."""
+        """Download the files that the mirror lacks. Returns False if one has been removed from the store."""
 
         def download(path: str) -> None:
             (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / path).write_bytes((self._table / path).read_bytes())
-            self._held.add(path)
+            self._fetched.add(path)
 
         was_usable, self.is_usable = self.is_usable, False
-        with suppress(FileNotFoundError), ThreadPoolExecutor(_AT_ONCE) as pool:
-            list(pool.map(download, set(paths) - self._held))
+        with suppress(FileNotFoundError), ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(download, set(paths) - self._fetched))
             self.is_usable = was_usable
         return self.is_usable
 
     def commit(self, action: Callable[[], object]) -> bool:
-        """Let `action` commit to the mirror, and upload that. Returns False if another writer has taken the version."""
+        """Let `action` commit to the mirror, then upload the commit.
+
+        Returns False if another writer took the version.
+        """
         self.is_usable = False
         action()
-        made = {path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*.*")} - self._held
+        made = {path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*.*")} - self._fetched
         if not (commits := list(filter(_COMMIT.fullmatch, made))):
             self.is_usable = True
             return True
@@ -112,9 +115,9 @@ class Mirror:
             raise ConflictError(f"{self._table.name} was dropped, replaced or put back while it was written to")
         if (etag := (self._table / commit).create((self.folder / commit).read_bytes())) is None:
             return False
-        self._held |= {commit, *made}
+        self._fetched |= {commit, *made}
         self._newest, self.is_usable = (commit, etag), True
-        if logged:  # a checkpoint only saves readers time, so nothing waits for it or fails with it
+        if logged:  # a checkpoint only speeds up readers, so its upload is neither awaited nor checked
             self._background.submit(
                 self._upload, logged | {_LAST_CHECKPOINT: (self.folder / _LAST_CHECKPOINT).read_bytes()}
             )
@@ -126,7 +129,7 @@ class Mirror:
 
 
 class Mirrors:
-    """Keeps mirrors until its outermost `with` block ends. Outside one, it makes none."""
+    """Keeps mirrors until its outermost `with` block ends. Outside a block, it makes no mirrors."""
 
     def __init__(self) -> None:
         self._blocks: list[ExitStack] = []
@@ -139,7 +142,7 @@ class Mirrors:
         if len(self._blocks) == 1:
             self._scratch = Path(block.enter_context(ScratchFolder()))
             block.callback(self._forget)
-            self._background = block.enter_context(ThreadPoolExecutor(_AT_ONCE))
+            self._background = block.enter_context(ThreadPoolExecutor(_THREADS))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -172,10 +175,10 @@ class Mirrors:
         return mirror
 
     def _pull(self, table: Remote, mirror: Mirror) -> bool:
-        """A failing run opens several more tables to record that. Each tries briefly, until the store answers again."""
+        """After an outage, probe the store with short timeouts first: a failing run opens more tables for evidence."""
         if self._store_is_down:
             with suppress(FileNotFoundError):
-                (replace(table, options={**table.options, **_BRIEFLY}) / _LAST_CHECKPOINT).read_bytes()
+                (replace(table, options={**table.options, **_PROBE_OPTIONS}) / _LAST_CHECKPOINT).read_bytes()
             self._store_is_down = False
         try:
             return mirror.pull()

@@ -69,12 +69,12 @@ class NamedTable(ABC):
         return self.info.properties
 
     def incarnation_in_the_log(self) -> str:
-        """As a load records it. Unity Catalog's REST API gives a table an id that is not Delta's."""
+        """The incarnation as a load records it. The table id in Unity Catalog's REST API is not Delta's id."""
         stored = self.properties.get(INCARNATION_PROPERTY)
         return stored or str(self._query(f"DESCRIBE DETAIL {self.in_catalog.quoted}")[0]["id"])
 
     def assume(self, schema: Schema) -> None:
-        """Take the columns to be these, and don't ask the catalog."""
+        """Use this schema without asking the catalog."""
         self.__dict__["schema"] = schema
 
     def _history(self, limit: int) -> list[dict[str, Any]]:
@@ -82,7 +82,7 @@ class NamedTable(ABC):
 
     @cached_property
     def _recent_commits(self) -> list[dict[str, Any]]:
-        """One statement gives the version and, most times, the last load's commit."""
+        """One statement gives the version and, usually, the last load's commit marker."""
         return self._history(_RECENT_COMMITS)
 
     @cached_property
@@ -134,7 +134,7 @@ class NamedTable(ABC):
         return int(done["num_affected_rows"])
 
     def vacuum(self, hours: int | None) -> int | None:
-        """By the table's retention property, since newer Delta ignores `RETAIN`."""
+        """Sets the table's retention property for the vacuum, since newer Delta ignores `RETAIN`."""
         self.restore_retention()  # an earlier vacuum may have been killed
         usual = retention.of_files(self.info.properties)
         span = usual if hours is None else timedelta(hours=hours)
@@ -152,7 +152,7 @@ class NamedTable(ABC):
         return None
 
     def restore_retention(self) -> bool:
-        """Undo what a vacuum with a shorter retention set. Returns whether there was anything."""
+        """Restore the retention that a vacuum shortened. Returns whether it had been shortened."""
         if usual := self.info.properties.get(USUAL_RETENTION_PROPERTY):
             self.set_properties({retention.FILES_PROPERTY: usual, USUAL_RETENTION_PROPERTY: ""})
         return bool(usual)
@@ -170,7 +170,7 @@ class NamedTable(ABC):
             self.alter(statement)
 
     def explain(self, statement: str) -> str:
-        """The plan, or why there is none. The statement is not run."""
+        """The statement's plan, or the error that planning gives. The statement is not run."""
         return str(self._query(f"EXPLAIN {statement}"))
 
     def cluster_by(self, columns: Sequence[str]) -> None:
@@ -178,7 +178,7 @@ class NamedTable(ABC):
         self.alter(f"ALTER TABLE {self.in_catalog.quoted} CLUSTER BY {by}")
 
     def column_tags(self, column: str) -> dict[str, str | None]:
-        """Only Unity Catalog has them."""
+        """Only Unity Catalog has column tags."""
         name, text = self.in_catalog, statements.text
         rows = self._query(
             f"SELECT tag_name, tag_value FROM {statements.name(name.catalog)}.information_schema.column_tags WHERE "
@@ -192,7 +192,7 @@ class NamedTable(ABC):
 
     def set_properties(self, properties: Mapping[str, str]) -> None:
         retentions = {retention.FILES_PROPERTY, retention.LOG_PROPERTY}
-        if retentions & set(properties):  # Delta compares the two, and takes the default for one that isn't given
+        if retentions & set(properties):  # Delta compares both, using the default for an omitted one
             properties = {key: value for key, value in self.info.properties.items() if key in retentions} | {
                 **properties
             }
@@ -210,7 +210,7 @@ class NamedTable(ABC):
 
 
 def read_together(reads: Sequence[tuple[NamedTable, Read]]) -> list[list[dict[str, Any]]]:
-    """The rows of each read, from one statement. Tables with other columns share the result's columns of each type."""
+    """The rows of each read, from one UNION ALL. The tables share the result's columns, matched by type."""
     slots: list[dict[tuple[SqlType, int], str]] = []
     for table, _ in reads:
         used: Counter[SqlType] = Counter()

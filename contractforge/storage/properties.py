@@ -62,14 +62,14 @@ _BY_LOWER_CASE = {key.lower(): key for key in KNOWN}
 
 
 Checkpoint = Callable[[Mapping[str, str]], None]
-"""Sets these properties of a table, and writes a checkpoint."""
+"""A function that sets the given properties of a table, and writes a checkpoint."""
 
 
 @dataclass(frozen=True)
 class Purged:
     files_removed: int
     files_left: int
-    """The data files and log files that a second look still found."""
+    """The data files and log files that a second listing still found."""
 
 
 class PathTable(Table, Protocol):
@@ -98,15 +98,15 @@ class PathTable(Table, Protocol):
         """Download the data files of a small remote table, ahead of `read_rows`."""
 
     def remove_unused_files(self, checkpoint: Checkpoint | None = None) -> Purged:
-        """Repeat the last purge, if a late writer or a copy has left anything. No later version loses a file."""
+        """Repeat the last purge if a late writer or a restored copy has left files. No later version loses a file."""
 
     def purge(
         self, properties: Mapping[str, str], *, hides_partitions: bool, checkpoint: Checkpoint | None = None
     ) -> Purged:
-        """Also set these properties, and take the deleted files' statistics out of the log.
+        """Delete the files of earlier versions, remove their statistics from the log, and set these properties.
 
-        With `hides_partitions`, so goes the name of each partition that has no file left. A table that delta-rs can't
-        alter needs another writer's `checkpoint`.
+        With `hides_partitions`, the name of each partition that has no file left is removed too. A table that delta-rs
+        can't alter needs another writer's `checkpoint`.
         """
 
     def compact_if_crowded(self) -> None:
@@ -120,7 +120,7 @@ def by_path(table: Table) -> PathTable:
 
 
 def canonical(key: str, value: str) -> tuple[str, str]:
-    """The one spelling that delta-rs honours. Spark also takes any case, and several forms of a duration."""
+    """The property in the only spelling that delta-rs honours. Spark accepts any case, and several duration forms."""
     key = _BY_LOWER_CASE.get(key.lower(), key)
     needs_respelling = key in _DURATIONS and not re.fullmatch(r"interval [0-9]+ [a-z]+", value)
     if needs_respelling and (span := retention.duration(value)) is not None:
@@ -129,7 +129,7 @@ def canonical(key: str, value: str) -> tuple[str, str]:
 
 
 def expected_instead(key: str, value: str) -> str | None:
-    """A description of the valid values, or None if this one is valid."""
+    """A description of the valid values, or None if `value` is valid."""
     if key in _DURATIONS and retention.duration(value) is None:
         return "a length of time in weeks or shorter units, such as 'interval 30 days'"
     pattern, words = _VALUES.get(key, (".*", ""))
@@ -149,7 +149,7 @@ def is_unknown(key: str) -> bool:
 
 
 def feature_beyond_delta_rs(key: str, value: str) -> str | None:
-    """The table feature that the property needs, if setting it through delta-rs would not add that."""
+    """The table feature that the property needs, if delta-rs would set the property without adding the feature."""
     if key in _UNSUPPORTED_BY_DELTA_RS:
         feature, off = _UNSUPPORTED_BY_DELTA_RS[key]
         return None if value.lower() == off else feature

@@ -1,4 +1,4 @@
-"""Temporary folders for rows. Each is locked while it is in use, so that one which a killed process left is known."""
+"""Temporary folders for rows. Each is locked while in use, so an unlocked folder was left by a killed process."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _PREFIX = "contractforge-rows-"
 
 
 def _lock(folder: str | Path, *, waits: bool) -> int:
-    """Returns the descriptor that holds it. A lock file could be the first thing that a killed removal deletes."""
+    """Lock the folder itself and return the descriptor. An interrupted removal could delete a lock file first."""
     if sys.platform == "win32":
         raise OSError("a folder can't be locked")
     import fcntl
@@ -31,12 +31,12 @@ def _lock(folder: str | Path, *, waits: bool) -> int:
 class ScratchFolder(tempfile.TemporaryDirectory[str]):
     def __init__(self) -> None:
         super().__init__(prefix=_PREFIX)
-        with suppress(OSError):  # where it can't be locked, neither can `remove_abandoned` lock it
+        with suppress(OSError):  # where locks fail, `remove_abandoned` can't lock the folder either
             weakref.finalize(self, os.close, _lock(self.name, waits=True))
 
 
 def remove_abandoned() -> None:
-    """Those of this user, on this machine. An empty one may be new, and about to be locked."""
+    """Remove this user's unlocked scratch folders. An empty folder stays: it may be new, and about to be locked."""
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             descriptor = _lock(folder, waits=False)

@@ -1,4 +1,4 @@
-"""Which columns have their least and greatest values recorded in Delta's log, as two table properties decide."""
+"""Which columns get min and max statistics in Delta's log, according to two table properties."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _parsed(listed: str) -> set[FieldPath]:
 
 
 def indexed_count(properties: Mapping[str, str]) -> int:
-    """How many leading columns get statistics where none are listed. -1 means all."""
+    """How many leading columns get statistics when no columns are listed. -1 means all."""
     stated = properties.get(COUNT_PROPERTY, "")
     return int(stated) if re.fullmatch(r"-1|[0-9]+", stated) else DEFAULT_COUNT
 

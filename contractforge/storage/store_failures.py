@@ -29,13 +29,13 @@ _NO_ANSWERS = {
 @dataclass(frozen=True)
 class StoreFailure:
     text: str
-    """Follows the store's name in a sentence."""
+    """Completes a sentence that starts with the store's name."""
     is_final: bool = False
     """Whether the same settings would fail again."""
 
 
 def is_a_store_failure(error: Exception) -> bool:
-    """For one of the product's own errors: whether another request would most likely fail too, and take as long."""
+    """Whether a ContractForge error came from the store, so that another request would probably fail as slowly."""
     return bool(re.search(r"\b(its|a table's) store ", str(error)))
 
 

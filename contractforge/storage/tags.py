@@ -1,7 +1,7 @@
 """The tags of a table outside Unity Catalog, as JSON in one of its properties.
 
-No write can change a property together with the rows. So before columns are renamed or dropped, the property gains the
-tags as they will be, and those count from the moment that the table has its new columns.
+No write can change a property together with the rows. So before columns are renamed or dropped, the future tags are
+added to the property under `next`. They take effect as soon as the table has its new columns.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from contractforge.storage.base import TableInfo
 TAGS_PROPERTY = "contractforge.tags"
 FORMAT = 1
 Tags = Mapping[str | None, Mapping[str, str]]
-"""By column. The table's own are under None."""
+"""Tags by column name. The table's own tags are under None."""
 
 
 def versioned_json(text: str, what: str) -> dict[str, Any]:
@@ -68,6 +68,6 @@ def about_to_move(info: TableInfo, after: Schema, origins: Origins, dropped: Col
 
 
 def once_moved(info: TableInfo) -> dict[str, str]:
-    """The property in its plain form, if the table has got the columns that it was waiting for."""
+    """The property with `next` applied, if the table now has the columns that `next` expects. Otherwise empty."""
     may_wait = '"next":' in info.properties.get(TAGS_PROPERTY, "")
     return as_property(tags_of(info)) if may_wait and _has_moved(_content(info), info) else {}

@@ -33,7 +33,7 @@ def _commit_digest(commit: Commit) -> str:
 
 @dataclass(frozen=True)
 class Version:
-    """A number is not enough: a table that is made again, or put back from a copy, uses its numbers again."""
+    """Identifies a table version. A table that is created again or restored from a copy reuses its numbers."""
 
     number: int
     incarnation: str
@@ -52,12 +52,12 @@ def version_of(table: Table) -> Version | None:
 
 
 def commits_from(table: Table, number: int) -> list[Commit]:
-    """From new to old, down to that version or to the oldest that the log still has."""
+    """The commits from new to old, down to version `number` or to the oldest that the log still has."""
     return list(takewhile(lambda commit: commit["version"] >= number, table.history()))
 
 
 def changes_rows(commit: Commit) -> bool:
-    """False only where it is certain, as for OPTIMIZE or a comment."""
+    """False only for a commit that certainly changed no row, such as OPTIMIZE or a new comment."""
     return not only_keep_rows([commit], 1)
 
 

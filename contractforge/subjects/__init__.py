@@ -1,1 +1,1 @@
-"""The people whom `subjects` name: their keyed hashes, and finding their rows by those."""
+"""The people whom a contract's `subjects` identify: their keyed hashes, and finding their rows by hash."""

@@ -1,4 +1,4 @@
-"""Where a bad row may name a person, when its subject's column has no value: in the text that was read."""
+"""Finding a person's identifier in a bad row's raw text, for when the subject column has no value."""
 
 from __future__ import annotations
 
@@ -29,30 +29,30 @@ def candidates(ingestion: Ingestion, column: str, form: Form, payload: str) -> I
     """The texts in a bad row's payload that may be its value of `column`."""
     record = json.loads(payload)
     read = {name: value for name, value in record.items() if not name.startswith(_OWN_PREFIX)}
-    origin = _origin(ingestion, column, read)
+    origin = _source_name(ingestion, column, read)
     if isinstance(line := record.get(_LINE), str):
-        texts = (origin and _in_its_place(ingestion, line, origin, read)) or _anywhere(line)
+        texts = (origin and _field_in_line(ingestion, line, origin, read)) or _all_tokens(line)
     elif origin and not mixes_people(ingestion):
         leaves = _leaves(read[origin])  # an object or an array where a plain value belongs is kept as its JSON
-        texts = [text for leaf in leaves for text in (_anywhere(leaf) if leaf.startswith(("{", "[")) else [leaf])]
+        texts = [text for leaf in leaves for text in (_all_tokens(leaf) if leaf.startswith(("{", "[")) else [leaf])]
     else:
-        texts = [text for leaf in _leaves(read) for text in _anywhere(leaf)]
+        texts = [text for leaf in _leaves(read) for text in _all_tokens(leaf)]
     if not origin:
-        texts += [text for content in _binary_values(record) for text in _anywhere(content)]
+        texts += [text for content in _binary_values(record) for text in _all_tokens(content)]
     is_standardized = column.lower() in map(str.lower, ingestion.transform.standardize)
     for text in texts:
         yield text.strip(), Form.SIMILAR if is_standardized and form is Form.TEXT else form
 
 
 def _binary_values(record: Mapping[str, Any]) -> Iterator[str]:
-    """As text. The payload has them in base64, and a message's key and value are such."""
+    """The record's binary values, such as a message's key and value, decoded from base64 to text."""
     for column in parse_type(record[_TYPES]).fields if record.get(_TYPES) else ():
         if column.type == BINARY and record.get(column.name):
             yield base64.b64decode(record[column.name]).decode(errors="replace")
 
 
-def _origin(ingestion: Ingestion, column: str, read: Mapping[str, Any]) -> str | None:
-    """The source's name for the column, unless the contract computes it."""
+def _source_name(ingestion: Ingestion, column: str, read: Mapping[str, Any]) -> str | None:
+    """The source's name for the column. None if the contract computes the column."""
     shaped = ingestion.reshaping[1].made if ingestion.reshaping else []
     if column.lower() in map(str.lower, (*shaped, *ingestion.transform.derive, *ingestion.transform.composite_keys)):
         return None
@@ -60,7 +60,7 @@ def _origin(ingestion: Ingestion, column: str, read: Mapping[str, Any]) -> str |
     return next((each for each in read if each.lower() == name.lower()), None)
 
 
-def _in_its_place(ingestion: Ingestion, line: str, origin: str, read: Mapping[str, Any]) -> list[str]:
+def _field_in_line(ingestion: Ingestion, line: str, origin: str, read: Mapping[str, Any]) -> list[str]:
     if ingestion.source.file_format != "csv" and line.lstrip().startswith("{"):
         found = re.findall(rf'"{re.escape(origin)}"\s*:\s*(?:{_QUOTED.pattern}|"?([^\s,}}\]]+))', line, re.I)
         return [_unescaped(quoted) or bare for quoted, bare in found]
@@ -70,7 +70,7 @@ def _in_its_place(ingestion: Ingestion, line: str, origin: str, read: Mapping[st
     names = [name for name in read if name not in ingestion.source.read.path_schema]
     with suppress(csv.Error, ValueError, TypeError, StopIteration):
         fields = next(csv.reader([line], delimiter=options.sep, quotechar=options.quote))
-        # Surplus or missing fields may lie on either side of it.
+        # Extra or missing fields may be on either side of the column.
         left = names.index(origin)
         right = left + len(fields) - len(names)
         return fields[max(min(left, right), 0) : max(left, right) + 1]
@@ -83,7 +83,7 @@ def _unescaped(quoted: str) -> str:
     return quoted
 
 
-def _anywhere(text: str) -> list[str]:
+def _all_tokens(text: str) -> list[str]:
     return [text, *map(_unescaped, _QUOTED.findall(text)), *_FIELD.findall(text), *_WORD.findall(text)]
 
 

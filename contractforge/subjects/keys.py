@@ -18,14 +18,14 @@ from contractforge.redaction import Secrets, variable_for
 
 SECRET = "erasure/key"
 KEY_FILE = Path(".contractforge/erasure.key")
-"""In the project, beside its default warehouse. It counts only where the secret is not set."""
+"""Relative to the project, beside its default warehouse. Used only if the secret is not set."""
 HOW_TO_SET = (
     f"set {variable_for(*SECRET.split('/'))}, in Airflow the extra `key` of the connection "
     f"contractforge_secret_erasure, or on Databricks the secret {SECRET}"
 )
 DIGITS = 32
-"""Of a hash's 64 hexadecimal digits, these are kept."""
-_SHORTEST = 16
+"""How many of a hash's 64 hexadecimal digits are kept."""
+_MIN_KEY_LENGTH = 16
 
 
 class Form(StrEnum):
@@ -37,7 +37,7 @@ class Form(StrEnum):
     """Without letter case, spaces, hyphens and leading zeros."""
     TEXT_KEY = "text_key_hash"
     NUMBER_KEY = "number_key_hash"
-    """These two are the fingerprints that loads keep of a deleted key."""
+    """`TEXT_KEY` and `NUMBER_KEY` hash the fingerprint that a load stores for a deleted key."""
     BINARY = "binary_hash"
 
 
@@ -50,16 +50,16 @@ class Key:
 
     @property
     def check(self) -> str:
-        """Tells this key from another, and says nothing else of it."""
+        """A fingerprint that tells keys apart, and reveals nothing else about the key."""
         return self.digest("check").hex()[:16]
 
     def salt(self, kind: str, form: Form) -> str:
-        """128 bits, short enough that it and a usual identifier are one block of SHA-256."""
+        """128 bits, so that the salt and a typical identifier fit in one block of SHA-256."""
         return base64.urlsafe_b64encode(self.digest(f"{kind}\x1f{form}")[:16]).decode().rstrip("=")
 
 
 def keyed_hash(salt: str, text: str) -> str:
-    """Neither engine has HMAC. A secret prefix serves as well where the digest is cut short."""
+    """Neither engine has HMAC. A secret prefix is as safe when the digest is truncated."""
     return hashlib.sha256(f"{salt}{text}".encode(errors="surrogatepass")).hexdigest()[:DIGITS]
 
 
@@ -73,8 +73,10 @@ def find_key(given: Secrets, project_root: Path) -> Key | None:
             return None
         except (OSError, ValueError) as error:
             raise UsageError(f"the erasure key in {KEY_FILE} can't be read ({type(error).__name__})") from None
-    if len(text) < _SHORTEST:
-        raise UsageError(f"the erasure key needs {_SHORTEST} characters or more; `openssl rand -hex 32` makes one")
+    if len(text) < _MIN_KEY_LENGTH:
+        raise UsageError(
+            f"the erasure key needs {_MIN_KEY_LENGTH} characters or more; `openssl rand -hex 32` makes one"
+        )
     return Key(text)
 
 
@@ -83,7 +85,7 @@ def random_key() -> Key:
 
 
 def create_key_file(project_root: Path) -> None:
-    """It appears whole, readable by this user alone, and never in place of another process's."""
+    """Create the file atomically, readable only by this user. A key that another process wrote first is kept."""
     path = project_root / KEY_FILE
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):

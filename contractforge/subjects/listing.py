@@ -1,4 +1,4 @@
-"""Reading whom to erase from options, a form or a file. An error names the entry's place, and never its text."""
+"""Reading the people to erase from options, a form or a file. Errors give an entry's position, never its text."""
 
 from __future__ import annotations
 
@@ -64,9 +64,9 @@ def from_stream(stream: BinaryIO, kinds: Kinds, name: str) -> list[Identifier]:
 
 
 def from_text(text: str, kinds: Kinds, name: str) -> list[Identifier]:
-    """A line holds `kind=identifier`, the two as cells, or an identifier of the kind that a header names.
+    """A line is `kind=identifier`, a kind and an identifier as two cells, or an identifier of the header's kind.
 
-    A project with one kind needs no header. What stands above the first header is a title.
+    A project with one kind needs no header. Lines above the first header are a title.
     """
     lines = list(_lines(text, name))
     start = next((at for at, line in enumerate(lines[:5]) if _header(line, kinds)), 0)
@@ -78,7 +78,7 @@ def from_text(text: str, kinds: Kinds, name: str) -> list[Identifier]:
         if named := _header(line, kinds, is_first=line is lines[0]):
             header = named
         else:
-            found.append(_as_saved(_of_line(line, header, kinds), line.place))
+            found.append(_require_unrounded(_of_line(line, header, kinds), line.place))
     if not found:
         raise UsageError(f"{name} lists nobody")
     return found
@@ -99,7 +99,7 @@ class _Header:
     kind: str | None
     position: int = 0
     width: int = 1
-    """With several columns, `position` is that of the identifiers."""
+    """The number of columns. `position` is the index of the column of identifiers."""
 
 
 def _lines(text: str, name: str) -> Iterator[_Line]:
@@ -116,15 +116,15 @@ def _lines(text: str, name: str) -> Iterator[_Line]:
             yield _Line(place, cells)
 
 
-def _plain(name: str) -> str:
+def _folded(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.lower())
 
 
 def _header(line: _Line, kinds: Kinds, *, is_first: bool = True) -> _Header | None:
-    """Further down, only a header of one column counts, as where two lists were joined."""
+    """After the first line, only a one-column header is recognised, as where two lists were joined."""
     if not is_first and len(line.filled) > 1:
         return None
-    cells = list(map(_plain, line.cells))
+    cells = list(map(_folded, line.cells))
     if len(line.filled) == 2 and cells[0] in _KIND_HEADERS:
         return _Header(None)
     if not set(cells).isdisjoint(_KIND_HEADERS) or (len(cells) == 2 and line.cells[0].lower() in kinds and cells[1]):
@@ -133,7 +133,8 @@ def _header(line: _Line, kinds: Kinds, *, is_first: bool = True) -> _Header | No
         (kind, at)
         for kind, columns in kinds.items()
         for at, cell in enumerate(cells)
-        if cell in map(_plain, (kind, *columns)) and (cell != "id" or len(line.filled) == 1)  # or whose id is it?
+        # among several columns, a bare `id` may be another entity's
+        if cell in map(_folded, (kind, *columns)) and (cell != "id" or len(line.filled) == 1)
     }
     if len(named) > 1:
         raise UsageError(
@@ -145,7 +146,7 @@ def _header(line: _Line, kinds: Kinds, *, is_first: bool = True) -> _Header | No
 
 
 def _require_no_unknown_header(lines: Sequence[_Line], kinds: Kinds) -> None:
-    """Under a header such as `order_id` stand numbers that would erase other people."""
+    """Refuse an unknown header, such as `order_id`: the numbers below it would erase the wrong people."""
     if len(lines) < 2 or len(lines[0].filled) > 1 or _PAIR.match(lines[0].filled[0]) or _header(lines[0], kinds):
         return
     first, second = (bool(re.search(r"[\d@]", line.filled[0])) for line in lines[:2])
@@ -176,7 +177,7 @@ def _of_line(line: _Line, header: _Header, kinds: Kinds) -> Identifier:
     return _of_pair(re.sub(r"=\s*", "=", cells[0], count=1), kinds, place)
 
 
-def _as_saved(identifier: Identifier, place: str) -> Identifier:
+def _require_unrounded(identifier: Identifier, place: str) -> Identifier:
     if _ROUNDED.fullmatch(identifier.value):
         raise UsageError(
             f"{place}: a spreadsheet has rounded this number; format its column as text, and fill it again"

@@ -27,7 +27,7 @@ def form_of(sql_type: SqlType) -> Form | None:
 
 
 def _spelled(value: exp.Expr, sql_type: SqlType) -> exp.Expr:
-    """A double's own text may have an exponent, which no identifier's has."""
+    """The value as text. A double goes through a decimal, since its own text may have an exponent."""
     if sql_type.kind not in (Kind.FLOAT, Kind.DOUBLE):
         return build.shortest_text(value, sql_type)
     text = build.cast(value, STRING)
@@ -64,7 +64,7 @@ class Matcher:
     def values(
         self, kind: str, values: exp.Query, sql_type: SqlType, form: Form | None = None, *, may_repeat: bool = True
     ) -> Relation:
-        """Those of the query's `VALUE` that identify one of the people, each once and with its `HASH`."""
+        """The distinct values of the query's `VALUE` column that identify one of the people, each with its `HASH`."""
         form, value = form or form_of(sql_type), build.column(VALUE)
         assert form
         text = _spelled(value, sql_type)
@@ -79,7 +79,10 @@ class Matcher:
         return self.engine.materialize(build.join(found, self._hashes(kind, form), "p", same))
 
     def labels(self, kind: str, candidates: Iterable[tuple[str, str, Form]]) -> Relation | None:
-        """Each candidate is a label, a text and its form. Gives as `VALUE` the labels of the people's texts."""
+        """Each candidate is a label, a text and its form.
+
+        Returns as `VALUE` the labels whose text identifies a person.
+        """
         salts = {form: self.key.salt(kind, form) for form in Form}
         found = {
             (label, keyed_hash(salts[form], spelling), form)

@@ -1,4 +1,4 @@
-"""From identifiers to keyed hashes. Nothing past this module is given an identifier."""
+"""From identifiers to keyed hashes. Later stages get only the hashes."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Person:
 
 
 def spelled(value: str, form: Form) -> str | None:
-    """As `matching` spells a column's value in SQL. None if the identifier has no such form."""
+    """The identifier in this form, as `matching` spells a column's value in SQL. None if it has no such form."""
     if form is Form.TEXT:
         return value
     if form is Form.SIMILAR:
@@ -54,7 +54,7 @@ def spelled(value: str, form: Form) -> str | None:
 
 
 def people_of(identifiers: Iterable[Identifier], key: Key) -> tuple[Person, ...]:
-    """Each once, in an order that doesn't depend on the list's."""
+    """The distinct people, in an order that doesn't depend on the order of `identifiers`."""
     salt, people = cache(key.salt), []
     for each in set(identifiers):
         text, *others = (
@@ -65,7 +65,7 @@ def people_of(identifiers: Iterable[Identifier], key: Key) -> tuple[Person, ...]
 
 
 def without_identifiers(text: str, identifiers: Iterable[Identifier]) -> str:
-    """For a reason, which the evidence keeps."""
+    """Redact the identifiers from free text, such as the reason that the evidence keeps."""
     folded = text.lower()
     for value in sorted({each.value for each in identifiers if each.value.lower() in folded}, key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", "<identifier>", text, flags=re.I)

@@ -1,4 +1,4 @@
-"""The property that an erasure leaves on a table, by which a load notices that something has been lost since."""
+"""The table property that an erasure sets. It shows later that the erasure's record, or its work, has been lost."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _FORMAT = 1
 @dataclass(frozen=True)
 class Stamp:
     erasure_id: str
-    """The last erasure on record then."""
+    """The latest recorded erasure when the property was set."""
     subjects: tuple[str, ...]
     at: datetime
 

@@ -58,7 +58,7 @@ class Api:
 
     @property
     def identities(self) -> frozenset[str]:
-        """The principal and the groups that it is directly in, but for a workspace's own two, which hold no grant."""
+        """The principal and its direct groups, except the workspace's `admins` and `users`, which hold no grants."""
         groups = {group.display for group in self._me.groups or () if group.display} - {"admins", "users"}
         return frozenset(map(normal_principal, (self.principal, "account users", *groups)))
 
@@ -77,7 +77,7 @@ class Api:
             last = f" ({_first_line(error.__cause__)})" if isinstance(error, TimeoutError) and error.__cause__ else ""
             raise JobError(f"Databricks did not answer as it should: {_first_line(error)}{last}") from None
         except ValueError as error:
-            if not hasattr(error, "status_code"):  # which a token's renewal has
+            if not hasattr(error, "status_code"):  # only a failed token renewal has a status code
                 raise
             raise _refused_sign_in(error) from None
 
@@ -90,7 +90,7 @@ class Api:
     def call(
         self, method: str, path: str, *, query: dict[str, Any] | None = None, body: dict[str, Any] | None = None
     ) -> dict[str, Any]:
-        """As plain JSON, since the SDK's classes drop the keys and values that they don't know."""
+        """Call the REST API with plain JSON, since the SDK's classes drop keys and values that they don't know."""
         with self.errors():
             headers = {"Accept": "application/json"}
             if workspace_id := self.client.config.workspace_id:  # a host may serve several workspaces

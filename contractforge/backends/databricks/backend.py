@@ -59,7 +59,7 @@ class DatabricksJob(DatabricksCluster):
 
     @cached_property
     def spark(self) -> Spark:
-        """The worker governs each table under its own name, so no other catalog may stand in for a missing `main`."""
+        """Uses table names as given: the worker governs them by name, so no other catalog may replace `main`."""
         spark = super().spark
         spark.takes_names_as_given = True
         return spark

@@ -85,7 +85,7 @@ class UnityCatalog:
         return Labels(tuple(info.schema.names), values)
 
     def annotate(self, table: TableName, changes: Sequence[AnnotationEntry]) -> Failures:
-        """All columns' comments go in one statement. Tags take one for each column, and removals another."""
+        """One statement sets all column comments. Each column needs one to set tags, and one to remove tags."""
         groups: dict[object, list[AnnotationEntry]] = defaultdict(list)
         for entry in changes:
             column, key = entry.label
@@ -113,7 +113,7 @@ class UnityCatalog:
     def tag_policies(
         self, table: TableName, planned: Annotations | None = None, *, anyone: bool = False
     ) -> TagPolicies:
-        """No SQL is sent unless a policy is in scope that doesn't except the caller."""
+        """Sends no SQL unless a policy is in scope that doesn't exempt the caller."""
         exists = self._store.open(table) is not None
         try:
             policies = list_policies(self._api, table, exists=exists)
@@ -164,7 +164,7 @@ class UnityCatalog:
         return True
 
     def _assignments(self, endpoint: str, table: TableName) -> Iterator[dict[str, Any]]:
-        """A principal that has been deleted has no name."""
+        """The privilege assignments, except those of deleted principals, which have no name."""
         listed = self._api.pages(f"{UNITY_CATALOG}/{endpoint}/table/{quote(str(table))}", "privilege_assignments")
         return (assignment for assignment in listed if assignment.get("principal"))
 

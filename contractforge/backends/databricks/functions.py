@@ -56,7 +56,7 @@ def _actual(found: FunctionInfo) -> tuple[str, str] | None:
 
 
 def function_entry(api: Api, name: TableName, function: Function, table: TableName, functions: Functions) -> Entry:
-    """The comment holds a digest of what was last applied, which tells drift from a change that is pending."""
+    """The function's comment holds a digest of the last applied definition, to tell drift from a pending change."""
     item, setting, wanted = Item(FUNCTION), Setting(name), _wanted(function, table, functions)
     try:
         found = api.find(lambda client: client.functions.get(str(name)))

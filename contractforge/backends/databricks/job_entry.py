@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-# What installing the wheel can upgrade. Spark, Arrow and NumPy are never among them.
+# The libraries that installing the wheel can upgrade. Spark, Arrow and NumPy are never upgraded.
 _UPGRADED = (
     *("annotated_types", "anyio", "croniter", "fsspec", "h11", "httpcore", "httpx", "jsonpath", "msgspec", "obstore"),
     *("pydantic", "pydantic_core", "sqlglot", "tenacity", "typing_extensions", "typing_inspection"),
@@ -13,9 +13,10 @@ _UPGRADED = (
 
 
 def _forget_outdated_modules() -> None:
-    """The runtime may have imported its own copy of a library before the newer one was put ahead of it on the path.
+    """Unload the runtime's copies of libraries that the wheel has upgraded.
 
-    A newer pydantic then fails on the older typing_extensions. Code that holds the older module keeps it.
+    The runtime may have imported its copy before the newer one was put on the path. A newer pydantic then fails on the
+    older typing_extensions. Code that already holds the older module keeps it.
     """
     PathFinder.invalidate_caches()
     for name in _UPGRADED:

@@ -148,7 +148,7 @@ class Jobs:
         )
 
     def error_of(self, run: JobRun) -> str:
-        """Why a run ended without a result, such as a library that failed to install. A bug of ours is raised."""
+        """Why a run ended without a result, such as a library that failed to install. Raises for an internal error."""
         cause = run.message
         if run.task_run_id:
             with suppress(OSError):

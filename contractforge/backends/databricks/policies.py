@@ -35,7 +35,7 @@ def _policy(listed: Mapping[str, Any]) -> Policy:
 
 
 def list_policies(api: Api, table: TableName, *, exists: bool) -> list[Policy]:
-    """The filters and masks in whose scope the table is, or will be. Raises if the caller may not list them."""
+    """The filter and mask policies whose scope includes the table. Raises if the caller may not list them."""
     kind, name = ("TABLE", str(table)) if exists else ("SCHEMA", f"{table.catalog}.{table.schema}")
     try:
         listed = list(api.pages(f"{UNITY_CATALOG}/policies/{kind}/{name}", "policies", include_inherited=True))
@@ -64,10 +64,10 @@ def matching(
     columns: Sequence[str],
     states: Sequence[Mapping[Label, str]],
 ) -> list[Match]:
-    """The policies that match in any of the states of the table's tags. The last state that matches is reported."""
+    """The policies that match any of the `states` of the table's tags, each with its match in the last such state."""
     try:
         inherited = _inherited_tags(api, table) if any(policy.when for policy in policies) else {}
-    except (PrivilegeError, UsageError):  # then any condition on the table may hold
+    except (PrivilegeError, UsageError):  # without the inherited tags, any table condition may be true
         inherited, policies = {}, [replace(policy, when=None) for policy in policies]
     matches: dict[Policy, Match] = {}
     for labels in states:
@@ -80,7 +80,7 @@ def matching(
 
 
 def binding_the_caller(warehouse: SqlWarehouse, matches: Sequence[Match]) -> list[Match]:
-    """REST names the caller's direct groups. Only SQL knows of nested ones, so it is asked about the rest."""
+    """The matches that apply to the caller. REST lists only direct groups, so SQL is asked about other groups."""
     known = set(warehouse.api.identities)
     policies = [each.policy for each in matches]
     named = {

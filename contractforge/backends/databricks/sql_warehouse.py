@@ -50,7 +50,7 @@ class SqlWarehouse:
         self._warehouse_id = warehouse_id
 
     def run(self, sql: str, need: Need | None = None) -> Answer:
-        """`need` names the GRANT to suggest when a refusal doesn't say which."""
+        """`need` is the GRANT to suggest when a refusal doesn't name the missing privilege."""
         if len(sql.encode()) > _MOST_STATEMENT_BYTES:
             raise LimitError("a statement is over the 16 MiB that a SQL warehouse accepts")
         with self.api.errors():

@@ -66,7 +66,10 @@ def _from_json(node: Any) -> SqlType:
 
 
 def type_from_text(text: str | None) -> SqlType:
-    """All that a statement's result has. It reads ``STRUCT<`a-b`: INT NOT NULL>`` and `struct<a-b:int>` alike."""
+    """Parse a type's text, which is all that a statement's result gives.
+
+    Accepts both ``STRUCT<`a-b`: INT NOT NULL>`` and `struct<a-b:int>`.
+    """
     with suppress(ValueError):
         return _read_type(text or "", 0)[0]
     return STRING
@@ -96,7 +99,7 @@ def _read_type(text: str, at: int) -> tuple[SqlType, int]:
 
 
 def _read_field_name(text: str, start: int) -> tuple[str, int]:
-    """A name without quotes may itself hold colons, so it ends at the first colon that a whole type follows."""
+    """An unquoted name may contain colons, so it ends at the first colon that is followed by a complete type."""
     if quoted := _QUOTED_NAME.match(text, start):
         return quoted[1].replace("``", "`"), quoted.end()
     at = start

@@ -21,7 +21,7 @@ from contractforge.version import __version__
 ENTRY_POINT = "run"
 # Databricks's runtimes lack these, or have older ones than the library needs.
 _PINNED = ("croniter", "fsspec", "httpx", "msgspec", "pydantic", "python-jsonpath", "sqlglot", "xxhash")
-# The runtimes' own copies of these will do. They also bring pyspark and pyarrow, which must not be replaced.
+# The runtimes' own versions are new enough. The runtimes also bring pyspark and pyarrow, which must not be replaced.
 _UNPINNED = ("pyyaml", "tenacity")
 
 
@@ -36,7 +36,7 @@ class Wheel:
 
 
 def pinned(distribution: str) -> str:
-    """A requirement for the worker's version, if it has one. No index has a version's local part, after `+`."""
+    """A requirement pinned to the worker's version, if installed. The part after `+` is dropped: no index has it."""
     try:
         return f"{distribution}=={metadata.version(distribution).partition('+')[0]}"
     except metadata.PackageNotFoundError:

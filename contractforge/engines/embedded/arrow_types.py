@@ -69,5 +69,5 @@ def _sql_type(arrow: pa.DataType) -> SqlType:
 
 
 def schema_of(arrow: pa.Schema) -> Schema:
-    """For a schema as DuckDB exports it, which uses one Arrow type for all text, and one for all lists."""
+    """Expects a schema as DuckDB exports it: one Arrow type for all text, and one for all lists."""
     return Schema.of(Column(field.name, _sql_type(field.type)) for field in arrow)

@@ -40,7 +40,7 @@ class Copies:
         self._downloaded: set[Remote] = set()
 
     def reserve(self, file: Remote) -> Path:
-        """The path of the copy. It is empty until `download`: DuckDB wants it to exist when a view is defined."""
+        """The path of the copy. The file is empty until `download`, but DuckDB needs it to exist to define a view."""
         if file not in self._paths:
             self._paths[file] = self._scratch / f"copy-{len(self._paths)}.parquet"
             self._paths[file].touch()

@@ -93,7 +93,7 @@ class EmbeddedEngine:
         return self._session.narrow(rows, column, least, greatest)
 
     def are_plainly_distinct(self, keys: exp.Query) -> bool:
-        """Ids are mostly dense, so a bit for each in groups of 64 neighbours takes far fewer groups than one each."""
+        """Sets one bit for each integer id, in groups of 64. Ids are mostly dense, so this needs few groups."""
         translated = translate(keys, self._session.planner.schemas)
         if [column.type.kind in INTEGER_DIGITS for column in translated.schema] != [True]:
             return False
@@ -107,7 +107,7 @@ class EmbeddedEngine:
         delta_rows.optimize(TableFiles(table), zorder)
 
     def drop_hidden_rows(self, table: Table) -> None:
-        """delta-rs has no way to rewrite only those files."""
+        """Overwrites the whole table: delta-rs can't rewrite only the files that have deletion vectors."""
         self.commit(table, Overwrite(self.scan(table)), None)
 
     def checkpoint(self, table: Table, properties: Mapping[str, str], *, drops_tombstones: bool) -> None:

@@ -16,7 +16,7 @@ from contractforge.sql import types
 from contractforge.sql.types import Column, Kind, Schema, SqlType
 
 RECORDS_IN_A_ROUND = (1024, 8192)
-"""After this many records that the type may not hold, the files are read again with the wider type.
+"""After this many records that may not fit the inferred type, the files are read again with the wider type.
 
 Under a LIMIT of over 10,000, DuckDB would read with one thread.
 """
@@ -29,7 +29,7 @@ _NUMBERS = (Kind.BIGINT, Kind.DECIMAL, Kind.DOUBLE)
 
 def _parsed(record: str) -> Any:
     def integer(digits: str) -> int | str:
-        """One that no decimal holds is text anyway, and Python refuses to convert thousands of digits."""
+        """An integer too long for a decimal stays text. Python also refuses to convert thousands of digits."""
         return int(digits) if len(digits.removeprefix("-")) <= types.MAX_PRECISION else digits
 
     try:
@@ -82,9 +82,9 @@ def _storable(found: SqlType) -> SqlType | None:
 
 
 def _records_query(objects: str, skipped: str | None, limit: int | None) -> str:
-    """One record of each structure decides the schema, and so does each with a number that may pass 64 bits.
+    """Selects one record of each structure, and every record with a number that may exceed 64 bits.
 
-    Records that only DuckDB accepts are grouped apart, so that one of them is parsed wherever it stands.
+    Records that only DuckDB accepts get groups of their own, so that Python parses one and refuses it.
     """
     where = f"WHERE NOT regexp_full_match(json, {quote_text(skipped)})" if skipped else ""
     return (
@@ -95,9 +95,9 @@ def _records_query(objects: str, skipped: str | None, limit: int | None) -> str:
 
 
 def infer_json_schema(session: Session, objects: str) -> Schema:
-    """`objects` is a table function that gives each record's text as `json`. Every record counts.
+    """`objects` is a table function that gives each record's text as `json`. All records are used, not a sample.
 
-    Working out a record's structure is slow, so each round skips the records that the type found so far holds.
+    Finding a record's structure is slow, so each round skips the records that fit the type inferred so far.
     """
     found, skipped = types.struct(()), None
     for limit in (*RECORDS_IN_A_ROUND, None):

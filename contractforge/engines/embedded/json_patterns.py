@@ -26,9 +26,9 @@ _DIGITS_BESIDE_BIGINT = 20
 
 
 def records_within(found: SqlType) -> str | None:
-    """Matches only records that would leave the type as it is, with any keys missing and in any order.
+    """A pattern that matches only records which fit the type, with keys missing or in any order.
 
-    None for a type with too many keys.
+    None if the type has too many keys.
     """
     pattern = rf"\s*{_value(found)}\s*"
     return pattern if _automaton_bytes(pattern.encode()) <= _MAX_AUTOMATON_BYTES else None

@@ -17,7 +17,7 @@ from contractforge.storage.statistics import indexed
 
 FILE_NUMBER = "__cf_file"
 ORDERED_KINDS = (*INTEGER_DIGITS, Kind.STRING, Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
-"""The types whose bounds in the log are trusted to skip a file."""
+"""The types whose min and max statistics are trusted for file skipping."""
 _LONGEST_BOUND = 64
 _AFTER_THE_YEAR = {Kind.DATE: "-%m-%d", Kind.TIMESTAMP: "-%m-%dT%H:%M:%S.%fZ", Kind.TIMESTAMP_NTZ: "-%m-%d %H:%M:%S.%f"}
 _FARTHEST_YEAR = 32767
@@ -60,14 +60,14 @@ def rows_query(table: TableInfo, files: Sequence[DataFile], addresses: Sequence[
 
 
 def skipped_files_query(table: TableFiles, column: Column, least: str, greatest: str | None) -> str:
-    """The indexes of the files that hold no value between two SQL expressions. An open range includes null."""
+    """Selects the indexes of the files with no value between two SQL expressions. An open range includes null."""
     *bounds, has_nulls = table.bounds(column.name)
     lows, highs = (list_of(texts, column.type, "TRY_CAST") for texts in bounds)
     files = (
         f"SELECT unnest(range({len(has_nulls)})) AS n, unnest({lows}) AS low, unnest({highs}) AS high,"
         f" unnest({has_nulls}) AS has_nulls"
     )
-    # Other writers cut a timestamp's bounds to milliseconds, and a text's to a prefix.
+    # Other writers truncate a timestamp's bounds to milliseconds, and a string's bounds to a prefix.
     if column.type.kind in (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
         least = f"{least} - INTERVAL 1 MILLISECOND"
     elif column.type.kind is Kind.STRING:
@@ -77,7 +77,7 @@ def skipped_files_query(table: TableFiles, column: Column, least: str, greatest:
 
 
 def partition_text(column: Column) -> str:
-    """The column's value as Delta's log spells it."""
+    """SQL for the column's value as a partition value in Delta's log."""
     name = quote_name(column.name)
     if after_year := _AFTER_THE_YEAR.get(column.type.kind):
         # A year that Delta can't parse would make the whole table unreadable.
@@ -108,7 +108,10 @@ def _bound(text: str, sql_type: SqlType) -> object:
 
 
 def delta_statistics(table: TableInfo, count: int, found: Mapping[str, Mapping[str, str]]) -> str:
-    """From what DuckDB reports of each column and struct field. The table's properties leave out PII."""
+    """Delta's statistics JSON, from what DuckDB reports for each column and struct field.
+
+    Only indexed columns are included, and the table's properties exclude PII columns from the index.
+    """
     statistics: dict[str, Any] = {"numRecords": count, "minValues": {}, "maxValues": {}, "nullCount": {}}
 
     def record(group: str, path: Sequence[str], value: object) -> None:

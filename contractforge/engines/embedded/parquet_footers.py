@@ -11,7 +11,7 @@ from contractforge.engines.embedded.arrow_types import schema_of
 from contractforge.sql.types import MAX_PRECISION, Schema
 from contractforge.storage.locations import Location
 
-_READ_ALIKE = {pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.date32()}
+_SAME_IN_DUCKDB = {pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.date32()}
 _TEXT = {pa.string(), pa.large_string(), pa.string_view()}
 
 
@@ -20,7 +20,7 @@ class _UnusualError(Exception):
 
 
 def plain_schema(files: Sequence[Location]) -> Schema | None:
-    """As the embedded engine would read these local files. None if only a read can tell, or if the files differ."""
+    """The schema that DuckDB would give these local files. None if only a read can tell, or if the files differ."""
     try:
         layouts = {_layout(pq.ParquetFile(file)) for file in files}
     except (_UnusualError, pa.ArrowException, OSError):
@@ -52,6 +52,6 @@ def _as_duckdb_exports(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_list(kind) and kind.value_field.name == "element":  # older writers laid lists out in other ways
         return pa.list_(_as_duckdb_exports(kind.value_type))
     is_decimal = pa.types.is_decimal(kind) and kind.precision <= MAX_PRECISION
-    if kind in _READ_ALIKE or is_decimal or (pa.types.is_timestamp(kind) and kind.unit != "ns"):
+    if kind in _SAME_IN_DUCKDB or is_decimal or (pa.types.is_timestamp(kind) and kind.unit != "ns"):
         return kind
     raise _UnusualError

@@ -14,7 +14,7 @@ from contractforge.storage.locations import Remote
 
 
 class RangeFileSystem(AbstractFileSystem):  # type: ignore[misc]
-    """obstore's own adapter asks the store for each file's size whenever DuckDB opens it. The log has the sizes."""
+    """Takes file sizes from Delta's log. obstore's adapter would ask the store each time DuckDB opens a file."""
 
     protocol = "contractforge"
     cachable = False

@@ -35,7 +35,7 @@ from contractforge.storage.locations import Location, open_bytes, size_of
 
 _RECORD_LIMITS = {"csv": 8 << 20, "json": 64 << 20}
 _SHORT_JSON_RECORD = 4 << 20
-"""DuckDB's buffers are twice the longest record allowed, and small ones are quicker, so they are tried first."""
+"""DuckDB's buffers are twice the record limit, and small buffers are faster, so this limit is tried first."""
 _INEXACT_NUMBER = "|".join([r"\d{20}|-\d{19}|\d{16}[eE]", *(rf"\d{{{n}}}\.\d{{{15 - n}}}" for n in range(1, 16))])
 """A fraction of 15 digits or more, or a whole number that may not fit 64 bits."""
 _STRING_OR_LONG_NUMBER = r'("(?:[^"\\]|\\.)*")|(-?[0-9.]{16,}(?:[eE][-+]?[0-9]+)?)'
@@ -76,7 +76,8 @@ class EmbeddedReaders:
     def texts(self, columns: Mapping[str, Sequence[str | None]]) -> Relation:
         if any(len(values) != 1 or "\0" in (values[0] or "") for values in columns.values()):
             return self.frame(text_table(columns))
-        # DuckDB logs no query, and Arrow's scanner takes longer to import than a small load takes to run.
+        # Literals are safe, as DuckDB logs no query, and Arrow's scanner takes longer to import than a small load takes
+        # to run.
         row = ", ".join("NULL::VARCHAR" if value is None else quote_text(value) for [value] in columns.values())
         schema, names = Schema.of(Column(name, STRING) for name in columns), ", ".join(map(quote_name, columns))
         return self._session.create("TABLE", f"FROM (VALUES ({row})) AS given({names})", schema)
@@ -106,7 +107,7 @@ class EmbeddedReaders:
         def read(some: Sequence[Location]) -> Relation:
             return self._session.typed(_read_parquet(some))
 
-        # DuckDB gives files of different types a common one, even if that rounds.
+        # DuckDB casts a column whose type differs between files to a common type, even if that rounds.
         layouts = {str(_parquet_schema(file)): file for file in files}
         rows = read(files)
         for file in layouts.values() if len(layouts) > 1 else ():
@@ -196,7 +197,7 @@ class EmbeddedReaders:
             return infer_json_schema(self._session, f"read_json_objects({self._json_arguments(files, options, limit)})")
 
         try:
-            # With this limit, a record of up to twice its size may pass, by where it lies in a buffer.
+            # With this limit, a record of up to twice the size may be accepted, depending on its place in a buffer.
             schema = infer(_SHORT_JSON_RECORD // 2)
         except DataError:
             return infer(_RECORD_LIMITS["json"])
@@ -212,7 +213,7 @@ class EmbeddedReaders:
         if not any(column.type.contains(Kind.DECIMAL) for column in schema):
             origin = f"read_json({arguments}, records = true, columns = {_columns(text)})"
             return self._session.typed(_labelled(origin, text.names, added), labels.after(text))
-        # DuckDB reads a fraction as a double, so a long one is put in quotes first to keep all of its digits.
+        # DuckDB reads a fraction as a double, so a long number is quoted first to keep all of its digits.
         delimited = (
             f"regexp_replace(json, {quote_text(_STRING_OR_LONG_NUMBER)}, '\\1' || chr(1) || '\\2' || chr(2), 'g')"
         )
@@ -230,7 +231,7 @@ def _read_parquet(files: Sequence[Location]) -> str:
 
 
 def _label_values(labels: FileLabels, files: Sequence[Location], index: str = "file_index") -> list[str]:
-    """Items of a select list. `index` gives the position in `files` of a row's file."""
+    """Select-list items for the label columns. `index` is SQL for the position in `files` of a row's file."""
     return [
         f"{list_of(texts, column.type)}[CAST({index} AS BIGINT) + 1] AS {quote_name(column.name)}"
         for column, texts in zip(labels.schema, labels.by_column(files), strict=True)
@@ -238,7 +239,7 @@ def _label_values(labels: FileLabels, files: Sequence[Location], index: str = "f
 
 
 def _labelled(scan: str, names: Sequence[str], added: Sequence[str]) -> str:
-    """The scan's columns are renamed and renamed back, or one of them could hide DuckDB's `file_index`."""
+    """Adds the label columns to a scan. Aliases keep a source column from hiding DuckDB's `file_index`."""
     if not added:
         return scan
     own = [f"c{at} AS {quote_name(name)}" for at, name in enumerate(names)]

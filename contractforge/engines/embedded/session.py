@@ -112,16 +112,16 @@ class Session:
         return _MAY_SPLIT_CSV in sql or not self._splitting_views.isdisjoint(_RELATION_NAME.findall(sql))
 
     def _run(self, sql: str, run: Callable[[], T]) -> T:
-        """SQL that may read a table or a source goes through this, and never straight to the connection.
+        """Run SQL that may read a table or a source. Such SQL never goes straight to the connection.
 
-        A thread that reads CSV starts at a line break and guesses whether that is inside quotes. A wrong guess fails
-        the query, in a cast of what it took for a row or in the reader's own check. One thread needs no guess, but it
-        passes over a quote that is never closed. So it reads only a sample, or files that are known to be well formed.
+        In a parallel CSV read, each thread starts at a line break and guesses whether it is inside quotes. A wrong
+        guess fails the query, in a cast or in the reader's final check. A single thread needs no guess, but ignores an
+        unclosed quote. So a single thread is used only for a sample, or for files known to be well formed.
         """
         self._download_inputs(sql)
         if not self._splits_csv(sql):
             return run()
-        if not _LIMIT.search(sql):  # a limit would end the read before that check
+        if not _LIMIT.search(sql):  # a LIMIT would end the read before the reader's final check
             try:
                 return run()
             except (duckdb.DataError, duckdb.InvalidInputException, duckdb.NotImplementedException):
@@ -151,7 +151,7 @@ class Session:
 
     def define(self, kind: str, query: exp.Query) -> Relation:
         translated = translate(query, self.planner.schemas)
-        # Binding a view binds every view below it again. It is done at once only where DuckDB might refuse the SQL.
+        # Binding a view rebinds every view below it, so binding is deferred unless DuckDB might refuse the SQL.
         is_simple = not query.find(exp.Anonymous, exp.Cast, exp.Subquery, exp.Exists)
         options = "WITH (DEFER_BINDING)" if kind == "VIEW" and is_simple else ""
         return self.create(kind, translated.sql, translated.schema, options)
@@ -211,7 +211,7 @@ class Session:
     def files_in_range(
         self, table: TableFiles, files: list[DataFile], column: Column, least: str, greatest: str | None
     ) -> list[DataFile]:
-        """The files that by the log's statistics may hold a value between the two SQL expressions."""
+        """The files whose statistics allow a value between the two SQL expressions."""
         if not files or column.type.kind not in ORDERED_KINDS:
             return files
         with duckdb_errors():
@@ -241,7 +241,7 @@ class Session:
 
     def stream_for_delta(self, rows: Relation) -> pa.RecordBatchReader:
         if any(isinstance(each, RowStream) for each in self._inputs_of(quote_name(rows.name))):
-            # delta-rs pulls the rows on its own threads, and panics if one of those goes on to start a scan.
+            # delta-rs pulls the rows on its own threads, and panics if such a thread starts a delta-rs scan.
             rows = self.create("TABLE", f"FROM {quote_name(rows.name)}", rows.schema)
         sql = f"FROM {quote_name(rows.name)}"
         return self._run(sql, lambda: self.connection.sql(sql).to_arrow_reader(122_880))

@@ -102,7 +102,7 @@ def _write_files(session: Session, table: TableFiles, query: str) -> list[DataFi
 
 
 def _commit_info(write: Write, read_version: int, metrics: Mapping[str, int]) -> dict[str, Any]:
-    """For Delta's history. delta-rs calls every commit that names the files to remove a WRITE in mode Append."""
+    """The commit's `commitInfo`. delta-rs records every commit with explicit removals as a WRITE in mode Append."""
     kind = type(write).__name__
     info = {"contractforgeWrite": kind, "isBlindAppend": is_blind(write), "readVersion": read_version}
     if isinstance(write, Merge | Replace):

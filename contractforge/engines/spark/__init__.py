@@ -1,1 +1,1 @@
-"""pyspark and delta-spark, through nothing but what Spark Connect offers."""
+"""The Spark engine: pyspark and delta-spark, through only the API that Spark Connect offers."""

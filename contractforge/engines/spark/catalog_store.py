@@ -53,7 +53,7 @@ class CatalogTable(NamedTable):
 
     @cached_property
     def properties(self) -> Mapping[str, str]:
-        """`DESCRIBE DETAIL` counts the table's files, which takes three Spark jobs after each commit."""
+        """Avoids `DESCRIBE DETAIL`, which counts the table's files in three Spark jobs after each commit."""
         if "detail" in self.__dict__:
             return self.info.properties
         with spark_errors():
@@ -80,7 +80,7 @@ class CatalogTable(NamedTable):
         )
 
     def compact_if_crowded(self) -> None:
-        """Only the files' number and total size are known, so the small ones are estimated."""
+        """Spark gives only the files' count and total size, so the number of small files is an estimate."""
         if self.detail["numFiles"] - self.detail["sizeInBytes"] // SMALL_FILE >= CROWD:
             try:
                 with WRITE_LOCK:  # not through `_change`: Arrow can't hold OPTIMIZE's result
@@ -156,7 +156,7 @@ class CatalogStore:
 
 
 def ensure_schema(spark: Spark, table: TableName) -> None:
-    """IF NOT EXISTS is not enough: it needs the right to create a schema, even one that exists."""
+    """Checks first, because IF NOT EXISTS needs the right to create a schema even if the schema exists."""
     schema = table.quoted.rpartition(".")[0]
     with spark_errors():
         if not spark.session.catalog.databaseExists(schema):

@@ -1,4 +1,4 @@
-"""Reading some of a Delta table's Parquet files directly, which Delta's own reader can't be asked for."""
+"""Reading chosen Parquet files of a Delta table directly, since Delta's reader takes no list of files."""
 
 from __future__ import annotations
 

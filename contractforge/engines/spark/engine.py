@@ -109,7 +109,7 @@ class SparkEngine:
             with spark_errors():
                 reader = self._spark.session.read.options(**hadoop_options(table.location), versionAsOf=table.version)
                 return self._view(reader.format("delta").load(hadoop_path(table.location)))
-        # Unity Catalog has no time travel under a filter or mask, and there the redo log keeps loads apart instead.
+        # Unity Catalog has no time travel under a filter or mask. There, the redo log serializes loads instead.
         is_live = not self._capabilities.has_commit_markers and by_name(table).earlier_version is None
         pin = "" if is_live or table.version is None else f" VERSION AS OF {table.version}"
         return self._view(self._spark.sql(f"SELECT * FROM {_sql_name(table)}{pin}"))
@@ -136,7 +136,7 @@ class SparkEngine:
         )
 
     def _change_feed(self, earlier: Table, later: Table) -> Apart | None:
-        """A catalog lists no files, so without its change feed both versions are read whole."""
+        """The differences from the change feed. A catalog lists no files, so the fallback reads both versions whole."""
         if later.properties.get("delta.enableChangeDataFeed", "").lower() != "true":
             return None
         name, first = statements.text(_sql_name(later)), (earlier.version or 0) + 1
@@ -145,7 +145,7 @@ class SparkEngine:
         try:
             feed = self._view(self._spark.sql(f"SELECT * FROM table_changes({name}, {first}, {later.version})"))
             feed = self.materialize(build.select(build.columns([*later.schema.names, "_change_type"]), feed.name))
-        except ContractForgeError:  # it was off for some of the commits, or was vacuumed
+        except ContractForgeError:  # the feed was off for some of the commits, or was vacuumed
             return None
         is_old = build.any_of(
             build.equals(build.column("_change_type"), kind) for kind in ("delete", "update_preimage")
@@ -200,7 +200,10 @@ class SparkEngine:
                 on_conflict(self._spark.sql, f"ALTER TABLE {name} {change}")
 
     def has_landed(self, table: Table, transaction: Transaction) -> bool:
-        """SQL can't read a transaction. So this appends rows that can't be computed: Delta skips that, or it fails."""
+        """SQL can't read a transaction id, so a catalog table is probed with an append whose rows raise an error.
+
+        Delta skips the append if the transaction has been committed. Otherwise the append fails.
+        """
         if table.location:
             return by_path(table).has_landed(transaction)
         nulls = build.select({c.name: build.cast(exp.Null(), c.type) for c in table.schema}, "one")
@@ -241,7 +244,7 @@ class SparkEngine:
             return self._append_by_name(writer, by_name(table))
 
     def _append_by_name(self, writer: DataFrameWriter, table: NamedTable) -> None:
-        """On Databricks's dedicated compute, a filtered or masked table takes the append mode, but no INSERT."""
+        """On Databricks's dedicated compute, a filtered or masked table accepts an append but refuses INSERT."""
         if self._capabilities.has_commit_markers or not table.exists():  # saveAsTable would create a dropped table
             writer.insertInto(table.in_catalog.quoted, overwrite=False)
         else:
@@ -260,7 +263,10 @@ class SparkEngine:
         return self._spark.sql(f"SELECT * FROM {rows} WHERE (SELECT {check} FROM {taken})")
 
     def _key_bounds(self, table: Table, replace: Replace) -> Iterator[str]:
-        """A MERGE skips files only by constants. They go into Delta's log, so a column without statistics gets none."""
+        """Key ranges as literals, which a MERGE needs to skip files.
+
+        The literals go into Delta's log, so a column without statistics, such as PII, gets no range.
+        """
         info = table.info
         logged = {*info.partition_columns, *(path[0] for path in statistics.indexed(info.schema, info.properties))}
         for column, least, greatest in key_bounds(self, replace.rows, [key for key in replace.keys if key in logged]):
@@ -295,7 +301,7 @@ class SparkEngine:
                 f"{_DELTA}.commitInfo.userMetadata": transaction.note or "",
             }
         with self._spark.configured(marker) as is_set:
-            # The redo log needs no marker, since its MERGE gives the same table when it is repeated.
+            # The redo log needs no commit marker, since its MERGE is idempotent.
             if not is_set and self._capabilities.has_commit_markers:
                 raise UsageError(
                     f"no rows were written to {table.info.name}: this Spark session refuses the settings that make a "

@@ -29,12 +29,12 @@ KEYS_TAKEN = "contractforge: the keys are taken"
 _CONDITION = re.compile(r"\[([A-Z][A-Z0-9_]{5,}(?:\.[A-Z0-9_]+)?)\]")
 _CONFLICT = re.compile(r"DELTA_(CONCURRENT|(METADATA|PROTOCOL)_CHANGED|SCHEMA_CHANGE_SINCE|MAX_COMMIT_RETRIES)")
 _AFTER_THE_COMMIT = re.compile(r"DELTA_(POST_COMMIT_HOOK|UNIVERSAL_FORMAT_CONVERSION)_FAILED")
-_OF_THE_TABLE = re.compile(
+_TABLE_PROTOCOL_ERROR = re.compile(
     r"DELTA_(UNSUPPORTED_FEATURES_FOR|FEATURES_(REQUIRE_MANUAL|PROTOCOL)|INVALID_(PROTOCOL|ISOLATION)|ICEBERG_COMPAT)"
 )
 # PySpark asks Spark for the text of some of Delta's analysis errors, and Spark fails for not having it.
-_UNWORDED = re.compile(r"Cannot find main error class '(DELTA_\w+)")
-# By SQLSTATE, the errors that the same statement would meet again. 42K03 and 42K04 are a file that is missing or taken.
+_DELTA_ERROR_WITHOUT_TEXT = re.compile(r"Cannot find main error class '(DELTA_\w+)")
+# Errors that a retry would meet again, by SQLSTATE. 42K03 and 42K04, a missing or existing file, are transient.
 _PERMANENT: dict[str, type[TerminalError]] = {
     "42501": PrivilegeError,
     "2[123]|44": DataError,
@@ -56,7 +56,7 @@ def _java_stack(error: Exception) -> str:
 
 
 def _sql_state(error: Exception) -> str:
-    """Delta leaves it out of its messages, and PySpark passes on most of Delta's exceptions as they are in Java."""
+    """Delta's messages omit the SQLSTATE, but PySpark passes on most of Delta's errors as Java exceptions."""
     with suppress(AttributeError, Py4JError):
         if state := getattr(error, "java_exception", error).getSqlState():  # type: ignore[union-attr]
             return str(state)
@@ -65,11 +65,11 @@ def _sql_state(error: Exception) -> str:
 
 
 def _cause(text: str) -> str:
-    """Without py4j's first line, which says only which call failed."""
+    """The message without py4j's first line, which says only which call failed."""
     return text.split("\n: ", 1)[-1]
 
 
-def _from_condition(text: str) -> str:
+def _condition_line(text: str) -> str:
     """The line that starts with Spark's name for the error."""
     found = _CONDITION.search(text)
     return re.sub(r" ?SQLSTATE: .*", "", without_partition_values(text[found.start() :] if found else _cause(text)))
@@ -81,8 +81,8 @@ def _permanent(error: Exception, conditions: list[str]) -> TerminalError | None:
         return None
     if kind is DataError:
         return DataError(f"Spark refused a value ({conditions[-1] if conditions else f'SQLSTATE {state}'})")
-    # Delta's own messages of these kinds are about the table. Spark's may quote a value.
-    line = _from_condition(str(error))
+    # Delta's messages of these kinds describe the table. Spark's messages may quote a value.
+    line = _condition_line(str(error))
     return kind(line if line.startswith("[DELTA_") else without_values(line))
 
 
@@ -92,7 +92,7 @@ def _translated(error: Exception) -> ContractForgeError:
     named = " ".join(conditions)
     if f"[USER_RAISED_EXCEPTION] {KEYS_TAKEN}" in text:
         return KeysTakenError("another writer added some of these keys to the table first")
-    if landed := _AFTER_THE_COMMIT.search(named):  # whatever its cause, the write must not be taken for void
+    if landed := _AFTER_THE_COMMIT.search(named):  # whatever the cause, the write must not be reported as undone
         return StorageError(f"Spark made the commit, and then failed ({landed[0]})")
     if _CONFLICT.search(named):
         return ConflictError(f"another writer changed the table first ({conditions[0]})")
@@ -107,17 +107,17 @@ def _translated(error: Exception) -> ContractForgeError:
     if _NO_DELTA.search(named):
         return UsageError("this Spark session has no Delta: start it with Delta's jars, extension and catalog")
     if _MISSING.search(named):
-        is_given = "PATH_NOT_FOUND" in conditions  # the contract's own path, and not that of a table's file
+        is_given = "PATH_NOT_FOUND" in conditions  # the contract's path is missing, not a table's data file
         return SourceUnavailableError(text.splitlines()[0] if is_given else without_partition_values(text))
     if _BROKEN_CONSTRAINT.search(named):
         which = f" ({found[1] or found[2]})" if (found := _CONSTRAINT.search(text)) else ""
         return DataError(f"some rows break a NOT NULL or CHECK constraint of the table{which}")
     if "DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE" in conditions:
         return DataError("several of the rows match one row of the table, so Delta refused the MERGE")
-    if unworded := _UNWORDED.search(text):
+    if unworded := _DELTA_ERROR_WITHOUT_TEXT.search(text):
         return SqlError(f"Delta refused the statement ({unworded[1]})")
-    if _OF_THE_TABLE.search(named):
-        return SchemaError(_from_condition(text))
+    if _TABLE_PROTOCOL_ERROR.search(named):
+        return SchemaError(_condition_line(text))
     if "DELTA_CANNOT_MODIFY_APPEND_ONLY" in conditions:
         return SchemaError("the table has delta.appendOnly set, so its rows can't be changed")
     if isinstance(error, AnalysisException):

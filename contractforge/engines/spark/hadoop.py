@@ -20,7 +20,7 @@ def hadoop_path(path: Location) -> str:
 
 
 def literal_path(path: Location) -> str:
-    """Spark's readers take a path as a pattern."""
+    """The path with wildcards escaped, since Spark's readers take a path as a glob."""
     return "".join(f"\\{char}" if char in "\\*?[]{}" else char for char in hadoop_path(path))
 
 
@@ -40,7 +40,7 @@ def hadoop_options(path: Location | None) -> dict[str, str]:
         options = {f"fs.s3a.bucket.{bucket}.{name}": value for name, value in options.items()}
     elif path.cloud == "adls":
         options = {f"fs.azure.{name}.{bucket.split('@')[-1]}": value for name, value in _azure(given).items()}
-    # Hadoop would otherwise keep the first client that it made for the bucket, with that one's credentials.
+    # Hadoop would otherwise cache its first client for the bucket, with that client's credentials.
     return options | {f"fs.{scheme}.impl.disable.cache": "true"}
 
 

@@ -34,7 +34,7 @@ def default_folder() -> Path:
 
 
 def _temporary_folder() -> Path:
-    """Jars are code, so nobody else may be able to put one there."""
+    """A private folder: jars are code, so no other user may be able to write there."""
     folder = Path(tempfile.gettempdir(), f"contractforge-jars-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     if (found := folder.lstat()).st_uid != os.getuid() or found.st_mode & 0o022:

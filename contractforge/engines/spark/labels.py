@@ -17,7 +17,7 @@ _UNLISTED = "Spark names a source file otherwise than it was listed, so its path
 
 
 def _path(file: Location) -> str:
-    """As Hadoop's URI has it, without the scheme and the authority, which a platform may change."""
+    """The path part of the file's Hadoop URI. A platform may change the scheme and the authority."""
     return os.path.normpath(file.absolute() if isinstance(file, Path) else f"/{file.key}")
 
 

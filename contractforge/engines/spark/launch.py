@@ -80,7 +80,7 @@ def session_options(settings: Settings, packages: Iterable[str] = ()) -> dict[st
 
 @contextmanager
 def _output_to_stderr() -> Iterator[None]:
-    """The JVM keeps the standard output that it starts with, and prints on it."""
+    """The JVM inherits standard output when it starts, and keeps printing to it."""
     sys.stdout.flush()
     kept = os.dup(1)
     os.dup2(2, 1)
@@ -92,7 +92,7 @@ def _output_to_stderr() -> Iterator[None]:
 
 
 def _start_jvm_with_packages(options: Mapping[str, str]) -> None:
-    """The JVM fetches its packages as it starts. pyspark's builder would start it too, but can't hand it the lock."""
+    """Start the JVM, which downloads its packages, under the cache lock. pyspark's builder can't pass it the lock."""
     from pyspark import SparkConf, SparkContext
     from pyspark.java_gateway import launch_gateway
 

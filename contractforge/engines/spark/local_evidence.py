@@ -26,7 +26,7 @@ from contractforge.storage.compaction import is_control_table
 
 _PREFIX = "ctrl_ingestion_"
 _LOCAL_FOLDER = re.compile(r"^Location: file:(?://)?(/[^/].*)$", re.MULTILINE)
-# Any other may need the catalog to approve a commit, or a writer that delta-rs isn't.
+# Any other feature may need the catalog to approve a commit, or a writer other than delta-rs.
 _PLAIN_FEATURES = {"appendonly", "invariants"}
 
 
@@ -54,7 +54,7 @@ class LocalEvidenceStore(CatalogStore):
         return None
 
     def _folder_of(self, name: TableName) -> Path | None:
-        """`DESCRIBE` and `tableExists` would also read the table's log."""
+        """The table's local folder. Avoids `DESCRIBE` and `tableExists`, which also read the table's log."""
         schema, pattern = self._spark.catalog_name(name).quoted.rpartition(".")[0], spark_sql(build.literal(name.table))
         with spark_errors():
             listed = self._spark.sql(f"SHOW TABLE EXTENDED IN {schema} LIKE {pattern}").collect()

@@ -47,7 +47,7 @@ class SparkReaders:
         return [self._scratch.shared(self._under_a_plain_path(file)) for file in files]
 
     def _under_a_plain_path(self, file: Location) -> Location:
-        """Hadoop takes a colon for a scheme's, in a path that has an escaped wildcard."""
+        """Copies a file whose path has a colon and a wildcard, since Hadoop would take the colon for a URI scheme's."""
         if not (isinstance(file, Path) and ":" in str(file) and literal_path(file) != hadoop_path(file)):
             return file
         before = file.stat().st_ctime_ns
@@ -86,7 +86,7 @@ class SparkReaders:
         with spark_errors():
             if file_format != "avro":
                 return self._view(labelled(read(files), files, labels))
-            # Spark would take one Avro file's columns for all, and drop the others'.
+            # Spark would use one Avro file's schema for all files, and drop the other files' extra columns.
             layouts: dict[str, list[Location]] = {}
             for file in files:
                 layouts.setdefault(read([file]).schema.json(), []).append(file)
@@ -105,7 +105,7 @@ class SparkReaders:
             return self._view(labelled(reader.load(list(map(literal_path, files)), "xml"), files, labels))
 
     def _as_utf8(self, files: Sequence[Location], options: FileOptions) -> list[Location]:
-        """Spark can't skip a title or open these archives, and puts U+FFFD for what an encoding doesn't hold."""
+        """Spark can't skip title lines or open zip and xz files, and replaces undecodable bytes with U+FFFD."""
         is_plain = options.encoding == "utf-8" and not options.skipRows
         return [
             file

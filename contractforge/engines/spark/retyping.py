@@ -15,7 +15,7 @@ from contractforge.storage.named import NamedTable, by_name
 
 
 def change_in_place(table: NamedTable, wanted: Schema) -> None:
-    """Unity Catalog allows no write by path, and replacing the table could lose its comments."""
+    """Uses ALTER TABLE: Unity Catalog allows no write by path, and replacing the table could lose its comments."""
     info = table.info
     # The load has checked this, but a write from the redo log may find the table changed.
     if refusal := next(alterations.refusals(info, wanted), None):
@@ -36,7 +36,7 @@ def _drop_statistics_of_removed_columns(table: Table, wanted: Schema) -> None:
 def replace_schema(
     spark: Spark, table: Table, sql_name: str, write: Overwrite, transaction: Transaction | None
 ) -> None:
-    """By path even in a catalog, where overwriting the schema by name would replace the table."""
+    """Writes by path even in a catalog, where overwriting the schema by name would replace the table."""
     rows, partitions = write.rows, followed(table.info.partition_columns, write.origins)
     clustering = [name for name in followed(table.info.cluster_columns, write.origins) if name in rows.schema]
     _drop_statistics_of_removed_columns(table, rows.schema)

@@ -28,10 +28,12 @@ def new_name() -> str:
 
 
 class Scratch:
-    """A local session checkpoints rows. A cluster could lose a checkpoint with an executor, so there they are
-    Parquet under `folder`, which the executors share, or without one, tables in the session's catalog.
+    """Temporary rows and files of one step.
 
-    Files made on this machine reach the executors through `staging`. Without that, the session has to be local.
+    A local session keeps rows in local checkpoints. A cluster can lose a checkpoint with an executor, so it keeps rows
+    as Parquet under the shared `folder` or, without a folder, as tables in the session's catalog.
+
+    Files made on this machine reach the executors through `staging`. Without `staging`, the session must be local.
     """
 
     def __init__(
@@ -61,7 +63,7 @@ class Scratch:
         self._tables.append(table := self._spark.catalog_name(dated))
         ensure_schema(self._spark, table)
         with WRITE_LOCK:
-            # Delta's log costs several Spark jobs, but only Spark's own catalog is sure to take another format.
+            # Delta's log costs several Spark jobs, but only Spark's built-in catalog is sure to accept Parquet.
             frame.write.format("parquet" if table.catalog == "spark_catalog" else "delta").saveAsTable(table.quoted)
         return self._spark.session.table(table.quoted)
 
@@ -79,7 +81,7 @@ class Scratch:
         return replace(copy, size=file.stat().st_size)
 
     def clear(self) -> None:
-        while self._checkpoints:  # Spark would free one only after a garbage collection, and has no call for it
+        while self._checkpoints:  # Spark frees a checkpoint only on garbage collection, and has no public call
             self._checkpoints.pop()._jdf.queryExecution().analyzed().rdd().unpersist(False)
         while self._folders:
             remove_tree(self._folders.pop())

@@ -132,7 +132,7 @@ class Spark:
             return self.session.catalog.currentCatalog(), {each.name for each in self.session.catalog.listCatalogs()}
 
     def catalog_name(self, name: TableName) -> TableName:
-        """Where Spark has no catalog `main`, that default means the session's current one."""
+        """The table's name in Spark. If Spark has no catalog `main`, that default means the current catalog."""
         if self.takes_names_as_given and name.catalog != INTERNAL_CATALOG:
             return name
         current, known = self._catalogs

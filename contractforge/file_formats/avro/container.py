@@ -46,7 +46,7 @@ def block_of(record: Any) -> dict[str, Any]:
 
 
 class Container:
-    """`content` stands just after the magic bytes. Any exception means that the file is damaged."""
+    """`content` is positioned just after the magic bytes. Any exception means that the file is damaged."""
 
     def __init__(self, content: IO[bytes], size: int) -> None:
         self._content, self._size = content, size

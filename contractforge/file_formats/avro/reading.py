@@ -16,8 +16,8 @@ from contractforge.file_formats.file_faults import FileFaultError
 from contractforge.storage.locations import Location, size_of
 
 _BATCH_ROWS, _BATCH_FILE_BYTES = 5000, 1 << 20
-_MISFITS = (pa.ArrowException, OverflowError)
-# From these on, the Julian calendar of Spark 2 and Java's old time zones agree with today's.
+_CONVERSION_ERRORS = (pa.ArrowException, OverflowError)
+# From these dates on, Spark 2's Julian calendar and Java's old time zones agree with today's.
 _FIRST_AGREED_DAY, _FIRST_AGREED_TIME = date(1582, 10, 15), datetime(1900, 1, 1)  # noqa: DTZ001
 
 
@@ -40,7 +40,7 @@ class AvroFile:
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
-        """Wrong bytes raise errors of every class, whose text may quote the data."""
+        """Damaged bytes raise errors of any class, whose text may quote the data."""
         try:
             yield
         except UnsupportedSchemaError as error:
@@ -69,17 +69,17 @@ class AvroFile:
         for records in self._groups():
             try:
                 rows = pa.array(records, self._as_written).cast(pa.struct(self.schema))
-            except _MISFITS:
-                raise self._misfit(records) from None
+            except _CONVERSION_ERRORS:
+                raise self._conversion_fault(records) from None
             if is_spark_2 or "org.apache.spark.legacyDateTime" in metadata:
                 self._require_one_calendar(rows)
             yield pa.RecordBatch.from_struct_array(rows)
 
-    def _misfit(self, records: list[Any]) -> FileFaultError:
+    def _conversion_fault(self, records: list[Any]) -> FileFaultError:
         for written, field in zip(self._as_written, self.schema, strict=True):
             try:
                 pa.array([record[field.name] for record in records], written.type).cast(field.type)
-            except _MISFITS:
+            except _CONVERSION_ERRORS:
                 return self._fault(f"has a value in its column '{field.name}' that the column's own type can't hold")
         return self._fault("has a block that is too large to read")
 

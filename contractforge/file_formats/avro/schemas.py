@@ -33,7 +33,7 @@ _MOST_DIGITS = 38
 
 
 class UnsupportedSchemaError(Exception):
-    """Its text follows a file's name."""
+    """The message completes a sentence that starts with the file's name."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Decoding:
     """How to read the values of one Avro type."""
 
     avro: Any
-    """A schema for the same bytes, under which fastavro gives values that Arrow takes as `arrow`."""
+    """An equivalent Avro schema, under which fastavro gives values that Arrow can convert to `arrow`."""
     arrow: pa.DataType
     plain: str
     """The Avro type, without a logical type."""
@@ -73,7 +73,7 @@ class _Translation:
         return f"t{next(self._numbers)}"
 
     def of(self, schema: Any, space: str, column: str, around: tuple[str, ...]) -> Decoding:
-        """`around` has an item for each type that this one lies in: a record's full name, or an empty text."""
+        """`around` has an item for each enclosing type: a record's full name, or an empty string."""
         if len(around) > MAX_DEPTH + 1:
             raise _refusal(column, TOO_DEEP)
         if isinstance(schema, list):
@@ -116,7 +116,7 @@ class _Translation:
 
     def _simple(self, schema: dict[str, Any], avro: dict[str, Any], arrow: pa.DataType, column: str) -> Decoding:
         kind, logical = schema["type"], str(schema.get("logicalType"))
-        # fastavro rounds a value that is too long. It then still has too many digits at its scale, so Arrow refuses it.
+        # fastavro rounds an overlong value. The result still has too many digits, so Arrow refuses it.
         if logical == "decimal" and kind in ("bytes", "fixed") and (decimal := _decimal(schema, column)):
             return Decoding(
                 avro | {"logicalType": logical, "precision": decimal.precision, "scale": decimal.scale}, decimal, kind
@@ -133,14 +133,14 @@ class _Translation:
             return Decoding(avro, values[0].arrow, "union")
         if widened := _WIDENED.get(frozenset(each.plain for each in values)):
             return Decoding(avro, widened, "union")
-        # A record of one field is written as that field alone, and so tells which member a value is.
+        # A one-field record is encoded as its field alone, so wrapping a branch shows which branch a value has.
         names = (f"member{at}" for at in count())
         avro = [each.avro if each.plain == "null" else self._record({next(names): each}) for each in branches]
         return Decoding(avro, pa.struct({f"member{at}": each.arrow for at, each in enumerate(values)}), "union")
 
 
 def decoding_of(schema: Any) -> Decoding:
-    """For a file's schema. One that is malformed raises whatever it runs into."""
+    """The decoding of a file's schema. A malformed schema may raise any exception."""
     if (found := _Translation().of(schema, "", "", ())).plain != "record":
         raise UnsupportedSchemaError("holds plain values and not records, so it has no columns")
     return found

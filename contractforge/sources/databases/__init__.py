@@ -1,1 +1,1 @@
-"""Databases: PostgreSQL on either engine, and others through Spark's JDBC reader."""
+"""Databases as sources: PostgreSQL, MySQL, SQLite, any SQLAlchemy dialect, and Spark's JDBC reader."""

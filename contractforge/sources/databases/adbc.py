@@ -125,7 +125,7 @@ def _with_decimals(sent: pa.DataType, to: SqlType) -> pa.DataType:
 
 
 def _write_while_reading(file: Path, schema: pa.Schema, batches: pa.RecordBatchReader) -> None:
-    """A second thread writes one batch while this thread, which an interrupt can reach, receives the next."""
+    """A second thread writes each batch while the main thread, which can be interrupted, receives the next."""
     with temporary_writer(file, schema) as writer, ThreadPoolExecutor(1) as pool:
         writing: Future[None] = pool.submit(lambda: None)
         for batch in batches:

@@ -1,4 +1,4 @@
-"""Telling the server in a database's URL from its login and its properties, which may hold a password."""
+"""Separating the server in a database's URL from the login and the properties, which may hold a password."""
 
 from __future__ import annotations
 
@@ -33,6 +33,6 @@ def server_of(url: str) -> str:
 
 
 def require_encoded_password(url: str, signs: str) -> None:
-    """At one of these signs the driver would end the password, and take the rest for a host, which errors show."""
+    """The driver would end the password at one of these `signs`, and show the rest in errors as the host."""
     if set(signs) & set(_parts(url)[1].partition(":")[2]):
         raise UsageError("source.url: its password has a character that a URL reserves; give it as auth.password")

@@ -44,14 +44,14 @@ _AS_TEXT = {
 _POSTGRES_JSON = (114, 3802)
 """The type codes of json and jsonb. A driver parses them, so that a long number would arrive as a float."""
 _ROWS_SAMPLED = 1000
-"""For a column whose type `read.schema` gives anyway."""
+"""How many rows are searched for a first value, if `read.schema` gives the column's type anyway."""
 _ORACLE_TIME = "TO_CHAR(CAST({} AS TIMESTAMP(9)), 'YYYY-MM-DD HH24:MI:SS.FF9')"
 _TIMES_AS_TEXT = {
     "postgresql": dict.fromkeys((Kind.DATE, *TIMES), "CAST({} AS VARCHAR)"),
     "mssql": dict.fromkeys(TIMES, _AS_TEXT["mssql"]),
     "oracle": {Kind.TIMESTAMP_NTZ: _ORACLE_TIME, Kind.TIMESTAMP: _ORACLE_TIME.format("SYS_EXTRACT_UTC({})")},
 }
-"""Where Python's `datetime` would lose an infinity, a seventh digit or a zone."""
+"""Times that are read as text, because Python's `datetime` would lose an infinity, a seventh digit or a zone."""
 _CLASSES: dict[type, SqlType] = {
     bool: types.BOOLEAN,
     int: types.BIGINT,
@@ -118,7 +118,7 @@ def _explained(place: str) -> Iterator[None]:
 
 
 def _own_error(place: str, error: exc.DBAPIError) -> ContractForgeError:
-    """DB-API's classes stand in for the SQLSTATE, where the driver gives none."""
+    """If the driver gives no SQLSTATE, the DB-API exception class decides."""
     state = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None)
     if error.connection_invalidated or (not state and isinstance(error, exc.OperationalError | exc.InterfaceError)):
         return database_error(place, "08", str(error.orig))
@@ -135,7 +135,7 @@ def _decimal(precision: int | None, scale: int | None) -> SqlType:
 
 
 def _reflected(name: str, type_: Any, dialect: str) -> SourceColumn:
-    """What Delta has no type for is text as the database writes it."""
+    """A type that Delta lacks is loaded as the database's text for it."""
     word = type(type_).__name__.upper()
     if isinstance(type_, sa.Boolean):
         return SourceColumn(name, types.BOOLEAN, "plain")
@@ -264,7 +264,7 @@ class AlchemyClient(Client):
 
 
 def _by_second(value: str, comparison: Comparison, bind: Bind, has_zone: bool) -> str | None:
-    """Bounds in whole seconds that lie outside the true ones, since a driver may drop or round a fraction."""
+    """Bounds widened to whole seconds, since a driver may drop or round a fraction."""
     seconds = [each.replace(tzinfo=UTC).timestamp() // 1 for each in comparison.values if isinstance(each, datetime)]
 
     def at(second: float) -> Value:

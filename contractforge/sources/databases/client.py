@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from sqlalchemy import Inspector
 
 Bind = Callable[[Value], str]
-"""Gives the SQL that stands for a value."""
-_BATCH_BYTES, _FIRST_ROWS, _MOST_ROWS = 4 << 20, 16, 10_000
+"""Gives the SQL placeholder for a value."""
+_BATCH_BYTES, _FIRST_BATCH_ROWS, _MAX_BATCH_ROWS = 4 << 20, 16, 10_000
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ class Origin:
 class SourceColumn:
     name: str
     type: SqlType
-    """What it is loaded as, unless the contract says otherwise."""
+    """The type that the column is loaded as, unless the contract says otherwise."""
     native: str
-    """The client's own word for the column's type."""
+    """The client's own name for the column's type."""
     alternatives: tuple[SqlType, ...] = ()
-    """Types that it takes instead if the table has them already, or the contract's `columns` do."""
+    """Types to load as instead, if the table or the contract's `columns` already use one of them."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Output:
 
     @property
     def takes_bytes(self) -> bool:
-        """Bytes become hexadecimal text only on request, or in a column that promises no type."""
+        """Whether bytes may be loaded as hexadecimal text: only on request, or in a column without a fixed type."""
         return self.is_declared or bool(self.source.alternatives)
 
     @property
@@ -67,7 +67,7 @@ class Output:
 
 @dataclass
 class Parameters:
-    """The values of one statement. Until it is complete, NUL marks their places, since no SQL may hold one."""
+    """The parameter values of one statement. NUL, which no SQL may contain, delimits their placeholders at first."""
 
     values: list[Any] = field(default_factory=list)
 
@@ -76,7 +76,7 @@ class Parameters:
         return f"\0{len(self.values) - 1}\0"
 
     def statement(self, sql: str, style: str) -> tuple[str, Any]:
-        """The SQL and its parameters in one of DB-API's styles. Without any, a driver leaves `%` alone."""
+        """The SQL and its parameters in one of DB-API's styles. Without parameters, a driver leaves `%` alone."""
         used = [self.values[int(at)] for at in re.findall(r"\0(\d+)\0", sql)]
         if not used:
             return sql, None
@@ -102,7 +102,7 @@ class Client(ABC):
 
     @abstractmethod
     def describe(self, origin: Origin, typed: Schema | None) -> Described:
-        """No type is inferred from values for a column in `typed`, which is read as that type, or if it is None."""
+        """Types are inferred from values only for columns not in `typed`. If `typed` is None, no values are read."""
 
     @abstractmethod
     def selected(self, output: Output) -> str:
@@ -110,7 +110,7 @@ class Client(ABC):
 
     @abstractmethod
     def compared(self, column: SourceColumn, comparison: Comparison, bind: Bind) -> str | None:
-        """SQL that holds for at least the rows for which the comparison does, or None if there is none."""
+        """SQL that keeps at least the rows that the comparison keeps. None if it can't be pushed down."""
 
     @abstractmethod
     def arrays(self, sql: str, parameters: Any, outputs: Sequence[Output]) -> Iterator[list[pa.Array]]:
@@ -118,7 +118,7 @@ class Client(ABC):
 
     @abstractmethod
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        """For a small result."""
+        """Run a query with a small result."""
 
     @abstractmethod
     def inspector(self) -> Inspector: ...
@@ -135,12 +135,12 @@ def fetched_arrays(
     fetch: Callable[[int], Sequence[Sequence[Any]]], outputs: Sequence[Output], dates_remedy: str = ""
 ) -> Iterator[list[pa.Array]]:
     """Batches from a cursor's `fetchmany`. Long rows come in smaller batches."""
-    count = _FIRST_ROWS
+    count = _FIRST_BATCH_ROWS
     while rows := fetch(count):
         arrays = []
         for output, values in zip(outputs, zip(*rows, strict=True), strict=True):
             with refusing(output.column, dates_remedy):
                 arrays.append(from_values(values, output.type, output.takes_bytes))
         size = sum(array.nbytes for array in arrays)
-        count = max(1, min(_MOST_ROWS, 4 * count, len(rows) * _BATCH_BYTES // (size + 1)))
+        count = max(1, min(_MAX_BATCH_ROWS, 4 * count, len(rows) * _BATCH_BYTES // (size + 1)))
         yield arrays

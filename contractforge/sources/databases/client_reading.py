@@ -27,7 +27,7 @@ from contractforge.sql.types import Kind, Schema, SqlType, parse_schema
 
 NO_COLUMNS = Schema(())
 LOOSE = "any"
-"""Starts the `native` type of a column that may hold values of any type."""
+"""The prefix of the `native` type of a column that may hold values of any type."""
 
 
 def client_batches(
@@ -90,7 +90,7 @@ def _may_read_as(column: SourceColumn, to: SqlType) -> bool:
 
 
 def _selected(outputs: list[Output], wanted: Sequence[str]) -> list[Output]:
-    """Every column if a selected one is missing, so that the load's error can suggest a name."""
+    """The wanted columns. All columns if a wanted one is missing, so that the load's error can suggest a name."""
     by_name = {output.source.name.lower(): output for output in outputs}
     names = list(dict.fromkeys(map(str.lower, wanted)))
     return [by_name[name] for name in names] if names and by_name.keys() >= set(names) else outputs

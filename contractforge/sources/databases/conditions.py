@@ -1,4 +1,4 @@
-"""Conditions that a database is asked to apply. Each may let more rows through than the load keeps, never fewer."""
+"""Conditions that are pushed down to a database. Each may keep more rows than the load does, never fewer."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Comparison:
 @dataclass(frozen=True)
 class Joined:
     operator: str
-    """AND or OR. There is no NOT, since the opposite of too many rows is too few."""
+    """AND or OR. There is no NOT: negating a condition that keeps too many rows would keep too few."""
     parts: tuple[Condition, ...]
 
 
@@ -43,7 +43,7 @@ EVERY_ROW = Joined("AND", ())
 
 
 def condition_sql(condition: Condition, compared: Callable[[Comparison], str | None]) -> str | None:
-    """None stands for every row, also from `compared`, where the database would mean something else."""
+    """None means no filter. `compared` returns None for a comparison that the database would evaluate differently."""
     if isinstance(condition, Comparison):
         return compared(condition)
     parts = [condition_sql(part, compared) for part in condition.parts]
@@ -64,7 +64,7 @@ def compares_alike(native: SqlType, loaded: SqlType) -> bool:
 
 
 def value_of(text: str, type_: SqlType) -> Value | None:
-    """None unless the text is plainly a value of the type."""
+    """The text as a value of the type. None unless it is plainly such a value."""
     try:
         if type_.kind is Kind.DATE:
             return date.fromisoformat(text) if len(text) == 10 and _MOMENT.fullmatch(text) else None

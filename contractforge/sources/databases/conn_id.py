@@ -1,4 +1,4 @@
-"""A database's address and sign-in from an Airflow connection, as that database's Airflow hook reads it."""
+"""A database's address and credentials from an Airflow connection, read as that database's Airflow hook reads it."""
 
 from __future__ import annotations
 
@@ -41,8 +41,8 @@ _OWN_OPTIONS = (
     *("dbtable", "query", "fetchsize", "truncatenanoseconds", "currentschema", "querytimeout", "sockettimeout"),
     *("zerodatetimebehavior", "tinyint1isbit", "yearisdatetype"),
 )
-"""The options that a contract may still set. Others could lead the sign-in elsewhere, or weaken its TLS."""
-_FOR_THE_HOOK = ("cursor", "client", "local_infile", "iam", "redshift", "sqlalchemy_scheme", "driver_path")
+"""The options that a contract may still set. Any other could redirect the credentials, or weaken TLS."""
+_HOOK_ONLY_EXTRAS = ("cursor", "client", "local_infile", "iam", "redshift", "sqlalchemy_scheme", "driver_path")
 _JDBC_NAMES = {
     "connect_timeout": "connectTimeout",
     "application_name": "ApplicationName",
@@ -78,7 +78,7 @@ def _url(kind: str, connection: Connection) -> str:
         if not connection.host.startswith("jdbc:"):
             raise connection.error("needs a JDBC URL as its host")
         return connection.host
-    # For Oracle's hook, `schema` is no database, and the extra's service_name or sid chooses one.
+    # Oracle's hook doesn't take `schema` for the database: the extra service_name or sid chooses the database.
     database = connection.extra.get("sid", "") if connection.conn_type == "oracle" else connection.schema
     return f"{_scheme(kind, connection)}://{connection.authority()}/{quote(str(database), safe='')}"
 
@@ -93,7 +93,7 @@ def _scheme(kind: str, connection: Connection) -> str:
 
 
 def _options(kind: str, connection: Connection) -> dict[str, Any]:
-    extra = {name: value for name, value in connection.extra.items() if name not in (*_FOR_THE_HOOK, "sid")}
+    extra = {name: value for name, value in connection.extra.items() if name not in (*_HOOK_ONLY_EXTRAS, "sid")}
     if kind in ("postgres", "jdbc"):
         return {_JDBC_NAMES.get(name, name): value for name, value in extra.items()}
     if {kind, connection.conn_type} & {"mysql", "mariadb"} and (files := _ssl_files(connection)) is not None:

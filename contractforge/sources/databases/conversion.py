@@ -44,7 +44,7 @@ def _require(holds: object) -> None:
 
 
 def from_text(texts: pa.Array, to: SqlType, is_known_to_fit: bool = False) -> pa.Array:
-    """Numbers without an exponent, except for a float or a double. Times in ISO form, in UTC and without a zone."""
+    """Parse numbers and times. Only a float or double may have an exponent. Times are ISO, in UTC, without a zone."""
     if to.kind is Kind.BOOLEAN:
         numbers = texts.cast(pa.int8())
         _require(pc.all(pc.is_in(numbers.drop_null(), pa.array([0, 1], pa.int8())), min_count=0).as_py())
@@ -71,7 +71,7 @@ def _as_floats(doubles: pa.Array) -> pa.Array:
 
 
 def from_values(values: Sequence[Any], to: SqlType, bytes_as_text: bool = True) -> pa.Array:
-    """For what a Python driver gives. Arrow alone would take 1.5 for the integer 1, or a number for a date."""
+    """Convert a Python driver's values strictly. Arrow alone would take 1.5 for 1, or a number for a date."""
     classes = set(map(type, values)) - {type(None)}
 
     def each(convert: Callable[[Any], Any], type_: pa.DataType) -> pa.Array:
@@ -101,7 +101,7 @@ def _as_text(value: Any) -> str:
 
 
 def _as_digits(number: float | Decimal) -> str:
-    """A real stands for the shortest decimal that gives it, which is what was typed."""
+    """A float becomes the shortest decimal that round-trips, which is most likely what was entered."""
     return format(Decimal(repr(number) if isinstance(number, float) else number), "f")
 
 

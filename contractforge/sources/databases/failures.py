@@ -9,7 +9,7 @@ from contractforge.redaction import without_values
 from contractforge.sources.databases.addresses import server_of
 
 OWN_MESSAGE = "contractforge: "
-"""Starts a message that one of the product's own checks makes the database raise."""
+"""The prefix of an error message that ContractForge's own checks make the database raise."""
 _LOGIN = re.compile(
     r"authentication failed|no password|Access denied|Login failed|ORA-01017|pg_hba|certificate|PKIX|SSL was"
     r"|support SSL|(database|role) \S+ does not exist|invalid \w+ value|invalid URI",

@@ -38,7 +38,7 @@ def family_of(source: Source) -> Family:
 
 
 def may_use_jdbc(source: Source) -> bool:
-    """Whether Spark reads it with a JDBC driver of the user's, if it has one."""
+    """Whether Spark reads the source through JDBC, if the user has given it a driver."""
     return not is_postgres(source) and source.kind != "sqlalchemy" and source.address.startswith(("jdbc:", "{{"))
 
 
@@ -60,7 +60,7 @@ def only_jdbc_reads(source: Source) -> bool:
 
 
 def without_java(source: Source) -> str:
-    """For a source that `only_jdbc_reads`, the end of a sentence that says what else would read it."""
+    """For a source that `only_jdbc_reads`: the end of an error message, saying how to read it without Java."""
     if (extra := extra_for(source)) is None:
         return "; or use type: sqlalchemy, with a SQLAlchemy URL"
     if extra == "mysql" and (name := jdbc_only_property(source)):

@@ -36,9 +36,9 @@ _SAFE_SCALE = 18
 
 
 def filter_condition(reading: Reading, columns: Schema) -> Condition:
-    """`columns` are those whose values the database compares as the engine would."""
+    """The filter's pushdown. `columns` are the columns that the database compares as the engine would."""
     ingestion = reading.bundle.ingestion
-    # A load warns of the deletions that its filter drops, so it has to see them.
+    # A load warns about deletions that its filter drops, so it must receive them.
     if not ingestion.filter_expression or reading.wanted.filtered_rows_too or ingestion.delete_when:
         return EVERY_ROW
     if ingestion.reshaping or sees_other_rows(ingestion):
@@ -52,7 +52,10 @@ def filter_condition(reading: Reading, columns: Schema) -> Condition:
 
 
 def condition_of(tree: exp.Expr, columns: Mapping[str, Column], negated: bool = False) -> Condition:
-    """Holds wherever the expression is true or, if `negated`, false. `columns` are by their name in lower case."""
+    """A condition that holds wherever the expression is true or, if `negated`, false.
+
+    `columns` are keyed by lower-case name.
+    """
     tree = tree.unnest()
     negated ^= bool(tree.args.get("negate"))
 
@@ -86,7 +89,7 @@ def _column(node: exp.Expr, columns: Mapping[str, Column]) -> Column | None:
 
 
 def _comparison(column: Column | None, operator: str, constants: Sequence[exp.Expr]) -> Condition:
-    # Under any collation, texts that are the same are equal. Nothing else about a collation is certain.
+    # Identical strings are equal under any collation. No other string comparison is safe to push down.
     if column is None or (column.type.kind is Kind.STRING and constants and operator not in ("=", "IN")):
         return EVERY_ROW
     values = tuple(value for each in constants if (value := _constant(each.unnest(), column.type)) is not None)
@@ -94,7 +97,7 @@ def _comparison(column: Column | None, operator: str, constants: Sequence[exp.Ex
 
 
 def _constant(node: exp.Expr, type_: SqlType) -> Value | None:
-    """None unless the engine compares it with a column of this type exactly."""
+    """The constant's value. None unless the engine compares it exactly with a column of this type."""
     if type_.kind is Kind.BOOLEAN:
         return bool(node.this) if isinstance(node, exp.Boolean) else None
     if type_.kind is Kind.STRING:  # some databases take an empty text for null

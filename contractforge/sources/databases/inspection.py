@@ -1,4 +1,4 @@
-"""Asking a database about its tables, with the sign-in and the types of a load."""
+"""Inspecting a database's tables, with the same credentials and types as a load."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class OpenDatabase(Protocol):
     def schema_of_query(self, query: str) -> Schema: ...
 
     def client(self) -> Client:
-        """Not for a `postgres` source, which is read through ADBC."""
+        """Raises for a `postgres` source, which is read through ADBC."""
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         """The result of a small read-only query."""
@@ -40,12 +40,12 @@ class OpenDatabase(Protocol):
     def quoted(self, name: str) -> str: ...
 
     def inspector(self) -> Inspector:
-        """Not for a `postgres` source, which needs no SQLAlchemy."""
+        """Raises for a `postgres` source, which needs no SQLAlchemy."""
 
 
 @contextmanager
 def open_database(source: Source, root: Path = Path()) -> Iterator[OpenDatabase]:
-    """The source is a filled one, and needs no table. A SQLite file's path starts at `root`."""
+    """The source has its placeholders filled in, and needs no table. A SQLite path is relative to `root`."""
     if is_postgres(source):
         with closing(Connections(jdbc_database(source))) as connections:
             yield _Postgres(connections)

@@ -36,7 +36,7 @@ _DEFAULTS = {"mssql+pyodbc": {"driver": "ODBC Driver 18 for SQL Server", "Encryp
 
 
 def sqlalchemy_url(url: str, options: Mapping[str, str]) -> str:
-    """A property that isn't known is refused, since it may be what secures the connection."""
+    """An unknown property is refused, since it may be what secures the connection."""
     matches = ((driver, re.fullmatch(f"jdbc:{form}", url)) for driver, form in _FORMS.items())
     driver, parts = next(((driver, match.groupdict()) for driver, match in matches if match), ("", {}))
     if not driver:

@@ -51,7 +51,7 @@ class DatabaseSource(TakesConnection, SourceKind):
 
     @property
     def extras(self) -> tuple[str, ...]:
-        """None where Spark may still read the source with a JDBC driver."""
+        """Empty if Spark may still read the source with a JDBC driver."""
         return (extra,) if (extra := extra_for(self)) and not self.needs_spark else ()
 
     @property
@@ -132,7 +132,7 @@ class SqliteSource(DatabaseSource):
         query = native_query(self, lambda *_: "")
         try:
             return sqlite_shape(self, query, bundle.root)
-        except ContractForgeError as error:  # the file may be another by the time of the load
+        except ContractForgeError as error:  # the file may have been replaced by the time of the load
             return Shape(unknown_because=str(error))
 
     def honoured_keys(self) -> dict[str, set[str]]:

@@ -41,7 +41,7 @@ def connection_string(database: Database) -> tuple[str, dict[str, str]]:
     if server := keywords.get("target_session_attrs"):
         keywords["target_session_attrs"] = _SERVERS.get(server.lower(), server.lower())
     if keywords.get("sslrootcert") == "system" and keywords["sslmode"] == "verify-ca":
-        keywords["sslmode"] = "verify-full"  # libpq trusts the system's authorities only with the host's name checked
+        keywords["sslmode"] = "verify-full"  # libpq trusts the system's CAs only if it also checks the host name
 
     place = re.sub(r"^jdbc:postgresql:", "", database.url.partition("?")[0])
     place = place if place.startswith("//") else f"//localhost/{place.lstrip('/')}"

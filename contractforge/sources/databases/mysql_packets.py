@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 _BATCH_BYTES = 2 << 20
 _CONTINUED = 0xFFFFFF
-"""A payload of this length goes on in the next packet."""
+"""A payload of this length continues in the next packet."""
 _NULL, _END, _ERROR = 0xFB, 0xFE, 0xFF
 _LENGTH_BYTES = {0xFC: 2, 0xFD: 3, 0xFE: 8}
 _HEADER = struct.Struct("<IB")
@@ -25,7 +25,7 @@ _HEADER = struct.Struct("<IB")
 
 
 class RowStream:
-    """The rows of one result. `receive` gives the next bytes of the connection, at most so many and never none."""
+    """The rows of one result. `receive(n)` gives the connection's next bytes: at least one, and at most n."""
 
     def __init__(self, receive: Callable[[int], bytes], columns: int) -> None:
         self._receive = receive
@@ -52,10 +52,10 @@ class RowStream:
             if length == _CONTINUED:
                 break
             self._fill(at + 4 + length)
-            if data[at + 4] >= _END:  # a cell's length starts so only in a row of several packets
+            if data[at + 4] >= _END:  # a row starts with such a byte only if it spans several packets
                 self.last_payload = bytes(data[at + 4 : at + 4 + length])
                 break
-            # This loop runs once for each row, and leaves every unusual case to the one around it.
+            # The fast path: this loop runs once for each row, and leaves every unusual case to the outer loop.
             size = len(data)
             try:
                 while True:
@@ -114,7 +114,7 @@ def _cells(data: bytearray, starts: array[int], columns: int) -> list[pa.Array]:
 
 
 def _extent(octets: pa.Array, at: pa.Array) -> tuple[pa.Array, pa.Array, pa.Array | None]:
-    """For the cell at each place: where its bytes start, how many they are, and whether it is null."""
+    """For the cell at each offset: where its bytes start, their length, and whether it is null."""
     first = octets.take(at).cast(pa.int32())
     start, length, is_null = pc.add(at, _int(1)), first, None
     if (greatest := pc.max(first).as_py()) >= _NULL:

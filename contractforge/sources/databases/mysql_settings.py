@@ -1,4 +1,4 @@
-"""A MySQL or MariaDB URL and its properties, in JDBC's words or PyMySQL's, as PyMySQL's arguments."""
+"""PyMySQL's arguments from a MySQL or MariaDB URL and its properties, under JDBC's names or PyMySQL's."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _HANDLED = {
     *("sslca", "serversslcert", "sslcert", "sslkey", "sslkeypassword", "ssldisabled", "sslverifycert"),
     *("sslverifyidentity", "sslcheckhostname", "disablesslhostnameverification", *_TLS_VERSIONS),
     *("zerodatetimebehavior", "tinyint1isbit", "yearisdatetype"),
-    # What these ask for is so anyway, or can't change the values that arrive.
+    # These ask for the default behaviour, or can't change the values that arrive.
     *("url", "dbtable", "query", "driver", "fetchsize", "truncatenanoseconds", "usecursorfetch", "charset"),
     *("useunicode", "characterencoding", "allowpublickeyretrieval", "tcpkeepalive", "permitmysqlscheme"),
 }
@@ -53,7 +53,7 @@ def _flag(given: dict[str, str], name: str) -> bool | None:
 
 
 def _properties(source: Source) -> list[tuple[str, str]]:
-    """Those of the URL come last, since they override the options."""
+    """The URL's properties come last, since they override the options."""
     options = [(key, str(as_text(value))) for key, value in source.options.items()]
     return [*options, *parse_qsl(source.address.partition("?")[2], keep_blank_values=True)]
 
@@ -109,7 +109,7 @@ def mysql_settings(source: Source, timeout_seconds: float | None = None) -> Mysq
 
 
 def _tls_mode(given: dict[str, str], is_mariadb_jdbc: bool) -> str:
-    """The strictest that any property asks for."""
+    """The strictest mode that any property asks for."""
     asked = []
     if "sslmode" in given:
         word = _word(given["sslmode"])

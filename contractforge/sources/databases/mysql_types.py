@@ -23,7 +23,7 @@ _INTEGERS = {
     FIELD_TYPE.LONG: (types.INT, types.BIGINT),
     FIELD_TYPE.LONGLONG: (types.BIGINT, _UNSIGNED_BIGINT),
 }
-"""With a sign, and without."""
+"""The signed type and the unsigned type."""
 _PLAIN = {
     FIELD_TYPE.FLOAT: (types.FLOAT, "float"),
     FIELD_TYPE.DOUBLE: (types.DOUBLE, "double"),

@@ -25,7 +25,7 @@ def is_postgres(source: Source) -> bool:
 
 
 def scheme_of(source: Source) -> str:
-    """The database's name in the URL, without `jdbc:` or a SQLAlchemy driver. Without one, the source's kind."""
+    """The database product in the URL, without `jdbc:` or a SQLAlchemy driver. Without a URL, the source's kind."""
     found = re.match(r"(?:jdbc:)?(\w+)[+:]", source.address)
     return found[1] if found else source.kind
 
@@ -36,9 +36,9 @@ def dialect_of(source: Source) -> str:
 
 
 def text_literal(text: str, dialect: str) -> str:
-    if dialect in ("sqlite", "tsql", "oracle") and "\0" not in text:  # a backslash is a letter like any other
+    if dialect in ("sqlite", "tsql", "oracle") and "\0" not in text:  # a backslash is an ordinary character
         return "'" + text.replace("'", "''") + "'"
-    if dialect == "mysql" and ("\\" in text or not text):  # sql_mode may make a backslash a letter, and '' a null
+    if dialect == "mysql" and ("\\" in text or not text):  # sql_mode may turn off escapes, and make '' a null
         return f"_utf8mb4 X'{text.encode().hex()}'"
     # What a backslash means depends on a server's settings, except in PostgreSQL's E'...'.
     if "\0" in text or ("\\" in text and dialect != "postgres"):
@@ -60,7 +60,7 @@ def name_parts(table: str) -> list[tuple[str, bool]]:
 
 
 def native_query(source: Source, resolve: Resolve) -> str | None:
-    """The source's query, if it has one. Spark's `dbtable` may also hold one, in brackets and with an alias."""
+    """The source's query, if any. Spark's `dbtable` may also hold a query, in brackets and with an alias."""
     table = str(source.table or source.option("dbtable") or "").strip()
     text = source.query or source.option("query") or (f"SELECT * FROM {table}" if table.startswith("(") else None)
     return None if text is None else _with_literals(str(text), dialect_of(source), resolve)
@@ -96,7 +96,7 @@ def _with_literals(text: str, dialect: str, resolve: Resolve) -> str:
 
 
 def output_names(query: str | None, source: Source) -> list[str] | None:
-    """The columns that a query's text names. For PostgreSQL alone: other drivers choose their own names."""
+    """The output columns that a query's text names. Only for PostgreSQL: other drivers choose their own names."""
     if not (query and is_postgres(source) and query.lstrip().lower().startswith(("select", "with"))):
         return None
     try:

@@ -46,7 +46,10 @@ class Driver(Catalog, Protocol):
     """Whether dates and timestamps arrive unchanged, whatever the time zone and the calendar."""
 
     def rows(self, queries: Sequence[str], types: Sequence[SqlType]) -> Relation:
-        """The rows of all the queries, which run in parallel. A column is as it was sent, or already of its type."""
+        """The rows of all the queries, run in parallel.
+
+        Each column has its transport type or already its final type.
+        """
 
 
 class JdbcDriver:
@@ -86,7 +89,7 @@ class QueryColumn:
     def compared(self, comparison: Comparison) -> str | None:
         if self.type.is_nested or self.postgres_type == "money":
             return None
-        if not all(str(each).isascii() for each in comparison.values):  # the database's encoding may lack a letter
+        if not all(str(each).isascii() for each in comparison.values):  # the database's encoding may lack a character
             return None
 
         def constant(value: Value) -> str:
@@ -95,7 +98,7 @@ class QueryColumn:
                 return format(value, "f") if isinstance(value, Decimal) else str(value)
             return self.literal(str(value))
 
-        # As text, a row whose fields are all null is not null, and a value that an enum lacks is no error.
+        # Cast to text, a composite value with only null fields is not null, and a value that an enum lacks is no error.
         return comparison.sql(f"{self.value}::text" if self.type == types.STRING else self.value, constant)
 
 
@@ -173,7 +176,7 @@ def type_to_read(declared: Column, actual: SqlType) -> SqlType:
 
 
 def find_table(row: OneRow, written: str) -> str:
-    """A name is found in any letter case, unless it is in quotes or several tables differ in nothing else."""
+    """The table's quoted name. Matching ignores case, unless the name is quoted or tables differ only in case."""
     parts = name_parts(written)
     if len(parts) > 2:
         raise UsageError("source.table: write schema.table; the database is the URL's")

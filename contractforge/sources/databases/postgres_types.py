@@ -36,7 +36,7 @@ _AS_STRING = "give it the type string in read.schema"
 
 
 def type_for(postgres_type: str, numeric: tuple[int, int] | None) -> SqlType:
-    """What Delta has no type for, such as uuid, jsonb, time or interval, is text as PostgreSQL writes it."""
+    """A type that Delta lacks, such as uuid, jsonb, time or interval, is loaded as PostgreSQL's text for it."""
     if postgres_type.endswith("[]"):
         return types.array(type_for(postgres_type.removesuffix("[]"), numeric))
     if postgres_type != "numeric":
@@ -56,7 +56,8 @@ class Transport:
 
 
 def _guarded(value: str, holds: str, sent: str, name: str, fault: str) -> str:
-    # Only a failing cast raises an error in plain SQL. It uses the value, or the planner would try it in advance.
+    # In plain SQL, only a failing cast raises an error. The cast uses the value, or the planner would evaluate it
+    # early.
     message = text_literal(f"{OWN_MESSAGE}the column '{name}' holds {fault}", "postgres")
     return (
         f"CASE WHEN ({message} || CASE WHEN NOT ({holds}) THEN left({value}::text, 0) END)::int IS NULL THEN {sent} END"
@@ -112,7 +113,7 @@ def _time_as_count(value: str, to: SqlType) -> Transport:
 def _time_itself(value: str, to: SqlType) -> Transport:
     if to.kind is Kind.DATE:
         return Transport(value)
-    # PostgreSQL's last 30 years overflow 64 bits of microseconds from 1970. Counting them makes the server refuse,
-    # and adding 1 includes the greatest count, which DuckDB takes for infinity.
+    # PostgreSQL's last 30 years overflow 64 bits of microseconds from 1970. Computing that count makes the server
+    # raise. Adding 1 also refuses the greatest count, which DuckDB takes for infinity.
     fits = f"{value} < '290000-01-01' OR {_time_as_count(value, to).sql} + 1 IS NOT NULL"
     return Transport(f"CASE WHEN {fits} THEN {value} END")

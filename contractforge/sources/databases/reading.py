@@ -101,7 +101,7 @@ def _probe_postgres(source: Source, query: str | None, probing: Probing) -> None
 
 
 def sqlite_shape(source: Source, query: str | None, root: Path) -> Shape:
-    """The declared types. A column without one has its type only once its values have been read."""
+    """The declared types. A column without a declared type gets one only from reading its values."""
     with open_client(source, root, timeout_seconds=1) as client:
         columns = client.describe(_origin(source, query), None).columns
     schema = Schema.of(Column(each.name, each.type) for each in columns)
@@ -158,9 +158,9 @@ def jdbc_database(source: Source) -> Database:
 
 
 def _with_users_driver(source: Source, query: str | None, engine: Engine, wanted: Wanted) -> Relation | None:
-    """The rows through Spark's JDBC reader, if the URL is JDBC's and Spark has a driver for it.
+    """The rows through Spark's JDBC reader, if the URL is a JDBC URL and Spark has a driver for it.
 
-    Tables that were loaded so keep their types and the meaning of their watermarks.
+    JDBC comes first so that tables already loaded through it keep their types and the meaning of their watermarks.
     """
     if engine.readers.jdbc is None or not may_use_jdbc(source):
         return None

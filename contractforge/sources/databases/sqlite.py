@@ -1,4 +1,4 @@
-"""A SQLite file. A column's declared type is only a promise there, so every value is checked."""
+"""A SQLite file. SQLite doesn't enforce a column's declared type, so every value is checked."""
 
 from __future__ import annotations
 
@@ -38,10 +38,10 @@ _DECLARED = {
 """The first three are SQLite's own rules, in its order."""
 _INFERRED = (types.BIGINT, types.DOUBLE, types.STRING, types.BINARY)
 _TIMES = (types.DATE, types.TIMESTAMP, types.TIMESTAMP_NTZ)
-_DECLARES, _DECLARES_NOTHING = f"{LOOSE}, declared", f"{LOOSE}, inferred"
+_WITH_DECLARED_TYPE, _WITHOUT_DECLARED_TYPE = f"{LOOSE}, declared", f"{LOOSE}, inferred"
 _IN_A_DOUBLE = f"BETWEEN {-(2**53)} AND {2**53}"
 _VIEW = "contractforge_query"
-_DATES = ". A date is text in ISO form, and one with an offset from UTC needs the type timestamp"
+_DATES_REMEDY = ". A date is text in ISO form, and one with an offset from UTC needs the type timestamp"
 
 
 @contextmanager
@@ -117,7 +117,7 @@ class SqliteClient(Client):
         schema, name = "temp", _VIEW
         if origin.query is None:
             schema, name = "main", self._table(origin)
-        else:  # a view tells the declared types of a query's columns, and can hold nothing but a query
+        else:  # a view gives the declared types of a query's columns, and accepts nothing but a query
             self.rows(f"CREATE TEMP VIEW {_VIEW} AS SELECT * FROM (\n{origin.query}\n)")
         sql = f"{schema}.{self.quoted(name)} AS q"
         listed = self.rows(f"PRAGMA {schema}.table_xinfo({self.quoted(name)})")
@@ -132,9 +132,9 @@ class SqliteClient(Client):
             inferred = {column: typed[column].type for column in loose if column in typed}
             inferred |= self._infer(sql, {column: text for column, text in loose.items() if column not in typed})
         columns = [
-            SourceColumn(column, type_, _DECLARES)
+            SourceColumn(column, type_, _WITH_DECLARED_TYPE)
             if type_
-            else SourceColumn(column, inferred[column], _DECLARES_NOTHING, _INFERRED)
+            else SourceColumn(column, inferred[column], _WITHOUT_DECLARED_TYPE, _INFERRED)
             for column, type_ in declared.items()
         ]
         return Described(sql, columns)
@@ -167,7 +167,7 @@ class SqliteClient(Client):
         return inferred
 
     def _is_declared_blob(self, name: str, written: str) -> bool:
-        """Newer SQLite says BLOB for a view's column that has no type too, so a table must declare it."""
+        """Newer SQLite also reports BLOB for a view's untyped column, so check that a table declares it."""
         declared = (
             "SELECT c.name FROM sqlite_master AS t, pragma_table_xinfo(t.name) AS c"
             " WHERE t.type = 'table' AND t.rootpage > 0 AND c.type LIKE '%BLOB%'"
@@ -181,7 +181,7 @@ class SqliteClient(Client):
         return value
 
     def compared(self, column: SourceColumn, comparison: Comparison, bind: Bind) -> str | None:
-        """A value of another kind than the column's passes too, so that the load sees it."""
+        """A value of another storage class than the column's is kept too, so that the load can report it."""
         value = self.value(column)
         if not comparison.values:
             return comparison.sql(value, bind)
@@ -194,11 +194,11 @@ class SqliteClient(Client):
 
     def arrays(self, sql: str, parameters: Any, outputs: Sequence[Output]) -> Iterator[list[pa.Array]]:
         with _explained(self.place, outputs):
-            yield from fetched_arrays(self._connection.execute(sql, parameters or ()).fetchmany, outputs, _DATES)
+            yield from fetched_arrays(self._connection.execute(sql, parameters or ()).fetchmany, outputs, _DATES_REMEDY)
 
 
 def _by_day(value: str, comparison: Comparison, bind: Bind) -> str | None:
-    """Only the day of a time's text sorts rightly, and an offset from UTC can move that by one."""
+    """Compare by day, with a margin: only a time's date part sorts correctly as text, and a UTC offset can shift it."""
     days = [each.toordinal() for each in comparison.values if isinstance(each, date)]
     bounds = []
     if comparison.operator in (">", ">=", "=", "IN") and min(days) > 1:

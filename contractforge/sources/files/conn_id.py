@@ -1,4 +1,4 @@
-"""The sign-in to S3 or to an SFTP server from an Airflow connection, as Airflow's AWS and SSH hooks read it."""
+"""Credentials for S3 or an SFTP server from an Airflow connection, read as Airflow's AWS and SSH hooks read it."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def _aws_keys(source: Source, connection: Connection) -> ConnectionKeys:
 
 
 def _sftp_keys(source: Source, connection: Connection) -> ConnectionKeys:
-    """The host is always checked, also under the extra `no_host_key_check`."""
+    """The host key is always checked, even with the extra `no_host_key_check`."""
     connection.require_type("sftp", "ssh")
     refuse_extras(connection, "host_proxy_cmd", remedy="the worker must reach the server itself")
     extra = connection.extra

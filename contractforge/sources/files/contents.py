@@ -1,4 +1,4 @@
-"""A digest of what the files at a source's path hold. Sizes and times would miss a file that was written again."""
+"""A digest of the content of the files at a source's path. Sizes and times could miss a rewritten file."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from contractforge.sources.files.versions import local_version
 from contractforge.sources.request import SourceVersion
 from contractforge.storage.locations import Location, size_of
 
-# One process hashes them, where a cluster would share the reading of their rows.
+# Hashing runs in one process, so above this size it is slower than a cluster's read of the rows.
 _MOST_BYTES_HASHED = 4 << 30
 
 
@@ -26,24 +26,24 @@ def _content(file: Location) -> str | None:
         return hashlib.file_digest(content, xxh3_128).hexdigest()
 
 
-def _states(files: list[Location]) -> dict[str, object]:
+def _file_versions(files: list[Location]) -> dict[str, object]:
     return {str(file): local_version(file) if isinstance(file, Path) else file.etag for file in files}
 
 
 def version_of_files(source: Source, root: Path) -> SourceVersion | None:
-    """None if that can't be told. Why a file can't be listed or opened is left for the read to report."""
+    """None if the version is unknown. A file that can't be listed or opened is left for the read to report."""
     warnings: list[str] = []
     try:
         files = list_files(source, root, warnings)
         if sum(size_of(file) for file in files if isinstance(file, Path)) > _MOST_BYTES_HASHED:
             return None
-        states, contents = _states(files), [(str(file), size_of(file), _content(file)) for file in files]
+        states, contents = _file_versions(files), [(str(file), size_of(file), _content(file)) for file in files]
     except (ContractForgeError, OSError):
         return None
 
     def is_current() -> bool:
         try:
-            return _states(list_files(source, root, [])) == states
+            return _file_versions(list_files(source, root, [])) == states
         except (ContractForgeError, OSError):
             return False
 

@@ -1,4 +1,4 @@
-"""Leaving unread the folders whose rows a filter, a window or a watermark would drop."""
+"""Partition pruning: skipping the folders whose rows a filter, a window or a watermark would drop."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ Values = tuple[str | None, ...]
 def with_skipped(
     files: Sequence[ListedFile], ingestion: Ingestion, resolve: Resolve, engine: Engine, wanted: Wanted
 ) -> list[ListedFile]:
-    """The engine judges each folder once, by the expressions that will judge the rows."""
+    """Sets `is_skipped`. The engine evaluates the load's own row conditions once for each folder."""
     columns = ingestion.source.read.folder_schema
     if not (files and columns.columns):
         return list(files)
@@ -36,7 +36,7 @@ def with_skipped(
     folders = list(dict.fromkeys(file.folders for file in files))
     rows = _as_rows(engine, folders, columns, build.all_of(ranges))
     number, found = build.columns([_NUMBER]), None
-    with suppress(DataError, SqlError):  # the load reports that itself, if it also fails on the rows
+    with suppress(DataError, SqlError):  # the load reports the error, if the rows cause it too
         made = _transformed(engine, rows, folder_recipe(ingestion, resolve))
         if wanted.outside_window and (outside := wanted.outside_window(made.schema)):
             conditions.append(build.negate(outside))
@@ -48,7 +48,7 @@ def with_skipped(
 
 
 def _ranges(columns: Schema, wanted: Wanted) -> list[exp.Expr]:
-    """A folder of nulls is read, so that its rows fail not_null."""
+    """A folder with a null value is not skipped, so that its rows fail not_null."""
     conditions = []
     if window := wanted.window(columns):
         conditions.append(window.holds())

@@ -27,7 +27,7 @@ _AS_IN = {
 
 
 class FolderError(Exception):
-    """Its text continues a file's name, and holds no value."""
+    """The message completes a sentence that starts with a file's name, and quotes no value."""
 
 
 def column_of(folder: str) -> str | None:
@@ -37,7 +37,7 @@ def column_of(folder: str) -> str | None:
 
 
 def withholding(path: str, columns: Collection[str]) -> str:
-    """The path without the values of these columns, whose names are in lower case."""
+    """The path with the folder values of these columns redacted. `columns` are in lower case."""
     *folders, name = path.split("/")
     shown = (f"{each.partition('=')[0]}={WITHHELD}" if column_of(each) in columns else each for each in folders)
     return "/".join([*shown, name])

@@ -58,7 +58,7 @@ class PathSource(TakesConnection, SourceKind):
         read |= {"on_changed_file"} if self.tracks_files else set()
         if is_sftp(self.path):
             return {"read": read, **HONOURED_KEYS}
-        if (self.path or "").startswith("{{"):  # it may turn out to be either
+        if (self.path or "").startswith("{{"):  # the placeholder may give a store's URL or an SFTP address
             return {"read": read, **HONOURED_KEYS, "auth": {*AUTH_KEYS, *HONOURED_KEYS["auth"]}}
         return {"read": read, "auth": set(AUTH_KEYS) if in_store else set()}
 
@@ -75,7 +75,7 @@ class PathSource(TakesConnection, SourceKind):
     def shape_before_read(self, bundle: Bundle, context: RunContext) -> Shape:
         if self.read.ddl and self.file_format not in (None, "delta"):
             return Shape.of(self.read.with_path_columns(parse_schema(self.read.ddl)))
-        # Of incremental files, only the load knows which ones count.
+        # With incremental files, only the load knows which files are new.
         is_elsewhere = self.conn_id or not self.path
         if is_elsewhere or self.tracks_files or is_url((filled := filled_source(bundle, context)).path or ""):
             return UNKNOWN_UNTIL_READ
@@ -86,9 +86,10 @@ class PathSource(TakesConnection, SourceKind):
     def content_version(self, root: Path) -> SourceVersion | None:
         from contractforge.sources.files.contents import version_of_files
 
-        is_plain = type(self).read_rows is PathSource.read_rows  # a plug-in's own read may use more than the files
+        # a plug-in's own read may depend on more than the files
+        is_plain = type(self).read_rows is PathSource.read_rows
         reads_all_files = is_plain and not self.tracks_files and self.file_format != "delta"
-        # An SFTP server tells only a size and a date, and an upload may set the date.
+        # An SFTP server gives only a size and a modification time, which an upload can set.
         return version_of_files(self, root) if reads_all_files and not is_sftp(self.path) else None
 
     def delta_table(self, bundle: Bundle, engine: Engine, store: Store) -> Table | None:

@@ -21,7 +21,7 @@ from contractforge.sql.types import Column, Schema
 
 class LaterNames:
     def __init__(self, ingestion: Ingestion) -> None:
-        """A column counts if both `column_mapping` and `renamed_from` lead from its old name to its new one."""
+        """A column is handled if both `column_mapping` and `renamed_from` map its old name to its new name."""
         retired, mapping = retired_names(ingestion), ingestion.column_mapping
         in_use = {name.lower() for name in (*mapping, *ingestion.source.read.path_schema.names)}
         self._old_names = {
@@ -50,11 +50,11 @@ class LaterNames:
             return found
 
         def locate(attempt: Attempt) -> str | None:
-            return found.locate(lambda some: attempt(self._joined(some, engine)))
+            return found.locate(lambda some: attempt(self._under_old_names(some, engine)))
 
-        return replace(found, rows=self._joined(found.rows, engine), locate=locate)
+        return replace(found, rows=self._under_old_names(found.rows, engine), locate=locate)
 
-    def _joined(self, rows: Relation, engine: Engine) -> Relation:
+    def _under_old_names(self, rows: Relation, engine: Engine) -> Relation:
         rows = self._with_both_texts(rows, engine)
         schema = rows.schema
         outputs: dict[str, exp.Expr] = {}
@@ -68,7 +68,7 @@ class LaterNames:
         return engine.define(build.select(outputs, rows.name))
 
     def _with_both_texts(self, rows: Relation, engine: Engine) -> Relation:
-        """Where bad rows are kept, only one of the two columns may have needed converting, and so have its text."""
+        """Add the missing raw-text column, if only one of a column's two names needed converting and so has one."""
         schema, texts = rows.schema, {}
         for pair in self._old_names.items():
             for name, other in (pair, pair[::-1]):
@@ -77,7 +77,7 @@ class LaterNames:
         return engine.define(build.select(build.columns(schema.names) | texts, rows.name)) if texts else rows
 
     def shape(self, shape: Shape) -> Shape:
-        """Where files have the new name, the types are left to the load."""
+        """The shape under the old names. If any file has a new name, the types are left for the load to find."""
         if not any(name.lower() in self._old_names for name in shape.names or ()):
             return shape
         names = (self._old_names.get(name.lower(), name) for name in shape.names or ())

@@ -20,7 +20,7 @@ from contractforge.sources.sftp.walking import Walk
 from contractforge.storage.locations import Location, Remote, is_signed, locate, open_bytes, shown_path
 
 Found = tuple[Location, Sequence[str], Sequence[str]]
-"""A file, the names on its path that wildcards matched, and the names below a folder that the path matched."""
+"""A file, the parts of its path that wildcards matched, and the parts below a folder that the path matched."""
 
 
 def location_of(source: Source, root: Path) -> Location:
@@ -53,7 +53,7 @@ class _Lookup:
 
 
 def _in_folder(folder: Path, lookup: _Lookup, below: Sequence[str] = ()) -> Iterator[tuple[Path, Sequence[str]]]:
-    """An inner folder that is not entered is given as one unnamed file in it."""
+    """A subfolder that is not entered is reported as one placeholder file, named `-`."""
     for child in (child for child in folder.iterdir() if lookup.is_data(child.name)):
         names = [*below, child.name]
         if child.is_file():
@@ -99,7 +99,7 @@ def list_files(source: Source, root: Path, warnings: list[str]) -> list[Location
 
 
 def files_at(path: Location, source: Source, root: Path, warnings: list[str]) -> list[Location]:
-    """`path` is the source's own, from `connected`."""
+    """`path` is the source's path, as `connected` gives it."""
     options, files = file_options(source), {}
     lookup, notes = _Lookup(options.recursiveFileLookup, set(map(str.lower, source.read.folder_columns))), set[str]()
     unnamed: set[str] = set()
@@ -170,7 +170,7 @@ def _probe(path: Location, source: Source, root: Path, warnings: list[str]) -> s
 
 
 def _is_an_empty_inbox(path: Location) -> bool:
-    """A store has no empty folders, so there a prefix without objects has to count as one.
+    """Whether the path's folder exists. A store has no empty folders, so any prefix counts as existing.
 
     On an SFTP server, the listing has already failed if the folder is missing.
     """

@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 
 
 def compute(engine: Engine, rows: Relation, names: Sequence[str] = ()) -> None:
-    """Compute every value of these columns, or of all, and keep none."""
+    """Evaluate these columns, or all columns, in every row, and discard the values."""
     wanted = enumerate(names or rows.schema.names)
     engine.fetch(build.select({f"n{at}": build.call("count", build.column(name)) for at, name in wanted}, rows.name))
 
@@ -54,7 +54,7 @@ def first_failing_line(
     new_file: Callable[[str], Path],
     attempt: Callable[[Path], object],
 ) -> int | None:
-    """`records` are lines with their text. `attempt` gets UTF-8 files of the header and some of the records."""
+    """`records` are line numbers with their text. `attempt` gets UTF-8 files of the header and some records."""
     lines, offsets = array("q"), array("q", [0])
     with new_file("records").open("w+b") as spool:
         for line, text in records:

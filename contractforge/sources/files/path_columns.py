@@ -39,7 +39,7 @@ class PathColumns:
         return FileLabels(schema, texts)
 
     def named(self, found: SourceRows) -> SourceRows:
-        """`found` has the labels."""
+        """Give the label columns in `found` the contract's names."""
         if (rows := found.rows) is None or FILE_NUMBER not in rows.schema:
             return found
         self._require_free_name(rows)
@@ -78,7 +78,7 @@ class PathColumns:
 
 
 def _differs(rows: Relation, label: str, column: Column) -> exp.Expr | None:
-    """The condition that the files' own column of this name contradicts the folder. None if they have none."""
+    """The condition that the file's own column of this name contradicts the folder. None without such a column."""
     if (inside := rows.schema.find(column.name)) is None:
         return None
     own = build.column(inside.name)
@@ -89,7 +89,7 @@ def _differs(rows: Relation, label: str, column: Column) -> exp.Expr | None:
 
 
 def _exactly(text: exp.Expr, to: SqlType) -> exp.Expr:
-    """Null where the type would round or cut the value."""
+    """The text cast to the type, or null where the cast would round or truncate it."""
     lossy = {Kind.DATE: would_drop_time(text), Kind.DECIMAL: would_round(text, to)}
     lossy |= dict.fromkeys(TIMES, has_nanoseconds(text))
     return build.case((build.negate(lossy.get(to.kind, build.literal(False))), build.try_cast(text, to)))

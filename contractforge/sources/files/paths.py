@@ -61,10 +61,10 @@ def _is_absolute(path: str) -> bool:
 
 
 def _varying_names(written: str, resolve: Resolve) -> int:
-    """How many names at the path's end may differ between runs, from its first parameter on.
+    """How many parts at the path's end may differ between runs: those from its first parameter on.
 
-    They stay in a file's name, or `in/{{ parameter:day }}/orders.csv` would give every day's file the same one.
-    A parameter that gives the bucket or an absolute start only says where the source is. A secret is in no name.
+    These parts stay in a file's name, or `in/{{ parameter:day }}/orders.csv` would give every day's file the same name.
+    A parameter that gives the bucket or an absolute start only locates the source. No name includes a secret.
     """
     filled, placeholders = fill(written, resolve), list(PLACEHOLDER.finditer(written))
     after_secrets = max((at + 1 for at, each in enumerate(placeholders) if each[1] == "secret"), default=0)

@@ -21,13 +21,13 @@ class PlainCopies:
     files: Sequence[Location]
     warnings: Sequence[str] = ()
     left_out: dict[Location, list[Malformed]] = field(default_factory=dict)
-    """The rows that a copy lacks, and that are to be quarantined."""
+    """For each copy, the bad rows that were left out of it and are to be quarantined."""
 
 
 def plain_copies(
     source: Source, files: Sequence[Location], names: FileNames, engine: Engine, wanted: Wanted
 ) -> PlainCopies:
-    """Text without its footer, and a workbook's sheet as CSV. `names` learns the copies."""
+    """Copy text files without their footers, and workbook sheets as CSV. The copies are registered in `names`."""
     if source.file_format == "excel":
         return _of_workbooks(source, files, names, engine, wanted)
     if not (options := file_options(source)).skipFooter:
@@ -56,7 +56,7 @@ def _of_workbooks(
 
 
 def options_of_copies(source: Source) -> FileOptions:
-    """A sheet's copy has a header and its layout settled. What the options say of values still applies."""
+    """The options for reading the copies. A sheet's copy is plain CSV with a header; value options still apply."""
     options = file_options(source)
     if source.file_format != "excel":
         return options

@@ -76,7 +76,7 @@ def _read_listed(source: Source, files: Sequence[ListedFile], engine: Engine, wa
     shown = [file.shown for file in files] if from_path.columns else []
 
     def own(schema: Schema) -> Schema:
-        """A row that contradicts its folder must be read, to be reported."""
+        """Without the path columns, so that a row which contradicts its folder is read and reported."""
         return Schema.of(column for column in schema if column.name not in from_path)
 
     inside = replace(wanted, least=lambda s: wanted.least(own(s)), window=lambda s: wanted.window(own(s)))
@@ -91,7 +91,7 @@ def read_files(
     labels: FileLabels = NO_LABELS,
     shown: Sequence[str] = (),
 ) -> SourceRows:
-    """Only typed files get the watermark pushed down. A text file's older rows are read, and so counted."""
+    """The watermark is pushed down only to typed files. A text file's older rows are read, and so counted."""
     if not files:
         return SourceRows(None)
     readable: Sequence[Location] = engine.readers.reachable(downloaded(files))
@@ -125,9 +125,9 @@ def read_files(
 def _lost_column_warnings(
     source: Source, files: Sequence[Location], names: FileNames, engine: Engine, wanted: Wanted, union: Schema
 ) -> Iterator[str]:
-    """The union of the files has every column, which would hide that one of them has lost or renamed some.
+    """Warn of a file that has lost or renamed columns, which the union of all files would hide.
 
-    A header is cheap to read. Of other formats, only the first file and the last are looked at.
+    Every CSV header is checked, as that is cheap. For other formats, only the first file and the last are.
     """
     options, kind = options_of_copies(source), "csv" if source.file_format in _TABLES else str(source.file_format)
     from_path = source.read.path_schema
@@ -149,13 +149,13 @@ def _lost_column_warnings(
     expected = {name.lower(): (name, "the table") for name in stored if name.lower() in own}
     last = columns(files[-1])
     if kind != "csv" and not expected and all(name in last for name in own):
-        return  # spares reading a first JSON file again
+        return  # saves reading the first JSON file again
     used = {name.lower() for name in wanted.columns}
     for file in files if kind == "csv" else (files[0], files[-1]):
         found = last if file == files[-1] else columns(file)
         lost = [each for key, each in expected.items() if found and key not in found and (key in used or not used)]
         gained = [name for key, name in found.items() if key not in expected]
-        if lost and (gained or kind not in _JSON_FORMATS):  # JSON records often leave out what is null
+        if lost and (gained or kind not in _JSON_FORMATS):  # JSON records often omit null fields
             fact = f"{names.place(file)} lacks {', '.join(name for name, _ in lost)}, which {lost[0][1]} has"
             hint = f". If it was renamed to {' or '.join(gained)}, join the two with coalesce in transform.derive"
             yield f"{fact}, so that is null in its rows{hint if gained else ''}"
@@ -235,7 +235,7 @@ def _typed(
 
 
 def _with_columns(engine: Engine, rows: Relation, schema: Schema) -> Relation:
-    """Null where these rows lack a column."""
+    """The rows, plus a null column for each column of `schema` that they lack."""
     nulls = {c.name: build.cast(build.literal(None), c.type) for c in schema if c.name not in rows.schema}
     return engine.define(build.select(build.columns(rows.schema.names) | nulls, rows.name))
 
@@ -324,7 +324,7 @@ def _shape_inside(source: Source, bundle: Bundle, files: Sequence[Location]) -> 
 
 
 def _shape_of_workbooks(source: Source, files: Sequence[Location]) -> Shape:
-    """Only the names: how a cell is spelled, and whether it may be an error, depend on the table and the contract."""
+    """Only the names: a cell's text, and whether it may hold an error, depend on the table and the contract."""
     if sum(map(size_of, files)) > _MAX_SAMPLED_WORKBOOK_BYTES:
         return UNKNOWN_UNTIL_READ
     names = _names_as_read(source, files).names
@@ -351,7 +351,7 @@ def _shape_in_footers(source: Source, files: Sequence[Location]) -> Shape | None
 
 
 def _shape_in_avro_headers(files: Sequence[Location]) -> Shape:
-    """Spark needs no extra, and reads some files that the embedded engine refuses."""
+    """Unknown if the headers can't be read here: Spark needs no extra, and accepts more files."""
     if not is_installed("avro"):
         return UNKNOWN_UNTIL_READ
     from contractforge.engines.embedded.avro_copies import avro_schema

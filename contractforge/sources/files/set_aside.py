@@ -1,4 +1,4 @@
-"""With `on_bad_value: quarantine`: each row's file, and a row for each line that gives no values."""
+"""For `on_bad_value: quarantine`: adding each row's file name, and a row for each malformed line."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class MalformedLines:
             for file, lines in found.items()
         }
         self.others = [readers.reachable([copies[file]])[0] if file in copies else file for file in files]
-        """For each file, what to read in its place to get its other lines."""
+        """For each file, the file or copy to read for its well-formed lines."""
 
     def added_to(self, found: SourceRows, labels: FileLabels) -> SourceRows:
         if not self._found:

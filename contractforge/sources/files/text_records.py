@@ -1,4 +1,4 @@
-"""CSV and JSON files as typed rows, and the file and line to blame when a value fails."""
+"""CSV and JSON files as typed rows, and the file and line of a value that fails to convert."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ Find = Callable[[Attempt], Place | None]
 def _converted(
     engine: Engine, text: Relation, schema: Schema, options: FileOptions, plain: Collection[str] = ()
 ) -> Relation:
-    """Some of a source's files may lack a column that others have."""
+    """The text rows in the schema's types. A column that these files lack is null."""
     outputs = {}
     for column in schema:
         given = text.schema.find(column.name)
@@ -106,7 +106,7 @@ class _Records(ABC):
 
     @abstractmethod
     def _text(self, files: Sequence[Location], options: FileOptions, labels: FileLabels) -> Relation | None:
-        """The rows of some of the files, or of a part of one."""
+        """The text rows of some of the files, or of a part of one file."""
 
     @abstractmethod
     def _split(self, file: Location) -> tuple[str, Iterator[tuple[int, str]]]:
@@ -115,8 +115,8 @@ class _Records(ABC):
     @abstractmethod
     def _find_malformed(self) -> None: ...
 
-    def _settled(self, inferred: Schema) -> Schema:
-        """If bad rows are kept, a column has the type of the table or of `columns`, whatever some of its values are."""
+    def _types_to_load(self, inferred: Schema) -> Schema:
+        """The types to load. If bad rows are kept, the type in the table or in `columns` wins over the inferred one."""
         wanted, schema = self._wanted, with_stored_types(inferred, self._stored)
         self._misfits = misfits(schema, expected_types(self._stored, wanted.published), may_widen=wanted.may_widen)
         return Schema.of(self._misfits.find(c.name) or c for c in schema) if wanted.keeps_bad_rows else schema
@@ -192,7 +192,7 @@ class CsvRecords(_Records):
         text = self._union(parts)
         if self._declared or not (text and self._options.inferSchema):
             return text, self._declared
-        # An empty row changes no type, and to leave it out the reader would have to keep the text columns too.
+        # An empty row changes no type, and filtering it out would make the reader keep the text columns too.
         unfiltered = (part.where(exp.true(), append=False) for part in parts)
         with_empty_rows = self._engine.define(build.union_all(*unfiltered))
         if self._labels:
@@ -200,7 +200,7 @@ class CsvRecords(_Records):
             with_empty_rows = self._engine.define(build.select(own, with_empty_rows.name))
         inferred = infer_schema(self._engine, with_empty_rows, self._options, self._stored)
         self._plain = inferred.plain
-        return text, self._settled(inferred.schema)
+        return text, self._types_to_load(inferred.schema)
 
     def _text(self, files: Sequence[Location], options: FileOptions, labels: FileLabels) -> Relation | None:
         layouts = csv_files.by_layout(files, options, self._declared)
@@ -227,7 +227,7 @@ class JsonRecords(_Records):
         except RecursionError:
             json_files.find_too_deep(self._files, self._options, None)
             raise
-        schema = self._declared or self._settled(self._without_unused_case_variants(found))
+        schema = self._declared or self._types_to_load(self._without_unused_case_variants(found))
         if any(depth(column.type) > MAX_DEPTH for column in schema):
             json_files.find_too_deep(self._files, self._options, schema)
             require_shallow(schema)
@@ -258,7 +258,7 @@ class JsonRecords(_Records):
         return self._engine.readers.json(files, schema, options, labels) if schema.columns else None
 
     def _split(self, file: Location) -> tuple[str, Iterator[tuple[int, str]]]:
-        # In valid JSON a line break can stand only between values.
+        # In valid JSON, a line break can appear only between tokens.
         found = json_files.records(file, self._options)
         return "", ((record.line, record.text.replace("\r", " ").replace("\n", " ")) for record in found)
 

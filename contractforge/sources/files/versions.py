@@ -1,4 +1,4 @@
-"""A load reads a file several times, for its header, its types and its rows. All have to see one version of it."""
+"""A load reads a file several times, for its header, its types and its rows. Each read must see the same version."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def _version(file: Location) -> object:
 
 
 def local_version(file: Path) -> object:
-    """The change time also moves where a copy keeps the size and the modification time."""
+    """Includes the change time, which moves even when a copy keeps the size and the modification time."""
     try:
         status = file.stat()
     except FileNotFoundError:
@@ -31,7 +31,7 @@ def local_version(file: Path) -> object:
 class FileVersions:
     def __init__(self, files: Sequence[Location], names: FileNames) -> None:
         self._names = names
-        # An object is read by the size that it was listed with.
+        # A remote object is read with the size from its listing, so that is its first version.
         self._first = {
             file: (file.size, file.etag) if not isinstance(file, Path) and file.etag else _version(file)
             for file in files

@@ -55,7 +55,7 @@ class Credentials:
         form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
         client = {"client_id": str(auth.client_id), "client_secret": str(auth.client_secret)}
         status, body = self._post(url, form | client, {})
-        if status in (400, 401):  # the standard lets a server take the client's secret in a header alone
+        if status in (400, 401):  # the standard lets a server accept the client's secret only in a header
             status, body = self._post(url, form, self._basic(*(quote(part, safe="") for part in client.values())))
         try:
             answer = json.loads(body)

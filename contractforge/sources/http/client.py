@@ -62,7 +62,7 @@ def shown(url: httpx.URL) -> str:
 
 
 def is_same_host(url: httpx.URL, home: httpx.URL) -> bool:
-    """The same name and port, and no step down from https."""
+    """The same host and port, and no downgrade from https."""
     return (url.host, url.port) == (home.host, home.port) and url.scheme in (home.scheme, "https")
 
 
@@ -104,7 +104,7 @@ class Client:
         return response
 
     def fetch_once(self, call: Call, to: Path, check_size: Callable[[int], None]) -> httpx.Response:
-        """With no retry, and whatever its status."""
+        """Like `fetch`, but with no retry, and no error for any status."""
         return self._follow_redirects(call, to, check_size)
 
     def _retried(self, action: Callable[[], httpx.Response]) -> httpx.Response:
@@ -154,7 +154,7 @@ class Client:
     def _send(self, call: Call, to: Path, check_size: Callable[[int], None]) -> httpx.Response:
         if (wait := self._next_request_at - time.monotonic()) > 0:
             time.sleep(wait)
-        to.unlink(missing_ok=True)  # a file that is written over is flushed to disk, which is slow
+        to.unlink(missing_ok=True)  # overwriting a file would flush it to disk, which is slow
         self._next_request_at = time.monotonic() + 60 / (self.limits.rate_limit_per_minute or float("inf"))
         with (
             _http_errors(call.url),
@@ -165,7 +165,7 @@ class Client:
                 raise _retry_error(response)
             if response.is_success and (stated := response.headers.get("content-length", "")).isdecimal():
                 check_size(int(stated))
-            for chunk in response.iter_bytes():  # unpacked, so the limit also holds for what was compressed
+            for chunk in response.iter_bytes():  # decompressed, so the limit also applies to compressed bodies
                 if not response.is_success and file.tell() > 65_536:
                     break
                 file.write(chunk)
@@ -174,7 +174,7 @@ class Client:
 
 
 def _as_sent(call: Call) -> dict[str, Any]:
-    """httpx's own JSON has no exact decimals."""
+    """httpx's arguments. JSON is encoded here, since httpx's encoder has no exact decimals."""
     if "json" not in call.body:
         return {"headers": call.headers, **call.body}
     headers = httpx.Headers(call.headers)

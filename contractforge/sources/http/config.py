@@ -25,7 +25,7 @@ _SAYS_LAST = re.compile(r"(is)?(last|lastpage|done|finished|complete|endofstream
 
 @dataclass(frozen=True)
 class EndPath:
-    """A path into the answer or `header:Name`. `not` before it turns a flag round."""
+    """A path into the response, or `header:Name`. A leading `not` negates a flag."""
 
     name: str
     is_header: bool

@@ -1,4 +1,4 @@
-"""An API's address, sign-in and headers from an Airflow connection, as Airflow's HTTP hook reads it."""
+"""An API's address, credentials and headers from an Airflow connection, read as Airflow's HTTP hook reads it."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def http_keys(source: HttpConfig, connection: Connection) -> ConnectionKeys:
     url = _below(base, source.address)
     keys: dict[str, Any] = {"request": {"headers": headers}, "auth": _auth(source.auth or Auth(), connection, base)}
     (keys if source.url else keys["request"])["url"] = url
-    # A short value, such as an API's version, would strike parts of other words from every message.
+    # Redacting a short value, such as an API version, would cut parts out of other words in every message.
     return ConnectionKeys(keys, [part for value in secret for part in (value, *value.split()) if len(part) > 7])
 
 
@@ -67,7 +67,7 @@ def _base_url(connection: Connection) -> str:
 
 
 def _below(base: str, path: str) -> str:
-    """The slash ends the host, whatever the path starts with."""
+    """Join the path to the base URL. The slash keeps the path from extending the host name."""
     climbs = ".." in re.split(r"[/\\]", unquote(re.split("[?#]", path)[0]))
     if climbs or _WHOLE_URL.match(path):  # a placeholder's value may be a whole URL
         raise UsageError(f"source.request.url: {_ONLY_A_PATH}")

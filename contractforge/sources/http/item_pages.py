@@ -1,4 +1,4 @@
-"""Each item's pages in turn. No message holds an item's value, which may be personal."""
+"""The pages of each `for_each` item in turn. No message quotes an item's value, which may be personal."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class ItemPages:
 
     @contextmanager
     def _naming_the_item(self, number: int) -> Iterator[None]:
-        """Any URL may hold the value, also that of a redirect or a next page. So the contract's stands for them all."""
+        """Add the item's number to errors, and replace each URL, which may hold its value, with the contract's."""
         try:
             yield
         except ContractForgeError as error:

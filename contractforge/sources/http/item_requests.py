@@ -1,4 +1,4 @@
-"""Putting an item's values into a request, so that they stay values."""
+"""Putting an item's values into a request, escaped so that they can't change its structure."""
 
 from __future__ import annotations
 
@@ -21,20 +21,23 @@ from contractforge.sources.http.config import HttpConfig, Request
 _NOT_IN_HOST = "an item can't be part of the host, which gets the credentials; put it after a / or a ?"
 _TOKEN = uuid4().hex
 TAGGED_ITEM = re.compile(rf"\{{{_TOKEN}([^{{}}]*)\}}")
-"""An item placeholder that the contract itself has. No parameter or secret can hold one."""
+"""An item placeholder that was written in the contract.
+
+Its random token keeps a parameter or secret from forging one.
+"""
 
 
 @dataclass(frozen=True, slots=True)
 class Value:
     stored: str
-    """As an engine casts it to text, and back."""
+    """The engine's cast of the value to text, which casts back to the value."""
     text: str
     typed: Any
-    """As it goes into JSON."""
+    """The value to put into JSON."""
 
 
 Item = Mapping[str, Value]
-"""By name, in lower case."""
+"""An item's values by lower-case name."""
 
 
 def with_tagged_items(written: Source) -> Source:
@@ -56,7 +59,7 @@ def _encoded(text: str) -> str:
 
 
 def _escaping(request: Request) -> Callable[[str], str] | None:
-    """How a value is written in a body of text. None if its Content-Type doesn't tell."""
+    """The function that escapes a value in a text body. None if the Content-Type doesn't decide it."""
     kind = next((value.lower() for name, value in request.headers.items() if name.lower() == "content-type"), "")
     if "xml" in kind:
         return escape
@@ -113,7 +116,7 @@ def _in_json(text: str, item: Item) -> Any:
 
 
 def _in_url(address: str, item: Item) -> str:
-    """Some servers decode %2F before they resolve dots, so `a/../b` is refused as `..` is."""
+    """Some servers decode %2F before they resolve dots, so `a/../b` is refused, like `..`."""
     for segment in filter(TAGGED_ITEM.search, address.partition("?")[0].split("/")):
         text = _in_text(segment, item)
         if not text or {".", ".."} & {part.partition(";")[0] for part in re.split(r"[/\\]", text)}:

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 
     from contractforge.engines.base import Relation
 
-_CARRIER = "__cf_item_"
-_GUARD = "="
-"""In front of a carried value, so that no option or inference takes it for a time or a null."""
+_ITEM_KEY_PREFIX = "__cf_item_"
+_VALUE_PREFIX = "="
+"""A prefix for an item value in a record, so that no option or inference takes it for a time or a null."""
 _TIMES = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 _NUMBERS = (*INTEGER_DIGITS, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE)
 
@@ -45,13 +45,13 @@ def column_errors(for_each: ForEach, name: TableName, table: Shape, ddl: str | N
 
 
 def item_columns(for_each: ForEach, table: Schema, ddl: str | None) -> Schema:
-    """They have their table's types, unless `read.schema` lists them."""
+    """The item columns, with their table's types unless `read.schema` lists them."""
     declared = parse_schema(ddl) if ddl else Schema(())
     return Schema.of(Column(new, (declared.find(new) or table[old]).type) for old, new in for_each.columns.items())
 
 
 def _is_current(schema: Schema) -> exp.Expr | None:
-    """A history or a snapshot is known by its columns, since a job has no other bundle's contract."""
+    """The current-row flag of a history or snapshot table. It goes by columns: a job has no other bundle's contract."""
     for traits in (mode.traits for mode in Mode):
         if traits.current_flag and all(name in schema for name in traits.columns):
             return build.column(traits.current_flag)
@@ -93,7 +93,7 @@ class Items:
             raise ContractError(reading.bundle.problems(errors))
         self._own = {new.lower(): rows.schema[old] for old, new in for_each.columns.items()}
         self._columns = item_columns(for_each, rows.schema, ddl)
-        self._carriers = {key: f"{_CARRIER}{at}" for at, key in enumerate(self._own)}
+        self._item_keys = {key: f"{_ITEM_KEY_PREFIX}{at}" for at, key in enumerate(self._own)}
         found = self._distinct(rows)
         self.all: list[Item] = [
             {key: _value(text, self._own[key]) for key, text in zip(self._own, texts, strict=True)}
@@ -112,18 +112,18 @@ class Items:
             self.warnings.append(f"no request was made for rows of {name} with a null {' or '.join(for_each.columns)}")
 
     def _distinct(self, rows: Relation) -> Sequence[tuple[Any, ...]]:
-        values = {self._carriers[key]: build.column(column.name) for key, column in self._own.items()}
+        values = {self._item_keys[key]: build.column(column.name) for key, column in self._own.items()}
         distinct = build.select(values, rows.name, where=_is_current(rows.schema), group_by=values.values())
         texts = build.select({name: build.cast(build.column(name), STRING) for name in values}, distinct)
         return [tuple(row.values()) for row in self._engine.fetch(texts)]
 
     def carried_by(self, record: dict[str, Any], item: Item) -> dict[str, Any]:
-        """The record with the item's values. Its own key of such a name goes, if that loses nothing."""
-        kept = {carrier: _GUARD + item[key].stored for key, carrier in self._carriers.items()}
+        """The record plus the item's values. A record key with an item's name is dropped if the values are equal."""
+        kept = {carrier: _VALUE_PREFIX + item[key].stored for key, carrier in self._item_keys.items()}
         for key, given in record.items():
             if (column := self._own.get(key.lower())) is None:
-                if key.lower().startswith(_CARRIER):
-                    raise DataError(f"a record has a key that starts with {_CARRIER}, which is reserved")
+                if key.lower().startswith(_ITEM_KEY_PREFIX):
+                    raise DataError(f"a record has a key that starts with {_ITEM_KEY_PREFIX}, which is reserved")
                 kept[key] = given
             elif not _is_same(given, item[key.lower()], column.type):
                 raise DataError(
@@ -135,7 +135,7 @@ class Items:
     def carrying(self, ddl: str) -> str:
         """The schema of the records that `carried_by` gives."""
         own = (f"{statements.name(c.name)} {c.type}" for c in parse_schema(ddl) if c.name not in self._columns)
-        return ", ".join([*own, *(f"{name} string" for name in self._carriers.values())])
+        return ", ".join([*own, *(f"{name} string" for name in self._item_keys.values())])
 
     def as_columns(self, found: SourceRows) -> SourceRows:
         if found.rows is None:
@@ -148,8 +148,8 @@ class Items:
 
     def _typed(self, rows: Relation) -> Relation:
         outputs = {}
-        for column, (key, carrier) in zip(self._columns, self._carriers.items(), strict=True):
-            text = build.call("substring", build.column(carrier), len(_GUARD) + 1)
+        for column, (key, carrier) in zip(self._columns, self._item_keys.items(), strict=True):
+            text = build.call("substring", build.column(carrier), len(_VALUE_PREFIX) + 1)
             outputs[column.name] = build.cast(build.cast(text, self._own[key].type), column.type)
-        others = build.columns(name for name in rows.schema.names if _CARRIER not in name)
+        others = build.columns(name for name in rows.schema.names if _ITEM_KEY_PREFIX not in name)
         return self._engine.define(build.select(outputs | others, rows.name))

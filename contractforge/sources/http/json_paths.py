@@ -54,7 +54,7 @@ def _interpretations(path: str) -> tuple[JSONPath, ...]:
         return (_compiled(path.strip()),)
     splits = [[*steps[:at], ".".join(steps[at:])] for at in range(len(steps))] or [[]]
     found = [_compiled("$" + "".join(map(_segment, split))) for split in splits]
-    if re.search(r"\.\.[^.]", path):  # a descent counts only where the name is not found directly
+    if re.search(r"\.\.[^.]", path):  # recursive descent is tried only if the name is not found directly
         parts = re.findall(r"(\.\.)?\[?([^.\[\]]+)", _ROOT.sub("", path))
         found.append(_compiled("$" + "".join(descent + _segment(step) for descent, step in parts)))
     return tuple(found)
@@ -91,7 +91,7 @@ class Selection:
     holders: list[Any]
     """The parent objects of the last step evaluated."""
     is_absent: bool = False
-    """A key on the path doesn't exist. A null or an empty list on the way doesn't count as that."""
+    """A key on the path doesn't exist. False if the path only ran into a null or an empty list."""
     hint: str = ""
     listed: list[Any] | None = None
     """All the items that the path's first wildcard, filter or slice chose from."""
@@ -100,7 +100,7 @@ class Selection:
 
     @property
     def records(self) -> Any:
-        """The one value that a path names, or else all that it selects as one list."""
+        """The single value that the path names, or else all selected values as one list."""
         if self.are_items:
             return self.values
         if self.listed is None and len(self.values) <= 1:

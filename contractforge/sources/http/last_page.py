@@ -13,7 +13,7 @@ _TOTALS = {"total", "totalcount", "totalresults", "totalrecords", "totalitems", 
 
 
 def _fields(block: Any, above: str = "") -> Iterator[tuple[str, str, Any]]:
-    """Outside the records: each field's dotted path, its name in lower-case letters alone, and its value."""
+    """For each field outside the records: its dotted path, its name as lower-case letters only, and its value."""
     for key, value in block.items() if isinstance(block, dict) else ():
         name = re.sub(r"[^a-z]", "", key.lower())
         yield f"{above}{key}", name, value

@@ -26,7 +26,7 @@ from contractforge.sources.http.page_zero import check_page_0
 from contractforge.sources.http.stated_end import StatedEnd
 
 UNREAD_PAGE = "the answer links to a next page, which is not read; use rest_api with pagination.type: link_header"
-_PARTIAL = "the API reported an error beside its records, so some may be missing"
+_PARTIAL_ANSWER_WARNING = "the API reported an error beside its records, so some may be missing"
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 
 
@@ -42,12 +42,12 @@ class _Content:
     document: Any = None
     rows: list[dict[str, Any]] = field(default_factory=list)
     size: int = 0
-    """How many items the API sent. A path with a filter makes rows of only some."""
+    """How many items the API sent. A path with a filter turns only some of them into rows."""
 
 
 @dataclass
 class Usage:
-    """What counts towards the limits, and what is known of the API. The items of `for_each` share one."""
+    """The totals that count towards the limits, and what is known of the API. All items of `for_each` share them."""
 
     pages: int = 0
     records: int = 0
@@ -85,7 +85,7 @@ class Pages:
         self._usage = usage or Usage()
         self._skip_statuses = skip_statuses
         self.skipped_for: int | None = None
-        """The one of `skip_statuses` that the first request got."""
+        """The status of the first response, if it is in `skip_statuses`."""
         self._end = StatedEnd(source.paging)
         self._client = client
         self._scratch = scratch
@@ -123,7 +123,7 @@ class Pages:
         return self._paging.may_start_at_0 and not (is_counted or self.skipped_for or self._usage.has_tried_page_0)
 
     def _records_on(self, number: int) -> Records:
-        """One request for a page. A refusal, or an answer without records, gives none; an outage is raised."""
+        """The records of one page, without retries. Empty after a refusal. An outage is raised."""
         call, check_size = (
             self._numbered_call(number - 1),
             partial(self._client.limits.require_within, "max_page_bytes"),
@@ -181,7 +181,10 @@ class Pages:
             yield Page(number, text, content.rows)
 
     def _end_at_status(self, number: int, status: int, *, was_short: bool, is_capped: bool) -> None:
-        """Searches that give only their first results refuse the next page with a status that also ends lists."""
+        """Check that a status really ended the pages.
+
+        A search with a result limit refuses the next page the same way.
+        """
         end = f"page {number} answered {status}"
         self._end.require_reached(end)
         if status not in self._paging.stop_statuses:
@@ -207,8 +210,8 @@ class Pages:
         self._has_more = last_page.more_flag([content.document]) is not None
         if self._is_enveloped(content):
             self._total = last_page.stated_total(content.document) or self._total
-            if last_page.reports_an_error(content.document) and _PARTIAL not in self.warnings:
-                self.warnings.append(_PARTIAL)
+            if last_page.reports_an_error(content.document) and _PARTIAL_ANSWER_WARNING not in self.warnings:
+                self.warnings.append(_PARTIAL_ANSWER_WARNING)
 
     @staticmethod
     def _is_enveloped(content: _Content) -> bool:
@@ -297,7 +300,10 @@ class Pages:
         return None
 
     def _is_stated_last(self, response: httpx.Response, content: _Content) -> bool:
-        """A total may be an estimate or have a ceiling, so a cursor or a link that leads to records outranks it."""
+        """Whether the API says this is the last page.
+
+        A total may be estimated or capped, so a cursor or link overrides it.
+        """
         if not self._end.is_reached:
             return False
         if self._end.has_more is False:
@@ -353,7 +359,7 @@ class Pages:
         )
 
     def _linked(self, link: str, response: httpx.Response) -> Call:
-        """The link as it is given. Only a secret parameter that it leaves out is added, and only on the same host."""
+        """The request for a next link. Secret parameters that the link omits are added, but only on the same host."""
         url = parse_url(link, response.url)
         given = self._first.url.params.multi_items() if is_same_host(url, self._client.home) else []
         lacking = {key: value for key, value in given if key not in url.params and self._client.is_secret(value)}

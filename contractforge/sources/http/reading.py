@@ -69,7 +69,7 @@ class _ProbeLimits(Limits):
 
 
 def probe_http(source: HttpConfig, probing: Probing) -> str | None:
-    """The first request of a first load, under the contract's limits and without retries. A large answer is dropped."""
+    """Send a first load's first request, under the contract's limits and without retries. A large body is cut off."""
     _refuse(source.path_errors())
     if for_each_of(source):
         _item_template(probing.bundle, probing.context)
@@ -108,7 +108,7 @@ def _refuse(findings: Iterable[Finding]) -> None:
 
 
 def _item_template(bundle: Bundle, context: RunContext) -> HttpConfig:
-    """The source with everything but its items filled in, which is checked again now that its URL is whole."""
+    """The source with everything but its items filled in. It is checked again, now that its URL is complete."""
     template = filled(with_tagged_items(bundle.ingestion.source), context)
     assert isinstance(template, HttpConfig)
     _refuse(item_errors(template, for_each_of(template), TAGGED_ITEM))
@@ -153,7 +153,7 @@ def _read_file(source: HttpConfig, client: Client, call: Call, engine: Engine, w
     with file.open("rb") as content:
         start = content.read(512)
     _require_the_format(source, call, response, start)
-    # The name doesn't tell: a server may have the client unpack a .gz, or give an archive from any URL.
+    # The name doesn't show the compression: a server may have the client unpack a .gz, or send an archive from any URL.
     if source.file_format != "excel":
         file = file.rename(f"{file}{next((end for magic, end in _MAGIC.items() if start.startswith(magic)), '')}")
     if response.charset_encoding and source.option("encoding") is None and "json" not in str(source.file_format):

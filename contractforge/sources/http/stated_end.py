@@ -18,7 +18,7 @@ _PAGES, _RECORDS, _MORE = END_PATHS
 
 
 class StatedEnd:
-    """Follows one run of pages. A total that a later page leaves out keeps its last value."""
+    """Tracks one sequence of pages. A total that a later page omits keeps its last value."""
 
     def __init__(self, paging: Pagination) -> None:
         self._paging = paging
@@ -30,9 +30,9 @@ class StatedEnd:
         self.warnings: list[str] = []
 
     def note(self, response: httpx.Response, document: Any, size: int) -> None:
-        """Take in a page of `size` records."""
+        """Record a page of `size` records."""
         is_first, self._is_blank = self._is_blank, False
-        # An empty page isn't one of the total's, unless it has a cursor that leads on.
+        # An empty page doesn't count towards the total, except under cursor or link pagination.
         self._read[_PAGES] += bool(size) or not self._paging.is_numbered
         self._read[_RECORDS] += size
         self.has_more = None
@@ -43,12 +43,13 @@ class StatedEnd:
                     raise DataError(f"source.pagination.{key}: the first page has no {path}.{hint}")
             elif key == _MORE:
                 self.has_more = _as_flag(value) != path.is_negated
-            elif size or is_first:  # past the end, some APIs count nothing
+            elif size or is_first:  # past the end, some APIs give a total of 0
                 self._note_total(key, _as_count(key, value))
 
     def _note_total(self, key: str, total: int) -> None:
         before = self._totals.get(key, total)
-        if not self._paging.is_numbered:  # a cursor keeps its place, so only what was there throughout is owed
+        # a cursor keeps its place, so only records that existed throughout are expected
+        if not self._paging.is_numbered:
             total = min(total, before)
         elif total < before:
             raise SourceUnavailableError(
@@ -61,7 +62,7 @@ class StatedEnd:
 
     @property
     def is_reached(self) -> bool:
-        """Whether the API has said that no page follows. A flag counts for more than a total."""
+        """Whether the API has said that no page follows. A flag overrides a total."""
         if self.has_more is not None:
             return not self.has_more
         return bool(self._totals) and all(self._read[key] >= total for key, total in self._totals.items())
@@ -75,7 +76,7 @@ class StatedEnd:
         return _RECORDS in self._totals
 
     def require_reached(self, end: str) -> None:
-        """`end` says what ended the pages."""
+        """Raise if the API has said that there is more. `end` describes what ended the pages."""
         if self.has_more:
             raise SourceUnavailableError(
                 f"source.pagination: {end}, but {self._paths[_MORE]} says that there is more; nothing was loaded. "
@@ -83,7 +84,7 @@ class StatedEnd:
             )
         may_start_at_0 = self._paging.may_start_at_0
         for key, total in self._totals.items():
-            # Many APIs count an empty list as one page. But so looks the page after the only one.
+            # Many APIs count an empty list as one page. But an API that counts from 0 answers page 1 of 1 the same way.
             is_an_empty_list = key == _PAGES and total == 1 and (self.counts_records or not may_start_at_0)
             if self._read[key] < total and not is_an_empty_list:
                 hint = ". Set start_page to the number of the API's first page, 0 or 1" if may_start_at_0 else ""
@@ -93,7 +94,7 @@ class StatedEnd:
                 )
 
     def require_credible(self) -> None:
-        """A total that is less than what was read counts something else, and can't say where the pages end."""
+        """Raise if a total is less than what was read: it counts something else, and can't say where the pages end."""
         for key, total in self._totals.items() if self.has_more is None else ():
             if self._read[key] > total:
                 raise DataError(

@@ -33,7 +33,7 @@ _OAUTH_KEYS = ("client_id", "client_secret")
 
 @contextmanager
 def reading_metadata() -> Iterator[None]:
-    """PyIceberg's messages may quote bounds and partition values."""
+    """Replaces PyIceberg's errors, whose messages may quote bounds and partition values."""
     try:
         yield
     except (ContractForgeError, OSError):
@@ -72,7 +72,7 @@ def _signs_in_by_oauth(source: IcebergConfig) -> bool:
 
 
 def _metadata_file(path: str, files: TableFiles) -> str:
-    """The newest file in a folder may be that of a commit which failed, so only a version hint is followed."""
+    """The newest file in a folder may belong to a failed commit, so only a version hint is followed."""
     is_file, folder = path.endswith(".json"), f"{path.rstrip('/')}/metadata"
     try:
         named = files.new_input(path if is_file else f"{folder}/version-hint.text")
@@ -102,7 +102,7 @@ def _in_catalog(source: IcebergConfig, files: TableFiles) -> tuple[TableMetadata
 
 
 def _catalog(source: IcebergConfig, files: TableFiles) -> Catalog:
-    """Only the contract's properties count, and not those of a .pyiceberg.yaml or the environment."""
+    """Uses only the contract's properties, and none from a .pyiceberg.yaml or the environment."""
     properties: dict[str, Any] = {key: str(as_text(value)) for key, value in source.options.items()}
     properties |= {**files.properties, PY_IO_IMPL: f"{TableFiles.__module__}.{TableFiles.__name__}"}
     properties |= {"uri": source.uri} if source.uri else {}

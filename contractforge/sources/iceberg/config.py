@@ -1,4 +1,4 @@
-"""The keys of an iceberg_table source, and what they may say."""
+"""The keys of an iceberg_table source, and their validation."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from contractforge.contracts.store_options import AUTH_KEYS, OPTIONS
 from contractforge.storage.locations import is_url
 
 CATALOG_TYPES = ("rest", "sql", "glue", "hive")
-"""PyIceberg's others create something when they are opened."""
+"""PyIceberg's other catalogs create something when they are opened."""
 _TYPE_BY_URI = {"http": "rest", "thrift": "hive", "sqlite": "sql", "postgresql": "sql", "mysql": "sql"}
 _LOADS_CODE = "names code to load, which a contract can't do"
 _REFUSED_OPTIONS = {

@@ -47,7 +47,7 @@ def _parquet(file: DataFile, files: TableFiles) -> Iterator[pq.ParquetFile]:
 
 
 def _live_rows(task: FileScanTask, files: TableFiles) -> pa.BooleanArray | None:
-    """Whether each row of the file has escaped the position deletes. It takes a bit for a row."""
+    """Whether each row of the file survives the position deletes, in one bit a row. None without deletes."""
     if not task.delete_files:
         return None
     count = task.file.record_count

@@ -1,4 +1,4 @@
-"""A table's files, reached as any other source's are. PyIceberg's own access loads the classes that properties name."""
+"""A table's files, read like any other source's. PyIceberg's own file IO loads any class that a property names."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _STORE_OPTIONS = {
     r"adls\.client-id": "client_id",
     r"adls\.client-secret": "client_secret",
 }
-"""PyIceberg's properties, by the names of the store options."""
+"""A pattern for each PyIceberg property, to the store option that it sets."""
 _SIGN_IN = {"access_key_id", "secret_access_key", "session_token", "profile", "account_key", "sas_token"}
 
 
@@ -48,10 +48,10 @@ def shown(path: str) -> str:
 
 
 class TableFiles(FileIO):
-    """It only reads. The contract's own sign-in is used whole, in place of one that a catalog hands out."""
+    """Read-only. If the contract gives credentials, none of the credentials that a catalog vends are used."""
 
     def locate(self, path: str) -> Location:
-        """A file that exists."""
+        """The file's location. Raises if the file is missing."""
         own = {
             key.removeprefix(STORE_PREFIX): value
             for key, value in self.properties.items()
@@ -92,7 +92,7 @@ class _Input(InputFile):
     def open(self, seekable: bool = True) -> IO[bytes]:
         with open_bytes(self._file) as file:
             content = file.read(len(self))
-        if content.startswith(b"Obj\x01"):  # PyIceberg would take the start of a manifest for all of it
+        if content.startswith(b"Obj\x01"):  # PyIceberg would take a truncated manifest for a complete one
             header = construct_reader(META_SCHEMA, {-1: AvroFileHeader}).read(new_decoder(content))
             if not content.endswith(header.sync):
                 raise DataError(f"a manifest of the Iceberg table is cut short: {shown(self.location)}")

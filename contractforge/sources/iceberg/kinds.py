@@ -19,7 +19,7 @@ class IcebergTable(IcebergConfig, SourceKind):
     """The current snapshot of the table that a metadata file or a catalog names."""
 
     def dataset(self, root: Path) -> tuple[str, str] | None:
-        if self.path:  # each commit has another metadata file, so the table goes by its folder
+        if self.path:  # each commit has a new metadata file, so the table is named by its folder
             folder = re.sub(r"/metadata/[^/]*$", "", self.path)
             return dataset_at(folder if is_url(folder) else str(root / folder.removeprefix("file://")))
         has_a_server = is_url(self.uri) and self.sqlite_file is None

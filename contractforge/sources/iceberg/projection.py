@@ -51,7 +51,7 @@ class Projection:
     """By a field's id, the value that the file's partition gives it."""
 
     def stored_name(self, field: types.NestedField, stored: Iterable[pa.Field]) -> str | None:
-        """The field's name among these of a file. None if it was added after the file was written."""
+        """The field's name among a file's `stored` fields. None if it was added after the file was written."""
         ids = {each.name: (each.metadata or {}).get(_FIELD_ID) for each in stored}
         if any(ids.values()):
             return next((name for name, found in ids.items() if found == b"%d" % field.field_id), None)

@@ -1,4 +1,4 @@
-"""The filter by which PyIceberg leaves out partitions and files. It may keep too many, and never too few."""
+"""The filter with which PyIceberg skips partitions and files. It may keep too many files, but never too few."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Planner(ManifestGroupPlanner):
-    """PyIceberg also works out what is left of the filter for each file, which fails where a partition is null."""
+    """Skips PyIceberg's residual filter for each file, which fails where a partition value is null."""
 
     def _build_residual_evaluator(self, spec_id: int) -> Callable[[DataFile], ResidualEvaluator]:
         unused = UnpartitionedResidualEvaluator(self.table_metadata.schema(), self.row_filter)

@@ -32,7 +32,7 @@ def _arrow_schema(columns: Sequence[NestedField]) -> pa.Schema:
 
 
 def _selected(metadata: TableMetadata, names: Sequence[str]) -> Sequence[NestedField]:
-    """All of them if one is unknown, so that the load can suggest another."""
+    """The wanted columns. All columns if a wanted one is missing, so that the load's error can suggest a name."""
     columns, wanted = metadata.schema().fields, set(map(str.lower, names))
     is_known = wanted and wanted <= {column.name.lower() for column in columns}
     return [column for column in columns if column.name.lower() in wanted] if is_known else columns
@@ -70,7 +70,7 @@ def columns_of(source: IcebergConfig, root: Path) -> Schema:
 
 
 def version_of(source: IcebergConfig, root: Path) -> SourceVersion | None:
-    """None if that can't be told. The read then reports why."""
+    """None if the version is unknown. The read then reports why."""
 
     def digest() -> str | None:
         try:

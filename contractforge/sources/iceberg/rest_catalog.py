@@ -30,7 +30,7 @@ class ReadingRestCatalog(RestCatalog):
         return self._files
 
     def _response_to_table(self, identifier_tuple: tuple[str, ...], table_response: TableResponse) -> Table:
-        """The catalog may hand out a sign-in for the store. The table's own properties have no say in it."""
+        """The catalog may vend credentials for the store. The table's own properties can't change them."""
         table = super()._response_to_table(identifier_tuple, table_response)
         handed = self._resolve_storage_credentials(table_response.storage_credentials, table_response.metadata_location)
         offered = {**self.properties, **table_response.config, **handed}

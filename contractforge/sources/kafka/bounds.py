@@ -1,4 +1,4 @@
-"""What a contract writes for topics, offsets and times. Each parser raises ValueError."""
+"""Parsers for a contract's topics, offsets and times. Each raises ValueError."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Partition(NamedTuple):
 
     @property
     def label(self) -> str:
-        """Stands for the file's name in the quarantine."""
+        """Used in place of a file name in the quarantine."""
         return f"{self.topic}/{self.number}"
 
 
@@ -49,7 +49,7 @@ Bound = int | Mapping[Partition, int] | Time
 
 
 def listed(value: Any) -> list[str]:
-    """A list, or a text with commas."""
+    """The distinct items of a list, or of a comma-separated text."""
     items = value if isinstance(value, list | tuple) else str(value).split(",")
     return list(dict.fromkeys(filter(None, (str(item).strip() for item in items))))
 

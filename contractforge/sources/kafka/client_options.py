@@ -40,7 +40,7 @@ _TO_PEM = "Java's key stores can't be read; export it with keytool, and give a P
 
 
 def client_options(source: Source) -> dict[str, str]:
-    """Without their prefix."""
+    """The `kafka.*` options, without their prefix."""
     found = {
         key.lower().removeprefix(PREFIX): "" if value is None else str(as_text(value))
         for key, value in source.options.items()

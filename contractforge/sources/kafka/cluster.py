@@ -1,4 +1,4 @@
-"""Questions to the brokers, and the client's failures as the product's errors."""
+"""Metadata requests to the brokers, and the client's failures as ContractForge errors."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _FOR_EVERY_CLIENT = {
     "logger": _SILENT,
 }
 _FOR_A_CONSUMER = {
-    "group.id": "contractforge",  # the client demands one, though it joins no group and commits nothing
+    "group.id": "contractforge",  # the client requires a group id, though it joins no group and commits nothing
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
     "auto.offset.reset": "error",
@@ -63,7 +63,7 @@ class Cluster:
         return consumer
 
     def require_no_refusal(self) -> None:
-        """The client only reports a failed sign-in, and would try again until the time is up."""
+        """Raise for a failed sign-in. The client only reports it, and would retry until the timeout."""
         for error in self._reported:
             is_cut_off = "Disconnected" in error.str() or "timed out" in error.str()
             if error.code() == KafkaError._AUTHENTICATION and not is_cut_off:
@@ -116,7 +116,10 @@ class Cluster:
         }
 
     def topic_settings(self, name: str) -> dict[str, str]:
-        """Empty if the brokers don't tell, since a load must not need the ACL DescribeConfigs."""
+        """The topic's configuration.
+
+        Empty if the brokers refuse, since a load must not need the ACL DescribeConfigs.
+        """
         resource = ConfigResource("topic", name)
         try:
             found = self._answers(self._admin.describe_configs([resource], request_timeout=self.timeout_seconds))
@@ -139,7 +142,7 @@ class Cluster:
         return {each: Extent(first[each], max(first[each], stable[each]), end[each]) for each in partitions}
 
     def offsets_at(self, partitions: Iterable[Partition], milliseconds: int) -> dict[Partition, int]:
-        """The first message at or after the time, in each partition that has one."""
+        """The offset of the first message at or after the time, in each partition that has such a message."""
         found = self._offsets(partitions, OffsetSpec.for_timestamp(milliseconds))
         return {partition: offset for partition, offset in found.items() if offset >= 0}
 

@@ -1,4 +1,4 @@
-"""The keys of a Kafka source, and what is wrong with them."""
+"""The keys of a Kafka source, and their validation."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class KafkaConfig(TakesConnection):
         return any(PLACEHOLDER.search(str(value)) for key in keys for _, value in self._written(key))
 
     def setting(self, key: str) -> Any:
-        """The key's parsed value, wherever it is written. None if it isn't."""
+        """The key's parsed value, wherever the contract gives it. None if it is not given."""
         return next((_KEYS[key][1](value) for _, value in self._written(key)), None)
 
     @property

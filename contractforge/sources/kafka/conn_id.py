@@ -1,4 +1,4 @@
-"""The brokers and the sign-in from Airflow's Kafka connection, whose extra holds librdkafka's settings."""
+"""The brokers and credentials from Airflow's Kafka connection, whose extra holds librdkafka's settings."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def connection_errors(source: Source) -> Iterator[Finding]:
 
 
 def kafka_keys(connection: Connection) -> ConnectionKeys:
-    """The connection's settings for consumer groups and producers don't concern a source."""
+    """The connection's settings for consumer groups and producers are ignored."""
     connection.require_type("kafka")
     extra = {name.replace("sasl.mechanisms", "sasl.mechanism"): value for name, value in connection.extra.items()}
     unknown = [name for name in extra if name.startswith((*SIGN_IN_PREFIXES, "oauth")) and name not in HONOURED]

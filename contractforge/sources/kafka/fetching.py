@@ -1,4 +1,7 @@
-"""The committed messages of some ranges. A range ends by position, since markers and compaction leave gaps."""
+"""Fetching the committed messages of offset ranges.
+
+A range ends by offset and not by count, since transaction markers and compaction leave gaps.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ from contractforge.sources.kafka.plan import Losses, Ranges, removed
 
 MOST_AT_ONCE = 20_000
 _WAIT_SECONDS = 0.03
-_ABOUT_GROUPS = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError._WAIT_COORD)
+_CONSUMER_GROUP_ERRORS = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError._WAIT_COORD)
 
 Fetched = tuple[Partition, Sequence[Any]]
 """Some `Message`s of one partition, in order."""
@@ -58,14 +61,14 @@ class _Fetch:
                     )
                     if stop > start:
                         yield partition, some[start:stop]
-                    self._move(partition, some[-1].offset() + 1)
+                    self._advance(partition, some[-1].offset() + 1)
             for event in events:
                 self._handle(event)
             self._cluster.require_no_refusal()
             if self._left and time.monotonic() > self._deadline:
                 raise self._cluster.silence()
 
-    def _move(self, partition: Partition, offset: int) -> None:
+    def _advance(self, partition: Partition, offset: int) -> None:
         if offset <= (left := self._left[partition]).start:
             return
         self._deadline = time.monotonic() + self._cluster.timeout_seconds
@@ -78,21 +81,21 @@ class _Fetch:
         error, partition = event.error(), Partition(event.topic(), event.partition())
         if error.code() in (KafkaError._PARTITION_EOF, KafkaError._AUTO_OFFSET_RESET):
             if partition in self._left and error.code() == KafkaError._PARTITION_EOF:
-                self._move(partition, event.offset())
+                self._advance(partition, event.offset())
             elif partition in self._left:
-                self._pass_removed(partition, event.offset())
-        elif error.code() not in _ABOUT_GROUPS:
+                self._skip_removed(partition, event.offset())
+        elif error.code() not in _CONSUMER_GROUP_ERRORS:
             raise self._cluster.failure(error, event.topic())
 
-    def _pass_removed(self, partition: Partition, asked: int | None) -> None:
-        """The broker lacks the offset that was asked for, and the client has stopped fetching the partition."""
+    def _skip_removed(self, partition: Partition, asked: int | None) -> None:
+        """Skip removed offsets. The broker lacks the requested offset, and the client has stopped fetching."""
         left, first = self._left[partition], self._cluster.extents([partition])[partition].first
         start = max(left.start, asked or 0)
         if start < left.stop:
             if first <= start:
                 raise SourceUnavailableError(f"{partition} was cut short while it was read")
             self._losses.report([removed(partition, start, min(first, left.stop))])
-        self._move(partition, max(first, start))
+        self._advance(partition, max(first, start))
         if partition in self._left:
             self._consumer.incremental_unassign([TopicPartition(*partition)])
             self._consumer.incremental_assign([TopicPartition(*partition, first)])

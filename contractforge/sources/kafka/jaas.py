@@ -24,7 +24,7 @@ def _unquoted(value: str) -> str:
 
 
 def login(text: str) -> tuple[str, str]:
-    """The module may have any package, such as Databricks' `kafkashaded`. Raises ValueError, which quotes nothing."""
+    """The module may be in any package, such as Databricks' `kafkashaded`. Raises ValueError, quoting nothing."""
     if not (entry := _ENTRY.fullmatch(text)):
         raise ValueError(_FORM)
     if entry[1].rpartition(".")[2] not in _MODULES:

@@ -55,7 +55,7 @@ class _Rows:
         self.timeless = 0
 
     def batches(self, fetched: Iterable[Fetched]) -> Iterator[pa.RecordBatch]:
-        """The first has no rows, so that an empty topic has its columns too."""
+        """The first batch is empty, so that an empty topic has its columns too."""
         yield self._batch(Partition("", 0), [])
         for partition, messages in fetched:
             yield self._batch(partition, messages)
@@ -96,7 +96,7 @@ class _Rows:
         return pc.multiply(held, 1000).cast(_TIMESTAMP)
 
     def _as_read(self, partition: Partition, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
-        """The columns that the quarantine needs. It also checks the bytes that are to be text."""
+        """The columns that the quarantine needs. Also checks that a key or value that is cast to text is UTF-8."""
         count, offsets = len(columns["offset"]), columns["offset"]
         added = dict.fromkeys((as_read.MALFORMED, as_read.RECORD), pa.nulls(count, pa.string()))
         for name in self._texts:

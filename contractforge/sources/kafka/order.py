@@ -11,7 +11,7 @@ from contractforge.sources.kafka.bounds import Partition
 
 _PLACES_IN_A_MILLISECOND = 1 << 21
 _LATEST_TIME = (1 << 42) - (1 << 32)
-"""In the year 2109, so that a place fits 64 bits."""
+"""A time in the year 2109. Later times are capped, so that a position fits 64 bits."""
 
 
 def counting(start: int, count: int) -> pa.Array:
@@ -19,14 +19,14 @@ def counting(start: int, count: int) -> pa.Array:
 
 
 class MessageOrder:
-    """A hybrid logical clock for each partition. No two messages get the same place."""
+    """A hybrid logical clock for each partition. No two messages get the same position."""
 
     def __init__(self, partitions: Iterable[Partition]) -> None:
         self._slots = {partition: slot for slot, partition in enumerate(sorted(partitions))}
         self._ticks = dict.fromkeys(self._slots, -1)
 
     def places(self, partition: Partition, milliseconds: pa.Array) -> pa.Array:
-        """For the partition's next messages. Within a millisecond, a later partition comes later."""
+        """The positions of the partition's next messages. Within a millisecond, a later partition comes later."""
         slots, slot = len(self._slots), self._slots[partition]
         in_a_millisecond = max(1, _PLACES_IN_A_MILLISECOND // slots)
         times = pc.min_element_wise(pc.max_element_wise(milliseconds, 0), _LATEST_TIME)

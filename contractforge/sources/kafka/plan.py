@@ -10,7 +10,7 @@ from contractforge.errors import PositionLostError, SourceUnavailableError, Usag
 from contractforge.sources.kafka.bounds import EARLIEST, LATEST, Bound, Partition, Time
 from contractforge.sources.kafka.position import Position
 
-_MOST_SHOWN = 5
+_MAX_FACTS_SHOWN = 5
 
 Offsets = Mapping[Partition, int]
 Ranges = Mapping[Partition, range]
@@ -31,7 +31,9 @@ class Extent(NamedTuple):
 
 
 def some(facts: Sequence[str]) -> str:
-    return "; ".join(facts[:_MOST_SHOWN]) + f"; and {len(facts) - _MOST_SHOWN:,} more" * (len(facts) > _MOST_SHOWN)
+    return "; ".join(facts[:_MAX_FACTS_SHOWN]) + f"; and {len(facts) - _MAX_FACTS_SHOWN:,} more" * (
+        len(facts) > _MAX_FACTS_SHOWN
+    )
 
 
 def removed(partition: Partition, start: int, end: int) -> str:
@@ -77,7 +79,7 @@ def offsets_of(bound: Bound, key: str, extents: Mapping[Partition, Extent], offs
 
 
 def remade_topics(saved: Position, topics: Mapping[str, Topic]) -> list[str]:
-    """Without ids, only fewer partitions give it away."""
+    """The topics that were deleted and created again. Without topic ids, only a drop in partitions shows that."""
 
     def is_remade(name: str, topic: Topic) -> bool:
         before = saved.topic_ids.get(name)
@@ -90,7 +92,7 @@ def remade_topics(saved: Position, topics: Mapping[str, Topic]) -> list[str]:
 def resumed(
     saved: Position, remade: Sequence[str], extents: Mapping[Partition, Extent], *, is_assigned: bool
 ) -> Offsets:
-    """A partition that a topic has gained is owed from 0. One that the contract has gained starts where it can."""
+    """The start offsets. A topic's new partition starts at 0, and one new to the contract at its earliest offset."""
 
     def start(partition: Partition, extent: Extent) -> int:
         if partition.topic in remade or partition.topic not in saved.topic_ids:
@@ -103,7 +105,7 @@ def resumed(
 def readable(
     starts: Offsets, ends: Offsets, extents: Mapping[Partition, Extent], topics: Mapping[str, Topic], losses: Losses
 ) -> Ranges:
-    """The part of each range that the brokers have."""
+    """The part of each range that the brokers still have. Missing offsets are reported to `losses`."""
     lost, unwritten, ranges = [], [], {}
     for partition, extent in extents.items():
         start, end = starts[partition], ends[partition]
@@ -128,7 +130,7 @@ def size(ranges: Ranges) -> int:
 
 
 def shared_out(ranges: Ranges, most: int) -> Ranges:
-    """Each partition gets a share in proportion to its backlog."""
+    """Cap the ranges at `most` offsets. Each partition gets a share in proportion to its backlog."""
     if (total := size(ranges)) <= most:
         return ranges
     shares = {partition: divmod(len(each) * most, total) for partition, each in ranges.items()}
@@ -138,7 +140,7 @@ def shared_out(ranges: Ranges, most: int) -> Ranges:
 
 
 def oldest_first(ranges: Ranges, most: int, offsets_at: OffsetsAt, now: int) -> Ranges:
-    """Cuts all partitions at one time, so that a key which has changed partition gets its changes in order."""
+    """Cap the ranges at one timestamp, so that a key which has changed partition gets its changes in order."""
     if size(ranges) <= most or sum(map(bool, ranges.values())) < 2:
         return shared_out(ranges, most)
     early, late = 0, now + 1

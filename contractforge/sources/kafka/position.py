@@ -1,4 +1,4 @@
-"""What a load remembers of the topics: their ids, and the next offset of each partition."""
+"""The checkpoint of a Kafka source: the topics' ids, and the next offset of each partition."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Position:
-    """It keeps a topic that the contract no longer names, so that naming it again doubles nothing."""
+    """Includes topics that the contract no longer names, so that naming one again loads no message twice."""
 
     topic_ids: Mapping[str, str | None]
     offsets: Mapping[Partition, int]
     envelope: Mapping[str, Any] = field(default_factory=dict)
-    """What the reader of an envelope remembers."""
+    """The saved state of the envelope's reader."""
     behind_since: int | None = None
-    """If the load left messages unread: the milliseconds since 1970 before which none of them was written."""
+    """If the load left messages unread: a lower bound for their timestamps, in milliseconds since 1970."""
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> Position:

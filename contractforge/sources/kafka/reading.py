@@ -60,7 +60,7 @@ def read_topics(source: KafkaConfig, reading: Reading) -> SourceRows:
 
 
 def probe_topics(source: KafkaConfig, probing: Probing) -> str:
-    """It fetches one offset of each topic, since the right to describe a topic is not the right to read it."""
+    """Fetches one offset of each topic, since the right to describe a topic is not the right to read it."""
     cluster = _connect(source, probing.bundle, probing.context, min(source.timeout_seconds, probing.timeout_seconds))
     topics = cluster.topics(source.topic_names)
     extents = cluster.extents(plan.chosen_partitions(topics, source.assigned))
@@ -87,7 +87,7 @@ def _applies_tombstones(ingestion: Ingestion) -> bool:
 
 
 def _caught_up_at(saved: Position | None, reading: Reading) -> int | None:
-    """A quiet load saves no position, so its time comes from the ledger."""
+    """When the source was last caught up. A load without messages saves no position, so the ledger has the time."""
     if saved and saved.behind_since:
         return saved.behind_since
     last = reading.wanted.last_load_at()

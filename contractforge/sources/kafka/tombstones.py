@@ -15,7 +15,7 @@ _DEFAULT_RETENTION = 86_400_000
 
 
 class Gaps:
-    """Finds each partition's first missing offset, and how old a message there can be. Times are in milliseconds."""
+    """Finds each partition's first missing offset, and the greatest age of a message there, in milliseconds."""
 
     def __init__(self, ranges: Ranges, now: int, caught_up_at: Callable[[], int | None]) -> None:
         """`caught_up_at` gives when a load last left nothing unread, or None if the table has no earlier rows."""
@@ -41,12 +41,12 @@ class Gaps:
         self._time_before_gap[partition] = messages[count - 1].timestamp()[1]
 
     def _written_since(self, time_of_earlier_message: int) -> int:
-        """A time in the future says nothing of when its message was written."""
+        """A lower bound for when the following messages were written. A timestamp in the future is ignored."""
         since = self._caught_up_at() or self._now
         return time_of_earlier_message if since < time_of_earlier_message <= self._now else since
 
     def behind_since(self, available: Ranges) -> int | None:
-        """If the load leaves messages unread: a time before which none of them was written."""
+        """If the load leaves messages unread: a lower bound for when they were written."""
         left = (partition for partition, each in self._ranges.items() if each.stop < available[partition].stop)
         return min((self._written_since(self._last_time.get(partition, 0)) for partition in left), default=None)
 

@@ -16,7 +16,7 @@ _BATCH_SIZE = {"adbc.postgresql.batch_size_hint_bytes": str(4 << 20)}
 def query_batches(
     connections: Connections, query: str, *parameters: str, snapshot: str | None = None
 ) -> Generator[pa.RecordBatch, None, None]:
-    """None of them is empty."""
+    """The query's rows, in batches that are never empty."""
     with connections.transaction(snapshot) as cursor:
         cursor.adbc_statement.set_options(**_BATCH_SIZE)
         cursor.execute(query, parameters or None)
@@ -26,7 +26,7 @@ def query_batches(
 def while_receiving(
     batches: Generator[pa.RecordBatch, None, None], convert: Callable[[pa.RecordBatch], Iterable[pa.RecordBatch]]
 ) -> Iterator[pa.RecordBatch]:
-    """A second thread converts the batches, in order, while this thread, which an interrupt can reach, receives."""
+    """A second thread converts the batches in order, while the main thread, which can be interrupted, receives."""
     with closing(batches), ThreadPoolExecutor(1) as pool:
         previous: Future[list[pa.RecordBatch]] = pool.submit(list)
         for batch in batches:

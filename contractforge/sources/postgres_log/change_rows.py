@@ -16,7 +16,7 @@ from contractforge.sources.postgres_log.pgoutput import is_one_of, number, plus
 from contractforge.sources.postgres_log.row_key import RowKey
 
 ORDER = "__change_order"
-"""The number of the message whose new row this is."""
+"""The sequence number of the message that this new row came from."""
 WHOLE_ROW = "__change_row"
 """Where rows may share a key within a transaction: all of the row's values, as one text."""
 _MOMENT = pa.timestamp("us", "UTC")
@@ -40,7 +40,7 @@ def snapshot_rows(sent: pa.RecordBatch, schema: pa.Schema, position: int, micros
 
 
 class ChangeRows:
-    """With `nets`, every update is a deletion and an insert, and rows have `WHOLE_ROW`."""
+    """With `nets`, for `netting`, every update becomes a deletion and an insert, and rows have `WHOLE_ROW`."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class ChangeRows:
         is_update, is_deletion = is_one_of(kinds, pgoutput.UPDATE), is_one_of(kinds, pgoutput.DELETE)
         is_split = pc.and_(is_update, found.has_old if self._nets else found.differ_in(self._key.columns))
         gives_old, gives_new = pc.or_(is_deletion, is_split), pc.invert(is_deletion)
-        # Twice a message's index stands for its old row, and the next number for its new row.
+        # For the message at index i, 2i stands for its old row and 2i + 1 for its new row.
         doubled = pc.multiply(pa.arange(0, count), number(2))
         rows = pa.concat_arrays([doubled.filter(gives_old), plus(doubled, 1).filter(gives_new)]).sort()
         message, is_new = pc.shift_right(rows, number(1)), pc.bit_wise_and(rows, number(1)).cast(pa.bool_())
@@ -95,6 +95,6 @@ class ChangeRows:
 
 
 def _joined(columns: Sequence[pa.Array]) -> pa.Array:
-    """No value of PostgreSQL's holds a NUL."""
+    """Each row's values as one text, separated by NUL, which no PostgreSQL value contains."""
     marked = [pc.binary_join_element_wise("=", values, "").fill_null("") for values in columns]
     return pc.binary_join_element_wise(*marked, "\0")

@@ -1,4 +1,4 @@
-"""The table's columns that the log has, and the type in which each is read. The types are those of `postgres`."""
+"""The table's logged columns and their types, which are the same as for a `postgres` source."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ class LogColumn:
     postgres_type: str
     type: SqlType
     declared: Column
-    """Its name and type in the source's rows. The engine casts it to that."""
+    """The column's name and type in the source's rows. The engine casts it to this type."""
     has_own_cast: bool
-    """The type, or its items' type, is cast to another text than the log has, as `true` for `t`."""
+    """A cast of the type, or of its items, to text differs from the log's text, as `true` does from `t`."""
 
     @property
     def arrow_type(self) -> pa.DataType:
@@ -56,7 +56,7 @@ class Columns:
 def plan_columns(
     source: Source, connections: Connections, table: SourceTable, numbers: list[int] | None, selected: Sequence[str]
 ) -> Columns:
-    """`numbers` are those of the publication's column list."""
+    """`numbers` are the column numbers in the publication's column list, if it has one."""
     published = [each for each in table.attributes if numbers is None or each.number in numbers]
     generated = [each.name for each in published if each.is_generated]
     listed = ", ".join(quoted_name(each.name) for each in published if not each.is_generated)

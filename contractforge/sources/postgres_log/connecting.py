@@ -20,7 +20,7 @@ from contractforge.sources.databases.reading import jdbc_database
 
 
 class Session:
-    """Each statement commits by itself. A failure is the product's own error, whose `state` this keeps."""
+    """Each statement commits by itself. A failure raises a ContractForge error, and sets `state`."""
 
     def __init__(self, connection: Any, url: str) -> None:
         self._connection, self._url = connection, url
@@ -30,7 +30,7 @@ class Session:
         """The SQLSTATE of the last failure."""
 
     def rows(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
-        """With values, each `%s` stands for one."""
+        """Each `%s` in the statement is a placeholder for one of the `values`."""
         try:
             with self._connection.cursor() as cursor:
                 cursor.execute(statement, values or None)
@@ -50,7 +50,10 @@ class Session:
 
 @contextmanager
 def connect(source: Source, *, timeout_seconds: float | None = None, replication: bool = False) -> Iterator[Session]:
-    """`source` is a filled source's `as_postgres`. The timeout bounds signing in and each statement."""
+    """`source` is `as_postgres` of a source with its placeholders filled in.
+
+    The timeout applies to signing in and to each statement.
+    """
     database = jdbc_database(source)
     if timeout_seconds:
         limits = dict.fromkeys(("connectTimeout", "queryTimeout"), str(math.ceil(timeout_seconds)))
@@ -61,7 +64,7 @@ def connect(source: Source, *, timeout_seconds: float | None = None, replication
     except psycopg2.Error as error:
         raise _own_error(database.url, error) from None
     with closing(connection):
-        if not replication:  # which is always so
+        if not replication:  # a replication connection always autocommits
             connection.autocommit = True
         session = Session(connection, database.url)
         calls = ", ".join("set_config(%s, %s, false)" for _ in settings)

@@ -17,7 +17,7 @@ _ROW_CHANGES = (pgoutput.INSERT, pgoutput.UPDATE, pgoutput.DELETE)
 
 @dataclass(frozen=True)
 class Changes:
-    """Messages in the log's order, with one element for each in every array."""
+    """Messages in log order. Every array has one element for each message."""
 
     heads: pa.RecordBatch
     """`kind`, the message's `order` in the read, and its transaction's `lsn`, `micros` and `id`."""
@@ -36,7 +36,7 @@ class Changes:
 
 
 class Decoder:
-    """`place` gives, for a layout, the index in its tuples of each of `names` that it has."""
+    """`place` maps a layout to the tuple index of each of the `names` that the layout has."""
 
     def __init__(
         self, table_id: int, lsns: range, names: Sequence[str], place: Callable[[Layout], Mapping[str, int]]
@@ -108,7 +108,7 @@ class Decoder:
 
 
 def _spread(found: Mapping[int, Cells], has_tuple: pa.Array) -> Mapping[int, Cells]:
-    """With an element for every message, and not only for those with such a tuple."""
+    """The cells with an element for every message: null where a message has no such tuple."""
     if has_tuple.true_count in (0, len(has_tuple)):
         return found if has_tuple.true_count else {}
     which = pc.if_else(has_tuple, plus(pc.cumulative_sum(has_tuple.cast(pa.int64())), -1), None)

@@ -1,7 +1,7 @@
-"""Filling in the large values that an update left alone, and that the log therefore doesn't repeat.
+"""Filling in the large (TOASTed) values that an update didn't change, and that the log therefore omits.
 
-Such a value comes from an earlier change of the row in this read, else from the target, else from the source's table
-if the log shows that nothing has overwritten it. Each of these is exact.
+Such a value comes from an earlier change of the row in this read, else from the target, else from the source's table if
+the log shows that nothing has overwritten it. Each of these is exact.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ class LargeValues:
     stored: Relation | None
 
     def filled(self, rows: Relation, columns: Sequence[LogColumn], untraceable: Iterable[str]) -> Relation:
-        """Adds `IS_INCOMPLETE`, for a row with a value that can't be found."""
+        """Adds the column `IS_INCOMPLETE`, which is true for a row with a value that can't be found."""
         outputs, lacking = build.columns(rows.schema.names, "r"), []
         joins = []
         for at, column in enumerate(columns):
@@ -66,7 +66,7 @@ class LargeValues:
         return self.engine.materialize(query)
 
     def _values(self, rows: Relation, column: LogColumn, *, is_traceable: bool) -> exp.Select:
-        """For each change with a gap in the column, the value, or null."""
+        """For each change that lacks the column's value: the value, or null if it can't be found."""
         earlier: dict[int, EarlierValue] = {}
 
         def traced() -> Iterator[dict[str, int]]:

@@ -1,4 +1,4 @@
-"""Which of the table's present columns a change holds, when the table was altered within the backlog."""
+"""Mapping a change's columns to the table's current columns, when the table was altered within the backlog."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ class Layouts:
         self._generated = {column.name for column in table.attributes if column.is_generated}
         was_generated = {column.name for column in known.columns if column.is_generated}
         self._only_grew = known.dropped_columns == table.dropped_columns and was_generated <= self._generated
-        self._only_grew &= not table.needs_generated_published  # a layout may have them, under a passing name
+        # a layout may then have generated columns, under a temporary name
+        self._only_grew &= not table.needs_generated_published
         present = {column.number: column.name for column in table.attributes if column.name in logged}
         self._present_names = {column.name: present.get(column.number) for column in known.columns}
         self.dropped: set[str] = set()
@@ -40,7 +41,7 @@ class Layouts:
         return {name: at for at, name in enumerate(names) if name is not None and name in self._read}
 
     def _names_now(self, layout: Layout) -> list[str | None]:
-        """A layout has no column numbers. Columns keep their order, and new ones come last."""
+        """The current name of each column. A layout has no column numbers, but columns keep their order."""
         if self._only_grew and len(layout.names) <= len(self._logged) and self._generated.isdisjoint(layout.names):
             return [*self._logged[: len(layout.names)]]
         if list(layout.names) == self._logged:

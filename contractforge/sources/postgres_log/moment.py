@@ -1,4 +1,4 @@
-"""The moment at which a read ends: a place in the log, and a view of the database that goes with it."""
+"""The moment at which a read ends: a log position (LSN), and the database snapshot that goes with it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Moment:
 
 
 class RowConnections(Connections):
-    """With the settings under which a value's text is exact."""
+    """Connections with the settings under which a value's text is exact."""
 
     def __init__(self, database: Database) -> None:
         super().__init__(database)
@@ -40,7 +40,7 @@ class RowConnections(Connections):
 
 
 def limit_waits(session: Session, seconds: float) -> None:
-    """A session that holds a snapshot is idle for as long as the rows are read."""
+    """Set the lock timeout, and turn off the idle timeout: a snapshot's session is idle while rows are read."""
     session.rows(
         "SELECT set_config('lock_timeout', %s, false), set_config('idle_in_transaction_session_timeout', '0', false)",
         str(max(round(seconds * 1000), 1)),
@@ -49,7 +49,7 @@ def limit_waits(session: Session, seconds: float) -> None:
 
 @contextmanager
 def exact_moment(source: Source, session: Session, timeout_seconds: float) -> Iterator[Moment]:
-    """Only a new slot gives a snapshot of exactly the transactions before a place in the log."""
+    """Only a new slot gives a snapshot of exactly the transactions before a log position."""
     name = f"{PREFIX}snapshot_{uuid.uuid4().hex}"
     with connect(source, replication=True) as holder:
         limit_waits(holder, timeout_seconds)
@@ -62,7 +62,7 @@ def exact_moment(source: Source, session: Session, timeout_seconds: float) -> It
 
 @contextmanager
 def present_moment(source: Source, session: Session, timeout_seconds: float) -> Iterator[Moment]:
-    """It waits for no transaction, so the log may have a few that the snapshot doesn't show."""
+    """Waits for no transaction, so the log may have a few transactions that the snapshot doesn't show."""
     with connect(source) as holder:
         limit_waits(holder, timeout_seconds)
         holder.rows("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")

@@ -19,8 +19,8 @@ SLOT_NAME_RULE = "a slot's name has at most 63 characters: lower-case letters, d
 
 
 def default_name(bundle: Bundle, store: Store) -> str:
-    """For the slot and the publication. It differs by warehouse, environment, target and bundle."""
-    root = getattr(store, "root", "")  # a catalog has none, and its tables' names are unique
+    """The default name of the slot and the publication. It differs by warehouse, environment, target and bundle."""
+    root = getattr(store, "root", "")  # a catalog has no root, and its tables' names are unique
     warehouse = str(root.resolve()) if isinstance(root, Path) else shown_path(root)
     digest = digest_of([warehouse, bundle.environment.name, bundle.target.parts, bundle.stem])
     return f"{PREFIX}{re.sub(r'[^a-z0-9]+', '_', bundle.target.table.lower())[:36]}_{digest[:12]}"

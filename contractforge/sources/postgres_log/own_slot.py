@@ -1,4 +1,4 @@
-"""A load's use of its slot: making it, checking it against the position, and moving it on."""
+"""A load's use of its slot: creating it, waiting for it, and advancing it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class OwnSlot:
         return find_slot(self._session, self.name)
 
     def when_free(self) -> SlotState | None:
-        """The server's process of a killed load holds the slot until it notices."""
+        """The slot's state, once it is free. A killed load's server process holds the slot until it notices."""
         deadline = time.monotonic() + self._patience
         while (state := self.state()) and state.is_usable and state.reader:
             if time.monotonic() > deadline:
@@ -40,7 +40,7 @@ class OwnSlot:
         return state
 
     def ensure(self) -> None:
-        """A slot that works is never made again, since a load that then fails would have lost its changes."""
+        """Create the slot. A working slot is never recreated, since a load that then failed would lose its changes."""
         session, state = self._session, self.when_free()
         if state and not state.is_usable:
             raise SourceRefusedError(f"source.slot: {self.name} {state.misfit}; name another")
@@ -73,7 +73,7 @@ class OwnSlot:
 
 @contextmanager
 def making_a_slot(maker: Session, session: Session) -> Iterator[None]:
-    """Says what the two usual failures mean."""
+    """Explains the two usual failures of creating a slot."""
     try:
         yield
     except ContractForgeError:

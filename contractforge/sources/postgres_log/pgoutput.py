@@ -1,7 +1,7 @@
 """The format of pgoutput's messages, in version 1 of its protocol.
 
-A backlog has too many values for Python to visit each. So every function here takes one position for each of many
-messages, and reads the same field of all of them at once.
+A backlog has too many values for Python to visit each. So the functions here are vectorised: they take one position for
+each of many messages, and read the same field of all of them at once.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class Cells:
 
     texts: pa.Array
     is_unchanged: pa.Array
-    """The value is large, and the update left it alone, so the log doesn't repeat it."""
+    """The value is TOASTed and the update didn't change it, so the log omits it."""
 
 
 def parse_layout(message: bytes) -> Layout:
@@ -74,7 +74,7 @@ class Messages:
         starts = pa.Array.from_buffers(pa.int32(), len(messages), [None, offsets], offset=messages.offset)
         self.starts = starts.cast(pa.int64())
         self.kinds = self.byte(self.starts)
-        # A value's size takes four bytes, of which those that no message is long enough for are zero.
+        # A value's size takes four bytes. Only the low bytes that the longest message needs are read.
         self._size_bytes = (pc.max(pc.binary_length(messages)).as_py().bit_length() + 7) // 8
 
     def byte(self, positions: pa.Array) -> pa.Array:
@@ -111,7 +111,7 @@ class Messages:
         return found, at
 
     def _with_gaps(self, starts: pa.Array, ends: pa.Array) -> pa.Array:
-        """The spans and the gaps between them, in turn and without a copy. Each 64 bits hold two 32-bit offsets."""
+        """The spans alternating with the gaps between them, without a copy. Each 64 bits hold two 32-bit offsets."""
         if not len(starts):
             return pa.array([], pa.binary())
         offsets = pc.add(starts, pc.multiply(ends, number(1 << 32))).buffers()[1]

@@ -1,4 +1,4 @@
-"""Where a load has left off: a place in the log, and what the server and the table were like then."""
+"""A load's checkpoint: a log position, and the state of the server and the table at that time."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class KnownTable:
     columns: list[KnownColumn]
     dropped_columns: int
     files: dict[str, int]
-    """By the number of the table, or of each partition."""
+    """The file node of the table, or of each partition, by its OID."""
     enum_labels: list[str]
     composite_types: dict[str, str]
 
@@ -52,9 +52,9 @@ class Position:
     slot: str
     publication: str
     lsn: str
-    """Every transaction whose commit record starts before this is loaded, and no other."""
+    """Exactly the transactions whose commit record starts before this position are loaded."""
     server: str
-    """Its system identifier."""
+    """The server's system identifier."""
     timeline: int
     """A promoted standby, or a server recovered to a point in time, has the same identifier and a new timeline."""
     publication_version: list[int]
@@ -75,7 +75,7 @@ class Position:
         return {"format": FORMAT, **asdict(self)}
 
     def gap(self, table: SourceTable, publication: Publication) -> str | None:
-        """Why the log may lack some of the table's changes since this position."""
+        """Why the log may lack some of the table's changes since this position. None if it is complete."""
         if table.id != self.table.id:
             return f"{table.name} is not the table that the last load read"
         if publication.name != self.publication:

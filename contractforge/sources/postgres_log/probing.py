@@ -1,4 +1,4 @@
-"""`doctor`'s look at a followed table, its publication and its slot. It changes nothing."""
+"""`doctor`'s checks of a followed table, its publication and its slot. They change nothing."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def probe_log(database: Source, slot: str | None, publication: str | None, probi
 
 
 def _refused(subject: str, error: Exception, remedy: str) -> Condition:
-    """A load's own error gives the fault, and after a semicolon what to do."""
+    """A load's error as a finding. The error gives the fault and, after a semicolon, the remedy."""
     fault, _, own_remedy = str(error).removeprefix("source.table: ").partition("; ")
     return Condition(subject, "FAILED", fault, own_remedy or remedy)
 
@@ -135,7 +135,7 @@ class _Probe:
         return Condition("publication", "OK", f"{name} gives every change of {table.name}"), publication
 
     def _server_gap(self, since: Position) -> str | None:
-        with suppress(SourceRefusedError, SourceUnavailableError):  # the finding about replication says why
+        with suppress(SourceRefusedError, SourceUnavailableError):  # the replication finding reports the error
             return server_gap(self._session, self._database, since)
         return None
 

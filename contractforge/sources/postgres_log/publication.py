@@ -1,4 +1,4 @@
-"""The publication, which decides what of the log a slot gives."""
+"""The publication, which decides which changes a slot delivers."""
 
 from __future__ import annotations
 
@@ -36,12 +36,12 @@ _BY_SCHEMA = f"""
 class Publication:
     name: str
     version: list[int]
-    """Differs once the publication has been altered or made again."""
+    """Changes when the publication is altered or recreated."""
     entries: list[int]
-    """The catalog's rows that put the table in it. An entry that is taken out and put back has another number."""
+    """The OIDs of the catalog rows that put the table in the publication. Removing and adding it gives a new OID."""
     names_the_table: bool
     column_numbers: list[int] | None
-    """Its list of the table's columns, if it has one."""
+    """The publication's column list for the table, if it has one."""
 
 
 class NotPublishedError(SourceRefusedError):
@@ -49,7 +49,7 @@ class NotPublishedError(SourceRefusedError):
 
 
 def find_publication(session: Session, name: str, table: SourceTable) -> Publication:
-    """It must give every change of the table."""
+    """Raises unless the publication gives every change of the table."""
     altering = f"ALTER PUBLICATION {quoted_name(name)}"
     if not (found := session.rows(_PUBLICATION, name)):
         raise NotPublishedError(_fault(name, "does not exist", _creation(session, name, table)))
@@ -82,7 +82,7 @@ def find_publication(session: Session, name: str, table: SourceTable) -> Publica
 
 
 def ensure_publication(session: Session, name: str, table: SourceTable) -> Publication:
-    """For the bundle's own publication. It loses its table when that is dropped and made again."""
+    """Find or create the bundle's own publication. A publication loses its table when the table is recreated."""
     try:
         return find_publication(session, name, table)
     except NotPublishedError:

@@ -40,7 +40,7 @@ from contractforge.sources.request import Reading, SourceRows
 
 _TRIES = 3
 _SLOT_TAKEN = "is active for PID"
-_REHEARSED = {"format": 1, "is_shadow": True}
+_SHADOW_POSITION = {"format": 1, "is_shadow": True}
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def read_log(keys: LogKeys, reading: Reading) -> SourceRows:
         raise UsageError(f"source.slot: {SLOT_NAME_RULE}")
     if reading.bundle.shadow and reading.wanted.position and not reading.bundle.ingestion.mode.is_keyed:
         kept = "a shadow has no slot, so it keeps its first snapshot; for a new one, run a full refresh"
-        return SourceRows(None, warnings=[kept], position=_REHEARSED, note="nothing")
+        return SourceRows(None, warnings=[kept], position=_SHADOW_POSITION, note="nothing")
     with connect(keys.database) as session, closing(RowConnections(jdbc_database(keys.database))) as connections:
         limit_waits(session, keys.timeout_seconds)
         for _ in range(_TRIES):
@@ -112,7 +112,7 @@ class _LogRead:
         try:
             columns, key = self._plan(table, publication)
         except SourceRefusedError:
-            if self._is_as_before(table, publication, has_read_it=False):
+            if self._is_unchanged(table, publication, has_read_it=False):
                 raise
             return None
         if not since and self._may_write:
@@ -131,10 +131,10 @@ class _LogRead:
             try:
                 rows = read.rows()
             except (SourceRefusedError, SourceUnavailableError) as error:
-                if _SLOT_TAKEN not in str(error) and self._is_as_before(table, publication, has_read_it=True):
+                if _SLOT_TAKEN not in str(error) and self._is_unchanged(table, publication, has_read_it=True):
                     raise
                 return None
-        if not self._is_as_before(table, publication, has_read_it=read.has_read_the_table):
+        if not self._is_unchanged(table, publication, has_read_it=read.has_read_the_table):
             return None
 
         position = publication and self._reached(moment, server, table, publication, takes_snapshot=takes_snapshot)
@@ -148,7 +148,7 @@ class _LogRead:
                 *(key.first_warnings if not since else ()),
                 *read.warnings,
             ],
-            position=position.to_stored() if position and not self._reading.bundle.shadow else _REHEARSED,
+            position=position.to_stored() if position and not self._reading.bundle.shadow else _SHADOW_POSITION,
             acknowledge=partial(_acknowledge, keys, position) if position and self._may_write else lambda: None,
             snapshot=Snapshot(snapshot_position(moment), taken_at) if takes_snapshot else None,
             note=self._note(unlogged),
@@ -170,7 +170,7 @@ class _LogRead:
         self._slot.when_free()
         self._require_slot(since)
         if self._may_write:
-            self._slot.advance(since.lsn)  # the last load may have been killed before it could
+            self._slot.advance(since.lsn)  # the last load may have been killed before it advanced the slot
 
     def _require_slot(self, since: Position) -> None:
         state = self._slot.state()
@@ -178,7 +178,7 @@ class _LogRead:
             raise self._lost(gap)
 
     def _published(self, table: SourceTable) -> Publication | None:
-        """None for the bundle's own publication while it is yet to be made."""
+        """None if the bundle's own publication has not been created yet."""
         try:
             publication = find_publication(self._session, self._publication, table)
         except NotPublishedError:
@@ -215,8 +215,11 @@ class _LogRead:
             )
         return found
 
-    def _is_as_before(self, table: SourceTable, publication: Publication | None, *, has_read_it: bool) -> bool:
-        """After a TRUNCATE or a rewrite, an older snapshot shows the table as empty."""
+    def _is_unchanged(self, table: SourceTable, publication: Publication | None, *, has_read_it: bool) -> bool:
+        """Whether the table and publication are unchanged.
+
+        After a TRUNCATE or rewrite, an older snapshot sees no rows.
+        """
         if self._since:
             self._require_slot(self._since)
         now = describe_table(self._session, str(self._keys.database.table))

@@ -16,14 +16,14 @@ class RowKey:
     columns: Sequence[str]
     """An update that changes one of these is a deletion and an insert."""
     is_always_unique: bool
-    """Otherwise two rows may share a key, at least within a transaction, and `columns` are all the columns."""
+    """If false, two rows may share a key, at least within a transaction, and `columns` lists every column."""
     warnings: Sequence[str] = ()
     first_warnings: Sequence[str] = ()
-    """For the first load alone."""
+    """Shown only on the first load."""
 
 
 def row_key(table: SourceTable, logged: Collection[str], ingestion: Ingestion, wanted: Sequence[str]) -> RowKey:
-    """`logged` are the columns that the log has, and `wanted` those that make the contract's key, in lower case."""
+    """`logged` are the columns that the log has. `wanted` are the contract's key columns, in lower case."""
     whole_row = RowKey(list(logged), is_always_unique=False)
     if not ingestion.mode.is_keyed:
         indexes = sorted(table.unique_indexes, key=lambda index: not index.is_primary)

@@ -26,7 +26,7 @@ class EarlierValue:
 
 
 class RowTrails:
-    """Keeps each change's keys in a file. Only the keys of rows with a missing value are ever held in memory."""
+    """Spools each change's keys to a file. Only the keys of rows with a missing value are held in memory."""
 
     def __init__(self, file: Path, key: Sequence[str], columns: Sequence[str]) -> None:
         self._file, self._key, self._columns = file, key, columns
@@ -58,12 +58,15 @@ class RowTrails:
         return zip(*parts, strict=True) if parts else iter([()] * batch.num_rows)
 
     def gaps(self, column: str) -> Iterator[int]:
-        """The changes that lack the column's value, each by its order."""
+        """The order number of each change that lacks the column's value."""
         missing = f"missing{self._columns.index(column)}"
         return (order for batch in self._batches() for order in batch["order"].filter(batch[missing]).to_pylist())
 
     def trace(self, column: str, is_in_snapshot: Callable[[int], bool]) -> Iterator[tuple[int, int | EarlierValue]]:
-        """For each change that lacks the value: its order, and the order of the change that has it, if one does."""
+        """For each change that lacks the value: its order, and the order of the change that has the value.
+
+        If no change in this read has the value, the second item is an `EarlierValue`.
+        """
         missing = f"missing{self._columns.index(column)}"
         needed = {key for batch in self._batches() for key in self._keys(batch.filter(batch[missing]), "old")}
         last_seen: dict[Key, int | EarlierValue] = {}

@@ -38,7 +38,7 @@ def timeline(session: Session) -> int:
 
 
 def server_gap(session: Session, database: Source, since: Position) -> str | None:
-    """Why the server's log is not the continuation of what was loaded."""
+    """Why the server's log does not continue what was loaded. None if it does."""
     if system_identifier(session) != since.server:
         return f"{session.server} is not the server that the last load read"
     if lsn_number(session.value("SELECT pg_current_wal_flush_lsn()::text")) < lsn_number(since.lsn):
@@ -51,7 +51,7 @@ def server_gap(session: Session, database: Source, since: Position) -> str | Non
 
 
 def _timeline_ends(database: Source, present: int) -> dict[int, int]:
-    """For each ancestor of the present timeline, the place at which the log left it."""
+    """For each ancestor of the current timeline, the log position at which it ended."""
     with connect(database, replication=True) as session:
         [(_, history)] = session.rows(f"TIMELINE_HISTORY {present}")
     text = history if isinstance(history, str) else bytes(history).decode(errors="replace")

@@ -42,7 +42,7 @@ def _setting(name: str, value: object, *, needs_restart: bool = True) -> str:
 
 
 def server_kind(session: Session) -> Condition:
-    """Unless this is ok, the other conditions can't be asked."""
+    """Unless this condition is OK, the other conditions can't be checked."""
     if (version := session.version // 10000) < OLDEST_VERSION:
         remedy = f"have it upgraded to {OLDEST_VERSION} or later, or use type: postgres"
         return _shared("server", "FAILED", f"PostgreSQL {version} is too old", remedy)
@@ -63,7 +63,7 @@ def wal_level(settings: Mapping[str, str]) -> Condition:
 
 
 def quoting(session: Session, settings: Mapping[str, str]) -> Iterator[Condition]:
-    """Only a fault is given. ADBC looks the types up as it signs in, before any setting can be made."""
+    """Yields only a failure. ADBC looks types up as it connects, before the setting can be changed."""
     name = "quote_all_identifiers"
     if settings[name] == "on":
         remedy = ask_for(f"ALTER ROLE {session.value('SELECT quote_ident(current_user)')} SET {name} = off")
@@ -81,7 +81,7 @@ def log_limit(settings: Mapping[str, str]) -> Condition:
 
 
 def free_slots(settings: Mapping[str, str], taken: int, to_be_made: int, *, needs_snapshot: bool) -> Condition:
-    """`to_be_made` counts the lasting slots that this bundle and those before it will create."""
+    """`to_be_made` counts the permanent slots that this bundle and earlier bundles will create."""
     name = "max_replication_slots"
     most, needed = int(settings[name]), taken + to_be_made + 1
     if needed <= most:
@@ -95,7 +95,7 @@ def free_slots(settings: Mapping[str, str], taken: int, to_be_made: int, *, need
 def replication(
     session: Session, settings: Mapping[str, str], sign_in: Callable[[], AbstractContextManager[Session]]
 ) -> Iterator[Condition]:
-    """A managed service may give the right in a way of its own, so the server's answer to `sign_in` decides."""
+    """A managed service may grant replication in its own way, so the result of `sign_in` decides."""
     [(role, has_attribute, is_rds_member, senders)] = session.rows(_ROLE)
     most = int(settings["max_wal_senders"])
     try:

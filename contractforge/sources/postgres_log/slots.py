@@ -27,13 +27,13 @@ class SlotState:
     is_invalid: bool
     confirmed: str | None
     reader: int | None
-    """The server's process that is using it."""
+    """The pid of the server process that is using the slot."""
     held_bytes: int
     is_two_phase: bool
 
     @property
     def misfit(self) -> str | None:
-        """Why it can't be the slot of a bundle that reads this database."""
+        """Why the slot can't be used by a bundle that reads this database. None if it can."""
         if self.plugin != "pgoutput":
             return f"is for the plug-in {self.plugin}" if self.plugin else "is a physical slot"
         if not self.is_of_this_database:
@@ -75,10 +75,10 @@ def find_slot(session: Session, name: str) -> SlotState | None:
 
 
 def drop_slot(session: Session, name: str) -> None:
-    """The server refuses one that is in use."""
+    """The server refuses to drop a slot that is in use."""
     session.rows("SELECT pg_drop_replication_slot(%s)", name)
 
 
 def server_id(session: Session) -> str:
-    """Its start time, which is the same under every address. A copy of a server shares its system identifier."""
+    """The server's start time, which is the same under every address. Copies share a system identifier."""
     return str(session.value("SELECT extract(epoch FROM pg_postmaster_start_time())"))

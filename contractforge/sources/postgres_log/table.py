@@ -1,4 +1,4 @@
-"""What PostgreSQL's catalog says about the followed table, and whether its log can stand for it."""
+"""What PostgreSQL's catalog says about the followed table, and whether its log has all of its changes."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Attribute:
     version: int
     """The transaction that last altered the column."""
     has_unstored_default: bool
-    """It was added with a default, which the older rows show without having been written."""
+    """The column was added with a default, which older rows show without having been rewritten."""
     is_generated: bool
     is_virtual: bool
 
@@ -94,9 +94,9 @@ class SourceTable:
     parts: list[Part]
     unique_indexes: list[UniqueIndex]
     enum_labels: list[str]
-    """A digest of each label that a column may hold."""
+    """A digest of each enum label that a column may hold."""
     composite_types: dict[str, str]
-    """By the number of each that a column may hold, the numbers of its fields."""
+    """The field numbers of each composite type that a column may hold, by the type's OID."""
     needs_generated_published: bool
     """From PostgreSQL 18 on, a table can't be updated if its replica identity has an unpublished generated column."""
 
@@ -122,7 +122,7 @@ class SourceTable:
 
     @property
     def generated_in_identity(self) -> list[Attribute]:
-        """The generated columns without which a publication makes the server refuse updates and deletes."""
+        """The generated columns that a publication must include, or the server refuses updates and deletes."""
         generated = (each for each in self.attributes if each.is_generated and self.needs_generated_published)
         return [each for each in generated if any(p.logs_old_rows or each.name in p.identity for p in self.parts)]
 

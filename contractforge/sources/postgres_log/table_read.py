@@ -36,11 +36,18 @@ from contractforge.sources.request import Reading
 from contractforge.sql import build
 
 _BAD_TEXT = re.compile("invalid byte sequence for encoding|has no equivalent in encoding")
-_USED = (pgoutput.BEGIN, pgoutput.RELATION, pgoutput.INSERT, pgoutput.UPDATE, pgoutput.DELETE, pgoutput.TRUNCATE)
+_DECODED_MESSAGE_KINDS = (
+    pgoutput.BEGIN,
+    pgoutput.RELATION,
+    pgoutput.INSERT,
+    pgoutput.UPDATE,
+    pgoutput.DELETE,
+    pgoutput.TRUNCATE,
+)
 
 
 def snapshot_position(moment: Moment) -> int:
-    """After every transaction in the snapshot, and before one whose commit record starts right at its place."""
+    """A position after every transaction in the snapshot, and before one that commits exactly at its LSN."""
     return lsn_number(moment.lsn) - 1
 
 
@@ -53,7 +60,7 @@ class TableRead:
     key: RowKey
     moment: Moment
     since: Position | None
-    """Without it, no changes are read."""
+    """If None, no changes are read."""
     takes_snapshot: bool
     unlogged: UnloggedChange | None
     may_skip_incomplete: bool
@@ -78,7 +85,7 @@ class TableRead:
         declared = {c.declared.name: build.cast(build.column(c.declared.name), c.declared.type) for c in loaded}
         rows = engine.define(build.select(build.columns(rows.schema.names) | declared, rows.name))
         if layouts:
-            self._judge_layouts(layouts)
+            self._check_layouts(layouts)
             rows = self._completed(rows, trails, layouts) if trails.incomplete else rows
         rows = net_changes(engine, rows) if self._nets else rows
         return engine.define(build.select(build.columns([*declared, *changes.COLUMNS.names]), rows.name))
@@ -110,7 +117,7 @@ class TableRead:
         )
         query = (
             f"SELECT data FROM pg_logical_slot_peek_binary_changes({slot}, {end}, NULL, 'proto_version', '1',"
-            f" 'publication_names', {publication}) WHERE get_byte(data, 0) IN {_USED}"
+            f" 'publication_names', {publication}) WHERE get_byte(data, 0) IN {_DECODED_MESSAGE_KINDS}"
         )
 
         def rows_in(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
@@ -132,7 +139,7 @@ class TableRead:
     def _start_over(self) -> str:
         return self.reading.bundle.ingestion.source.how_to_start_over
 
-    def _judge_layouts(self, layouts: Layouts) -> None:
+    def _check_layouts(self, layouts: Layouts) -> None:
         ingestion = self.reading.bundle.ingestion
         if layouts.lacked_the_key and ingestion.mode.is_keyed:
             raise PositionLostError(
@@ -158,7 +165,7 @@ class TableRead:
         rows = values.filled(rows, incomplete, untraceable)
         if not (count := count_rows(engine, rows, build.column(IS_INCOMPLETE))[0]):
             return rows
-        # In a mirror, the later change that overwrote or deleted the value takes this one's place.
+        # In a mirror of the table, the later change that overwrote or deleted the value supersedes this one.
         if untraceable or ingestion.mode.traits.keeps_history or not ingestion.mode.is_keyed:
             fault = (
                 f"{count:,} of the changes left a large value of {' or '.join(sorted(trails.incomplete))} alone, so "

@@ -1,4 +1,4 @@
-"""Statements that change a table's rows and log nothing of it, found by comparing the catalog with the last load's."""
+"""Statements that change a table's rows without logging them, found by comparing the catalog with the last load's."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _TEXT_AND_VARCHAR = {25, 1043}
 class UnloggedChange:
     cause: str
     rewritten_columns: frozenset[str]
-    """A value of these from before the change says nothing about the value after it."""
+    """Values of these columns from before the change say nothing about their values after it."""
 
 
 def unlogged_change(
@@ -27,13 +27,13 @@ def unlogged_change(
     *,
     is_named: bool,
 ) -> UnloggedChange | None:
-    """`is_named` if the publication names the table, which keeps it from being made unlogged for a while."""
+    """`is_named`: the publication names the table, so the table can't have been made unlogged in the meantime."""
     has_new_files = any(known.files.get(str(part.id), part.file) != part.file for part in table.parts)
     before, names = {column.number: column for column in known.columns}, {column.name for column in known.columns}
     added, retyped, altered, renamed = [], [], [], []
     for column in (each for each in table.attributes if each.name in loaded):
         if not (old := before.get(column.number)):
-            has_old_values = column.name in names or is_in_target(column.name)  # of a former column of that name
+            has_old_values = column.name in names or is_in_target(column.name)  # from an earlier column of that name
             added += [column.name] * (column.has_unstored_default or has_new_files or has_old_values)
         elif old.is_generated:
             added.append(column.name)
@@ -58,7 +58,7 @@ def unlogged_change(
 
 
 def _of_partitions(known: KnownTable, table: SourceTable, is_empty: Callable[[Part], bool]) -> list[str]:
-    """A new partition may have come with rows of its own."""
+    """A new partition may have been attached with rows in it."""
     if known.files.keys() - {str(part.id) for part in table.parts}:
         return ["a partition was dropped or detached"]
     added = (part for part in table.parts if str(part.id) not in known.files)

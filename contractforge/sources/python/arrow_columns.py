@@ -35,7 +35,7 @@ def _needs_converting(kind: pa.DataType) -> bool:
 
 
 def _in_plain_layout(kind: pa.DataType) -> pa.DataType:
-    """Libraries, and a library's batches, differ in how they lay out the same values."""
+    """The canonical Arrow type. Libraries, and even one library's batches, lay out the same values differently."""
     if pa.types.is_dictionary(kind):
         return _in_plain_layout(kind.value_type)
     if pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
@@ -96,7 +96,7 @@ def from_polars(series: Any, *, truncates: bool) -> Values:
 
 
 def from_pandas(series: Any, *, truncates: bool) -> Values:
-    """Arrow would coerce the mixed values of an object column, so those go the way of a dict's. NaN is null."""
+    """NaN is null. An object column is converted value by value, since Arrow would coerce its mixed values."""
     if series.dtype.kind in "biufM" or hasattr(series.dtype, "pyarrow_dtype"):
         try:
             values = pa.array(series, from_pandas=True)

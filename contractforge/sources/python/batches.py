@@ -26,11 +26,11 @@ from contractforge.sql.types import Schema, SqlType
 
 @dataclass(frozen=True)
 class _Plan:
-    """How one column is made. Without a conversion, its Arrow arrays pass as they are."""
+    """How one column is converted. Without a conversion, its Arrow arrays pass unchanged."""
 
     name: str
     key: str | None
-    """Its name in the spool, if it is there."""
+    """The column's name in the spool. None if the spool lacks it."""
     type: pa.DataType
     conversion: Conversion | None = None
     has_bad_values: bool = False
@@ -45,7 +45,7 @@ class _Plan:
             return {self.name: pa.nulls(chunk.rows, self.type)}
         if isinstance(values, pa.Array) and values.type == self.type:
             return {self.name: values}
-        if self.conversion is None:  # only nulls came as Python's values
+        if self.conversion is None:  # the column's only Python values were nulls
             return {self.name: pa.nulls(chunk.rows, self.type)}
         if isinstance(values, pa.Array) and pa.types.is_integer(values.type) and pa.types.is_integer(self.type):
             with suppress(pa.ArrowInvalid):
@@ -88,7 +88,7 @@ class Batches:
         return pa.record_batch(arrays)
 
     def _plan_if_used(self, name: str, key: str | None) -> _Plan | None:
-        """A column that the contract doesn't select may hold anything."""
+        """None for an unselected column that doesn't convert: such a column may hold anything."""
         selected = set(map(str.lower, self._wanted.columns))
         is_used = not selected or name.lower() in selected
         try:
@@ -102,7 +102,7 @@ class Batches:
     def _plan(self, name: str, key: str | None) -> _Plan:
         if self._declared:
             plan = _converting(name, key, self._declared[name].type, is_declared=True)
-            return plan if not self._may_set_aside(plan) or self._converts(plan) else _setting_aside(plan)
+            return plan if not self._may_quarantine(plan) or self._converts(plan) else _quarantining(plan)
         expected, is_declared = self._expected(name)
         seen = self._spool.columns[name]
         arrow = next(iter(seen.arrow_types)) if seen.profile.is_blank and len(seen.arrow_types) == 1 else None
@@ -121,7 +121,7 @@ class Batches:
         return self._as_expected(name, own, expected, is_declared) or self._inferred(name, expected)
 
     def _expected(self, name: str) -> tuple[SqlType | None, bool]:
-        """The type that the column will have to fit, and whether anyone has declared one."""
+        """The type that the column must fit, and whether the contract or a dlt hint declares it."""
         published, stored, hinted = (
             schema.find(name) if schema else None
             for schema in (self._wanted.published, self._wanted.stored, self._hinted)
@@ -139,17 +139,17 @@ class Batches:
         return _converting(name, name, self._spool.columns[name].profile.type(expected), is_declared=False)
 
     def _as_expected(self, name: str, own: SqlType | None, expected: SqlType | None, is_declared: bool) -> _Plan | None:
-        """Python's values have no width or scale of their own, so they take the expected type if it holds them."""
+        """Python values have no width or scale, so they take the expected type if it holds them all."""
         if expected is None:
             return None
         to = self._spool.columns[name].profile.type(expected, prefers_expected=True)
         plan = _converting(name, name, to, is_declared=is_declared)
-        if (to == own and not self._may_set_aside(plan)) or self._converts(plan):
+        if (to == own and not self._may_quarantine(plan)) or self._converts(plan):
             return plan
         stays_as_it_is = own is not None and (fits(own, to) or (self._wanted.may_widen and fits(to, own)))
-        return _setting_aside(plan) if self._may_set_aside(plan) and not stays_as_it_is else None
+        return _quarantining(plan) if self._may_quarantine(plan) and not stays_as_it_is else None
 
-    def _may_set_aside(self, plan: _Plan) -> bool:
+    def _may_quarantine(self, plan: _Plan) -> bool:
         return bool(self._wanted.keeps_bad_rows and plan.conversion and is_settable(plan.conversion.to))
 
     def _converts(self, plan: _Plan) -> bool:
@@ -162,7 +162,7 @@ class Batches:
 
 
 def _column_type(arrow: pa.DataType) -> SqlType | None:
-    """None unless arrays of this type can pass as they are. The items of lists that are all empty have no type yet."""
+    """None unless arrays of this type can pass unchanged. Lists that are all empty have no item type yet."""
     found = schema_of(pa.schema([("values", arrow)]))["values"].type
     return found if found.is_supported and not contains(arrow, pa.types.is_null) else None
 
@@ -172,7 +172,7 @@ def _converting(name: str, key: str | None, to: SqlType, *, is_declared: bool) -
     return _Plan(name, key, how.arrow, how)
 
 
-def _setting_aside(plan: _Plan) -> _Plan:
+def _quarantining(plan: _Plan) -> _Plan:
     return _Plan(plan.name, plan.key, plan.type, plan.conversion, has_bad_values=True)
 
 

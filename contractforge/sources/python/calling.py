@@ -1,4 +1,4 @@
-"""Importing a project's function, calling it, and taking what it gives."""
+"""Importing a project's function, calling it, and iterating over its result."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Call:
         self._stack, self._thread, self._has_dlt = ExitStack(), threading.current_thread(), False
 
     def items(self, root: Path, secrets: Secrets) -> Generator[Any, None, None]:
-        """Rows, lists of them and tables."""
+        """What the function yields or returns: rows, lists of rows, and tables."""
         with (
             quiet_surroundings(secrets),
             project_modules(root, self._notice_dlt) as modules,
@@ -45,7 +45,10 @@ class Call:
             yield from self._items_of(self._called(modules.function(self._reference)))
 
     def _notice_dlt(self) -> None:
-        """From dlt's import on, which may be inside the function, its state is ours. Its contexts are per thread."""
+        """Inject `dlt_state` as soon as dlt is imported, which may be inside the function.
+
+        dlt's contexts are per thread.
+        """
         if not self._has_dlt and "dlt" in sys.modules and threading.current_thread() is self._thread:
             from contractforge.sources.python import dlt_resources
 
@@ -92,7 +95,7 @@ class Call:
 
 
 def _with_streams_read(item: Any) -> Iterator[Any]:
-    """A stream may run the project's code or query, so it is read here, where a failure is the function's."""
+    """Streams are read here, where errors are blamed on the function, since they may run the project's code."""
     if type(item) in (list, tuple) and item and is_a_table(item[0]):
         for each in item:
             yield from tables_in(each)
@@ -101,7 +104,7 @@ def _with_streams_read(item: Any) -> Iterator[Any]:
 
 
 def _takes_state(function: Any) -> bool:
-    """A parameter such as `state="open"` is an ordinary one."""
+    """Whether the function takes the saved state. A parameter such as `state="open"` is an ordinary parameter."""
     parameter = inspect.signature(function).parameters.get(STATE)
     return parameter is not None and (parameter.default in (parameter.empty, None) or type(parameter.default) is dict)
 

@@ -20,6 +20,6 @@ class FunctionConfig(Source):
         return Reference(module, name)
 
     def require_function(self, bundle: Bundle) -> None:
-        """As far as the module's text shows."""
+        """Check the function and its arguments against the module's source, without importing it."""
         if findings := list(problems_before_import(bundle.root, self.reference, self.arguments)):
             raise ContractError(bundle.problems((["source", *path], message) for path, message in findings))

@@ -25,7 +25,7 @@ Convert = Callable[[Any], Any]
 _BITS = {Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INT: 32, Kind.BIGINT: 64}
 _NATIVE: dict[Kind, type] = {Kind.BOOLEAN: bool, Kind.DOUBLE: float, Kind.STRING: str, Kind.BINARY: bytes}
 _NATIVE |= {Kind.DATE: date, Kind.TIMESTAMP: datetime, Kind.TIMESTAMP_NTZ: datetime, **dict.fromkeys(_BITS, int)}
-"""The values that Arrow converts by itself, exactly or with an error."""
+"""The Python type for each kind that Arrow converts by itself, either exactly or with an error."""
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]\d\d(:?\d\d)?)?)?", re.A)
 _FAULTS = (ValueError, TypeError, ArithmeticError, LookupError, pa.ArrowException)
@@ -33,7 +33,7 @@ _FAULTS = (ValueError, TypeError, ArithmeticError, LookupError, pa.ArrowExceptio
 
 class Conversion:
     def __init__(self, to: SqlType, *, is_declared: bool) -> None:
-        """Only for a type that `is_declared` is text parsed, or another value written as text."""
+        """Text is parsed, and other values are written as text, only if the type `is_declared`."""
         self.to, self.arrow = to, arrow_type(to)
         self._convert = _converter(to, is_declared)
 
@@ -108,7 +108,7 @@ def _only(value: Any, kind: type) -> Any:
 
 
 def _number(value: Any, is_declared: bool) -> Decimal:
-    """A float counts as the number that Python prints for it, unless it is too large to tell which was meant."""
+    """A float is taken as the decimal that Python prints for it. Above 2**53 that is ambiguous, and refused."""
     if type(value) is float:
         _require(abs(value) <= 2**53)
         return Decimal(repr(value))
@@ -193,7 +193,7 @@ def _text(value: Any) -> str:
 
 
 def _json(value: Any) -> str:
-    """A decimal is a number with all of its digits, which `json.dumps` can't write."""
+    """Like `json.dumps`, but a decimal is written as a number with all of its digits."""
     if type(value) is Unloadable:
         raise MisfitError(value.why)
     if type(value) is dict:

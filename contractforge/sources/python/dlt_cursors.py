@@ -1,4 +1,4 @@
-"""Noticing that a dlt source, resource or cursor was renamed. dlt files its state by name, so it would start over."""
+"""Detecting that a dlt source, resource or cursor was renamed. dlt keys its state by name, so it would start over."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contractforge.errors import UsageError
 
 
 class _Watched(dict[str, Any]):
-    """dlt reaches each part of its state through `setdefault`."""
+    """Records the keys that dlt uses. dlt reaches each part of its state through `setdefault`."""
 
     def __init__(self, content: dict[str, Any]) -> None:
         super().__init__(content)
@@ -31,7 +31,7 @@ def _places(state: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
 
 class Cursors:
     def __init__(self, state: dict[str, Any]) -> None:
-        """`state` is dlt's, before the read that is to change it."""
+        """`state` is dlt's state before the read, which changes it in place."""
         for content in (each for each in state.get("sources", {}).values() if "resources" in each):
             content["resources"] = _Watched(content["resources"])
             for kept in (each for each in content["resources"].values() if "incremental" in each):
@@ -39,7 +39,7 @@ class Cursors:
         self._state, self._before = state, list(_places(state))
 
     def require_same_names(self) -> None:
-        """After the read, for an append."""
+        """After a read in an append mode, refuse a cursor that has replaced one with another name."""
         new = {name for name, _, _ in _places(self._state)} - {name for name, _, _ in self._before}
         unused = [name for name, where, key in self._before if isinstance(where, _Watched) and key not in where.used]
         if new and unused:

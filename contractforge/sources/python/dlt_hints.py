@@ -1,4 +1,4 @@
-"""What a dlt resource says about its table, beside the contract, which decides. Nothing here imports dlt."""
+"""A dlt resource's hints about its table. The contract overrides them. Nothing here imports dlt."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _marked(table: Mapping[str, Any], hint: str) -> list[str]:
 
 
 def unmet_hints(table: Mapping[str, Any], ingestion: Ingestion) -> Iterator[str]:
-    """A warning for each hint that would give another table under dlt than the contract gives."""
+    """A warning for each hint under which dlt would build a different table than the contract does."""
     mode, traits, disposition = ingestion.mode, ingestion.mode.traits, table.get("write_disposition")
     new_names = {old.lower(): new.lower() for old, new in ingestion.column_mapping.items()}
 

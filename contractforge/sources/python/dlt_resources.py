@@ -26,7 +26,7 @@ _SOURCE_OF_A_LONE_RESOURCE = "contractforge"
 
 
 def is_a_source_or_resource(found: Any) -> bool:
-    """Also one of dlt's own functions that make one, such as `rest_api_source`."""
+    """Also true for dlt's own factory functions, such as `rest_api_source`."""
     if isinstance(found, DltResource | DltSource | SourceFactory):
         return True
     is_dlts = inspect.isfunction(found) and found.__module__.startswith("dlt.sources.")
@@ -34,7 +34,7 @@ def is_a_source_or_resource(found: Any) -> bool:
 
 
 def is_ready_to_run(found: Any) -> bool:
-    """Whether it takes no more arguments."""
+    """Whether the source or resource already has its arguments."""
     return isinstance(found, DltSource) or (
         isinstance(found, DltResource) and (found.args_bound or not callable(found._pipe.gen))
     )
@@ -45,7 +45,7 @@ def is_runnable(result: Any) -> bool:
 
 
 def with_state(state: dict[str, Any]) -> AbstractContextManager[object]:
-    """Inside, dlt keeps its cursors and its resources' state in this dict."""
+    """A context in which dlt keeps its cursors and its resources' state in this dict."""
     return cast(AbstractContextManager[object], Container().injectable_context(StateInjectableContext(state=state)))
 
 

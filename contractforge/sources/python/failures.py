@@ -1,4 +1,4 @@
-"""Reporting an exception from a project's code: its place, a message fit for a log, and whether to try again."""
+"""Reporting an exception from a project's code: its place, a message that is safe to log, and whether to retry."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ _LOST_DATABASE = re.compile(
     r"|gone away|timed out|timeout|is locked|deadlock|too many (connections|clients)|starting up|shutting down",
     re.I,
 )
-_ABOUT_CODE = (ImportError, NameError, AttributeError, TypeError)
+_CODE_ERRORS = (ImportError, NameError, AttributeError, TypeError)
 _URL = re.compile(r"(\w+://)(?:[^/\s]*@)?([^\s?#'\"]*)[^\s'\"]*")
 _VALUE = re.compile(
     r"""(?<!\w)b?(?P<quote>['"])(?P<text>.*?)(?:(?P=quote)(?!\w)|$)|[\w.+-]+@[\w.-]+|(?<![\w:./])\d[\d.:+ -]{2,}\d"""
 )
-_LONGEST = 400
+_MAX_MESSAGE_LENGTH = 400
 
 
 class FunctionError(TerminalError):
@@ -90,24 +90,26 @@ def _text_of(file: Path) -> str:
 
 
 def _message(error: BaseException, code: str, secrets: Secrets) -> str:
-    """The first line, without what may be the data's values: quoted text, addresses and long numbers.
+    """The message's first line, without possible data values: quoted text, addresses and long numbers.
 
-    What stands in the function's own `code` is no such value.
+    Text that appears in the function's own `code` is not data, and is kept.
     """
 
     def shown_or_withheld(match: re.Match[str]) -> str:
         text = match["text"] if match["quote"] else match[0]
-        is_a_name = isinstance(error, _ABOUT_CODE) and re.fullmatch(r"[A-Za-z_][\w.]*", text)
+        is_a_name = isinstance(error, _CODE_ERRORS) and re.fullmatch(r"[A-Za-z_][\w.]*", text)
         is_in_the_code = re.search(rf"(?<!\w){re.escape(text)}(?!\w)", code)
         return match[0] if is_a_name or is_in_the_code else "<value withheld>"
 
     whole = secrets.redact(str(error.msg if isinstance(error, SyntaxError) else error))
-    line = re.sub(r"_contractforge_python_\w+\.", "", next(iter(whole.strip().splitlines()), ""))[: 4 * _LONGEST]
-    return _VALUE.sub(shown_or_withheld, _URL.sub(r"\1\2", line))[:_LONGEST]
+    line = re.sub(r"_contractforge_python_\w+\.", "", next(iter(whole.strip().splitlines()), ""))[
+        : 4 * _MAX_MESSAGE_LENGTH
+    ]
+    return _VALUE.sub(shown_or_withheld, _URL.sub(r"\1\2", line))[:_MAX_MESSAGE_LENGTH]
 
 
 def _kind(chain: list[BaseException]) -> type[ContractForgeError]:
-    """The outermost exception that tells decides."""
+    """The error class to raise. The outermost exception that shows whether to retry decides."""
     if any(isinstance(error, ssl.SSLCertVerificationError) for error in chain):
         return SourceRefusedError
     for error in chain:
@@ -123,6 +125,6 @@ def _kind(chain: list[BaseException]) -> type[ContractForgeError]:
 
 
 def _http_status(error: BaseException) -> int | None:
-    """As requests and httpx give it, or else urllib and aiohttp."""
+    """The error status of an exception from requests, httpx, urllib or aiohttp."""
     status = getattr(getattr(error, "response", None), "status_code", None) or getattr(error, "status", None)
     return status if isinstance(status, int) and 400 <= status < 600 else None

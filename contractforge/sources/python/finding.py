@@ -1,4 +1,4 @@
-"""Finding a function's file, and what its text shows without running it."""
+"""Finding a function's file, and checking its source without running it."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def require_file(root: Path, reference: Reference) -> Path:
 
 
 def bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
-    """Each name that a module binds, with the statement that binds it. `*` stands for names that can't be told."""
+    """Each name that a module binds, with the statement that binds it. `*` stands for names that can't be known."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import | ast.ImportFrom):
             yield from ((each.asname or each.name.partition(".")[0], child) for each in child.names)
@@ -81,7 +81,7 @@ def problems_before_import(root: Path, reference: Reference, arguments: Collecti
 
 
 def line_that_rebinds_state(root: Path, reference: Reference) -> str | None:
-    """Where the function gives the name `state` to another dict, as `state = state or {}` does with an empty one."""
+    """The line where the function rebinds `state`, as `state = state or {}` does when the state is empty."""
     file = require_file(root, reference)
     function = dict(bindings(ast.parse(file.read_bytes()))).get(reference.name)
     if not isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):

@@ -1,7 +1,7 @@
 """Importing a project's `python/` folder for one read.
 
-Its modules go in a package of their own, with a new name each time, and `sys.path` stays as it is. So projects don't
-share modules, an edit counts at once, and a file such as `python/email.py` hides nothing from any library.
+Its modules go in a package of their own, with a new name each time, and `sys.path` is unchanged. So projects don't
+share modules, an edit takes effect at once, and a file such as `python/email.py` shadows no library.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ class ProjectModules(MetaPathFinder, Loader):
         return spec
 
     def exec_module(self, module: ModuleType) -> None:
-        """From the text, since cached bytecode misses an edit that keeps the file's size and second."""
+        """Compiles the source each time: cached bytecode misses an edit that keeps the file's size and second."""
         if file := vars(module).get("__file__"):
             vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
             exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(module))
@@ -68,7 +68,10 @@ class ProjectModules(MetaPathFinder, Loader):
         return module
 
     def _is_a_sibling(self, top: str, importer: str | None) -> bool:
-        """In `python/stripe.py`, `import stripe` means the library. So does a name that only a plain folder has."""
+        """Whether an import means a module of the project. In `python/stripe.py`, `import stripe` means the library.
+
+        An installed library also wins over a project folder that has no `__init__.py`.
+        """
         if file := file_of(self._folder, top):
             return file.name == "__init__.py" or importer != f"{self.package}.{top}"
         return (self._folder / top).is_dir() and top not in sys.modules and find_spec(top) is None

@@ -23,11 +23,11 @@ _REMEDY = "convert them in the function, or declare the column in read.schema"
 
 
 class MisfitError(ValueError):
-    """Values that a type can't hold. The message follows a column's name, and has none of them."""
+    """Values that a type can't hold. The message follows a column's name, and quotes no value."""
 
 
 class Profile:
-    """What the values in one column, or in one field inside it, have been."""
+    """A summary of the values seen in one column, or in one nested field."""
 
     def __init__(self) -> None:
         self._kinds: set[str] = set()
@@ -69,7 +69,7 @@ class Profile:
                 return
             _, digits, exponent = value.as_tuple()
             scale = -int(exponent)
-            if scale > _USUAL_SCALE:  # zeros at the end need no place
+            if scale > _USUAL_SCALE:  # trailing zeros need no decimal places
                 scale -= len(digits) - len(bytes(digits).rstrip(b"\0"))
             self._digits, self._scale = max(self._digits, value.adjusted() + 1), max(self._scale, scale)
 
@@ -84,7 +84,7 @@ class Profile:
             self._fields.setdefault(name, Profile()).add([value.get(name) for value in values])
 
     def type(self, expected: SqlType | None = None, *, prefers_expected: bool = False) -> SqlType:
-        """Where there are only nulls, it is the `expected` type. With `prefers_expected`, it is that for all values."""
+        """The inferred type. Where all values are null, or with `prefers_expected`, it is the `expected` type."""
         is_like_a_map = expected and expected.kind is Kind.MAP and self._kinds == {"dicts"}
         if expected and (self.is_blank or (prefers_expected and (is_like_a_map or not expected.is_nested))):
             return expected

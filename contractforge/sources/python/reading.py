@@ -63,7 +63,7 @@ def _require_state_changed_in_place(source: FunctionConfig, reading: Reading) ->
 
 
 def _position(call: Call, reading: Reading) -> Mapping[str, Any] | None:
-    """None for a function that has nothing to remember."""
+    """The state to save. None for a function without state."""
     written = reading.bundle.ingestion.source.model_dump(include={"function", "arguments", "resource"}, mode="json")
     placeholders = (found for _, text in strings_in(written) for found in PLACEHOLDER.findall(text))
     encoder = Encoder([reading.context.secrets.resolve(name) for kind, name in placeholders if kind == "secret"])

@@ -17,7 +17,7 @@ from contractforge.sources.python.arrow_columns import Values, from_arrow, from_
 from contractforge.sources.python.inference import Profile
 from contractforge.sources.python.values import AS_THEY_ARE, fields_of, plain
 
-_MOST_ROWS, _MOST_ARROW_ROWS, _USUAL_BYTES = 10_000, 65_536, 4 << 20
+_MOST_ROWS, _MOST_ARROW_ROWS, _CHUNK_BYTES = 10_000, 65_536, 4 << 20
 _MOST_COLUMNS = 10_000
 
 
@@ -29,14 +29,14 @@ class Chunk:
 
 @dataclass
 class Seen:
-    """What one column has held."""
+    """What one column has held so far."""
 
     profile: Profile = field(default_factory=Profile)
-    """Of the values that came as Python's."""
+    """The profile of the values that came as Python objects."""
     arrow_types: set[pa.DataType] = field(default_factory=set)
-    """Of the Arrow arrays that had a value."""
+    """The types of the Arrow arrays that had a non-null value."""
     blank_type: pa.DataType | None = None
-    """Of an Arrow array that had none."""
+    """The type of an Arrow array that had only nulls."""
 
 
 def is_a_table(item: Any) -> bool:
@@ -44,7 +44,7 @@ def is_a_table(item: Any) -> bool:
 
 
 def tables_in(item: Any) -> Iterator[Any]:
-    """The batches of a stream, such as a query's result, as it computes them. Anything else is given as it is."""
+    """The batches of a stream, such as a query's result, as it computes them. Any other item is yielded unchanged."""
     is_whole = _is_pandas(item) or is_polars(item) or isinstance(item, pa.Table | pa.RecordBatch)
     if is_whole or not hasattr(type(item), "__arrow_c_stream__"):
         yield item
@@ -102,12 +102,12 @@ class Spool:
             self.flush()
 
     def flush(self) -> None:
-        """Chunks start small, and grow until they have the usual size."""
+        """Write the waiting rows as a chunk. Chunks start small, and grow until they reach the target size."""
         rows, self._waiting = self._waiting, []
         if rows:
             names = dict.fromkeys(name for row in rows for name in row)
             size = self._write(Chunk(len(rows), {_name(name): [row.get(name) for row in rows] for name in names}))
-            self._rows_in_a_chunk = max(1, min(_MOST_ROWS, 4 * len(rows), _USUAL_BYTES * len(rows) // size))
+            self._rows_in_a_chunk = max(1, min(_MOST_ROWS, 4 * len(rows), _CHUNK_BYTES * len(rows) // size))
 
     def _add_table(self, table: Any) -> None:
         batches = _reader(table)
@@ -119,7 +119,7 @@ class Spool:
     def _add_batch(self, batch: pa.RecordBatch) -> None:
         # pandas exports an unnamed index, such as the row numbers left by a filter, as a column.
         batch = batch.drop_columns([name for name in batch.schema.names if name.startswith("__index_level_")])
-        step = max(1, min(_MOST_ARROW_ROWS, _USUAL_BYTES * len(batch) // max(1, batch.nbytes)))
+        step = max(1, min(_MOST_ARROW_ROWS, _CHUNK_BYTES * len(batch) // max(1, batch.nbytes)))
         for start in range(0, len(batch) or 1, step):
             part = batch.slice(start, step)
             columns = zip(map(_name, part.schema.names), part.columns, strict=True)

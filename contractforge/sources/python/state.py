@@ -17,7 +17,7 @@ from contractforge.errors import UsageError
 from contractforge.redaction import written_forms
 
 _TAG = "$"
-_DEEPEST = 50
+_MAX_DEPTH = 50
 _SHORT_SECRET = 8
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
@@ -43,7 +43,7 @@ _DECODERS: dict[str, Callable[..., Any]] = {
 
 
 def decoded(stored: Any) -> Any:
-    """A new copy."""
+    """A new copy of the state, with each value's type restored."""
     if isinstance(stored, list):
         return list(map(decoded, stored))
     if not isinstance(stored, dict):
@@ -58,7 +58,7 @@ def decoded(stored: Any) -> Any:
 
 class Encoder:
     def __init__(self, secrets: Collection[str]) -> None:
-        """A short secret counts only as a word of its own, since it may be part of any cursor by chance."""
+        """A short secret matches only as a whole word, since any cursor may contain it by chance."""
         forms = {form for secret in secrets for form in written_forms(secret)}
         patterns = [
             rf"(?<![^\W_]){re.escape(f)}(?![^\W_])" if len(f) < _SHORT_SECRET else re.escape(f) for f in sorted(forms)
@@ -66,9 +66,9 @@ class Encoder:
         self._secret = re.compile("|".join(patterns)) if patterns else None
 
     def encoded(self, value: Any, place: str, depth: int = 0) -> Any:
-        """`place` names the value in an error, by no more than its first key, since deeper ones may be data."""
-        if depth > _DEEPEST:
-            raise UsageError(f"{place} holds itself, or is nested more than {_DEEPEST} levels deep")
+        """`place` names the value in an error, with only its first key, since deeper keys may be data."""
+        if depth > _MAX_DEPTH:
+            raise UsageError(f"{place} holds itself, or is nested more than {_MAX_DEPTH} levels deep")
         if type(value).__module__ == "numpy" and value.ndim == 0 and value.dtype.kind in "biufU":
             value = value.item()
         if isinstance(value, Mapping):

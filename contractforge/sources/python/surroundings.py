@@ -35,7 +35,7 @@ class _Redacting:
 
 @contextmanager
 def quiet_surroundings(secrets: Secrets) -> Iterator[None]:
-    """Standard output is kept for a command's JSON, so all that is printed goes to standard error."""
+    """Standard output is reserved for a command's JSON, so everything printed goes to standard error, redacted."""
     with _ONE_AT_A_TIME, _dlt_settings(), _descriptor_redirected(), _logs_redacted(secrets):
         stream = cast(TextIO, _Redacting(sys.stderr, secrets))
         with redirect_stdout(stream), redirect_stderr(stream):
@@ -64,9 +64,9 @@ def _logs_redacted(secrets: Secrets) -> Iterator[None]:
 
 @contextmanager
 def _descriptor_redirected() -> Iterator[None]:
-    """For what child processes and compiled libraries print."""
+    """Redirects file descriptor 1, for what child processes and compiled libraries print."""
     with ExitStack() as stack:
-        with suppress(OSError, ValueError):  # a daemon may have closed them
+        with suppress(OSError, ValueError):  # a daemon may have closed its standard streams
             if sys.__stdout__:
                 sys.__stdout__.flush()
                 stack.callback(os.close, saved := os.dup(1))

@@ -1,4 +1,4 @@
-"""A function's values as copies in a few plain types, since it may change its own after it has yielded them."""
+"""Copying a function's values into a few plain types, since it may mutate them after it has yielded them."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Unloadable:
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """A record's fields, or None if the value is no record."""
+    """A record's fields, or None if the value is not a record."""
     if isinstance(value, Mapping):
         return value
     if isinstance(value, BaseModel):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 HOME = "~"
-"""As a path's first name, the folder in which the user lands."""
+"""As a path's first part, the user's home folder on the server."""
 _PORT = 22
 _SERVER = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[\w.-]+))(?::(?P<port>\d{1,5}))?", re.I)
 
@@ -43,7 +43,7 @@ class Address:
 
     @property
     def url(self) -> str:
-        """The server's, in one spelling, since the list of loaded files knows a file by its URL."""
+        """The server's URL in a canonical spelling, since the list of loaded files identifies a file by its URL."""
         return f"sftp://{self.server.removesuffix(f':{_PORT}')}"
 
 

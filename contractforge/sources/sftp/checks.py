@@ -1,4 +1,4 @@
-"""What a contract may say about an SFTP source."""
+"""The keys of an SFTP source, and their validation."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _LONGEST_SETTLING = 3600
 
 
 def settle_seconds(source: Source) -> int:
-    """How long a recent file must keep its size and date. SFTP's dates are in seconds, so it is at least one."""
+    """How long a recent file must keep its size and date. SFTP's dates are in whole seconds, so at least 1."""
     given = source.option("settleseconds")
     if not (text := "1" if given is None else str(given)).isdecimal() or not 1 <= int(text) <= _LONGEST_SETTLING:
         raise ValueError(f"expected a whole number from 1 to {_LONGEST_SETTLING}")

@@ -25,7 +25,7 @@ def fingerprint(key: bytes) -> str:
 class Pin:
     fingerprint: str
     key_type: str | None = None
-    """A fingerprint alone doesn't tell it."""
+    """None if the pin is only a fingerprint."""
     hosts: str | None = None
     """The first field of a known_hosts line."""
     is_revoked: bool = False

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from paramiko import SFTPAttributes, SFTPClient, Transport
 
 _RECENT = timedelta(days=1)
-"""An older file is taken to be complete. It is this long because some servers give their local time as UTC."""
+"""An older file is assumed to be complete. A whole day, because some servers give their local time as UTC."""
 _LOCAL_FAILURES = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -49,7 +49,7 @@ class SftpFile(Remote):
         return SftpFile(self.bucket, f"{self.key}/{name}".strip("/"), server=self.server)
 
     def head(self) -> SftpFile:
-        """The copy was checked against the listing. A later change is for the next load to find."""
+        """Returns the listed state, which the local copy was checked against. The next load finds any later change."""
         return self
 
     def content_hash(self) -> str:
@@ -63,7 +63,7 @@ class SftpFile(Remote):
 
 
 class Server:
-    """It connects when first asked, and again if it is asked after `close`."""
+    """Connects at the first request, and reconnects for a request after `close`."""
 
     def __init__(self, source: Source) -> None:
         for path, message in sftp_errors(source.model_copy(update={"conn_id": None})):
@@ -86,7 +86,7 @@ class Server:
 
     @contextmanager
     def asked_about(self, file: SftpFile) -> Iterator[SFTPClient]:
-        """The server's own words are left out of errors, since they may repeat a path with a value in it."""
+        """A client for a request about the file. Errors omit the server's text, which may quote a partition value."""
         require_extras("sftp")
         from contractforge.sources.sftp.signing_in import LOST, open_session, unreachable
 
@@ -108,7 +108,10 @@ class Server:
             raise unreachable(self._address, error) from None
 
     def find(self, file: SftpFile, *, may_be_invalid: bool = False) -> SftpFile | None:
-        """What is at that path now, after any links. Some servers answer an invalid path with a general failure."""
+        """The file or folder at the path, following links.
+
+        Some servers answer an invalid path with a general failure.
+        """
         with self.asked_about(file) as client:
             try:
                 return _described(file, client.stat(on_the_server(file.key)))
@@ -131,10 +134,10 @@ class Server:
             return client.normalize(on_the_server(folder.key))
 
     def copy_of(self, file: SftpFile) -> Path:
-        """The file as it was listed, or an error.
+        """A local copy of the file as it was listed. Raises if the file has changed.
 
-        The download starts over a second after the listing. So whatever is written from then on moves the file's date,
-        and a later load that finds the same size and date may take the content for the same.
+        The download starts more than a second after the listing. So any later write moves the file's date, and a later
+        load that finds the same size and date can assume the same content.
         """
         if file not in self._copies:
             if file.modified is None or datetime.now(UTC) - file.modified < _RECENT:
@@ -165,13 +168,13 @@ def _described(file: SftpFile, found: SFTPAttributes) -> SftpFile:
 
 
 def _plain_name(name: str) -> str:
-    """The server's text doesn't choose a local path. Only the name's end matters, which tells how a file is packed."""
+    """A safe local name, so that the server can't choose a path. Only the ending matters: it shows the compression."""
     return f"f{re.sub(r'[^A-Za-z0-9.-]', '_', name[-100:])}"
 
 
 @contextmanager
 def connected(path: Location, new_file: Callable[[str], Path] | None = None) -> Iterator[Location]:
-    """Keeps one connection for all that is asked about an SFTP path. Any other path needs none."""
+    """Keeps one connection open for all requests about an SFTP path. Any other path passes through."""
     if not isinstance(path, SftpFile):
         yield path
         return
@@ -181,7 +184,7 @@ def connected(path: Location, new_file: Callable[[str], Path] | None = None) -> 
 
 
 def downloaded(files: Sequence[Location]) -> list[Location]:
-    """The files, with local copies for those on an SFTP server. The connection doesn't idle while they are read."""
+    """The files, with local copies of the SFTP ones. The connection is closed, so that it doesn't idle meanwhile."""
     with ExitStack() as stack:
         for server in {file.server for file in files if isinstance(file, SftpFile)}:
             stack.callback(server.close)

@@ -77,7 +77,7 @@ def _handshake(address: Address, key_types: Sequence[str], timeout: float) -> pa
 
 
 def _trusted_transport(address: Address, given: Sequence[Pin], timeout: float) -> paramiko.Transport:
-    """A server shows one of its keys in a handshake. A fingerprint may be another key's, so each is asked for."""
+    """A handshake shows only one host key. A pinned fingerprint may be of another key, so each type is tried."""
     pins = [pin for pin in given if pin.is_for(address)]
     revoked = {pin.fingerprint for pin in pins if pin.is_revoked}
     pins = [pin for pin in pins if pin.fingerprint not in revoked]
@@ -114,7 +114,7 @@ def _unknown_host(address: Address, offered: dict[str, str], *, is_changed: bool
 
 
 def _sign_in(transport: paramiko.Transport, address: Address, auth: Auth, key: paramiko.PKey | None) -> None:
-    """Given both, the password follows the key, for a server that wants both or takes only the password."""
+    """With both a key and a password, the password is sent second, for a server that wants both or no key."""
     user = str(auth.username or address.username)
     refusal: paramiko.AuthenticationException | None = None
     try:
@@ -140,7 +140,7 @@ def _sign_in(transport: paramiko.Transport, address: Address, auth: Auth, key: p
 def _start_sftp(transport: paramiko.Transport, address: Address, timeout: float) -> paramiko.SFTPClient:
     channel = transport.open_session(timeout=timeout)
     channel.settimeout(timeout)
-    watchdog = threading.Timer(timeout, transport.close)  # paramiko would wait for this one answer without end
+    watchdog = threading.Timer(timeout, transport.close)  # paramiko has no timeout for this request
     watchdog.start()
     try:
         channel.invoke_subsystem("sftp")

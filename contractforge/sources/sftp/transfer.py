@@ -1,7 +1,7 @@
-"""Downloading a file with many requests under way, so that the network's delay is paid once and not for each piece.
+"""Downloading a file with many requests in flight, so that the network's latency is paid once and not for each piece.
 
 paramiko's own prefetch asks from a thread that outlives a lost connection, may hold a whole file in memory, and falls
-back to one request at a time on a server that gives less than it is asked for. So this sends the requests itself.
+back to one request at a time on a server that gives short reads. So this module sends the requests itself.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from paramiko.sftp import CMD_DATA, CMD_READ, SFTPError, int64
 
 _PIECE_BYTES = 32 << 10
 """Every server takes a request of this size."""
-_REQUESTS_UNDER_WAY = 128
+_REQUESTS_IN_FLIGHT = 128
 
 
 class _Download:
@@ -27,7 +27,7 @@ class _Download:
     def run(self, size: int) -> bool:
         for offset in range(0, size, _PIECE_BYTES):
             self._ask(offset, min(_PIECE_BYTES, size - offset))
-            self._receive_until(_REQUESTS_UNDER_WAY - 1)
+            self._receive_until(_REQUESTS_IN_FLIGHT - 1)
             if not self._is_whole:
                 break
         self._receive_until(0)
@@ -58,7 +58,7 @@ class _Download:
 
 
 def download(file: SFTPFile, size: int, copy: IO[bytes]) -> bool:
-    """Whether the file had exactly that size."""
+    """Copy the file, and return whether it had exactly `size` bytes."""
     if not _Download(file, copy).run(size):
         return False
     file.seek(size)

@@ -18,7 +18,7 @@ _UNFINISHED = (".filepart", ".partial")
 """WinSCP and rclone upload under these endings, and then rename."""
 _MOST_LEVELS = 64
 Match = tuple[SftpFile, Sequence[str], Sequence[str]]
-"""A file, the names on its path that wildcards matched, and the names below a folder that the path matched."""
+"""A file, the parts of its path that wildcards matched, and the parts below a folder that the path matched."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Walk:
                 yield from self._matches(child, patterns[1:])
 
     def _inside(self, folder: SftpFile, below: Sequence[str] = ()) -> Iterator[tuple[SftpFile, Sequence[str]]]:
-        """An inner folder that is not entered is given as one unnamed file in it."""
+        """A subfolder that is not entered is reported as one placeholder file, named `-`."""
         for child in self._children(folder, self.is_data):
             names = [*below, child.name]
             if not child.is_folder:
@@ -68,26 +68,26 @@ class Walk:
                 yield from self._inside(child, names) if self.enters(child.name) else [(child, [*names, "-"])]
 
     def _children(self, folder: SftpFile, is_wanted: Callable[[str], bool]) -> Iterator[SftpFile]:
-        """Files and folders, with links followed. Devices and pipes are passed over."""
+        """Files and folders, with links followed. Devices and pipes are skipped."""
         if folder.key.count("/") > _MOST_LEVELS:
             raise UsageError(f"{folder.bucket} has folders over {_MOST_LEVELS} deep, or links that form a circle")
         for listed in (each for each in folder.server.children(folder) if is_wanted(each.name)):
             is_plain = listed.is_folder or stat.S_ISREG(listed.mode)
             child = listed if is_plain else folder.server.find(listed, may_be_invalid=True)
             if child is None:
-                self._pass_over(listed, "a link that leads nowhere")
-            elif child.is_folder and not is_plain and self._leads_back(child):
-                self._pass_over(listed, "a link to a folder above it")
+                self._skip(listed, "a link that leads nowhere")
+            elif child.is_folder and not is_plain and self._is_a_cycle(child):
+                self._skip(listed, "a link to a folder above it")
             elif child.name.endswith(_UNFINISHED):
-                self._pass_over(listed, "an unfinished upload")
+                self._skip(listed, "an unfinished upload")
             elif stat.S_IFMT(child.mode) in (stat.S_IFDIR, stat.S_IFREG, 0):
                 yield child
 
-    def _pass_over(self, file: SftpFile, what: str) -> None:
+    def _skip(self, file: SftpFile, what: str) -> None:
         self.notes.add(f"{what} is not read: {without_partition_values(f'/{file.name}')[1:]}")
 
-    def _leads_back(self, link: SftpFile) -> bool:
-        """Whether following the link comes to a folder on the link's own path."""
+    def _is_a_cycle(self, link: SftpFile) -> bool:
+        """Whether the link points to one of the folders above it."""
         names = link.key.split("/")
         target, *above = (self._real_path(link, "/".join(names[:end])) for end in range(len(names), 0, -1))
         return any(f"{each}/".startswith(f"{target.rstrip('/')}/") for each in above)

@@ -31,7 +31,10 @@ def _quoted(text: str) -> str:
 
 
 def _speller(kind: Kind | None, options: FileOptions) -> Callable[[Cell], str]:
-    """A double keeps every bit. Any other type gets the 15 digits that a spreadsheet shows. None is to be inferred."""
+    """Formats a column's cells. A double keeps every bit, and other types get the 15 digits that a spreadsheet shows.
+
+    A `kind` of None means that the type will be inferred.
+    """
     digits = "" if kind in (None, Kind.DOUBLE, Kind.FLOAT) else ".15g"
     leading, trailing, point = (
         options.ignoreLeadingWhiteSpace,
@@ -51,7 +54,7 @@ def _speller(kind: Kind | None, options: FileOptions) -> Callable[[Cell], str]:
             if cell.is_integer() and abs(cell) <= 2**53:
                 return str(int(cell))
             text = format(cell, digits)
-            # Otherwise a replay under other separators could take 1.234 for a thousand.
+            # A fourth decimal place keeps a replay with other separators from reading 1.234 as a thousand.
             text += "0" * (is_number and text[-4:-3] == "." and "e" not in text)
             return text if point == "." else _quoted(text.replace(".", point))
         return str(cell.number) if isinstance(cell, Padded) and is_number else _quoted(cell.text)
@@ -76,7 +79,7 @@ class SheetCopy:
         self.warnings: list[str] = []
         self._columns: dict[str, int] = {}
         self._lines, self._rows = array("q"), array("q")
-        """Where the copy's line numbers and the sheet's row numbers move apart."""
+        """Pairs of a line in the copy and a row in the sheet, wherever the offset between the two changes."""
 
     def place(self, line: int, column: str | None) -> str:
         if not (after := bisect_right(self._lines, line)):
@@ -105,7 +108,7 @@ class SheetCopy:
         return names
 
     def _named_by_position(self, table: SheetTable) -> dict[int, str]:
-        """From the range's first column on, so that a column that is empty one day moves no other."""
+        """Names count from the range's first column, so that a column that is empty one day shifts no other."""
         area, last = self._sheet.area, max(table.columns)
         if self._declared:
             if last - area.left >= (width := len(self._declared.names)):
@@ -133,7 +136,7 @@ class SheetCopy:
 
         return [_Field(at, n, _speller(kind(n), self._options), self._is_used(n)) for at, n in names.items()]
 
-    def _is_set_aside(self, number: int, row: dict[int, Cell], fields: list[_Field], text: str) -> bool:
+    def _quarantine_if_unreadable(self, number: int, row: dict[int, Cell], fields: list[_Field], text: str) -> bool:
         for field in fields:
             cell = row.get(field.column)
             if isinstance(cell, Unreadable) and field.is_used and cell.text not in self._options.null_words:
@@ -166,7 +169,9 @@ class SheetCopy:
             add(table.header[0] if table.header else 0, ",".join(_quoted(field.name) for field in fields))
             for number, row in table.rows():
                 text = ",".join([f.spell(row[f.column]) if f.column in row else "" for f in fields])
-                if not (Unreadable in map(type, row.values()) and self._is_set_aside(number, row, fields, text)):
+                if not (
+                    Unreadable in map(type, row.values()) and self._quarantine_if_unreadable(number, row, fields, text)
+                ):
                     add(number, text)
 
 

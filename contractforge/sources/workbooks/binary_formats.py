@@ -41,7 +41,7 @@ def _answer(file: Location, request: dict[str, object]) -> Any:
 
 
 def _named_for_calamine(file: Location, suffixes: Sequence[str], link: Path) -> list[str]:
-    """calamine picks its reader by a name's ending. Where it has to guess, it doesn't report a password."""
+    """Links with the given suffixes. calamine picks its reader by suffix, and reports no password when it guesses."""
     if isinstance(file, Path):
         link.symlink_to(file.absolute())
     else:
@@ -68,7 +68,7 @@ class BinaryWorkbook:
     ) -> None:
         """Only `sheet` can be read afterwards, or without one the visible sheets."""
         require_extras("excel")
-        # An .xlsx or .xlsb file with a password is wrapped as an .xls file is.
+        # An .xlsx or .xlsb file with a password has the same container as an .xls file.
         files = _named_for_calamine(file, [".xlsb"] if is_zipped else [".xls", ".xlsx"], temporary_file("workbook"))
         self._rows = temporary_file("cells")
         answer = _answer(file, {"files": files, "sheet": sheet, "rows": str(self._rows)})

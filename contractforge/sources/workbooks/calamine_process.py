@@ -1,6 +1,6 @@
-"""A script that writes a workbook's cells as JSON lines, with calamine. It imports nothing of this package.
+"""A script that writes a workbook's cells as JSON lines, with calamine. It imports nothing from this package.
 
-calamine holds a sheet as one rectangle, and ends the process if it can't have the memory. So it gets its own process.
+calamine holds a sheet as one rectangle, and aborts the process if it runs out of memory. So it gets its own process.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""What a workbook's reader gives, and the limits that all readers keep."""
+"""The cells that a workbook's reader gives, and the limits that all readers enforce."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from contractforge.storage.locations import Location
 
 MOST_UNPACKED_BYTES = 1 << 30
 MOST_HELD_BYTES = 256 << 20
-"""Of the parts that are kept in memory: an .xlsx file's shared texts and styles."""
+"""The limit on the parts that are kept in memory: an .xlsx file's shared strings and styles."""
 MOST_CELLS = 50_000_000
-"""In the rectangle around a table's cells, empty ones included."""
+"""The limit on the rectangle around a table's cells, including empty cells."""
 _SPLIT_IT = "split it, or save the sheet as CSV"
 
 
@@ -35,7 +35,7 @@ class Unreadable(NamedTuple):
 
     text: str
     cause: str
-    """Continues the cell's name, and never quotes data."""
+    """Completes a sentence that starts with the cell's name, and never quotes data."""
 
 
 Cell = str | int | float | Shown | Padded | Unreadable
@@ -80,4 +80,4 @@ class Workbook(Protocol):
         """The rows that have a cell, from the top."""
 
     def merged(self, sheet: str) -> Sequence[CellRange]:
-        """Known once the sheet's rows have all been read."""
+        """The merged ranges. Available once all of the sheet's rows have been read."""

@@ -17,11 +17,11 @@ BUILT_IN = {
     **dict.fromkeys((22, 77), "yyyy-mm-dd h:mm"),
     **dict.fromkeys((46, 79), "[h]:mm:ss"),
 }
-"""Of the formats that a workbook names by number alone, those of dates and times. Only their kind matters."""
+"""The date and time formats that a workbook names only by number. Only their kind matters."""
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[(?!(?:h+|m+|s+)\])[^\]]*\]|general|standard|am/pm|a/p')
 _DAY = 86_400_000
 _LONGEST_DURATION = 10_000
-"""Days. A larger number under a format such as h:mm is a moment, of which only the time is shown."""
+"""In days. A larger number under a format such as h:mm is a timestamp whose date is hidden."""
 
 
 def reading_of(code: str, *, from_1904: bool) -> Reading | None:
@@ -29,7 +29,7 @@ def reading_of(code: str, *, from_1904: bool) -> Reading | None:
     first = _LITERALS.sub("", code.lower()).partition(";")[0]
     if "[" in first:
         return _duration
-    # Beside places for digits, as in `0.00 USD`, letters are a unit.
+    # In a format with digit placeholders, such as `0.00 USD`, letters are a unit.
     letters = "" if re.search("[#?0]", re.sub(r"s[.,]0+", "s", first)) else first
     has_time = bool(re.search("[hs]", letters))
     if re.search("[dy]", letters) or ("m" in letters and not has_time):
@@ -52,7 +52,7 @@ def _duration(days: float) -> Cell:
 
 
 def _moment(from_1904: bool, has_time: bool, days: float) -> Cell:
-    """The 1900 system counts a 29 February 1900, which never was, and has no day 0."""
+    """The 1900 date system counts a nonexistent 29 February 1900, and has no day 0."""
     try:
         day, time = divmod(round(days * _DAY), _DAY)
         if day < 0 or (not from_1904 and day in (0, 60)):

@@ -1,4 +1,4 @@
-"""Opening a workbook by what it is, whatever its name ends in, and choosing its sheet."""
+"""Opening a workbook by its content, whatever its extension, and choosing its sheet."""
 
 from __future__ import annotations
 

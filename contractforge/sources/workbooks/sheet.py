@@ -17,20 +17,20 @@ from contractforge.sources.workbooks.opening import chosen_sheet, open_workbook
 from contractforge.storage.locations import Location
 
 _BATCH = 1 << 16
-"""Cells and characters."""
+"""A batch's size, counting one for each cell that isn't text and one for each character."""
 
 
 @dataclass(frozen=True)
 class Sheet:
     name: str
     area: CellRange
-    """What `range` and `skipRows` leave of the sheet."""
+    """The part of the sheet that `range` and `skipRows` select."""
     merged: Sequence[CellRange]
     warnings: Sequence[str]
     spool: Path
 
     def rows(self) -> Iterator[Row]:
-        """Also those outside the area."""
+        """All rows, including those outside `area`."""
         with self.spool.open("rb") as batches:
             while batch := pickle.load(batches):
                 yield from batch
@@ -50,7 +50,7 @@ def read_sheet(file: Location, options: FileOptions, temporary_file: Callable[[s
         for row in _within_limit(file, name, book.rows(name), area):
             batch.append(row)
             size += sum(len(cell) if isinstance(cell, str) else 1 for cell in row[1].values())
-            if size > cells.MOST_UNPACKED_BYTES:  # a shared text may stand in any number of cells
+            if size > cells.MOST_UNPACKED_BYTES:  # any number of cells may use one shared string
                 raise cells.too_large(file, cells.MOST_UNPACKED_BYTES)
             if size > written + _BATCH:
                 pickle.dump(batch, batches)

@@ -1,4 +1,4 @@
-"""The table on a sheet: its rows inside the range, with merged cells settled and without the footer."""
+"""The table on a sheet: its rows inside the range, with merged cells resolved and without the footer."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class SheetTable:
         self.warnings: list[tuple[int, str]] = []
         self.header: Row | None = None
         self.columns: set[int] = set()
-        """Those that have a name or a value."""
+        """The columns that have a header or a value."""
         self._first = self._last = 0
         self._merged_values: dict[CellRange, Cell] = {}
         self._survey(file)
@@ -93,7 +93,7 @@ class SheetTable:
         self.warnings += [(number, doubt) for doubt in doubts]
 
     def merged_in_rows(self) -> dict[CellRange, Cell]:
-        """The merged cells that have a value, and cover a cell of the data beside their first."""
+        """The merged ranges that have a value, and cover a data cell other than their first."""
         area, found = self._sheet.area, {}
         for each in sorted(self._merged_values):
             rows = range(max(each.top, self._first), min(each.bottom, self._last) + 1)

@@ -69,7 +69,7 @@ class Xlsx:
         return found
 
     def _links(self, path: str) -> dict[str, tuple[str, str]]:
-        """The kind and path of each part that this one refers to. Nothing outside the archive is opened."""
+        """The kind and path of each part that the part at `path` refers to. Nothing outside the archive is opened."""
         folder, name = posixpath.split(path)
         if (listing := posixpath.join(folder, "_rels", f"{name}.rels")).lower() not in self._members:
             return {}
@@ -83,7 +83,7 @@ class Xlsx:
 
     @cached_property
     def _readings(self) -> dict[str, number_formats.Reading]:
-        """By a style's number, for the styles that don't show a plain number."""
+        """The conversion for each style that doesn't show a plain number, by the style's index."""
         codes = {str(number): code for number, code in number_formats.BUILT_IN.items()}
         used, section = list[str](), ""
         names = ("numFmts", "numFmt", "cellStyleXfs", "cellXfs", "xf", "dxfs")

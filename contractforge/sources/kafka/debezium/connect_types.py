@@ -1,4 +1,4 @@
-"""The types of a Kafka Connect schema, and the values that it encodes, as text that converts to those types."""
+"""Kafka Connect's types as column types, and its encoded values as text that casts to those types."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _PLAIN = {
     "double": types.DOUBLE,
     "boolean": types.BOOLEAN,
     "string": STRING,
-    "bytes": STRING,  # inside an array or a struct, they stay base64
+    "bytes": STRING,  # inside an array or a struct, bytes stay base64
 }
 
 
@@ -87,22 +87,22 @@ _WITH_PLACEHOLDER = {
     *("string", "bytes", "int32", "int64"),
     *("io.debezium.time.Date", "io.debezium.data.Json", "io.debezium.data.Uuid"),
 }
-"""The types of an array's items."""
+"""The item types of the arrays for which Debezium sends its placeholder."""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A row's columns, and how to decode those whose JSON is not yet their value."""
+    """A row's columns, and a decoder for each column whose JSON value is encoded."""
 
     columns: Schema
     decoders: Mapping[str, Decode]
     defaults: Mapping[str, Any]
     without_placeholder: frozenset[str] = frozenset()
-    """The arrays that come as null, and not as a placeholder, if the database did not log them."""
+    """The array columns that arrive as null, and not as a placeholder, if the database did not log them."""
 
 
 def layout_of(struct: Mapping[str, Any]) -> Layout:
-    """Raises one of `FAULTS` for what is no Connect schema."""
+    """Raises one of `FAULTS` if `struct` is not a Connect schema."""
     found = {
         field["field"]: (types.BINARY, as_base64) if _is_binary(field) else _typed(field) for field in struct["fields"]
     }
@@ -160,7 +160,7 @@ def _unless_null(decode: Decode | None, value: Any) -> Any:
 
 
 def declared_layout(declared: Schema) -> Layout:
-    """For events without a schema. A date's number is of days, but a timestamp's may be in any of three units."""
+    """For events without a schema. A numeric date counts days, but a numeric timestamp may be in any of three units."""
 
     def refuse_numbers(value: Any) -> Any:
         if not isinstance(value, str):

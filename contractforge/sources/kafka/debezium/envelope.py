@@ -15,7 +15,7 @@ _Milliseconds = Annotated[int, msgspec.Meta(ge=0, le=253_402_300_799_999)]
 
 
 class BadMessageError(Exception):
-    """Its text says why, and quotes nothing of the message."""
+    """The error's text gives the reason, and quotes nothing from the Kafka message."""
 
 
 class Origin(msgspec.Struct):
@@ -51,7 +51,7 @@ _NO_EVENT = "the message is not a Debezium change event"
 
 
 def parse_event(value: bytes | None) -> tuple[Event | None, Layout | None]:
-    """No event stands for a tombstone."""
+    """The event and its row layout. The event is None for a tombstone."""
     try:
         message = None if value is None else _MESSAGE.decode(value)
     except msgspec.ValidationError:
@@ -78,7 +78,7 @@ def _row_layout(schema: bytes) -> Layout:
 
 
 def parse_key(key: bytes | None) -> tuple[Row, Layout | None]:
-    """No columns for a key that is not a JSON object."""
+    """The key's columns and their layout. A key that is not a JSON object has no columns."""
     try:
         found = _ANY.decode(key or b"null")
         if found.keys() != {"schema", "payload"}:

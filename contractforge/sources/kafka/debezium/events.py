@@ -1,4 +1,4 @@
-"""From messages to changes: which events count, and each one's kind and row."""
+"""From messages to changes: which events apply, and the kind and row of each."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Events:
         *,
         can_truncate: bool,
     ) -> None:
-        """`loaded` has the lower-case names of the columns that count, if only some do."""
+        """`loaded` has the lower-case names of the columns to load. Empty means all."""
         self._declared = declared_layout(declared or Schema(()))
         self._loaded, self._key_columns, self._can_truncate = loaded, key_columns, can_truncate
         self._runs = defaultdict(Run, {label: Run(**run) for label, run in runs.items()})
@@ -47,7 +47,7 @@ class Events:
         self.has_rows = False
         """Whether an event has shown all of the table's columns."""
         self.lacking: dict[str, int] = {}
-        """The columns whose values are to be filled in, each with its number."""
+        """The columns whose values must be filled in, each with its index for `filling.token`."""
         self.repeats = 0
         self.keys_not_in_the_message: set[str] = set()
         self.doubtful_nulls: set[str] = set()
@@ -61,7 +61,7 @@ class Events:
 
     @property
     def embedded_schema(self) -> Schema | None:
-        """The columns of all the schemas that came with the events."""
+        """The union of the columns of all schemas that came with the events."""
         if not self._columns:
             return None
         others = (Column(name, STRING) for name in self._untyped if name.lower() not in (*self._columns, filling.LACKS))
@@ -89,7 +89,7 @@ class Events:
             self.repeats += 1
             return []
         if layout is not self._layout:
-            self._note(layout)
+            self._merge_layout(layout)
         if event.op == "t":
             return [self._truncation(origin)]
         if event.op == "d":
@@ -102,8 +102,8 @@ class Events:
             self._note_partial_row(key, event.after or {}, layout)
         return self._writes(event, layout, origin)
 
-    def _note(self, layout: Layout | None) -> None:
-        """A column whose type has changed gets the new one, unless that is narrower."""
+    def _merge_layout(self, layout: Layout | None) -> None:
+        """Merge in the layout's columns. A column whose type has changed gets the new type, unless that is narrower."""
         self._layout = layout
         for column in layout.columns if layout else ():
             known = self._columns.get(column.name.lower())
@@ -131,7 +131,8 @@ class Events:
             old = Change(ChangeKind.DELETE, self._decoded(self._key_of(before), layout), origin.ts_ms)
             return [old, Change(ChangeKind.INSERT, row, origin.ts_ms)]
         if event.op == "r" and self._key_columns and self._is_past_the_first_snapshot:
-            return [Change(ChangeKind.UPDATE, row, origin.ts_ms)]  # it may take a stored row out of the filter
+            # as an update, it can delete a stored row that now fails the filter
+            return [Change(ChangeKind.UPDATE, row, origin.ts_ms)]
         return [Change(_KINDS[str(event.op)], row, origin.ts_ms)]
 
     def _replace_placeholders(self, after: Row, before: Row, *, can_fill: bool) -> None:
@@ -159,11 +160,14 @@ class Events:
         return own, layout
 
     def _without_stand_ins(self, before: Row, message_key: Row, layout: Layout | None) -> Row:
-        """A made-up key would delete another row, and another made-up value may fail a transform."""
+        """Drop the values that Debezium may have made up. A made-up key would delete the wrong row.
+
+        Any other made-up value could fail a transform.
+        """
         others = {name: each for name, each in before.items() if name not in message_key}
         doubtful, keys = stand_ins.doubtful(others, layout), self._key_of(others)
         seems_made_up = len(doubtful) == len(others)
-        # Without a schema's defaults, another column can't show that the row is whole.
+        # Without a schema's defaults, the other columns can't prove that the row is complete.
         if keys and (seems_made_up if layout else keys.keys() <= doubtful):
             raise BadMessageError(stand_ins.reason(keys))
         if seems_made_up or (self._key_columns and not self.keys_not_in_the_message):
@@ -171,7 +175,7 @@ class Events:
         return before
 
     def _note_partial_row(self, key: bytes | None, after: Row, layout: Layout | None) -> None:
-        """For an update without the row before it, which may also have changed a key that is not the connector's."""
+        """Record the risks of an update without a `before` row: an unseen key change, and unlogged arrays."""
         if not self._has_partial_rows:
             self._has_partial_rows = True
             self._message_key(key)

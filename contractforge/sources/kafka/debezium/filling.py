@@ -15,7 +15,7 @@ from contractforge.sql.fitting import fits
 LACKS = "__cf_u"
 """The `token` of each column whose value a change lacks."""
 UNFILLED = "__cf_unfilled"
-"""The name of a column whose value is still lacking."""
+"""The name of a column whose value could not be filled in."""
 _KNOWN, _STORED = "__cf_known_", "__cf_stored_"
 
 
@@ -26,7 +26,10 @@ def token(index: int) -> str:
 def filled(
     engine: Engine, rows: Relation, names: Sequence[str], keys: Sequence[str] | None, stored: Relation | None
 ) -> exp.Select:
-    """Such a value is never null, so a null means that it wasn't found. Without `keys` none is looked for."""
+    """The rows with their unlogged values filled in. Without `keys`, no value is looked up.
+
+    An unlogged value is never null, so a null result means that it was not found.
+    """
     lacks = {
         name: build.is_true(build.call("contains", build.column(LACKS), token(index)))
         for index, name in enumerate(names)

@@ -1,7 +1,7 @@
-"""Tells the events that a connector sends again after a restart, by their place in the database's log.
+"""Detecting the events that a connector sends again after a restart, by their position in the database's log.
 
-An event is skipped only if its first delivery was certainly read: its place lies within an unbroken run of the
-partition's offsets. After any doubt the run starts again, so all later events apply and the last one still wins.
+An event is skipped only if its first delivery was certainly read: its position lies within an unbroken run of the
+partition's offsets. After any doubt the run restarts, so all later events apply and the last one still wins.
 """
 
 from __future__ import annotations
@@ -16,7 +16,10 @@ _NUMBERS = re.compile(r'\["(\d{1,20})", ?"(\d{1,20})"\]')
 
 
 def place_in_the_log(origin: Origin) -> list[Any] | None:
-    """Only the parts that never go back. PostgreSQL's `lsn` alone does, where transactions overlap."""
+    """The event's log position, from only the fields that never decrease.
+
+    PostgreSQL's `lsn` alone can decrease, where transactions overlap.
+    """
     if origin.connector == "postgresql" and (found := _NUMBERS.fullmatch(str(origin.sequence))):
         return [int(found[1]), int(found[2])]
     if origin.connector in ("mysql", "mariadb") and isinstance(origin.file, str) and isinstance(origin.pos, int):
@@ -32,7 +35,7 @@ class Run:
 
     next_offset: int = 0
     is_whole: bool = True
-    """No event at the next event's place can have been missed."""
+    """No event with the same log position as the next event can have been missed."""
     log: str | None = None
     first: list[Any] | None = None
     last: list[Any] | None = None
@@ -49,7 +52,10 @@ class Run:
         self.is_whole, self.log, self.first, self.last, self.last_time = is_whole, None, None, None, 0
 
     def is_repeat(self, origin: Origin) -> bool:
-        """An event at the last place applies again, which changes nothing: several rows may share a place."""
+        """Whether the event was already read.
+
+        One at the latest position applies again, as rows may share a position.
+        """
         place, time = place_in_the_log(origin), origin.ts_ms
         if place is None or time is None:
             self.restart(is_whole=False)

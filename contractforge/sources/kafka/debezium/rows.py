@@ -35,7 +35,7 @@ _NO_RECORD = "no record has "
 def read_events(
     source: Source, fetched: Iterable[Fetched], ranges: Ranges, reading: Reading, remembered: Mapping[str, Any]
 ) -> tuple[SourceRows, Mapping[str, Any]]:
-    """The rows, and what the next read is to remember."""
+    """The rows, and the state to save for the next read."""
     wanted, is_keyed = reading.wanted, reading.bundle.ingestion.mode.is_keyed
     declared = parse_schema(source.read.ddl) if source.read.ddl else None
     events = Events(
@@ -148,7 +148,10 @@ def _with_change_columns(engine: Engine, rows: Relation, binary: list[str]) -> R
 
 
 def _completed(rows: Relation, names: list[str], reading: Reading, *, has_unread_messages: bool) -> Relation:
-    """A change whose value can't be filled in is a bad message. One that wasn't read may have held any key's value."""
+    """Fill in unlogged values. A change whose value can't be found is a bad message.
+
+    After an unreadable message nothing is filled in, since it may have held the latest value of any key.
+    """
     engine, wanted = reading.engine, reading.wanted
     assert wanted.changes
     stored = wanted.changes.stored_rows() if wanted.position else None

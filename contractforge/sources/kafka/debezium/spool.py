@@ -49,7 +49,7 @@ class Spool:
 
     @property
     def own_columns(self) -> Schema:
-        """Those of `OWN_COLUMNS` that some line has."""
+        """The columns of `OWN_COLUMNS` that at least one line has."""
         unused = [*[REASON, RECORD] * (self.first_fault is None), *[LACKS] * (not self._events.lacking)]
         return Schema.of(column for column in OWN_COLUMNS if column.name not in unused)
 

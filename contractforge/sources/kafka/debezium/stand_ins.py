@@ -10,7 +10,7 @@ from contractforge.sources.kafka.debezium.connect_types import Layout
 from contractforge.sources.kafka.debezium.envelope import Row
 
 _ZERO = re.compile(r"(1970-01-01)?[0.:TZ]*|AA==")
-"""A number, a time or a decimal's bytes."""
+"""Matches zero as a number, a time or a decimal's bytes."""
 
 
 def _may_be_made_up(value: Any, default: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Debezium's placeholder for a large value that an update left alone, and that the database did not log."""
+"""Debezium's placeholder for a large value that an update didn't change, and that the database did not log."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def reason(name: str) -> str:
 def is_in(row: Mapping[str, Any]) -> bool:
     try:
         return not _TEXTS.isdisjoint(row.values())
-    except TypeError:  # an array or an object, which takes longer
+    except TypeError:  # an array or an object is unhashable, so compare one by one
         return any(map(is_unavailable, row.values()))
 
 
