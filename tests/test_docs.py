@@ -27,12 +27,12 @@ def test_the_python_example_and_the_recipe_for_adopting_a_table_run(project, mon
     project.cli(
         "run", project.write("more.ingestion.yaml", f"source: {source}\ntarget: {{schema: crm, table: customers}}")
     )
-    project.cli("run", project.write("fix.ingestion.yaml", blocks("docs/loading.md", "yaml")[1]))
+    project.cli("run", project.write("fix.ingestion.yaml", blocks("docs/loading.md", "yaml")[2]))
     assert project.rows("email", table="main.crm.customers") == [("b@example.org",), ("new@example.org",)]
 
 
 def test_the_watermark_example_loads_a_changed_row_once(embedded, project):
-    path = project.write("log.ingestion.yaml", blocks("docs/loading.md", "yaml")[0])
+    path = project.write("log.ingestion.yaml", blocks("docs/loading.md", "yaml")[1])
     for status in ("open", "paid"):
         order = {"order_id": 1, "order_date": 20260101, "status": status}
         embedded.load([order], target_schema="shop", target_table="orders", mode="overwrite")
