@@ -4,6 +4,7 @@ import re
 import shutil
 
 import contractforge_provider
+from tests.manual.walkthrough import Walkthrough
 from tests.projects import REPOSITORY
 
 
@@ -45,6 +46,10 @@ def test_the_access_example_and_the_evidence_queries_run_on_the_example_project(
     project.cli("run")
     for query in blocks("docs/evidence.md", "sql"):
         assert project.json("query", query)
+
+
+def test_the_spark_sql_examples_give_the_printed_answers(project, monkeypatch):
+    Walkthrough("docs/spark-sql.md", monkeypatch).follow()
 
 
 def test_the_airflow_example_builds_its_dags(project, monkeypatch, tmp_path):
