@@ -42,7 +42,7 @@ _PRELOAD = {
         "What is imported once, before tasks are forked: auto, all or none. auto leaves out the embedded engine if it "
         "would load NumPy for every DAG's tasks; all imports it even so, and gives NumPy one thread."
     ),
-    "version_added": None,
+    "version_added": "0.2.0",
     "type": "string",
     "example": None,
     "default": "auto",
