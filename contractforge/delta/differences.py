@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from contractforge.delta.commit_log import actions_in
 from contractforge.delta.errors import delta_errors
 from contractforge.delta.files import DataFile, TableFiles
 from contractforge.delta.store_client import file_reader
@@ -47,7 +47,7 @@ def _named_in_commits(table: TableFiles, after: int) -> set[str]:
         read = file_reader(table.location)
         for version in range(after + 1, table.table.version + 1):
             try:
-                actions = [json.loads(line) for line in read(commit_file(version)).splitlines() if line.strip()]
+                actions = actions_in(read(commit_file(version)))
             except FileNotFoundError:
                 raise StorageError(f"the log of {table.info.name} no longer has version {version}") from None
             paths |= {unquote(each[kind]["path"]) for each in actions for kind in ("add", "remove") if each.get(kind)}

@@ -23,6 +23,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from contractforge.delta.commit_log import actions_in, base_name
 from contractforge.delta.fence import Fence
 from contractforge.delta.folder_files import FolderFiles
 
@@ -71,7 +72,7 @@ class Remnants:
         self._needed = set(map(_decoded, [*latest.live, *used]))
         self._needed_folders = set(map(_folder, self._needed))
         # A file whose logged path differs from its listed path, such as an absolute path, is matched by base name.
-        self._needed_names = set(map(_base_name, self._needed.difference(map(_decoded, listed))))
+        self._needed_names = set(map(base_name, self._needed.difference(map(_decoded, listed))))
 
     def exist(self) -> bool:
         return bool(self._unused_files() or self._spare_log_files(self._listed) or self._uncleaned_log_files())
@@ -101,7 +102,7 @@ class Remnants:
         return [(found[0], int(found[1])) for found in map(kind.fullmatch, self._files.names(_LOG)) if found]
 
     def _is_needed(self, path: str) -> bool:
-        return (path := _decoded(path)) in self._needed or _base_name(path) in self._needed_names
+        return (path := _decoded(path)) in self._needed or base_name(path) in self._needed_names
 
     def _unused_files(self) -> list[str]:
         """Unreferenced data files, with their checksum files and partial uploads."""
@@ -130,7 +131,7 @@ class Remnants:
 
     def _actions(self, commit: str) -> list[dict[str, Any]]:
         try:
-            return [json.loads(line) for line in self._files.read(commit).splitlines() if line.strip()]
+            return actions_in(self._files.read(commit))
         except FileNotFoundError:  # the commit has expired since the listing
             return []
 
@@ -157,7 +158,7 @@ class Remnants:
             return action
         file = {key: value for key, value in action[kind].items() if key not in ("stats", "tags") or not value}
         if self._is_in_a_purged_partition(file):
-            file["path"] = file["path"].rpartition("/")[2]
+            file["path"] = base_name(file["path"])
             file["partitionValues"] = dict.fromkeys(file.get("partitionValues") or ())
         return {kind: file}
 
@@ -197,10 +198,6 @@ def _files_in(actions: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
 def _decoded(path: str) -> str:
     """The path fully unescaped. The log, a folder and a store each escape it a different number of times."""
     return path if (plain := unquote(path)) == path else _decoded(plain)
-
-
-def _base_name(path: str) -> str:
-    return path.rpartition("/")[2]
 
 
 def _folder(path: str) -> str:

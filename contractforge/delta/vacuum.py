@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import json
 import math
 import time
 from datetime import timedelta
 
 from deltalake import DeltaTable
 
+from contractforge.delta.commit_log import actions_in, base_name
 from contractforge.delta.store_client import file_reader
 from contractforge.storage import retention
 from contractforge.storage.locations import Location
+from contractforge.storage.mirror import commit_file
 
 
 def vacuum(delta: DeltaTable, location: Location, span: timedelta) -> int:
     """Delete the files that have been unused for `span`. Returns how many."""
     hours = math.ceil(span / timedelta(hours=1))
     # `full` also finds the files without a tombstone, such as those of a run that was killed before its commit.
-    candidates = set(map(_base_name, delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)))
+    candidates = set(map(base_name, delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)))
     if not candidates:
         return 0
     needed, oldest, is_complete = _versions_that_need(candidates, delta.version(), location, span)
@@ -26,11 +27,6 @@ def vacuum(delta: DeltaTable, location: Location, span: timedelta) -> int:
     full = is_complete and all(version >= oldest for version in needed)
     kept = needed if full and needed else None
     return len(delta.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=full, keep_versions=kept))
-
-
-def _base_name(path: str) -> str:
-    """A file's base name holds a UUID and, unlike its folders, is spelled the same in the log and on disk."""
-    return path.rpartition("/")[2]
 
 
 def _versions_that_need(
@@ -45,14 +41,11 @@ def _versions_that_need(
     read = file_reader(location)
     for version in range(latest, -1, -1):
         try:
-            commit = read(f"_delta_log/{version:020}.json")
+            actions = actions_in(read(commit_file(version)))
         except FileNotFoundError:
             return needed, version + 1, False
-        actions = [json.loads(line) for line in commit.splitlines() if line.strip()]
         removals = [action["remove"] for action in actions if "remove" in action]
-        if any(
-            _base_name(each["path"]) in files and (each.get("deletionTimestamp") or 0) > cutoff for each in removals
-        ):
+        if any(base_name(each["path"]) in files and (each.get("deletionTimestamp") or 0) > cutoff for each in removals):
             needed.append(version - 1)
         if any(action.get("commitInfo", {}).get("timestamp", math.inf) <= cutoff for action in actions):
             return needed, version, True

@@ -19,6 +19,15 @@ def is_polars(frame: Any) -> bool:
     return "polars" in sys.modules and isinstance(frame, sys.modules["polars"].DataFrame)
 
 
+def is_spark_frame(frame: Any) -> bool:
+    return type(frame).__module__.startswith("pyspark")
+
+
+def pandas_index_columns(names: Iterable[str]) -> list[str]:
+    """pandas exports an unnamed index, such as the row numbers left by a filter, as a column."""
+    return [name for name in names if name.startswith("__index_level_")]
+
+
 def holds_objects(polars_series: Any) -> bool:
     """Whether the series has polars' Object type, as UUIDs do. polars exports such values as memory addresses."""
     return bool(polars_series.dtype == sys.modules["polars"].Object)
@@ -33,8 +42,7 @@ def arrow_table(frame: Any) -> pa.Table:
         kinds = "a source map, a table's name, a Spark DataFrame or an Arrow-compatible table"
         raise UsageError(f"the source is a {type(frame).__name__} that Arrow can't read; give {kinds}") from None
     require_distinct(table.column_names)
-    # pandas exports an unnamed index, such as the row numbers left by a filter, as a column.
-    return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
+    return table.drop_columns(pandas_index_columns(table.column_names))
 
 
 def require_distinct(names: Iterable[str]) -> None:

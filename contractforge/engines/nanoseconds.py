@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from contractforge.engines.frames import arrow_table
+from contractforge.engines.frames import arrow_table, is_spark_frame
 from contractforge.storage.locations import Location, open_bytes
 
 _WRITTEN_BY_SPARK = b"org.apache.spark.version"
@@ -91,7 +91,7 @@ def _nanosecond_columns(schema: pa.Schema) -> list[str]:
 
 def frame_in_microseconds(frame: Any) -> tuple[Any, list[str]]:
     """The rows, and the columns that lost digits."""
-    if type(frame).__module__.startswith("pyspark"):
+    if is_spark_frame(frame):
         return frame, []
     table = arrow_table(frame)
     if not (names := _nanosecond_columns(table.schema)):

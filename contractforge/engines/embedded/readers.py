@@ -22,7 +22,7 @@ from contractforge.engines.embedded.json_inference import infer_json_schema
 from contractforge.engines.embedded.parquet import list_of, paths
 from contractforge.engines.embedded.session import Session
 from contractforge.engines.file_labels import NO_LABELS, FileLabels
-from contractforge.engines.frames import arrow_table, text_table, write_parquet
+from contractforge.engines.frames import arrow_table, is_spark_frame, text_table, write_parquet
 from contractforge.errors import DataError, SourceUnavailableError, UsageError
 from contractforge.file_formats import csv_files, csv_text
 from contractforge.file_formats.file_faults import FileFaultError
@@ -69,7 +69,7 @@ class EmbeddedReaders:
         return self._session.scan(TableFiles(table))
 
     def frame(self, frame: Any) -> Relation:
-        if type(frame).__module__.startswith("pyspark"):
+        if is_spark_frame(frame):
             raise UsageError("a Spark DataFrame as the source needs the spark engine")
         return self._session.typed(self._session.registered(arrow_table(frame)))
 

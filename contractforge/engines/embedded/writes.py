@@ -21,7 +21,8 @@ from contractforge.engines.base import (
     is_flagged,
     stored_columns,
 )
-from contractforge.engines.embedded.parquet import FILE_NUMBER, delta_statistics, partition_text
+from contractforge.engines.embedded.log_entries import delta_statistics, partition_text
+from contractforge.engines.embedded.parquet import FILE_NUMBER
 from contractforge.engines.embedded.session import Session
 from contractforge.errors import StorageError
 from contractforge.redaction import without_partition_values

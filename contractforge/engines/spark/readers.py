@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,15 @@ from pyspark.sql import DataFrame, DataFrameReader
 
 from contractforge.contracts.file_options import FileOptions
 from contractforge.engines import nanoseconds
-from contractforge.engines.base import Database, Relation
+from contractforge.engines.base import Relation
 from contractforge.engines.file_labels import NO_LABELS, FileLabels
 from contractforge.engines.frames import arrow_table, text_table
 from contractforge.engines.spark.failures import spark_errors
 from contractforge.engines.spark.hadoop import hadoop_options, hadoop_path, literal_path
+from contractforge.engines.spark.jdbc import SparkJdbc
 from contractforge.engines.spark.labels import labelled
 from contractforge.engines.spark.scratch import Scratch
-from contractforge.engines.spark.session import Spark, schema_of, spark_schema
+from contractforge.engines.spark.session import Spark, schema_of, spark_schema, union_by_name
 from contractforge.errors import SourceUnavailableError, SqlError
 from contractforge.file_formats import csv_files, csv_text
 from contractforge.file_formats.json_files import is_one_document, with_text_decimals, with_text_leaves
@@ -90,7 +90,7 @@ class SparkReaders:
             layouts: dict[str, list[Location]] = {}
             for file in files:
                 layouts.setdefault(read([file]).schema.json(), []).append(file)
-            return self._view(_union_by_name([labelled(read(group), group, labels) for group in layouts.values()]))
+            return self._view(union_by_name([labelled(read(group), group, labels) for group in layouts.values()]))
 
     def xml(
         self,
@@ -151,7 +151,7 @@ class SparkReaders:
             return labelled(reader.schema(schema).csv(list(map(literal_path, group))), group, labels)
 
         with spark_errors():
-            return self._view(_union_by_name([read(end, group) for end, group in groups.items()]))
+            return self._view(union_by_name([read(end, group) for end, group in groups.items()]))
 
     def _json(
         self, files: Sequence[Location], options: FileOptions, schema: Schema | None, labels: FileLabels = NO_LABELS
@@ -165,7 +165,7 @@ class SparkReaders:
             records = self._reader(files).json(list(map(literal_path, group)), wanted, multiLine=is_whole)
             return labelled(records, group, labels)
 
-        return _union_by_name([read(group, is_whole) for is_whole, group in layouts.items()])
+        return union_by_name([read(group, is_whole) for is_whole, group in layouts.items()])
 
     def json_schema(self, files: Sequence[Location], options: FileOptions) -> Schema:
         try:
@@ -180,31 +180,3 @@ class SparkReaders:
     ) -> Relation:
         with spark_errors():
             return self._view(self._json(files, options, with_text_decimals(schema), labels))
-
-
-def _union_by_name(frames: Sequence[DataFrame]) -> DataFrame:
-    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
-
-
-class SparkJdbc:
-    def __init__(self, spark: Spark, scratch: Scratch, view: Callable[[DataFrame], Relation]) -> None:
-        self._spark = spark
-        self._scratch = scratch
-        self._view = view
-
-    def _load(self, database: Database, table: str) -> DataFrame:
-        options = {"fetchsize": "10000", **database.options, "url": database.url, "dbtable": table}
-        return self._spark.session.read.format("jdbc").options(**options).load()
-
-    def scan(self, database: Database, table: str) -> Relation:
-        with spark_errors(database):
-            return self._view(self._load(database, table))
-
-    def copy(self, database: Database, tables: Sequence[str]) -> Relation:
-        with spark_errors(database):
-            frames = [self._load(database, table) for table in tables]
-            return self._view(self._scratch.keep(_union_by_name(frames)))
-
-    def first_row(self, database: Database, table: str) -> list[Any]:
-        with spark_errors(database):
-            return list(self._load(database, table).collect()[0])

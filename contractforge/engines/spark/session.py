@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 from py4j.protocol import Py4JError
@@ -46,6 +46,10 @@ def schema_of(frame: DataFrame) -> Schema:
 
 def spark_schema(schema: Schema) -> StructType:
     return StructType.fromJson(type_to_json(struct(schema)))
+
+
+def union_by_name(frames: Sequence[DataFrame]) -> DataFrame:
+    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
 
 
 def delta_writer(frame: DataFrame, transaction: Transaction | None) -> DataFrameWriter:

@@ -20,10 +20,11 @@ from contractforge.sources.databases.conditions import (
     progress_conditions,
 )
 from contractforge.sources.databases.filters import filter_condition
+from contractforge.sources.filled_keys import declared_schema
 from contractforge.sources.request import Reading
 from contractforge.sql import types
 from contractforge.sql.fitting import fits
-from contractforge.sql.types import Kind, Schema, SqlType, parse_schema
+from contractforge.sql.types import Kind, Schema, SqlType
 
 NO_COLUMNS = Schema(())
 LOOSE = "any"
@@ -35,7 +36,7 @@ def client_batches(
 ) -> Generator[pa.RecordBatch, None, None]:
     """At least one batch, so that a source without rows still has columns."""
     wanted = reading.wanted
-    declared = parse_schema(source.read.ddl) if source.read.ddl else None
+    declared = declared_schema(source)
     known = Schema((*(wanted.published or ()), *(wanted.stored or ())))
     described = client.describe(origin, declared or NO_COLUMNS)
     require_distinct(column.name for column in described.columns)

@@ -13,9 +13,9 @@ from contractforge.sources.databases.adbc import AdbcCatalog, Connections
 from contractforge.sources.databases.client import Client, Origin
 from contractforge.sources.databases.client_reading import NO_COLUMNS
 from contractforge.sources.databases.clients import open_client
+from contractforge.sources.databases.jdbc_database import jdbc_database
 from contractforge.sources.databases.native_sql import is_postgres, quoted_name
 from contractforge.sources.databases.postgres import postgres_query_schema, postgres_schema
-from contractforge.sources.databases.reading import jdbc_database
 from contractforge.sql.types import Column, Schema
 
 if TYPE_CHECKING:

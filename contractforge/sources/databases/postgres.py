@@ -16,11 +16,12 @@ from contractforge.sources.databases.filters import filter_condition
 from contractforge.sources.databases.native_sql import name_parts, quoted_name, text_literal
 from contractforge.sources.databases.partitions import split_points
 from contractforge.sources.databases.postgres_types import transport, type_for
+from contractforge.sources.filled_keys import declared_schema
 from contractforge.sources.request import Reading
 from contractforge.sql import build, types
 from contractforge.sql.fitting import fits
 from contractforge.sql.ranges import Range
-from contractforge.sql.types import Column, Kind, Schema, SqlType, parse_schema
+from contractforge.sql.types import Column, Kind, Schema, SqlType
 
 _NUMERIC = ("numeric", "numeric[]")
 _JDBC_DEFAULTS = {"driver": "org.postgresql.Driver", "readOnly": "true", "readOnlyMode": "always"}
@@ -119,7 +120,7 @@ def read_postgres(source: Source, driver: Driver, query: str | None, reading: Re
     if source.read.partition_column:
         parts = _partitions(named(source.read.partition_column, "read.partition_column"), split_points(source.read))
 
-    declared = parse_schema(source.read.ddl) if source.read.ddl else native
+    declared = declared_schema(source) or native
     if wanted.columns and all(name in declared for name in wanted.columns):
         declared = Schema.of(declared[name] for name in wanted.columns)
     transports, read_as = [], []

@@ -2,33 +2,28 @@
 
 from __future__ import annotations
 
-import math
-import re
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
-from contractforge.contracts.fields import as_text
 from contractforge.contracts.sources import Incremental, Source
-from contractforge.engines.base import Database, Engine, JdbcReader, NoJdbcDriverError, Relation
+from contractforge.engines.base import Engine, JdbcReader, NoJdbcDriverError, Relation
 from contractforge.errors import UsageError, suggestion
 from contractforge.sources.arrow import read_batches
 from contractforge.sources.base import Shape
 from contractforge.sources.databases.adbc import AdbcDriver, Connections
-from contractforge.sources.databases.addresses import require_encoded_password, server_of
+from contractforge.sources.databases.addresses import server_of
 from contractforge.sources.databases.client import Origin
 from contractforge.sources.databases.client_reading import client_batches
 from contractforge.sources.databases.clients import open_client
-from contractforge.sources.databases.failures import database_error
 from contractforge.sources.databases.families import may_use_jdbc, without_java
+from contractforge.sources.databases.jdbc_database import jdbc_database
 from contractforge.sources.databases.libpq import unread_properties
 from contractforge.sources.databases.native_sql import dialect_of, is_postgres, name_parts, quoted_name
 from contractforge.sources.databases.postgres import JdbcDriver, probe_postgres, read_postgres
 from contractforge.sources.request import Least, Probing, Reading, SourceRows, Wanted
 from contractforge.sql.types import Column, Schema
 
-_NOT_PASSED_ON = ("url", "dbtable", "query", "truncatenanoseconds")
 _PARTITIONING = {
     "partitioncolumn": "partition_column",
     "lowerbound": "lower_bound",
@@ -90,9 +85,7 @@ def probe_database(source: Source, query: str | None, probing: Probing) -> str |
 
 
 def _probe_postgres(source: Source, query: str | None, probing: Probing) -> None:
-    database, engine = jdbc_database(source), probing.spark_engine
-    limits = dict.fromkeys(("connectTimeout", "queryTimeout"), str(math.ceil(probing.timeout_seconds)))
-    database = replace(database, options={**limits, **database.options})
+    database, engine = jdbc_database(source, probing.timeout_seconds), probing.spark_engine
     if engine and (jdbc := engine.readers.jdbc):
         probe_postgres(source, JdbcDriver(database, jdbc).row, query)
     else:
@@ -135,26 +128,6 @@ def _with_initial_value(source: Source, wanted: Wanted) -> Wanted:
         return schema[name], initial
 
     return replace(wanted, least=least)
-
-
-def jdbc_database(source: Source) -> Database:
-    url = source.address
-    options = {key: str(as_text(value)) for key, value in source.options.items() if key.lower() not in _NOT_PASSED_ON}
-    if source.read.fetchsize:
-        options = {key: value for key, value in options.items() if key.lower() != "fetchsize"}
-        options["fetchsize"] = str(source.read.fetchsize)
-    if is_postgres(source) and re.match(r"postgres(ql)?://", url):  # libpq's own form
-        require_encoded_password(url, "/?#[]")
-        login = urlsplit(url)
-        options |= {
-            key: unquote(part) for key, part in (("user", login.username), ("password", login.password)) if part
-        }
-        url = re.sub(r"^\w+://([^/]*@)?", "jdbc:postgresql://", url)
-    if not url.startswith("jdbc:postgresql:" if is_postgres(source) else "jdbc:"):
-        raise UsageError("source.url: expected a JDBC URL, such as jdbc:postgresql://host:5432/database")
-    if auth := source.auth:
-        options |= {key: part for key, part in (("user", auth.username), ("password", auth.password)) if part}
-    return Database(url, options, lambda message: database_error(url, None, message))
 
 
 def _with_users_driver(source: Source, query: str | None, engine: Engine, wanted: Wanted) -> Relation | None:

@@ -79,7 +79,7 @@ class PathSource(TakesConnection, SourceKind):
         is_elsewhere = self.conn_id or not self.path
         if is_elsewhere or self.tracks_files or is_url((filled := filled_source(bundle, context)).path or ""):
             return UNKNOWN_UNTIL_READ
-        from contractforge.sources.files.reading import shape_of_local_files
+        from contractforge.sources.files.shapes import shape_of_local_files
 
         return shape_of_local_files(filled, bundle, context.placeholder)
 

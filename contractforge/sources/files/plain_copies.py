@@ -11,8 +11,8 @@ from contractforge.engines.base import Engine
 from contractforge.file_formats.file_faults import FileNames
 from contractforge.file_formats.footers import write_without_footer
 from contractforge.file_formats.malformed_lines import Malformed
+from contractforge.sources.filled_keys import declared_schema
 from contractforge.sources.request import Wanted
-from contractforge.sql.types import parse_schema
 from contractforge.storage.locations import Location
 
 
@@ -45,7 +45,7 @@ def _of_workbooks(
 ) -> PlainCopies:
     from contractforge.sources.workbooks.as_csv import copy_sheet
 
-    options, declared = file_options(source), parse_schema(source.read.ddl) if source.read.ddl else None
+    options, declared = file_options(source), declared_schema(source)
     temporary_file = engine.readers.temporary_file
     copies = [copy_sheet(file, names.place(file), options, declared, wanted, temporary_file) for file in files]
     names.add_copies(files, readable := engine.readers.reachable([copy.path for copy in copies]))

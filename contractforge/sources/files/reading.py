@@ -3,29 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.fields import as_text
-from contractforge.contracts.file_options import XML_OPTIONS, FileOptions, file_options
-from contractforge.contracts.folder_filter import folder_conditions
+from contractforge.contracts.file_options import XML_OPTIONS, FileOptions
 from contractforge.contracts.placeholders import Resolve
-from contractforge.contracts.quality import OnBadValue
-from contractforge.contracts.sources import SPARK_FORMATS, Source
+from contractforge.contracts.sources import Source
 from contractforge.engines.base import Engine, Relation
 from contractforge.engines.file_labels import NO_LABELS, FileLabels
-from contractforge.errors import ContractError, DataError, SourceUnavailableError
-from contractforge.extras import is_installed
+from contractforge.errors import DataError, SourceUnavailableError
 from contractforge.file_formats import csv_files
 from contractforge.file_formats.file_faults import FileFaultError, FileNames
 from contractforge.file_formats.nesting import require_shallow
 from contractforge.file_formats.text_files import open_text
 from contractforge.sources import as_read
-from contractforge.sources.base import UNKNOWN_UNTIL_READ, Shape
 from contractforge.sources.files.folder_skipping import with_skipped
 from contractforge.sources.files.later_names import LaterNames
-from contractforge.sources.files.listing import files_at, list_files, location_of
+from contractforge.sources.files.listing import files_at, location_of
 from contractforge.sources.files.locating import decode_all, first_failing
 from contractforge.sources.files.path_columns import PathColumns
 from contractforge.sources.files.paths import described
@@ -33,6 +28,7 @@ from contractforge.sources.files.plain_copies import options_of_copies, plain_co
 from contractforge.sources.files.set_aside import MalformedLines, with_file_names
 from contractforge.sources.files.text_records import CsvRecords, JsonRecords, as_types
 from contractforge.sources.files.versions import FileVersions
+from contractforge.sources.filled_keys import declared_schema
 from contractforge.sources.listed_files import ListedFile
 from contractforge.sources.nanoseconds import refusing_nanoseconds
 from contractforge.sources.request import Attempt, SourceRows, Wanted
@@ -40,15 +36,12 @@ from contractforge.sources.sftp.server import connected, downloaded
 from contractforge.sources.trial_conversion import tried
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed, fits
-from contractforge.sql.types import STRING, Column, Schema, parse_schema
-from contractforge.storage.locations import Location, size_of
+from contractforge.sql.types import Schema
+from contractforge.storage.locations import Location
 
 _TYPED_FORMATS = {"parquet": "Parquet", "orc": "ORC", "avro": "Avro"}
-_JSON_FORMATS = ("json", "jsonl", "ndjson")
+JSON_FORMATS = ("json", "jsonl", "ndjson")
 _TABLES = ("csv", "excel")
-_MAX_SAMPLED_BYTES = 16 * 1024 * 1024
-_MAX_SAMPLED_WORKBOOK_BYTES = 1024 * 1024
-_EMPTY = Shape(unknown_because="the source is empty")
 
 
 def read_path(source: Source, bundle: Bundle, resolve: Resolve, engine: Engine, wanted: Wanted) -> SourceRows:
@@ -141,11 +134,11 @@ def _lost_column_warnings(
         elif kind in _TYPED_FORMATS:
             found = engine.readers.typed(kind, [engine.readers.files_in_microseconds(kind, [file])[0][0]]).schema.names
         else:
-            found = engine.readers.json_schema([file], options).names if kind in _JSON_FORMATS else []
+            found = engine.readers.json_schema([file], options).names if kind in JSON_FORMATS else []
         return {folded(name): name for name in found if name not in from_path}
 
     own = [folded(name) for name in union.names if name not in from_path]
-    stored = wanted.stored.names if wanted.stored and source.tracks_files and kind not in _JSON_FORMATS else []
+    stored = wanted.stored.names if wanted.stored and source.tracks_files and kind not in JSON_FORMATS else []
     expected = {name.lower(): (name, "the table") for name in stored if name.lower() in own}
     last = columns(files[-1])
     if kind != "csv" and not expected and all(name in last for name in own):
@@ -155,7 +148,7 @@ def _lost_column_warnings(
         found = last if file == files[-1] else columns(file)
         lost = [each for key, each in expected.items() if found and key not in found and (key in used or not used)]
         gained = [name for key, name in found.items() if key not in expected]
-        if lost and (gained or kind not in _JSON_FORMATS):  # JSON records often omit null fields
+        if lost and (gained or kind not in JSON_FORMATS):  # JSON records often omit null fields
             fact = f"{names.place(file)} lacks {', '.join(name for name, _ in lost)}, which {lost[0][1]} has"
             hint = f". If it was renamed to {' or '.join(gained)}, join the two with coalesce in transform.derive"
             yield f"{fact}, so that is null in its rows{hint if gained else ''}"
@@ -166,7 +159,7 @@ def _lost_column_warnings(
 def _read(
     source: Source, files: Sequence[Location], names: FileNames, engine: Engine, wanted: Wanted, labels: FileLabels
 ) -> SourceRows:
-    options, declared = options_of_copies(source), parse_schema(source.read.ddl) if source.read.ddl else None
+    options, declared = options_of_copies(source), declared_schema(source)
     if source.file_format in _TYPED_FORMATS:
         return _typed(source.file_format, files, names, engine, options, declared, wanted, labels)
     if source.file_format == "text":
@@ -278,105 +271,3 @@ def _as_declared(engine: Engine, rows: Relation, declared: Schema | None) -> Rel
             )
     outputs = {c.name: conformed(build.column(c.name), rows.schema[c.name].type, c.type) for c in declared}
     return engine.define(build.select(outputs, rows.name))
-
-
-def shape_of_local_files(source: Source, bundle: Bundle, resolve: Resolve) -> Shape:
-    """The columns of local files, as far as `validate` can afford to read them."""
-    if source.file_format == "delta":
-        return _shape_inside(source, bundle, [])
-    listed = described(list_files(source, bundle.root, []), source, bundle, resolve)
-    if folder_conditions(bundle.ingestion, resolve):
-        with _embedded_engine() as engine:
-            judged = with_skipped(listed, bundle.ingestion, resolve, engine, Wanted())
-        listed = [file for file in judged if not file.is_skipped] or listed  # a parameter may have no value here
-    inside, added = _shape_inside(source, bundle, [file.location for file in listed]), source.read.path_schema
-    inside = LaterNames(bundle.ingestion).shape(inside)
-    if inside.names is None:
-        return inside
-    if (name := source.read.file_column) and name.lower() in map(str.lower, inside.names):
-        clash = f"the files have a column '{name}' of their own; choose another name"
-        raise ContractError(bundle.problems([(["source", "read", "file_column"], clash)]))
-    if inside.typed:
-        return Shape.of(source.read.with_path_columns(inside.typed))
-    return Shape([*(name for name in inside.names if name not in added), *added.names])
-
-
-def _shape_inside(source: Source, bundle: Bundle, files: Sequence[Location]) -> Shape:
-    if source.file_format == "avro":
-        return _shape_in_avro_headers(files)
-    options, is_csv = file_options(source), source.file_format == "csv"
-    is_cheap = source.file_format == "parquet" or sum(map(size_of, files)) <= _MAX_SAMPLED_BYTES
-    is_cheap = is_cheap and source.file_format not in SPARK_FORMATS
-    # A bad value would make its column text here, where the load gives it the table's type.
-    keeps_bad_rows = bundle.ingestion.on_bad_value is OnBadValue.QUARANTINE
-    if source.file_format == "excel":
-        return _shape_of_workbooks(source, files)
-    if is_cheap and keeps_bad_rows and source.file_format in _JSON_FORMATS and not bundle.ingestion.columns:
-        return _names_as_read(source, files)
-    if is_cheap and not bundle.ingestion.columns and ((options.inferSchema and not keeps_bad_rows) or not is_csv):
-        return _shape_in_footers(source, files) or _inferred_shape(source, bundle, files)
-    if not is_csv:
-        return UNKNOWN_UNTIL_READ
-    names = list({name.lower(): name for file in files for name in csv_files.column_names(file, options)}.values())
-    if not names:
-        return _EMPTY
-    return Shape(names) if options.inferSchema else Shape.of(Schema.of(Column(name, STRING) for name in names))
-
-
-def _shape_of_workbooks(source: Source, files: Sequence[Location]) -> Shape:
-    """Only the names: a cell's text, and whether it may hold an error, depend on the table and the contract."""
-    if sum(map(size_of, files)) > _MAX_SAMPLED_WORKBOOK_BYTES:
-        return UNKNOWN_UNTIL_READ
-    names = _names_as_read(source, files).names
-    if names is None:
-        return _EMPTY
-    return Shape(names) if file_options(source).inferSchema else Shape.of(Schema.of(Column(n, STRING) for n in names))
-
-
-def _names_as_read(source: Source, files: Sequence[Location]) -> Shape:
-    with _embedded_engine() as engine:
-        rows = read_files(source, files, engine, Wanted(keeps_bad_rows=True)).rows
-    return Shape([name for name in rows.schema.names if not as_read.is_added(name)]) if rows else _EMPTY
-
-
-def _shape_in_footers(source: Source, files: Sequence[Location]) -> Shape | None:
-    if source.file_format != "parquet":
-        return None
-    from contractforge.engines.embedded.parquet_footers import plain_schema
-
-    if (schema := plain_schema(files)) is None:
-        return None
-    require_shallow(schema)
-    return Shape.of(schema)
-
-
-def _shape_in_avro_headers(files: Sequence[Location]) -> Shape:
-    """Unknown if the headers can't be read here: Spark needs no extra, and accepts more files."""
-    if not is_installed("avro"):
-        return UNKNOWN_UNTIL_READ
-    from contractforge.engines.embedded.avro_copies import avro_schema
-
-    try:
-        with _embedded_engine() as engine:
-            return Shape.of(avro_schema(files, engine.readers))
-    except DataError:
-        return UNKNOWN_UNTIL_READ
-
-
-def _inferred_shape(source: Source, bundle: Bundle, files: Sequence[Location]) -> Shape:
-    with _embedded_engine() as engine:
-        if source.file_format == "delta":
-            return Shape.of(engine.readers.delta(location_of(source, bundle.root)).schema)
-        rows = read_files(source, files, engine, Wanted()).rows
-    return Shape.of(rows.schema) if rows else _EMPTY
-
-
-@contextmanager
-def _embedded_engine() -> Iterator[Engine]:
-    from contractforge.engines.embedded.engine import EmbeddedEngine
-
-    engine = EmbeddedEngine()
-    try:
-        yield engine
-    finally:
-        engine.release()

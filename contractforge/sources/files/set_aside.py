@@ -16,9 +16,10 @@ from contractforge.file_formats import malformed_lines
 from contractforge.file_formats.file_faults import FileFaultError, FileNames
 from contractforge.file_formats.malformed_lines import Malformed
 from contractforge.sources.as_read import FILE, LINE, MALFORMED, RECORD
+from contractforge.sources.filled_keys import declared_schema
 from contractforge.sources.request import SourceRows
 from contractforge.sql import build
-from contractforge.sql.types import STRING, Column, Schema, parse_schema
+from contractforge.sql.types import STRING, Column, Schema
 from contractforge.storage.locations import Location
 
 _FIELDS = {"line": LINE, "reason": MALFORMED, "text": RECORD}
@@ -31,7 +32,7 @@ def with_file_names(labels: FileLabels, files: Sequence[Location], names: FileNa
 
 def _malformed_in(source: Source, file: Location) -> list[Malformed]:
     if source.file_format == "csv":
-        declared = parse_schema(source.read.ddl) if source.read.ddl else None
+        declared = declared_schema(source)
         return malformed_lines.in_csv(file, file_options(source), declared)
     return malformed_lines.in_json(file, file_options(source)) if "json" in str(source.file_format) else []
 

@@ -13,13 +13,13 @@ import httpx
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
-from contractforge.contracts.fields import Finding
 from contractforge.contracts.file_options import file_options
 from contractforge.contracts.for_each import ForEach, for_each_of
 from contractforge.contracts.sources import Incremental, Limits
 from contractforge.engines.base import Engine
 from contractforge.errors import DataError, LimitError, UsageError
 from contractforge.sources.files.reading import read_files
+from contractforge.sources.filled_keys import refuse_findings
 from contractforge.sources.http import documents
 from contractforge.sources.http.client import Call, Client, parse_url, shown
 from contractforge.sources.http.config import HttpConfig, Request
@@ -38,7 +38,7 @@ _MOST_PROBED_BYTES = 1 << 20
 
 
 def read_http(source: HttpConfig, reading: Reading) -> SourceRows:
-    _refuse(source.path_errors())
+    refuse_findings(source.path_errors())
     template = _item_template(reading.bundle, reading.context) if for_each_of(source) else source
     with closing(Client(source, reading.context.secrets, reading.engine.readers.temporary_file("token"))) as client:
         if for_each := for_each_of(source):
@@ -70,7 +70,7 @@ class _ProbeLimits(Limits):
 
 def probe_http(source: HttpConfig, probing: Probing) -> str | None:
     """Send a first load's first request, under the contract's limits and without retries. A large body is cut off."""
-    _refuse(source.path_errors())
+    refuse_findings(source.path_errors())
     if for_each_of(source):
         _item_template(probing.bundle, probing.context)
     written = source.limits or Limits()
@@ -102,16 +102,11 @@ def _require_file_size(limits: Limits, size: int) -> None:
         limits.require_within(name, size)
 
 
-def _refuse(findings: Iterable[Finding]) -> None:
-    for path, message in findings:
-        raise UsageError(f"source.{'.'.join(map(str, path))}: {message}")
-
-
 def _item_template(bundle: Bundle, context: RunContext) -> HttpConfig:
     """The source with everything but its items filled in. It is checked again, now that its URL is complete."""
     template = filled(with_tagged_items(bundle.ingestion.source), context)
     assert isinstance(template, HttpConfig)
-    _refuse(item_errors(template, for_each_of(template), TAGGED_ITEM))
+    refuse_findings(item_errors(template, for_each_of(template), TAGGED_ITEM))
     return template
 
 

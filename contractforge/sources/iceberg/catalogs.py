@@ -20,6 +20,7 @@ from contractforge.contracts.fields import as_text
 from contractforge.contracts.sources import Auth, Limits
 from contractforge.contracts.store_options import store_options
 from contractforge.errors import ContractForgeError, DataError, SourceRefusedError, SourceUnavailableError, UsageError
+from contractforge.sources.filled_keys import refuse_findings
 from contractforge.sources.iceberg.config import IcebergConfig
 from contractforge.sources.iceberg.files import ROOT, STORE_PREFIX, TableFiles, as_store_options, shown
 
@@ -50,8 +51,7 @@ def reading_metadata() -> Iterator[None]:
 
 
 def open_table(source: IcebergConfig, root: Path) -> tuple[TableMetadata, TableFiles]:
-    for path, message in source.property_errors():
-        raise UsageError(f"source.{'.'.join(map(str, path))}: {message}")
+    refuse_findings(source.property_errors())
     files = TableFiles(_file_properties(source, root))
     if source.table:
         return _in_catalog(source, files)

@@ -15,8 +15,9 @@ from contractforge.sources.databases.adbc import AdbcCatalog, Connections
 from contractforge.sources.databases.native_sql import quoted_name
 from contractforge.sources.databases.postgres import describe, type_to_read
 from contractforge.sources.databases.postgres_types import transport
+from contractforge.sources.filled_keys import declared_schema
 from contractforge.sources.postgres_log.table import SourceTable
-from contractforge.sql.types import Column, Schema, SqlType, parse_schema
+from contractforge.sql.types import Column, Schema, SqlType
 
 _OWN_CASTS = "SELECT castsource::regtype::text FROM pg_cast WHERE casttarget = 'text'::regtype AND castmethod = 'f'"
 _OF_ANY_LENGTH = {"character": "bpchar", "bit": "varbit"}
@@ -62,7 +63,7 @@ def plan_columns(
     listed = ", ".join(quoted_name(each.name) for each in published if not each.is_generated)
     found = describe(AdbcCatalog(connections), f"(SELECT {listed} FROM {table.name}) AS q")
     native = Schema.of(Column(name, column.type) for name, column in found.items())
-    declared = parse_schema(source.read.ddl) if source.read.ddl else native
+    declared = declared_schema(source) or native
     named = {name.lower() for name in (*selected, *declared.names)}
     if name := next((name for name in generated if name.lower() in named), None):
         raise UsageError(f"the log lacks the generated column {name}; leave it out, and compute it in transform.derive")

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from typing import Any
 
 import psycopg2
@@ -15,8 +13,8 @@ from contractforge.contracts.sources import Source
 from contractforge.errors import ContractForgeError, SourceRefusedError
 from contractforge.sources.databases.addresses import server_of
 from contractforge.sources.databases.failures import database_error
+from contractforge.sources.databases.jdbc_database import jdbc_database
 from contractforge.sources.databases.libpq import connection_string
-from contractforge.sources.databases.reading import jdbc_database
 
 
 class Session:
@@ -43,10 +41,6 @@ class Session:
         """The first value of the first row, or None without a row."""
         return next((row[0] for row in self.rows(statement, *values)), None)
 
-    def cancel(self) -> None:
-        """Stops the running statement, from another thread."""
-        self._connection.cancel()
-
 
 @contextmanager
 def connect(source: Source, *, timeout_seconds: float | None = None, replication: bool = False) -> Iterator[Session]:
@@ -54,10 +48,7 @@ def connect(source: Source, *, timeout_seconds: float | None = None, replication
 
     The timeout applies to signing in and to each statement.
     """
-    database = jdbc_database(source)
-    if timeout_seconds:
-        limits = dict.fromkeys(("connectTimeout", "queryTimeout"), str(math.ceil(timeout_seconds)))
-        database = replace(database, options={**limits, **database.options})
+    database = jdbc_database(source, timeout_seconds)
     target, settings = connection_string(database)
     try:
         connection = psycopg2.connect(target, connection_factory=LogicalReplicationConnection if replication else None)

@@ -147,7 +147,7 @@ class _Probe:
             return of_slot("FAILED", f"{name} {slot.misfit}", "give source.slot another name")
         if since and (gap := self._server_gap(since)):
             return of_slot("FAILED", gap, self._start_over)
-        if since and (gap := slot.gap(name, since.lsn) if slot else f"the slot {name} no longer exists"):
+        if since and (gap := slot.gap(since.lsn) if slot else f"the slot {name} no longer exists"):
             return of_slot("FAILED", gap, self._start_over)
         if slot is None or slot.is_invalid:
             return of_slot("OK", f"the next load creates {name}, and takes a snapshot")

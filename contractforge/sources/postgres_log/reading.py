@@ -16,8 +16,9 @@ from contractforge.errors import (
 )
 from contractforge.sources.changes import SNAPSHOT_NOTES, ChangesWanted, Snapshot
 from contractforge.sources.databases.adbc import Connections
+from contractforge.sources.databases.jdbc_database import jdbc_database
 from contractforge.sources.databases.libpq import unread_properties
-from contractforge.sources.databases.reading import jdbc_database, read_database
+from contractforge.sources.databases.reading import read_database
 from contractforge.sources.postgres_log.columns import Columns, plan_columns
 from contractforge.sources.postgres_log.connecting import Session, connect
 from contractforge.sources.postgres_log.moment import Moment, RowConnections, exact_moment, limit_waits, present_moment
@@ -174,7 +175,7 @@ class _LogRead:
 
     def _require_slot(self, since: Position) -> None:
         state = self._slot.state()
-        if gap := state.gap(since.slot, since.lsn) if state else f"the slot {since.slot} no longer exists":
+        if gap := state.gap(since.lsn) if state else f"the slot {since.slot} no longer exists":
             raise self._lost(gap)
 
     def _published(self, table: SourceTable) -> Publication | None:

@@ -52,15 +52,15 @@ class SlotState:
             return "unusable" if self.misfit else "invalid"
         return "in use" if self.reader else "at risk" if self.wal_status == "unreserved" else "idle"
 
-    def gap(self, name: str, lsn: str) -> str | None:
+    def gap(self, lsn: str) -> str | None:
         """Why the slot can't give the changes from `lsn` on."""
         if not self.is_usable:
-            return f"the slot {name} {self.misfit}"
+            return f"the slot {self.name} {self.misfit}"
         if self.is_invalid:
-            return f"the server has given up the log that the slot {name} held"
+            return f"the server has given up the log that the slot {self.name} held"
         if self.confirmed is None or lsn_number(self.confirmed) > lsn_number(lsn):
             return (
-                f"the slot {name} is at {self.confirmed}, past the last load's {lsn}: another reader has used it, "
+                f"the slot {self.name} is at {self.confirmed}, past the last load's {lsn}: another reader has used it, "
                 "it was made again, or the target was taken back to an earlier state"
             )
         return None

@@ -12,6 +12,7 @@ from contractforge.contracts.file_options import truncates_nanoseconds
 from contractforge.contracts.placeholders import PLACEHOLDER, strings_in
 from contractforge.errors import UsageError
 from contractforge.sources.arrow import read_batches
+from contractforge.sources.filled_keys import declared_schema
 from contractforge.sources.python import dlt_hints
 from contractforge.sources.python.batches import Batches
 from contractforge.sources.python.calling import Call
@@ -21,7 +22,6 @@ from contractforge.sources.python.finding import line_that_rebinds_state
 from contractforge.sources.python.spool import Spool
 from contractforge.sources.python.state import Encoder, decoded
 from contractforge.sources.request import Reading, SourceRows
-from contractforge.sql.types import parse_schema
 
 
 def read_function(source: FunctionConfig, reading: Reading) -> SourceRows:
@@ -41,7 +41,7 @@ def read_function(source: FunctionConfig, reading: Reading) -> SourceRows:
     position = _position(call, reading)
     if bundle.ingestion.mode.traits.only_adds_rows:
         cursors.require_same_names()
-    declared = parse_schema(source.read.ddl) if source.read.ddl else None
+    declared = declared_schema(source)
     batches = Batches(spool, reading.wanted, declared, dlt_hints.hinted_types(call.dlt_hints))
     found = read_batches(batches, reading)
     file.unlink()

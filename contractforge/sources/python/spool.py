@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from contractforge.engines.frames import is_polars, require_distinct
+from contractforge.engines.frames import is_polars, pandas_index_columns, require_distinct
 from contractforge.errors import DataError
 from contractforge.sources.python.arrow_columns import Values, from_arrow, from_pandas, from_polars
 from contractforge.sources.python.inference import Profile
@@ -117,8 +117,7 @@ class Spool:
             self._add_batch(batch)
 
     def _add_batch(self, batch: pa.RecordBatch) -> None:
-        # pandas exports an unnamed index, such as the row numbers left by a filter, as a column.
-        batch = batch.drop_columns([name for name in batch.schema.names if name.startswith("__index_level_")])
+        batch = batch.drop_columns(pandas_index_columns(batch.schema.names))
         step = max(1, min(_MOST_ARROW_ROWS, _CHUNK_BYTES * len(batch) // max(1, batch.nbytes)))
         for start in range(0, len(batch) or 1, step):
             part = batch.slice(start, step)

@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from contractforge.contracts.sources import Auth, Limits, Source
-from contractforge.errors import DataError, SourceRefusedError, SourceUnavailableError, UsageError
+from contractforge.errors import DataError, SourceRefusedError, SourceUnavailableError
 from contractforge.extras import require_extras
 from contractforge.redaction import without_partition_values
+from contractforge.sources.filled_keys import refuse_findings
 from contractforge.sources.sftp.address import Address, on_the_server
 from contractforge.sources.sftp.checks import settle_seconds, sftp_errors
 from contractforge.storage.locations import Location, Remote
@@ -66,8 +67,7 @@ class Server:
     """Connects at the first request, and reconnects for a request after `close`."""
 
     def __init__(self, source: Source) -> None:
-        for path, message in sftp_errors(source.model_copy(update={"conn_id": None})):
-            raise UsageError(f"source.{'.'.join(map(str, path))}: {message}")
+        refuse_findings(sftp_errors(source.model_copy(update={"conn_id": None})))
         self._address, self._auth = Address.parse(source.path or ""), source.auth or Auth()
         self._timeout, self._settling = (source.limits or Limits()).timeout_seconds, settle_seconds(source)
         self._session: tuple[Transport, SFTPClient] | None = None

@@ -16,6 +16,7 @@ from contractforge.errors import DataError
 from contractforge.file_formats.file_faults import FileNames
 from contractforge.sources import as_read, changes
 from contractforge.sources.files.text_records import JsonRecords
+from contractforge.sources.filled_keys import declared_schema
 from contractforge.sources.kafka.bad_messages import refusal
 from contractforge.sources.kafka.bounds import Partition
 from contractforge.sources.kafka.debezium import spool, unavailable
@@ -27,7 +28,7 @@ from contractforge.sources.kafka.order import MessageOrder
 from contractforge.sources.kafka.plan import Ranges
 from contractforge.sources.request import Attempt, Reading, SourceRows, Wanted
 from contractforge.sql import build
-from contractforge.sql.types import BINARY, STRING, Column, Kind, Schema, parse_schema, parse_type, struct
+from contractforge.sql.types import BINARY, STRING, Column, Kind, Schema, parse_type, struct
 
 _NO_RECORD = "no record has "
 
@@ -37,7 +38,7 @@ def read_events(
 ) -> tuple[SourceRows, Mapping[str, Any]]:
     """The rows, and the state to save for the next read."""
     wanted, is_keyed = reading.wanted, reading.bundle.ingestion.mode.is_keyed
-    declared = parse_schema(source.read.ddl) if source.read.ddl else None
+    declared = declared_schema(source)
     events = Events(
         declared,
         {name.lower() for name in wanted.columns or (declared.names if declared else ())},
