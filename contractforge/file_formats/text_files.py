@@ -22,6 +22,8 @@ from contractforge.storage.locations import Location, open_bytes
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ARCHIVES = {".zip", *_DECOMPRESSORS}
+_ZIP_ENCRYPTED = 0x1
+_DAMAGE = (gzip.BadGzipFile, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError)
 _WORKBOOK = "is a workbook or another office document, not text; read a workbook with type: excel, or format: excel"
 _NOT_TEXT = {
     rb"PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|xl/|mimetype)|\xd0\xcf\x11\xe0": _WORKBOOK,
@@ -65,7 +67,13 @@ def _only_member(file: Location, content: IO[bytes]) -> IO[bytes]:
         raise FileFaultError(file, None, _WORKBOOK)
     if len(members) != 1:
         raise FileFaultError(file, None, f"holds {len(members)} files; a zipped source must hold one")
-    return zipped.open(members[0])
+    if members[0].flag_bits & _ZIP_ENCRYPTED:
+        raise FileFaultError(file, None, "is protected by a password; unpack it first")
+    try:
+        return zipped.open(members[0])
+    except NotImplementedError:
+        fault = "is packed by a method that is not read, such as Deflate64; unpack it first, or pack it as .gz"
+        raise FileFaultError(file, None, fault) from None
 
 
 def is_plain_utf8(file: Location, options: FileOptions) -> bool:
@@ -91,7 +99,9 @@ def open_text(file: Location, options: FileOptions, newline: str | None = "") ->
     except UnicodeError:
         fault = f"is not {options.encoding} text; set options.encoding, as in windows-1252"
         raise FileFaultError(file, None, fault) from None
-    except (gzip.BadGzipFile, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError):
+    except (*_DAMAGE, OSError) as error:
+        if not (isinstance(error, _DAMAGE) or str(error) == "Invalid data stream"):  # bz2 has no error class
+            raise
         raise FileFaultError(file, None, f"is not a complete {file.suffix} archive") from None
 
 

@@ -218,6 +218,31 @@ def test_a_binary_file_read_as_text_is_named_for_what_it_is(lab, name, content, 
     lab.refuses(lab.file(name, content, options={"encoding": "latin-1"}), f"{name} {cause}")
 
 
+def zip_with_header_byte(at, value):
+    """Python writes neither a password nor Deflate64, so a byte of the member's two headers is set."""
+    content = bytearray(zipped(a="id\n1\n"))
+    content[at] = content[content.index(b"PK\x01\x02") + at + 2] = value
+    return bytes(content)
+
+
+@pytest.mark.fault(35)
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv.gz", b"id\n1\n", "is not a complete .gz archive"),
+        ("a.csv.bz2", b"id\n1\n", "is not a complete .bz2 archive"),
+        ("a.json.bz2", b"BZh91AY&SY" + b"\xff" * 64, "is not a complete .bz2 archive"),
+        ("a.csv.xz", b"id\n1\n" * 8, "is not a complete .xz archive"),
+        ("a.csv.zip", zip_with_header_byte(6, 1), "is protected by a password"),
+        ("a.csv.zip", zip_with_header_byte(8, 9), "is packed by a method that is not read"),
+    ],
+    ids=["gz", "bz2", "damaged bz2", "xz", "password", "deflate64"],
+)
+def test_an_archive_that_cannot_be_unpacked_is_named_and_not_retried(embedded, name, content, cause):
+    embedded.file(f"in/{name}", content)
+    assert isinstance(embedded.refuses(folder(name.split(".")[1]), f"{name} {cause}"), TerminalError)
+
+
 @pytest.mark.fault(35)
 def test_a_downloaded_workbook_is_named_for_what_it_is(embedded, api):
     api.answers(Answer(zipped(**{"[Content_Types].xml": "", "xl/workbook.xml": ""})))
