@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
+from contractforge.authoring.key_descriptions import described_keys, descriptions
 from contractforge.contracts.bundle import SIBLINGS
 from contractforge.contracts.consumers import Consumer, Consumers
 from contractforge.contracts.fields import keys_of
@@ -26,13 +27,14 @@ Json = dict[str, Any]
 
 MODELS: dict[str, type[BaseModel]] = {"ingestion": Ingestion, **SIBLINGS, "connection": Source, "project": ProjectFile}
 MODELS["tests"] = TestsFile
-_SYNONYMS: dict[str, Mapping[str, str]] = {
+SYNONYMS: dict[str, Mapping[str, str]] = {
     "Source": {"table_ref": "ref"},
     "Consumer": Consumer.synonyms,
     "DatabricksExtension": DatabricksExtension.synonyms,
     "Access": {"policy": "mode"},
     "FileOptions": {"delimiter": "sep"},
 }
+"""For each model, a key's other spelling to the key."""
 
 
 def _words(choices: Iterable[str]) -> Json:
@@ -46,7 +48,23 @@ def _reference(model: type[BaseModel]) -> Json:
     return {"$ref": f"#/definitions/{model.__name__}"}
 
 
+def _described(key: Json, text: str | None) -> Json:
+    if text is None:
+        return key
+    # Draft 7 ignores whatever stands beside a $ref.
+    return ({"allOf": [key]} if "$ref" in key else key) | {"description": text}
+
+
 class _Generator(GenerateJsonSchema):
+    def __init__(self) -> None:
+        super().__init__(ref_template="#/definitions/{model}")
+        self.texts: dict[str, dict[str, str]] = {}
+        """For each model met, the descriptions of its keys."""
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> Json:
+        self.texts[schema["cls"].__name__] = described_keys(schema["cls"])
+        return super().model_schema(schema)
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -72,7 +90,7 @@ class _Generator(GenerateJsonSchema):
         if name == "as_text":
             return {"type": ["string", "number", "boolean", "null"]}
         if name == "refuse":
-            return {"not": {}, "description": "Not supported yet."}
+            return {"not": {}}
         if name == "_rows_or_file":
             return {"anyOf": [inner, {"type": "array", "items": {"type": "object"}}, {"type": "string"}]}
         if name == "_as_list":
@@ -92,20 +110,24 @@ def _plugin_keys() -> dict[str, frozenset[str]]:
 
 
 def _definitions() -> dict[str, Json]:
-    generator = _Generator(ref_template="#/definitions/{model}")
+    generator = _Generator()
     kinds = list(dict.fromkeys(map(kind_class, BUILT_IN)))
     models: list[type[BaseModel]] = [*MODELS.values(), FileOptions, *kinds]
     for model in models:
         model.model_rebuild()
     _, generated = generator.generate_definitions([(m, "validation", m.__pydantic_core_schema__) for m in models])
-    found = {str(name): {key: part for key, part in each.items() if key != "title"} for name, each in generated.items()}
+    found = {str(name): dict(each) for name, each in generated.items()}
+    for each in found.values():  # a class's name and docstring are for developers
+        each.pop("title", None)
+        each.pop("description", None)
     keys = {name: each.get("properties", {}) for name, each in found.items()}
 
     for kind in kinds:
         keys["Source"] |= keys[kind.__name__]
+        generator.texts["Source"] = generator.texts[kind.__name__] | generator.texts["Source"]
     installed = _plugin_keys()
     keys["Source"] |= {key: {} for own in installed.values() for key in sorted(own) if key not in keys["Source"]}
-    for model_name, names in _SYNONYMS.items():
+    for model_name, names in SYNONYMS.items():
         keys[model_name] |= {other: keys[model_name][name] for other, name in names.items()}
     for name, option in keys["FileOptions"].items():
         keys["FileOptions"][name] = {"anyOf": [option, {"type": "string"}]}  # Spark's users quote them
@@ -116,8 +138,9 @@ def _definitions() -> dict[str, Json]:
         "query_file": {"type": "string"},
         "options": _reference(FileOptions),
     }
-    del found["Source"]["required"], found["Source"]["description"]
+    del found["Source"]["required"]
     policy = {name: keys["Access"][name] for name in ("mode", "policy", "on_drift", "revoke_unmanaged")}
+    _describe(policy, "Access", generator.texts["Access"])
     keys["Access"]["access_policy"] = {"type": "object", "properties": policy, "additionalProperties": False}
     keys["Operations"]["ownership"] = _reference(Operations)
     for name in SIBLINGS:
@@ -130,7 +153,17 @@ def _definitions() -> dict[str, Json]:
     keys["Source"]["source"] = _reference(Source)
     for model in MODELS.values():
         keys[model.__name__]["_metadata"] = {"type": "object"}
+    for name, texts in generator.texts.items():
+        _describe(keys[name], name, texts)
     return found
+
+
+def _describe(keys: dict[str, Json], model_name: str, texts: Mapping[str, str]) -> None:
+    shared = descriptions()["AnyFile"]
+    for key, schema in keys.items():
+        name = SYNONYMS.get(model_name, {}).get(key, key)
+        is_wrapper = schema == {"$ref": f"#/definitions/{model_name}"}
+        keys[key] = _described(schema, texts.get(name) or shared.get("wrapper" if is_wrapper else name))
 
 
 def _referenced(node: Any, definitions: dict[str, Json], found: dict[str, Json]) -> dict[str, Json]:
