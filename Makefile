@@ -8,7 +8,7 @@ INSTALL := $(if $(filter uv,$(INSTALLER)),$(PIP) uv && $(UV) --python $(VENV),$(
 BENCH_INSTALL := $(UV) --compile-bytecode --python
 BENCHMARKS := against_rivals databases streaming scaling checks erasure replacing following table_changes postgres_log kafka backfill small_loads contract_tests in_airflow on_s3 many_bundles on_spark pages kill_soak second_week
 
-.PHONY: bench demo ui compose tools test test-quick test-databricks lint clean
+.PHONY: bench demo docs reference ui compose tools test test-quick test-databricks lint clean
 
 demo: $(VENV)/.base  ## Run the example project's DAG in a private Airflow, and show the evidence
 	@$(BIN)/contractforge airflow run contracts
@@ -55,6 +55,13 @@ bench: $(VENV)/.dev  ## The figures of docs/performance.md, in about three hours
 	$(if $(filter on_s3,$(or $(ONLY),$(BENCHMARKS))),command -v minio || scripts/install_tools.sh)
 	$(if $(filter kafka databases streaming,$(or $(ONLY),$(BENCHMARKS))),scripts/install_tools.sh)
 	for each in $(or $(ONLY),$(BENCHMARKS)); do $(BIN)/python -m benchmarks.$$each || exit; done
+
+docs: $(VENV)/.dev  ## The manual as a searchable site, in build/site. A broken link fails the build
+	$(BIN)/python -m scripts.build_site
+	@printf 'To read and search it: %s\n' '$(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site'
+
+reference: $(VENV)/.dev  ## Rewrite what is generated from the code: docs/reference, schemas, and the list of SQL functions
+	$(BIN)/python -m scripts.reference
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
