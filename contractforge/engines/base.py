@@ -255,3 +255,11 @@ def count_rows(engine: QueryEngine, rows: Relation | exp.Query, *conditions: exp
     """How many rows meet each condition, from one query."""
     counts = {f"n{index}": build.count_where(condition) for index, condition in enumerate(conditions)}
     return list(engine.fetch(build.select(counts, rows.name if isinstance(rows, Relation) else rows))[0].values())
+
+
+def total_rows(engine: QueryEngine, rows: Relation | exp.Query) -> int:
+    return count_rows(engine, rows, build.literal(True))[0]
+
+
+def select_all(rows: Relation, where: exp.Expr | None = None) -> exp.Select:
+    return build.select(build.columns(rows.schema.names), rows.name, where=where)

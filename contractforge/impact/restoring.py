@@ -16,7 +16,7 @@ from contractforge.errors import RestoreError, UsageError
 from contractforge.impact.restored_columns import Protections, RestoredColumns
 from contractforge.impact.restoring_in_place import require_same_columns
 from contractforge.impact.versions import reading_version, rows_at
-from contractforge.ingestion.quarantine import fingerprint
+from contractforge.ingestion.fingerprints import fingerprint
 from contractforge.ledger.column_lineage import RENAME, ColumnLineage
 from contractforge.ledger.erasures import Action
 from contractforge.ledger.history import History
@@ -144,14 +144,12 @@ class Restore:
             if column.name in rows.schema and rows.schema[column.name].type != column.type:
                 guard = protected[column.name.lower()]
                 raise RestoreError(f"{column.name} can't change its type back while the {guard} depends on it")
-        nulls = {c.name: build.cast(exp.Null(), c.type) for c in guarded if c.name not in rows.schema}
+        nulls = build.nulls(c for c in guarded if c.name not in rows.schema)
         return self.engine.define(build.select(build.columns(rows.schema.names) | nulls, rows.name))
 
     def _in_todays_columns(self, rows: Relation, current: Schema) -> Relation:
         """In today's order too, since an overwrite by name matches columns by position."""
-        values = {
-            c.name: build.column(c.name) if c.name in rows.schema else build.cast(exp.Null(), c.type) for c in current
-        }
+        values = {c.name: build.column(c.name) if c.name in rows.schema else build.null(c.type) for c in current}
         return self.engine.define(build.select(values, rows.name))
 
     def _changes(self, current: Schema, restored: Schema, origins: Origins) -> Iterator[SchemaChangeRow]:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from contractforge.engines.base import QueryEngine, Relation
+from contractforge.engines.base import QueryEngine, Relation, select_all
 from contractforge.errors import ContractForgeError, JobError, PrivilegeError, RestoreError
-from contractforge.sql import build
 from contractforge.storage.base import Table
 
 
@@ -15,7 +14,7 @@ def rows_at(engine: QueryEngine, table: Table, version: int) -> Relation:
     """Reads every row now, because a count alone can be answered from the log even after a vacuum."""
     with reading_version(table, version):
         rows = engine.scan(table.as_of(version))
-        return engine.materialize(build.select(build.columns(rows.schema.names), rows.name))
+        return engine.materialize(select_all(rows))
 
 
 @contextmanager

@@ -15,16 +15,17 @@ from sqlglot import exp
 from contractforge.contracts.bundle import Bundle
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import SchemaError
-from contractforge.ingestion import bad_values, deletion_flag, log_columns, quarantine, staging
+from contractforge.ingestion import bad_values, deletion_flag, log_columns, staging
 from contractforge.ingestion.bad_values import REASON, UNFILTERED_KEY
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.deletion_flag import DELETES
+from contractforge.ingestion.fingerprints import fingerprint
+from contractforge.ingestion.pipeline import CARRIED, KEPT, Computed, Pipeline
 from contractforge.ingestion.progress.order import WatermarkOrder
 from contractforge.ingestion.progress.window import range_of
 from contractforge.ingestion.reconversion import noted
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, set_outcome, verdict_column
-from contractforge.ingestion.transforms import CARRIED, KEPT, Computed, Pipeline
 from contractforge.ingestion.volatility import run_independent_columns
 from contractforge.ingestion.waiting_rows import LOSES_TIES, NAMES, ORDER, PAYLOAD, PRINT, RUN, VERSION
 from contractforge.ledger.runs import standing_runs
@@ -60,9 +61,7 @@ def _common_types(parts: Sequence[Schema], table: Schema) -> Schema:
 def _as(data: Schema, rows: Schema) -> dict[str, exp.Expr]:
     """The rows' values in these columns, with null for those that they lack."""
     return {
-        c.name: conformed(build.column(c.name), rows[c.name].type, c.type)
-        if c.name in rows
-        else build.cast(exp.Null(), c.type)
+        c.name: conformed(build.column(c.name), rows[c.name].type, c.type) if c.name in rows else build.null(c.type)
         for c in data
     }
 
@@ -93,7 +92,7 @@ class BadRowReplay:
             values = dict.fromkeys(queries[0].named_selects, build.literal(False)) | _as(data, others.data)
             values |= build.columns([*_CARRIED, NAMES]) | {
                 KEPT: build.literal(True),
-                REASON: build.cast(exp.Null(), STRING),
+                REASON: build.null(STRING),
             }
             values |= self._place_in_the_log(others.rows.schema)
             queries.append(build.select(values, others.rows.name))
@@ -103,7 +102,7 @@ class BadRowReplay:
     def _place_in_the_log(self, rows: Schema) -> dict[str, exp.Expr]:
         """Only a bad row has kept it. It orders the rows whose keys were not known when they were read."""
         names = [log_columns.POSITION, log_columns.STEP] if self._ingestion.applies_log else []
-        return {name: build.column(name) if name in rows else build.cast(exp.Null(), BIGINT) for name in names}
+        return {name: build.column(name) if name in rows else build.null(BIGINT) for name in names}
 
     @property
     def had_no_key(self) -> exp.Expr:
@@ -119,7 +118,7 @@ class BadRowReplay:
         has_place = build.negate(bad_values.lacks(rows, ingestion.identifying_columns))
         values = {name: build.case((has_place, value)) for name, value in _as(data, part.data).items()}
         is_good = build.all_of([build.is_null(build.column(REASON)), build.column(KEPT)])
-        deletes = build.case((is_good, deletion_flag.condition(ingestion, rows) or build.cast(exp.Null(), BOOLEAN)))
+        deletes = build.case((is_good, deletion_flag.condition(ingestion, rows) or build.null(BOOLEAN)))
         names = build.call("array", *spelled(part.data.names), build.case((deletes, DELETES), otherwise=""))
         was_unfiltered = build.equals(noted(UNFILTERED_KEY, is_carried=True), "true")
         return (
@@ -186,7 +185,7 @@ class BadRowReplay:
         """Whether a stored row has the same values in these columns."""
         table = self._table.schema
         covered = Schema.of(table[name] for name in names if name in table)
-        own, stored = (quarantine.fingerprint(schema, covered) for schema in (pipeline.data, table))
+        own, stored = (fingerprint(schema, covered) for schema in (pipeline.data, table))
         return self._has_stored(pipeline, own, stored)
 
     def _pass_over_loaded_rows(self, pipeline: Pipeline) -> None:

@@ -5,19 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlglot import exp
-
+from contractforge.contracts.column_origins import altered_columns, mapped_name
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Engine, count_rows
 from contractforge.errors import DataError, SqlError
 from contractforge.ingestion import deletion_flag
-from contractforge.ingestion.columns import (
-    altered_columns,
-    as_the_source_names_them,
-    is_reserved,
-    source_mentions,
-    storable,
-)
+from contractforge.ingestion.columns import as_the_source_names_them, is_reserved, source_mentions, storable
 from contractforge.sources.request import SourceRows
 from contractforge.sql import build
 from contractforge.sql.types import STRING, Column, Schema
@@ -25,8 +18,7 @@ from contractforge.sql.types import STRING, Column, Schema
 
 def _origins(ingestion: Ingestion, source: Sequence[str]) -> dict[str, str]:
     """Each column of the source, by its own name and by the one that the mapping gives it."""
-    mapping = {old.lower(): new for old, new in ingestion.column_mapping.items()}
-    return deletion_flag.source_names(source) | {storable(mapping.get(name.lower(), name)): name for name in source}
+    return deletion_flag.source_names(source) | {storable(mapped_name(ingestion, name)): name for name in source}
 
 
 def dispensable_columns(ingestion: Ingestion, source: Sequence[str], table: Schema) -> list[Column]:
@@ -57,5 +49,5 @@ def with_columns_of_deletions(engine: Engine, ingestion: Ingestion, source: Sour
         return source
     if not total or deletions < total:
         return source
-    nulls = {column.name: build.cast(exp.Null(), column.type) for column in lacking}
+    nulls = build.nulls(lacking)
     return replace(source, rows=engine.define(build.select(build.columns(rows.schema.names) | nulls, rows.name)))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.column_changes import retired_names
-from contractforge.contracts.column_origins import altered_columns as altered_columns
+from contractforge.contracts.column_origins import altered_columns
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion
@@ -95,6 +95,13 @@ def rename_columns(ingestion: Ingestion, source: Sequence[str]) -> Naming:
             if new != wanted:
                 warnings.append((["source"], f"the column '{wanted}' is stored as '{new}', a name that Delta allows"))
     return Naming(renamed, errors, warnings)
+
+
+def unaltered_origin(ingestion: Ingestion, source: Schema, name: str) -> Column | None:
+    """The source column that becomes the table's column `name`, unless the shape or a transform changes it."""
+    renamed = rename_columns(ingestion, source.names).renamed
+    origin = next((old for new, old in renamed.items() if new.lower() == name.lower()), None)
+    return None if origin is None or name.lower() in altered_columns(ingestion) else source.find(origin)
 
 
 def follow_transforms(ingestion: Ingestion, shaped: Sequence[str]) -> tuple[list[str], list[Finding]]:

@@ -18,10 +18,11 @@ from contractforge.ingestion.bad_values import AlwaysQuarantining
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.former_names import FormerNames
+from contractforge.ingestion.quarantine import payload_fields
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Staged, verdict_column
 from contractforge.sql import build
-from contractforge.sql.types import Schema, struct
+from contractforge.sql.types import Schema
 from contractforge.storage.base import Table
 
 _KEY, _IS_LOADED = f"{INTERNAL_PREFIX}key", f"{INTERNAL_PREFIX}is_loaded"
@@ -66,11 +67,9 @@ def hold_back(engine: Engine, record: RunRecord, ingestion: Ingestion, staged: S
     if table and all(column.name in stored for column in key) and not record.run.full_refresh:
         parts.append(keys(in_key_range(engine, engine.scan(table), staged.rows, key.names).name, True))
         if not record.run.is_replay:
-            payload = build.call("from_json", build.column("record_payload"), str(struct(key)))
-            fields = {name: build.field(payload, name) for name in key.names}
             rejected = record.history.quarantined(engine, with_undone=True)
             rejected = FormerNames(engine, record.history, table).quarantined(rejected, key)
-            parts.append(keys(build.select(fields, rejected), False))
+            parts.append(keys(build.select(payload_fields(key), rejected), False))
 
     names = build.columns(parts[0].named_selects[:-1])
     loaded = {_IS_LOADED: build.call("max", build.column(_IS_LOADED))}

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sqlglot import exp
-
 from contractforge.context import RunContext
 from contractforge.contracts.column_origins import unaltered
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion
 from contractforge.contracts.mentions import in_expression
-from contractforge.errors import (
-    DataError,
-)
+from contractforge.errors import DataError
 from contractforge.ingestion.mode_change import history_columns
+from contractforge.ingestion.pipeline import KEPT, Computed, Pipeline
 from contractforge.ingestion.run_record import RunRecord
-from contractforge.ingestion.transforms import KEPT, Computed, Pipeline, apply_filter
+from contractforge.ingestion.transforms import apply_filter
 from contractforge.ingestion.writer import Writer
 from contractforge.quality import registry
 from contractforge.sql import build
@@ -37,8 +34,8 @@ def as_rows_of(table: Table, writer: Writer, context: RunContext) -> Pipeline:
     erases = ingestion.mode.traits.replaces_all_rows or writer.record.run.full_refresh
     history = history_columns(table.schema, Schema(())) if erases else ()
     technical = (*RESERVED_COLUMNS, *ingestion.mode.added_columns, *history)
-    nulls = {c.name: build.cast(exp.Null(), c.type) for c in table.schema if c.name.lower() not in technical}
-    nulls |= {c.name: build.cast(exp.Null(), c.type) for c in _new_slice_columns(ingestion, table)}
+    nulls = build.nulls(c for c in table.schema if c.name.lower() not in technical)
+    nulls |= build.nulls(_new_slice_columns(ingestion, table))
     pipeline = Pipeline(writer.bundle, engine, engine.define(build.no_rows(nulls)))
     if all(name in pipeline.data for _, name in in_expression([], ingestion.filter_expression)):
         apply_filter(pipeline, context.placeholder)

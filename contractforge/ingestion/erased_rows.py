@@ -9,11 +9,11 @@ from dataclasses import replace
 from sqlglot import exp
 
 from contractforge.context import RunContext
-from contractforge.engines.base import Relation, count_rows
+from contractforge.engines.base import Relation, total_rows
 from contractforge.errors import ConflictError, ContractError, ContractForgeError, ErasureError
 from contractforge.ingestion import bad_values
 from contractforge.ingestion.scope import Scope
-from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, verdict_column
+from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
 from contractforge.ingestion.writer import Writer
 from contractforge.ledger.erasures import Action, Register
 from contractforge.ledger.rows import QuarantineRow
@@ -103,12 +103,12 @@ class ErasedRows:
             for kind in self._kinds
             for column in self._ingestion.subject_columns[kind]
             for name, found in self._matches(matcher, staged, kind, staged.data[column], is_open)
-            if found and count_rows(self._engine, found, build.literal(True))[0]
+            if found and total_rows(self._engine, found)
         ]
         if matches:
             is_theirs = build.any_of(is_in(build.column(name), only(VALUE, found)) for name, found in matches)
             self._note_slices(staged, build.all_of([has_outcome(Outcome.CHECKED), is_theirs]))
-        erased = {**dict.fromkeys(map(verdict_column, range(len(staged.rules))), True), OUTCOME: Outcome.ERASED.value}
+        erased = {**dict.fromkeys(staged.verdict_columns, True), OUTCOME: Outcome.ERASED.value}
         for name, found in matches:
             distinct = build.select(build.columns([VALUE]), found.name, group_by=[build.column(VALUE)])
             keys = (build.select({name: build.column(VALUE), OUTCOME: build.literal(o.value)}, distinct) for o in _OPEN)
@@ -119,9 +119,7 @@ class ErasedRows:
     def _note_slices(self, staged: Staged, is_theirs: exp.Expr) -> None:
         if self._ingestion.mode.traits.replaces_slices and (values := build.columns(self._ingestion.replace_by)):
             where = build.all_of([is_theirs, *map(build.is_not_null, values.values())])
-            self._slices = self._engine.materialize(
-                build.select(values, staged.rows.name, where=where, group_by=values.values())
-            )
+            self._slices = self._engine.materialize(build.distinct(values, staged.rows.name, where=where))
 
     def _require_comparable(self, staged: Staged) -> None:
         for kind, names in self._ingestion.subject_columns.items():
@@ -157,7 +155,7 @@ class ErasedRows:
         values = build.columns(self._ingestion.replace_by)
         parts = [build.select(values, self._slices.name)]
         parts += [build.select(values, scope.slices.name)] if scope.slices else []
-        slices = build.select(values, build.union_all(*parts), group_by=values.values())
+        slices = build.distinct(values, build.union_all(*parts))
         return replace(scope, slices=self._engine.define(slices))
 
     def before_writing(self) -> None:

@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.change_checks import mirrors_its_source
+from contractforge.engines.base import total_rows
 from contractforge.ingestion.modes.batch import Batch
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ledger.erasures import Action, Register
 from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import RunRow
 from contractforge.ledger.runs import replaces_all_rows, standing_runs
-from contractforge.sql import build
 
 _NOT_YET = datetime.max.replace(tzinfo=UTC)
 
@@ -70,7 +70,7 @@ def _renews_all_rows(batch: Batch, run: RunRow) -> bool:
         return False
     renewed = run.rows_updated + run.rows_unchanged + run.rows_overwritten
     renewed += 0 if traits.current_flag else run.rows_deleted
-    return batch.current is None or batch.count_where(batch.current, [build.literal(True)]) == [renewed]
+    return batch.current is None or total_rows(batch.engine, batch.current) == renewed
 
 
 def _recomputed_at(runs: Iterable[RunRow], since: datetime) -> datetime:

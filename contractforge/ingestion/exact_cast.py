@@ -5,7 +5,6 @@ from __future__ import annotations
 from sqlglot import exp
 
 from contractforge.sources.text_values import (
-    TIMES,
     has_nanoseconds,
     is_infinite,
     would_drop_time,
@@ -14,10 +13,7 @@ from contractforge.sources.text_values import (
 )
 from contractforge.sql import build
 from contractforge.sql.fitting import fits
-from contractforge.sql.types import INTEGER_DIGITS, STRING, Kind, SqlType
-
-_FLOATING = (Kind.FLOAT, Kind.DOUBLE)
-_NUMBERS = (*INTEGER_DIGITS, Kind.DECIMAL, *_FLOATING)
+from contractforge.sql.types import FLOAT_KINDS, NUMBER_KINDS, STRING, TIMESTAMP_KINDS, Kind, SqlType
 
 
 def would_alter(value: exp.Expr, source: SqlType, to: SqlType) -> exp.Expr | None:
@@ -27,15 +23,16 @@ def would_alter(value: exp.Expr, source: SqlType, to: SqlType) -> exp.Expr | Non
     if source == STRING:
         if to.kind is Kind.DECIMAL:
             return would_round(value, to)
-        cuts = would_drop_time(value) if to.kind is Kind.DATE else has_nanoseconds(value) if to.kind in TIMES else None
-        faults = [each for each in (cuts, would_misread(value, to)) if each is not None]
+        faults = [would_drop_time(value)] if to.kind is Kind.DATE else []
+        faults += [has_nanoseconds(value)] if to.kind in TIMESTAMP_KINDS else []
+        faults += filter(None, [would_misread(value, to)])
         return build.any_of(faults) if faults else None
-    if to.kind in _FLOATING and (source.kind in _FLOATING or source.scale):
+    if to.kind in FLOAT_KINDS and (source.kind in FLOAT_KINDS or source.scale):
         # A fraction has no exact binary form, so the nearest one counts as the same. An overflow doesn't.
         overflows = build.all_of([is_infinite(build.cast(value, to)), build.negate(is_infinite(value))])
         return overflows if (source.kind, to.kind) == (Kind.DOUBLE, Kind.FLOAT) else None
-    if (source.kind in _NUMBERS and to.kind in (*_NUMBERS, Kind.BOOLEAN)) or (
-        source.kind in TIMES and to.kind is Kind.DATE
+    if (source.kind in NUMBER_KINDS and to.kind in (*NUMBER_KINDS, Kind.BOOLEAN)) or (
+        source.kind in TIMESTAMP_KINDS and to.kind is Kind.DATE
     ):
         back = build.try_cast(build.try_cast(value, to), source)
         return build.all_of([build.is_not_null(value), build.negate(build.is_true(build.equals(back, value)))])

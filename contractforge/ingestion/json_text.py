@@ -26,7 +26,7 @@ def with_text_values(text: exp.Expr, to: SqlType) -> exp.Expr:
     as_text = text_leaves(to, "")
     if to.kind is Kind.STRUCT:
         as_text = struct(each for each, typed in zip(as_text.fields, to.fields, strict=True) if typed.type != STRING)
-    return from_json(text, as_text) if as_text.items else build.cast(exp.Null(), STRING)
+    return from_json(text, as_text) if as_text.items else build.null(STRING)
 
 
 def is_faulty(text: exp.Expr, typed: exp.Expr, texts: exp.Expr, to: SqlType) -> exp.Expr:
@@ -46,18 +46,14 @@ def holds_times(to: SqlType) -> bool:
     return to.contains(Kind.TIMESTAMP) or to.contains(Kind.TIMESTAMP_NTZ)
 
 
-def loses_digits(texts: exp.Expr, to: SqlType) -> exp.Expr:
-    """Whether one of the times has nanoseconds."""
-    return _has_nanoseconds(texts, to)
-
-
-def _has_nanoseconds(texts: exp.Expr, to: SqlType, depth: int = 0) -> exp.Expr:
+def loses_digits(texts: exp.Expr, to: SqlType, depth: int = 0) -> exp.Expr:
+    """Whether any timestamp in the value has nanoseconds."""
     if not holds_times(to):
         return build.literal(False)
     if to.kind is Kind.STRUCT:
-        return build.any_of(_has_nanoseconds(build.field(texts, f.name), f.type, depth) for f in to.fields)
+        return build.any_of(loses_digits(build.field(texts, f.name), f.type, depth) for f in to.fields)
     if to.is_nested:
-        found = _has_nanoseconds(build.column(f"text{depth}"), to.items[-1], depth + 1)
+        found = loses_digits(build.column(f"text{depth}"), to.items[-1], depth + 1)
         return build.call("exists", _items(texts, to), build.function_of([f"text{depth}"], found))
     return has_nanoseconds(texts)
 

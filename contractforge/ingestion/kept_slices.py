@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from sqlglot import exp
 
-from contractforge.engines.base import Engine, Relation, count_rows
-from contractforge.ingestion.marks import marks, slice_fingerprint, uncancelled, window_of
+from contractforge.engines.base import Engine, Relation, total_rows
+from contractforge.ingestion.fingerprints import marks, slice_fingerprint, uncancelled, window_of
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.waiting_rows import RUN
 from contractforge.ledger.history import History
@@ -31,10 +31,10 @@ def outdated_slices(
     kept, outputs = uncancelled(history.marks(engine, Mark.KEPT_SLICE)), values | build.columns(_MARK, "m")
     pairs = build.select(outputs, accepted, alias="t", where=build.any_of([is_window, is_slice]))
     found = engine.materialize(build.join(pairs, kept, "m", on))
-    if count_rows(engine, found, build.literal(True)) == [0]:
+    if not total_rows(engine, found):
         return None
 
-    distinct = build.select(build.columns(_MARK), found.name, group_by=build.columns(_MARK).values())
+    distinct = build.distinct(build.columns(_MARK), found.name)
     named = {column.name: build.column(alias) for column, alias in zip(columns, values, strict=True)}
     parts = [build.select(named, found.name)]
     windows = engine.fetch(
@@ -43,6 +43,6 @@ def outdated_slices(
     if windows:
         within: exp.Expr = build.any_of(window_of(row["sequence_value"], columns[0]).holds() for row in windows)
         parts.append(build.select(build.columns(named), engine.scan(table).name, where=within))
-    slices = build.select(build.columns(named), build.union_all(*parts), group_by=build.columns(named).values())
+    slices = build.distinct(build.columns(named), build.union_all(*parts))
     cancelling = marks(Mark.KEPT_SLICE, distinct, build.column(_MARK[0]), count=-1, origin=build.column(_MARK[1]))
     return engine.materialize(slices), engine.define(cancelling)

@@ -36,6 +36,7 @@ from contractforge.ingestion.failing_row import locating_misfits, place_of_failu
 from contractforge.ingestion.lookups import Lookups, outside_the_slices
 from contractforge.ingestion.new_rejections import new_rejections
 from contractforge.ingestion.other_writers import OtherWriters
+from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.planned_load import LoadPlan
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.window import OneWindow
@@ -46,7 +47,7 @@ from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.shape import Loaded, apply_shape, is_blank
 from contractforge.ingestion.skipping import reason_to_skip
 from contractforge.ingestion.staging import Staged
-from contractforge.ingestion.transforms import Pipeline, renamed, transform
+from contractforge.ingestion.transforms import renamed, transform
 from contractforge.ingestion.unchanged_source import UnchangedSource
 from contractforge.ingestion.writer import Planned, Writer
 from contractforge.ledger.journal import Pinned
@@ -98,10 +99,8 @@ class Load:
         with locating_misfits(self._source):
             planned = self._plan(staged, table, scope, progress)
         rejected, again = new_rejections(self._writer, staged, planned, progress, is_repeat=same_key is not None)
-        has_new_files = bool(end.files)
-        LoadPlan(self._writer, self._context, consulted, table, planned).judge(
-            self._ingestion, has_new_files=has_new_files
-        )
+        load_plan = LoadPlan(self._writer, self._context, consulted, table, planned)
+        load_plan.judge(self._ingestion, has_new_files=bool(end.files))
         record.warnings += outdated_by_an_erasure(self._bundle, record, planned.batch)
         unchanged.remember(planned, table, rejected)
         moved_to = None if end is start else end

@@ -14,7 +14,7 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.names import split_name
 from contractforge.contracts.quality import OnQualityFail, Reference
-from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.engines.base import Engine, Relation, total_rows
 from contractforge.errors import DataError, SourceUnavailableError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.consulted import Consulted
@@ -117,10 +117,8 @@ class Lookups:
             same = build.all_of(build.equals(build.column(name, "w"), build.column(name, "p")) for name in names)
             keys = build.join(build.select(build.columns(names, "w"), keys, alias="w"), present, "p", same, side="LEFT")
             keys.args["joins"][-1].set("kind", "ANTI")
-        found = self._engine.materialize(
-            build.select(build.columns(names), keys, group_by=build.columns(names).values())
-        )
-        [count] = count_rows(self._engine, found, build.literal(True))
+        found = self._engine.materialize(build.distinct(build.columns(names), keys))
+        count = total_rows(self._engine, found)
         return _Missing(found, count, values) if count else None
 
     def _with_verdicts(self, staged: Staged, missing: Mapping[int, _Missing | None]) -> Staged:

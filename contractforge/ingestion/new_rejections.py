@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from contractforge.engines.base import Relation
+from contractforge.engines.base import Relation, total_rows
 from contractforge.ingestion import quarantine
 from contractforge.ingestion.progress.bad_rows import BadRows
 from contractforge.ingestion.progress.base import Progress
@@ -42,7 +42,7 @@ def new_rejections(
         return engine.define(rows(everything)), None
     unseen = quarantine.not_yet_quarantined(rows(reread), earlier)
     new = engine.materialize(build.union_all(unseen, rows(build.negate(reread))))
-    [count] = planned.batch.count_where(new, [everything])
+    count = total_rows(engine, new)
     if overlaps:
         known = planned.tally.rejected - count
         record.count(Counts(rows_quarantined=-known, rows_already_loaded=known))

@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from contractforge.contracts.mentions import columns_in
-from contractforge.engines.base import Relation, count_rows
+from contractforge.engines.base import Relation, total_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.fingerprints import key_fingerprint, marks, slice_fingerprint, uncancelled
 from contractforge.ingestion.former_names import FormerNames
-from contractforge.ingestion.marks import key_fingerprint, marks, slice_fingerprint, uncancelled
 from contractforge.ingestion.modes.batch import Batch, Change
+from contractforge.ingestion.quarantine import payload_fields
 from contractforge.ledger.history import History
 from contractforge.ledger.predicates import among
 from contractforge.ledger.rows import Mark
 from contractforge.sql import build
 from contractforge.sql.ranges import Range
-from contractforge.sql.types import Column, Schema, struct
+from contractforge.sql.types import Column, Schema
 
 _RUN, _PRINT = f"{INTERNAL_PREFIX}run", f"{INTERNAL_PREFIX}print"
 
@@ -48,14 +49,14 @@ def obsolete_rows(batch: Batch, change: Change, history: History, former: Former
     found = build.union_all(*parts)
     if batch.ingestion.keys:  # each load would find the same deleted keys again
         found = _not_yet_marked(found, history.marks(engine, Mark.OBSOLETE))
-    distinct = build.select(build.columns(names), found, group_by=build.columns(names).values())
+    distinct = build.distinct(build.columns(names), found)
     made: exp.Query = marks(Mark.OBSOLETE, distinct, build.column(_PRINT), origin=build.column(_RUN))
     if batch.scope.released_runs and isinstance(superseded, Relation):
         made = build.union_all(made, _released(batch, superseded, history))
     if source_keys:
         made = build.union_all(made, _absent_before_loading(batch, rows, source_keys, history))
     marked = engine.materialize(made)
-    return marked if count_rows(engine, marked, build.literal(True))[0] else None
+    return marked if total_rows(engine, marked) else None
 
 
 def _absent_before_loading(batch: Batch, rejected: Relation, source_keys: Relation, history: History) -> exp.Select:
@@ -107,9 +108,8 @@ def _candidates(batch: Batch, history: History, former: FormerNames) -> exp.Sele
 
 
 def _keys_in_payloads(quarantined: exp.Select, key: Sequence[Column]) -> exp.Select:
-    payload = build.call("from_json", build.column("record_payload"), str(struct(key)))
-    fields = {column.name: build.field(payload, column.name) for column in key}
-    return build.select(fields | {_RUN: build.column("run_id"), _PRINT: build.column("row_fingerprint")}, quarantined)
+    origin = {_RUN: build.column("run_id"), _PRINT: build.column("row_fingerprint")}
+    return build.select(payload_fields(key) | origin, quarantined)
 
 
 def _not_yet_marked(rows: exp.Query, marked: exp.Select) -> exp.Select:

@@ -62,16 +62,21 @@ class OtherWriters:
     def present(self) -> list[RunRow]:
         return [run for run in self._last_loads if run not in self.elsewhere and run not in self.removed]
 
+    @property
+    def active(self) -> list[RunRow]:
+        """The last loads by bundles that may still load the table, in this project or elsewhere."""
+        return [*self.present, *self.elsewhere]
+
     def require_no_loss(self) -> list[str]:
         """Returns a warning where the others may put their rows back by themselves."""
-        mode, target, context = self._bundle.ingestion.mode, self._bundle.target, self._context
-        ingestion = self._bundle.ingestion
+        ingestion, target, context = self._bundle.ingestion, self._bundle.target, self._context
+        mode = ingestion.mode
         mirrors = ingestion.applies_changes and ingestion.source.log is not Log.MESSAGES
         detects_deletes = ingestion.detect_deletes or mirrors
         if not (
             context.full_refresh
             or detects_deletes
-            or self._bundle.ingestion.refresh
+            or ingestion.refresh
             or (ingestion.reads_whole_source and target not in self._bundle.reads)
         ):
             return []
@@ -81,7 +86,7 @@ class OtherWriters:
         action, verb, refused = "a full refresh", "erase", losing
         if detects_deletes and not context.full_refresh:
             action, verb = "a source of changes" if mirrors else "detect_deletes", "remove"
-        elif self._bundle.ingestion.refresh and not context.full_refresh:
+        elif ingestion.refresh and not context.full_refresh:
             action = "refresh"
         elif not context.full_refresh:
             is_snapshot = mode.traits.deactivates_absent_keys

@@ -43,13 +43,8 @@ class ProgressChoice:
         self._context, self._table, self._others, self._read_all = context, table, others, read_all
 
     def chosen(self, state: StateRow) -> list[Progress]:
-        bundle, ingestion, engine, record, table = (
-            self._bundle,
-            self._ingestion,
-            self._engine,
-            self._record,
-            self._table,
-        )
+        bundle, ingestion, table = self._bundle, self._ingestion, self._table
+        engine, record = self._engine, self._record
         appended = self._appended_rows()
         progress: list[Progress] = []
         if ingestion.source.keeps_position:
@@ -79,7 +74,7 @@ class ProgressChoice:
         if not (table and has_progress and ingestion.mode.traits.only_adds_rows) or self._record.run.full_refresh:
             return None
         earlier = last_writing_run(self._bundle, self._record, others)
-        is_shared = any(each != earlier for each in (*others.present, *others.elsewhere))
+        is_shared = any(each != earlier for each in others.active)
         return AppendedRows(self._bundle, self._engine, table, earlier, is_shared=is_shared)
 
     def _source_keys(self) -> list[Progress]:

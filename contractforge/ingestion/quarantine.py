@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from sqlglot import exp
 
@@ -10,38 +10,13 @@ from contractforge.contracts.column_changes import first_names
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.ingestion import bad_values
 from contractforge.ingestion.deletion_flag import DELETES
+from contractforge.ingestion.fingerprints import fingerprint, marked_as_deletion
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.volatility import stable_columns
 from contractforge.sql import build
-from contractforge.sql.fitting import conformed, fits, with_new_fields
-from contractforge.sql.types import Schema
+from contractforge.sql.types import Column, Schema, struct
 
 COLUMNS = ("rule_name", "error_reason", "record_payload", "row_fingerprint")
-
-
-def fingerprint(data: Schema, covered: Schema, former: Mapping[str, str] | None = None) -> exp.Expr:
-    """A row's hash over the `covered` columns, in their types. Their order, nulls and new fields don't count.
-
-    A renamed column counts under its name in `former`, whose keys are in lower case.
-    """
-    parts, names = [], {c.name: (former or {}).get(c.name.lower(), c.name).lower() for c in covered}
-    for column in sorted(covered, key=lambda column: names[column.name]):
-        value, found = build.column(column.name), data[column.name].type
-        if found != column.type and fits(column.type, found) and not found.is_nested:
-            text = build.as_text(build.try_cast(value, column.type), column.type)
-        else:
-            text = (
-                build.as_text(conformed(value, found, column.type), column.type)
-                if fits(found, with_new_fields(column.type, found))
-                else build.as_text(value, found)
-            )
-        parts.append(build.call("concat", f"{names[column.name]}=", text))
-    return build.call("sha2", build.call("concat_ws", "\x1f", "", *parts), 256)
-
-
-def marked_as_deletion(value: exp.Expr) -> exp.Expr:
-    """A fingerprint that differs between a deletion and a row with the same values."""
-    return build.call("concat", value, build.case((build.column(DELETES), "-"), otherwise=""))
 
 
 def rejected_rows(staged: Staged, ingestion: Ingestion, table: Schema, where: exp.Expr) -> exp.Select:
@@ -69,6 +44,13 @@ def rejected_rows(staged: Staged, ingestion: Ingestion, table: Schema, where: ex
     return build.select(
         dict(zip(COLUMNS, values, strict=True)), staged.rows.name, where=build.all_of([staged.is_rejected, where])
     )
+
+
+def payload_fields(columns: Iterable[Column]) -> dict[str, exp.Expr]:
+    """These columns of a quarantined row, parsed from its JSON payload."""
+    record = struct(columns)
+    payload = build.call("from_json", build.column("record_payload"), str(record))
+    return {name: build.field(payload, name) for name in record.names}
 
 
 def counted_fingerprints(rejected: exp.Select, run_id: str) -> exp.Select:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from sqlglot import exp
-
 from contractforge.context import new_id
 from contractforge.engines.base import Append
 from contractforge.errors import ConflictError, DataError
@@ -55,7 +53,7 @@ def _record_put_back(writer: Writer, pinned: Pinned, table: Table, run_id: str) 
     found = f"{run.target_table} was put back, and is {held}" + (f", without the work of {named}" if lost else "")
     if run.dry_run:
         raise DataError(f"{found}. A real run first takes the progress back there too, which a dry run can't")
-    nulls = {column.name: build.cast(exp.Null(), column.type) for column in table.schema}
+    nulls = build.nulls(table.schema)
     own = replace(run, run_id=new_id(), run_key=None, idempotency_key=None, full_refresh=False, is_replay=False)
     journal = Journal(writer.bundle, writer.engine, writer.record.ledger)
     commit_rewind(journal, pinned, rewind, own, Append(writer.engine.define(build.no_rows(nulls))))

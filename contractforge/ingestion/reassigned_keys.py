@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sqlglot import exp
 
-from contractforge.engines.base import count_rows
+from contractforge.engines.base import total_rows
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.ingestion.writer import Writer
 from contractforge.sql import build
@@ -43,7 +43,7 @@ def reassigned_keys(writer: Writer, staged: Staged) -> list[str]:
     ]
     is_current = build.column(traits.current_flag, "t") if traits.current_flag else None
     stored = build.select({"one": build.literal(1)}, engine.scan(table).name, alias="t", where=is_current)
-    [count] = count_rows(engine, build.join(stored, by_key, "r", build.all_of(conditions)), build.literal(True))
+    count = total_rows(engine, build.join(stored, by_key, "r", build.all_of(conditions)))
     return [
         f"{count:,} of the table's keys have a later row in the source that is an erased person's, so they keep an "
         "earlier row of somebody else; delete those keys if that is wrong"

@@ -13,7 +13,7 @@ from contractforge.contracts.file_options import FileOptions, file_options
 from contractforge.contracts.ingestion import SchemaPolicy
 from contractforge.contracts.placeholders import Resolve, fill
 from contractforge.contracts.quality import OnBadValue
-from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.engines.base import Engine, Relation, count_rows, select_all
 from contractforge.errors import ContractError
 from contractforge.file_formats.json_files import spelled_as_found, with_text_leaves
 from contractforge.ingestion import bad_values
@@ -33,8 +33,9 @@ from contractforge.ingestion.columns import (
     rename_columns,
     row_mentions,
 )
+from contractforge.ingestion.pipeline import CARRIED, Pipeline
 from contractforge.ingestion.shape import Loaded, apply_shape, is_blank
-from contractforge.ingestion.transforms import CARRIED, Pipeline, renamed, transform
+from contractforge.ingestion.transforms import renamed, transform
 from contractforge.ingestion.waiting_rows import BAD_ROW
 from contractforge.sources import as_read
 from contractforge.sources.text_inference import infer_schema
@@ -88,7 +89,7 @@ class Reconversion:
             build.select(groups | {"n": build.count_rows()}, layouts, group_by=groups.values())
         ):
             own = build.all_of(build.equals(value, found[name]) for name, value in layout.items())
-            some = self._engine.define(build.select(build.columns(waiting.schema.names), waiting.name, where=own))
+            some = self._engine.define(select_all(waiting, own))
             source = self._source(some, *(Schema(parse_type(found[name]).fields) for name in layout))
             try:
                 parts.append(self._own_elements(self._transformed(source)))

@@ -9,7 +9,7 @@ from sqlglot import exp
 from contractforge.context import RunContext
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, Mode
 from contractforge.contracts.quality import OnQualityFail
-from contractforge.engines.base import Relation, count_rows
+from contractforge.engines.base import Relation, count_rows, select_all
 from contractforge.errors import ContractError, ContractForgeError
 from contractforge.ingestion import early_deletions, log_columns, staging
 from contractforge.ingestion.bad_row_replay import BadRowReplay
@@ -17,18 +17,17 @@ from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, row_mention
 from contractforge.ingestion.consulted import Consulted
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.erased_rows import ErasedRows
+from contractforge.ingestion.fingerprints import key_fingerprint
 from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.kept_slices import outdated_slices
 from contractforge.ingestion.lookups import Lookups
-from contractforge.ingestion.marks import key_fingerprint
-from contractforge.ingestion.other_writers import OtherWriters
+from contractforge.ingestion.pipeline import Computed, Pipeline
 from contractforge.ingestion.planned_load import LoadPlan
 from contractforge.ingestion.progress.appended_rows import row_identity, stored_copies
 from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.reconversion import Reconversion
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, set_outcome
-from contractforge.ingestion.transforms import Computed, Pipeline
 from contractforge.ingestion.waiting_rows import (
     BAD_ROW,
     LOSES_TIES,
@@ -152,13 +151,12 @@ class Replay:
         return replace(planned, change=replace(planned.change, marks=[found[1]]))
 
     def _is_shared(self) -> bool:
-        others = OtherWriters(self._bundle, self._context, self._record.history)
-        return bool(others.present or others.elsewhere)
+        return bool(self._record.other_writers().active)
 
     def _rows(self, waiting: Relation, table: Table) -> tuple[Pipeline | None, BadRowReplay | None]:
         """The rows that broke a rule are as the transforms left them. The bad rows have yet to be converted."""
         bundle, engine, is_converted = self._writer.bundle, self._engine, build.is_null(build.column(BAD_ROW))
-        converted = engine.define(build.select(build.columns(waiting.schema.names), waiting.name, where=is_converted))
+        converted = engine.define(select_all(waiting, is_converted))
         pipeline = self._parsed(converted, table)
         reconversion = Reconversion(bundle, engine, table.schema, self._context.placeholder)
         parts = reconversion.rows(waiting)
@@ -187,9 +185,7 @@ class Replay:
             carried | {NAMES: keys, "record": build.call("from_json", build.column(PAYLOAD), str(struct(schema)))},
             waiting.name,
         )
-        fields: dict[str, exp.Expr] = {
-            name: exp.Dot(this=build.column("record", "q"), expression=build.identifier(name)) for name in schema.names
-        }
+        fields = {name: build.field(build.column("record", "q"), name) for name in schema.names}
         return Pipeline(self._bundle, self._engine, self._engine.materialize(build.select(fields | carried, records)))
 
     def _keep_the_newest(self, pipeline: Pipeline, identity: list[str]) -> None:
@@ -199,7 +195,7 @@ class Replay:
             for name in (*self._ingestion.watermark_columns, ORDER, *in_the_log, PRINT)
         ]
         rank = build.over(build.call("row_number"), build.columns(identity).values(), order)
-        keyed = [build.negate(build.is_null(build.column(name))) for name in identity]
+        keyed = [build.is_not_null(build.column(name)) for name in identity]
         set_outcome(pipeline, _PATH[0], build.all_of([build.operator(exp.GT, rank, 1), *keyed]), Outcome.DEDUPLICATED)
 
     def _against_stored_rows(self, pipeline: Pipeline, table: Table) -> None:
@@ -223,10 +219,7 @@ class Replay:
             rows, build.all_of(build.equals(build.column(key), stored[key.lower()]) for key in ingestion.keys)
         )
         pairs = [(stored[name.lower()], build.column(name)) for name in watermark]
-        is_older = build.any_of(
-            build.all_of([*(build.equals(*pair) for pair in pairs[:at]), build.operator(exp.GT, *pairs[at])])
-            for at in range(len(pairs))
-        )
+        is_older = build.lexicographic(exp.GT, pairs)
         ties = [build.all_of([build.column(LOSES_TIES), *(build.equals(*pair) for pair in pairs)])] if pairs else []
         set_outcome(pipeline, _PATH[0], build.any_of([is_older, *ties]), Outcome.ALREADY_LOADED)
         has = {name: build.call("array_contains", build.column(NAMES), name) for name in self._lacking}

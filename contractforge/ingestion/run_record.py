@@ -33,6 +33,7 @@ from contractforge.ledger.rows import (
 )
 from contractforge.ledger.runs import finished, identity, replaces_all_rows
 from contractforge.quality.checks import Check, accepting, enforce, quality_status
+from contractforge.quality.examples import WITHHELD
 from contractforge.sql.types import Schema, struct, type_to_json
 from contractforge.step_result import Status
 from contractforge.storage.base import INCARNATION_PROPERTY, Store, Table
@@ -150,7 +151,7 @@ class RunRecord:
         """`withheld` has the lower-case names of the columns whose values must stay out of the evidence."""
 
         def shown(name: str, text: str | None) -> str | None:
-            return "<value withheld>" if name.lower() in withheld else text and self._secrets.redact(text)[:200]
+            return WITHHELD if name.lower() in withheld else text and self._secrets.redact(text)[:200]
 
         listed = [
             {

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
+from contractforge.contracts.column_origins import altered_columns
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, SchemaPolicy
 from contractforge.contracts.modes import TECHNICAL_TYPES, Mode
-from contractforge.ingestion.columns import altered_columns
 from contractforge.ingestion.mode_change import leftover_columns
 from contractforge.ledger.column_lineage import DROP, RENAME
 from contractforge.sql import build, types

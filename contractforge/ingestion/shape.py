@@ -17,7 +17,8 @@ from contractforge.errors import suggestion
 from contractforge.file_formats.file_faults import OR_QUARANTINE
 from contractforge.ingestion import json_text
 from contractforge.ingestion.columns import INTERNAL_PREFIX, is_reserved, storable
-from contractforge.ingestion.transforms import Computed, Pipeline, Trial, cast_step
+from contractforge.ingestion.pipeline import Computed, Pipeline, Trial
+from contractforge.ingestion.transforms import cast_step
 from contractforge.sources import as_read
 from contractforge.sources.nanoseconds import HAS_NANOSECONDS, REMEDY, failing_where
 from contractforge.sql import build, types
@@ -25,7 +26,7 @@ from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import STRING, Kind, Schema, SqlType
 
 Typed = tuple[exp.Expr, SqlType]
-_NULL: Typed = (build.cast(exp.Null(), STRING), STRING)
+_NULL: Typed = (build.null(STRING), STRING)
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class _Shaper:
     def _find_array(self, key: KeyPath, path: str, *, may_lack: bool = True) -> Typed:
         found = self._find(key, path, may_lack=may_lack)
         if found is _NULL or self._is_blank(found):
-            return build.cast(exp.Null(), types.array(STRING)), types.array(STRING)
+            return build.null(types.array(STRING)), types.array(STRING)
         if found[1].kind is not Kind.ARRAY:
             raise self._pipeline.refusal(key, f"{path} is {found[1]}, not an array")
         return found

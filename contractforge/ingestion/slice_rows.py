@@ -9,14 +9,13 @@ from itertools import pairwise
 
 from sqlglot import exp
 
-from contractforge.engines.base import Engine, Relation
+from contractforge.engines.base import Engine, Relation, select_all
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.sql import build
 from contractforge.sql.slice_lineage import comparable_form
-from contractforge.sql.types import DATE, INTEGER_DIGITS, STRING, Column, Kind, Schema, type_from_node
+from contractforge.sql.types import DATE, DATETIME_KINDS, INTEGER_DIGITS, STRING, Column, Kind, Schema, type_from_node
 
 _SLICES, _IS_LISTED = f"{INTERNAL_PREFIX}slices", f"{INTERNAL_PREFIX}is_listed"
-_TIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 _MOST_RANGES = 8
 """Each range is a scan of its own."""
 _MOST_VALUES = 2_000
@@ -44,7 +43,7 @@ def rows_in(rows: str | exp.Query, names: Sequence[str], by: Mapping[str, exp.Ex
 
 def rows_outside(rows: Relation, by: Mapping[str, exp.Expr], slices: Relation) -> exp.Select:
     flagged = build.select(build.columns(by) | {_IS_LISTED: build.literal(True)}, slices.name)
-    unlisted = build.select(build.columns(rows.schema.names), rows.name, where=build.is_null(build.column(_IS_LISTED)))
+    unlisted = select_all(rows, build.is_null(build.column(_IS_LISTED)))
     return build.join(unlisted, flagged, _SLICES, _same_slice(by, _SLICES), side="LEFT")
 
 
@@ -66,12 +65,12 @@ def _closeness(value: exp.Expr, schema: Schema) -> Closeness | None:
     if isinstance(value, exp.Cast) and (inner := _closeness(value.this, schema)):
         kinds = {inner.column.type.kind, type_from_node(value.to).kind}
         is_direct = isinstance(value.this, exp.Column) and kinds <= INTEGER_DIGITS.keys() and type(value) is exp.Cast
-        return inner if is_direct or (kinds <= set(_TIMES) and _gives_a_time(value.this)) else None
+        return inner if is_direct or (kinds <= set(DATETIME_KINDS) and _gives_a_time(value.this)) else None
     if not isinstance(value, exp.Anonymous) or (found := _period(value.name, value.expressions)) is None:
         return None
     time, days = found
     inner = _closeness(time, schema)
-    is_time = inner and inner.column.type.kind in _TIMES and _gives_a_time(time)
+    is_time = inner and inner.column.type.kind in DATETIME_KINDS and _gives_a_time(time)
     return Closeness(inner.column, inner.days + days + bool(inner.days)) if inner and is_time else None
 
 
@@ -103,13 +102,17 @@ def near_changes(
     engine: Engine, scan: Relation, changed: Relation, by: Sequence[exp.Expr], partitions: Sequence[str]
 ) -> str | exp.Query:
     """The rows of `scan`, less those that by one column's statistics can't share a slice with a `changed` row."""
-    kinds = [*_TIMES, *INTEGER_DIGITS] + ([] if engine.logs_queries else [Kind.STRING])  # text may be PII
+    kinds = [*DATETIME_KINDS, *INTEGER_DIGITS] + ([] if engine.logs_queries else [Kind.STRING])  # text may be PII
     usable = [near for value in by if (near := closeness(value, scan.schema)) and near.column.type.kind in kinds]
     if not usable:
         return scan.name
-    near = min(usable, key=lambda each: (each.column.name not in partitions, each.column.type.kind not in _TIMES))
+    near = min(
+        usable, key=lambda each: (each.column.name not in partitions, each.column.type.kind not in DATETIME_KINDS)
+    )
     column, everything = near.column, build.columns(scan.schema.names)
-    value = build.cast(build.column(column.name), DATE) if column.type.kind in _TIMES else build.column(column.name)
+    value = (
+        build.cast(build.column(column.name), DATE) if column.type.kind in DATETIME_KINDS else build.column(column.name)
+    )
     texts, has_null, are_ends = _values(engine, changed, value)
     try:
         ranges = _ranges(near, texts, are_ends=are_ends)
@@ -138,14 +141,14 @@ def _ranges(near: Closeness, texts: Sequence[str], *, are_ends: bool) -> list[tu
     kind = near.column.type.kind
     if kind is Kind.STRING:
         return [(min(texts), max(texts))] if are_ends or len(texts) > _MOST_RANGES else [(t, t) for t in texts]
-    numbers = sorted(date.fromisoformat(text).toordinal() if kind in _TIMES else int(text) for text in texts)
+    numbers = sorted(date.fromisoformat(text).toordinal() if kind in DATETIME_KINDS else int(text) for text in texts)
     gaps = [(later - earlier, at) for at, (earlier, later) in enumerate(pairwise(numbers), 1)]
     widest = sorted((gap for gap in gaps if gap[0] > 2 * near.days + 1), reverse=True)[
         : 0 if are_ends else _MOST_RANGES - 1
     ]
     cuts = [0, *sorted(at for _, at in widest), len(numbers)] if numbers else []
     ends = [(numbers[start] - near.days, numbers[stop - 1] + near.days) for start, stop in pairwise(cuts)]
-    if kind not in _TIMES:
+    if kind not in DATETIME_KINDS:
         return [(str(least), str(greatest)) for least, greatest in ends]
     end_of_day = "" if kind is Kind.DATE else " 23:59:59.999999"
     return [(str(date.fromordinal(least)), f"{date.fromordinal(greatest)}{end_of_day}") for least, greatest in ends]

@@ -16,7 +16,7 @@ from contractforge.errors import DataError
 from contractforge.ingestion import bad_values, deletion_flag, log_columns
 from contractforge.ingestion.columns import INTERNAL_PREFIX, row_mentions
 from contractforge.ingestion.deletion_flag import DELETES
-from contractforge.ingestion.transforms import KEPT, Computed, Pipeline
+from contractforge.ingestion.pipeline import KEPT, Computed, Pipeline
 from contractforge.ingestion.volatility import volatile_columns
 from contractforge.quality.registry import rules_on
 from contractforge.quality.rule import Condition, applies_to_deletions, blaming_the_contract
@@ -63,6 +63,10 @@ class Staged:
     def breaks(self, rule: Condition) -> exp.Expr:
         index = next(index for index, each in enumerate(self.rules) if each is rule)
         return build.negate(build.is_true(build.column(verdict_column(index))))
+
+    @property
+    def verdict_columns(self) -> list[str]:
+        return [verdict_column(index) for index in range(len(self.rules))]
 
     @property
     def rejecting_rules(self) -> list[Condition]:
@@ -181,12 +185,11 @@ def judge(pipeline: Pipeline, accepted: Set[str] = frozenset()) -> list[Conditio
 
 def plan_verdicts(pipeline: Pipeline) -> None:
     """Type-check the rules and the deduplication, if the rows have the columns that they name."""
+    set_filter_outcome(pipeline)
     if all(name in pipeline.data for _, name in row_mentions(pipeline.bundle.ingestion)):
-        set_filter_outcome(pipeline)
         deduplicate(pipeline)
         judge(pipeline)
     else:
-        set_filter_outcome(pipeline)
         flag_deletions(pipeline)
 
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sqlglot import exp
-
 from contractforge.contracts.ingestion import Ingestion
-from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.engines.base import Engine, Relation, count_rows, total_rows
 from contractforge.errors import SchemaError
 from contractforge.ingestion.schema_policy import SchemaPlan
 from contractforge.ledger.rows import RunRow
@@ -32,14 +30,14 @@ def stored_rows(
     if run.full_refresh or is_checked:
         return StoredRows(rows)
     new_keys = [key for key in ingestion.keys if key not in rows.schema]
-    if new_keys and count_rows(engine, rows, build.literal(True))[0]:
+    if new_keys and total_rows(engine, rows):
         raise SchemaError(
             f"the table's rows have no {', '.join(new_keys)}, so as a key it would match none of them and double them; "
             "run a full refresh, or keep the old merge_keys"
         )
     if schema.changes:
         values = {c.name: conformed(build.column(c.name), c.type, schema.table[c.name].type) for c in rows.schema}
-        values |= {column.name: build.cast(exp.Null(), column.type) for column in schema.new_columns}
+        values |= build.nulls(schema.new_columns)
         rows = engine.define(build.select(values, rows.name))
     flag, ended_at = ingestion.mode.traits.current_flag, ingestion.mode.traits.ended_at
     if not (flag and ended_at and count_rows(engine, rows, build.is_null(build.column(flag)))[0]):

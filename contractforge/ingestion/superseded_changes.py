@@ -14,7 +14,7 @@ from sqlglot import exp
 from contractforge.engines.base import Engine
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.log_columns import POSITION, STEP
-from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, verdict_column
+from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
 from contractforge.quality.uniqueness import count_duplicates
 from contractforge.sql import build
 
@@ -51,7 +51,7 @@ def without_superseded(engine: Engine, staged: Staged, keys: Sequence[str], *, k
         where=build.negate(build.column(_IS_APPLIED)),
         group_by=place.values(),
     )
-    passed = dict.fromkeys(map(verdict_column, range(len(staged.rules))), True)
+    passed = dict.fromkeys(staged.verdict_columns, True)
     constants = {**passed, OUTCOME: Outcome.DEDUPLICATED.value}
     return replace(staged, rows=engine.update(staged.rows, constants, engine.materialize(superseded)))
 

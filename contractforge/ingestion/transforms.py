@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
 from sqlglot import exp
 
 from contractforge.contracts.bundle import Bundle
@@ -12,152 +9,18 @@ from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.placeholders import Resolve, parse_filled
 from contractforge.contracts.quality import OnBadValue
 from contractforge.contracts.transforms import Standardize
-from contractforge.engines.base import Engine, Planner, Relation
-from contractforge.errors import ContractError, DataError, SqlError
+from contractforge.engines.base import Planner, Relation
 from contractforge.file_formats.file_faults import OR_QUARANTINE
 from contractforge.ingestion import deletion_flag, exact_cast, log_columns
-from contractforge.ingestion.bad_values import ELEMENT, Faults, not_valid
-from contractforge.ingestion.columns import COPY_PREFIX, INTERNAL_PREFIX, Naming
-from contractforge.sources import as_read
+from contractforge.ingestion.bad_values import not_valid
+from contractforge.ingestion.columns import Naming
+from contractforge.ingestion.conversion_flags import Faults
+from contractforge.ingestion.pipeline import KEPT, Computed, Pipeline, Trial
 from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sources.trial_conversion import loses_a_value
 from contractforge.sql import build
 from contractforge.sql.dialect import parse_expression
-from contractforge.sql.types import BOOLEAN, STRING, VOID, Column, Schema, parse_type
-
-KEPT = f"{INTERNAL_PREFIX}kept"
-CARRIED = f"{as_read.PREFIX}carried"
-"""In a replay, a column that stays with a bad row's values through the transforms."""
-SET_ASIDE = "To set such rows aside, derive a new column with try_cast or the like, and give it a rule."
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A conversion in the form that raises no error."""
-
-    value: exp.Expr
-    fails: exp.Expr
-    reason: str
-
-
-@dataclass(frozen=True)
-class Computed:
-    """A column's new value, and the key of the contract that asks for it."""
-
-    path: KeyPath
-    value: exp.Expr
-    failure: str | None = None
-    """The error message if a row's value can't be computed."""
-    trial: Trial | None = None
-    """What to compute instead, if bad rows are to be quarantined."""
-
-
-class Pipeline:
-    """Rows that gain columns step by step. It remembers the steps, so that a failure can name its cause."""
-
-    def __init__(self, bundle: Bundle, planner: Planner, rows: Relation, faults: Faults | None = None) -> None:
-        self.bundle = bundle
-        self.faults = faults
-        self.rows = rows
-        self._planner = planner
-        self._steps: list[tuple[Relation, Computed]] = []
-
-    @property
-    def data(self) -> Schema:
-        """The columns that are to be stored."""
-        return Schema.of(column for column in self.rows.schema if not column.name.startswith(INTERNAL_PREFIX))
-
-    @property
-    def copies(self) -> list[str]:
-        prefixes = (COPY_PREFIX, as_read.PREFIX) if self.faults else COPY_PREFIX
-        return [name for name in self.rows.schema.names if name.startswith(prefixes) or name == FILE_NUMBER]
-
-    def refusal(self, path: KeyPath, message: str) -> ContractError:
-        return ContractError(self.bundle.problems([(path, message)]))
-
-    def compute(self, columns: Mapping[str, Computed]) -> None:
-        if not columns:
-            return
-        before, outputs = self.rows, build.columns(self.rows.schema.names)
-        values = {name: computed.value for name, computed in columns.items()}
-        if self.faults:
-            trials = {name: computed.trial for name, computed in columns.items() if computed.trial}
-            values |= {name: trial.value for name, trial in trials.items()}
-            values = self.faults.computed(values, {name: (trial.fails, trial.reason) for name, trial in trials.items()})
-        for name, value in values.items():
-            outputs[before.schema[name].name if name in before.schema else name] = value
-        try:
-            self.rows = self._planner.define(build.select(outputs, before.name))
-        except SqlError:
-            findings = []
-            for computed in columns.values():
-                alone = {"value": computed.value, "row": build.column(before.schema.names[0])}
-                try:
-                    self._planner.define(build.select(alone, before.name))
-                except SqlError as error:
-                    findings.append((computed.path, str(error)))
-            if findings:
-                raise ContractError(self.bundle.problems(findings)) from None
-            raise
-        for name, computed in columns.items():
-            if not (found := self.rows.schema[name].type).is_supported:
-                raise self.refusal(computed.path, f"this gives {found}, a type that can't be loaded; cast it")
-        for name, computed in columns.items():
-            failure = None if self.faults and computed.trial else computed.failure
-            self._steps.append((before, Computed(computed.path, values[name], failure)))
-
-    def project(self, outputs: Mapping[str, exp.Expr]) -> None:
-        """Replace all columns with `outputs`."""
-        self.rows = self._planner.define(build.select({**build.columns(self.copies), **outputs}, self.rows.name))
-        if self.faults:
-            self.faults.projected(outputs)
-
-    def explode(self, name: str, generator: str) -> None:
-        """A bad row notes its element's position, so that a replay doesn't load the other elements again."""
-        outputs, value = build.columns(self.rows.schema.names), build.column(name)
-        if not self.faults:
-            self.project(outputs | {name: build.call(generator, value)})
-            return
-        self.project(outputs | {name: build.call(generator, self.faults.numbered(self.rows.schema[name]))})
-        position = build.call("concat_ws", "", build.column(ELEMENT), build.field(value, "at"))
-        self.project(outputs | {name: build.field(value, "item"), ELEMENT: position})
-
-    def flag_bad_rows(self) -> None:
-        """Once the transforms are done. A row stays if the filter depends on one of its bad values."""
-        if not (faults := self.faults):
-            return
-        names = [n for n in self.rows.schema.names if n in (CARRIED, ELEMENT) or not as_read.is_added(n)]
-        is_unfiltered = faults.is_unknown(build.column(KEPT))
-        kept = {KEPT: build.any_of([is_unfiltered, build.is_true(build.column(KEPT))])}
-        outputs = build.columns(names) | kept | faults.verdict(self.rows.schema, names, is_unfiltered)
-        self.rows, self.faults = self._planner.define(build.select(outputs, self.rows.name)), None
-
-    def join(self, other: exp.Query, on: exp.Expr) -> None:
-        """Add the columns of the matching row of `other`, which must have at most one match for each row."""
-        query = build.select(build.columns([*self.rows.schema.names, *other.named_selects]), self.rows.name)
-        self.rows = self._planner.define(build.join(query, other, "other", on, side="LEFT"))
-
-    def is_empty(self, engine: Engine, name: str) -> bool:
-        """Whether a text column has no value. In an empty file, a column of any type is inferred as such."""
-        if self.data[name].type != STRING:
-            return False
-        return not engine.fetch(build.select({"n": build.call("count", build.column(name))}, self.rows.name))[0]["n"]
-
-    def compute_conditions(self, conditions: Mapping[str, Computed]) -> None:
-        self.compute(conditions)
-        for name, computed in conditions.items():
-            if (found := self.rows.schema[name].type) not in (BOOLEAN, VOID):
-                raise self.refusal(computed.path, f"expected a condition, but this gives {found}")
-
-    def find_fault(self, engine: Engine) -> None:
-        """After the whole query has failed, run the steps one by one, and raise an error for the first that fails."""
-        for rows, computed in self._steps:
-            values = build.select({"value": computed.value}, rows.name)
-            try:
-                engine.fetch(build.select({"n": build.call("count", build.column("value"))}, values))
-            except DataError as error:
-                cause = f"{str(error).rstrip('.')}. {SET_ASIDE}"
-                raise DataError(str(self.bundle.locator.problem(computed.path, computed.failure or cause))) from None
+from contractforge.sql.types import STRING, VOID, Column, parse_type
 
 
 def renamed(bundle: Bundle, planner: Planner, source: Relation, naming: Naming) -> Pipeline:

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.engines.base import Engine, Relation, select_all, total_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.log_columns import CHANGE, CHANGED_AT, POSITION, STEP, is_a
-from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, verdict_column
+from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
 from contractforge.sources.changes import ChangeKind, Snapshot
 from contractforge.sql import build
 from contractforge.sql.types import BIGINT
@@ -29,11 +29,11 @@ def as_deletions(
         return staged
     cuts = _cuts(engine, staged, snapshot)
     deletions = engine.materialize(_not_written_again(staged, keys, _ended_keys(staged, keys, earlier, cuts)))
-    if not truncates and count_rows(engine, deletions, build.literal(True)) == [0]:
+    if not truncates and not total_rows(engine, deletions):
         return staged
     known = {
         **build.columns(deletions.schema.names),
-        **{verdict_column(index): build.literal(True) for index in range(len(staged.rules))},
+        **dict.fromkeys(staged.verdict_columns, build.literal(True)),
         CHANGE: build.literal(ChangeKind.DELETE.value),
         OUTCOME: build.literal(Outcome.CHECKED.value),
         DELETES: build.literal(True),
@@ -42,7 +42,7 @@ def as_deletions(
     made = build.select(
         {c.name: build.cast(known.get(c.name, exp.Null()), c.type) for c in rows.schema}, deletions.name
     )
-    read = build.select(build.columns(rows.schema.names), rows.name, where=build.negate(is_a(ChangeKind.TRUNCATE)))
+    read = select_all(rows, build.negate(is_a(ChangeKind.TRUNCATE)))
     return replace(staged, rows=engine.materialize(build.union_all(read, made)))
 
 
@@ -80,7 +80,7 @@ def _ended_keys(staged: Staged, keys: Sequence[str], earlier: Sequence[exp.Selec
     parts = [build.join(build.select(outputs, written, alias="e"), cuts.name, "c", is_next)]
     parts += [build.join(build.select(outputs, each, alias="e"), cuts.name, "c", is_first) for each in earlier]
     names, has_key = build.columns(outputs), build.all_of(build.is_not_null(build.column(key)) for key in keys)
-    return build.select(names, build.union_all(*parts), where=has_key, group_by=names.values())
+    return build.distinct(names, build.union_all(*parts), where=has_key)
 
 
 def _not_written_again(staged: Staged, keys: Sequence[str], ended: exp.Select) -> exp.Select:

@@ -18,7 +18,7 @@ from contractforge.contracts.expressions import parameters_of_rows
 from contractforge.contracts.folder_filter import folder_conditions
 from contractforge.contracts.ingestion import RUN_LABELS
 from contractforge.contracts.quality import OnQualityFail, Severity
-from contractforge.engines.base import Relation, count_rows
+from contractforge.engines.base import Relation, total_rows
 from contractforge.ingestion import quarantine
 from contractforge.ingestion.consulted import Consulted
 from contractforge.ingestion.missing_columns import MISSING
@@ -129,7 +129,7 @@ class UnchangedSource:
         engine = self._writer.engine
         held = self._record.history.quarantined_by(engine, [last])
         rows = engine.materialize(build.select(build.columns(quarantine.COLUMNS), held))
-        return rows if count_rows(engine, rows, build.literal(True)) == [last.rows_quarantined] else None
+        return rows if total_rows(engine, rows) == last.rows_quarantined else None
 
 
 def _repeated_counts(last: RunRow) -> Counts:

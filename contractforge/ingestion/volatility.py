@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence, Set
 
 from sqlglot import exp
 
+from contractforge.contracts.column_origins import mapped_name
 from contractforge.contracts.expressions import expressions_in
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.mentions import columns_in
@@ -89,8 +90,7 @@ def _volatile_in_query(ingestion: Ingestion) -> set[str]:
     found: set[str] = set()
     while more := {each.alias.lower() for each in aliases if _is_volatile(each.this, found)} - found:
         found |= more
-    renamed = {old.lower(): new for old, new in ingestion.column_mapping.items()}
-    return {storable(renamed.get(name, name)).lower() for name in found}
+    return {storable(mapped_name(ingestion, name)).lower() for name in found}
 
 
 def compared_columns(ingestion: Ingestion, supplied: Sequence[str]) -> list[str]:

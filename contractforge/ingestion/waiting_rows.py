@@ -14,7 +14,7 @@ from functools import cached_property
 from sqlglot import exp
 
 from contractforge.contracts.modes import traits_of
-from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.engines.base import Engine, Relation, count_rows, select_all
 from contractforge.ingestion.bad_values import is_of_a_bad_row
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.former_names import FormerNames
@@ -89,9 +89,7 @@ class WaitingRows:
             self._history.rejection_fingerprints(self._engine, self._replays),
         )
         same = build.all_of(build.equals(build.column(name, "q"), build.column(name, "d")) for name in (RUN, PRINT))
-        waits = build.all_of(
-            [build.negate(build.is_null(build.column(RUN, "q"))), build.is_null(build.column(RUN, "d"))]
-        )
+        waits = build.all_of([build.is_not_null(build.column(RUN, "q")), build.is_null(build.column(RUN, "d"))])
         rows = build.select(build.columns(owned, "q"), build.select(owned, self._by_last_run()), alias="q", where=waits)
         return self._engine.materialize(self._without_obsolete(build.join(rows, settled, "d", same, side="LEFT")))
 
@@ -111,7 +109,7 @@ class WaitingRows:
                 f"{count:,} of the quarantined rows were not replayed: the mode or replace_by has changed since they "
                 "were rejected, so it isn't known which stored rows they replace. Load their slices again"
             )
-        others = build.select(build.columns(rows.schema.names), rows.name, where=build.negate(is_left_out))
+        others = select_all(rows, build.negate(is_left_out))
         return self._engine.define(others)
 
     @property

@@ -8,7 +8,7 @@ from contractforge.engines.base import Engine, Relation
 from contractforge.ingestion import quality
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.modes.rewrite import rows_after
-from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, verdict_column
+from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
 from contractforge.quality.checks import Check
 from contractforge.sql import build
 from contractforge.sql.types import Schema
@@ -32,7 +32,7 @@ def without_them(ingestion: Ingestion) -> Ingestion:
 def check(engine: Engine, ingestion: Ingestion, staged: Staged, others: Relation) -> list[Check]:
     """Judge the staged rows together with `others`, the stored rows of the slices that stay, which have passed."""
     data = build.columns(staged.data.names)
-    passed = {verdict_column(index): build.literal(True) for index in range(len(staged.rules))}
+    passed = dict.fromkeys(staged.verdict_columns, build.literal(True))
     is_judged = build.all_of([has_outcome(Outcome.CHECKED), build.negate(staged.is_deletion)])
     outcome = {OUTCOME: build.literal(Outcome.CHECKED.value)}
     rows = build.union_all(

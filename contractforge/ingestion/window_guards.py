@@ -8,7 +8,7 @@ from functools import cached_property
 from sqlglot import exp
 
 from contractforge.context import RunContext
-from contractforge.engines.base import Relation, count_rows
+from contractforge.engines.base import Relation, select_all, total_rows
 from contractforge.errors import AlreadyLoadedError, DataError, UsageError
 from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.progress.window import WindowWork, range_of, type_refusal
@@ -69,11 +69,11 @@ class WindowGuards:
         rows = rows if column.type == STRING else self._engine.narrow(rows, column, within.start, within.end)
         left_out = (build.negate(range_of(each, column, self._windowing).holds()) for each in but_for)
         where = build.all_of([within.holds(), *left_out])
-        return self._engine.define(build.select(build.columns(rows.schema.names), rows.name, where=where))
+        return self._engine.define(select_all(rows, where))
 
     def _count_in_the_window(self) -> int:
         stored = self._stored_in(self._window)
-        return count_rows(self._engine, stored, build.literal(True))[0] if stored else 0
+        return total_rows(self._engine, stored) if stored else 0
 
     def _require_no_stored_rows(self) -> None:
         """The table may have rows from before the contract had windows, or from before the bundle was renamed."""
@@ -81,7 +81,7 @@ class WindowGuards:
             raise AlreadyLoadedError(f"another run has appended a part of {self._shown}; the next run loads the rest")
         if not (count := self._count_in_the_window()):
             return
-        if not (self._others.present or self._others.elsewhere) or has_rows_without_a_window(self._history):
+        if not self._others.active or has_rows_without_a_window(self._history):
             raise AlreadyLoadedError(
                 f"{self._bundle.target} has {count:,} rows from {self._shown} that were not loaded as a window, and an "
                 "append would double them. Move start past the stored rows, use mode: replace, or run a full refresh"
@@ -89,7 +89,7 @@ class WindowGuards:
 
     def _require_own_rows(self) -> list[str]:
         """Replacing a window removes every row in its range, whichever bundle loaded it."""
-        others = [run.bundle for run in (*self._others.present, *self._others.elsewhere)]
+        others = [run.bundle for run in self._others.active]
         if not others or not self._count_in_the_window():
             return []
         theirs = {
@@ -148,7 +148,7 @@ class WindowGuards:
 
         new = build.select({key.name: in_stored_type(key) for key in keys}, staged.rows.name, where=where)
         values = {key.name: build.comparable(build.column(key.name), key.type) for key in keys}
-        old = build.select(values, stored.name, group_by=values.values())
+        old = build.distinct(values, stored.name)
         same = build.all_of(build.equals(*(build.column(key.name, side) for side in "st")) for key in keys)
         is_new = build.is_null(build.column(keys[0].name, "t"))
         counted = build.select(

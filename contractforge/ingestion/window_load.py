@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from contractforge.context import RunContext
+from contractforge.engines.base import total_rows
 from contractforge.errors import ContractError
 from contractforge.ingestion.erased_rows import ErasedRows
 from contractforge.ingestion.load import Load
@@ -18,7 +19,6 @@ from contractforge.ingestion.writer import Writer
 from contractforge.ledger.journal import Pinned
 from contractforge.ledger.rows import RunRow, StateRow
 from contractforge.quality import registry
-from contractforge.sql import build
 from contractforge.sql.types import STRING
 from contractforge.step_result import Status
 from contractforge.storage.base import Table
@@ -77,4 +77,4 @@ class WindowLoad(Load):
     def _is_too_empty_for_a_table(self, staged: Staged) -> bool:
         """In an empty file every column is text, so the table is better created by a window with rows."""
         may_wait = self._record.run.windows_left or staged.data[self._ingestion.window_columns[0]].type == STRING
-        return bool(may_wait) and not staged.count(self._engine, build.literal(True))
+        return bool(may_wait) and not total_rows(self._engine, staged.rows)

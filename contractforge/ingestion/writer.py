@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from contractforge.context import new_id
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import Ingestion
-from contractforge.engines.base import Append, Engine, Overwrite, Relation
+from contractforge.engines.base import Append, Engine, Overwrite, Relation, select_all, total_rows
 from contractforge.errors import DataError, GovernanceError, SchemaError
 from contractforge.ingestion import layout, log_columns, mode_change, quality
 from contractforge.ingestion.column_metadata import settle_properties
@@ -86,7 +86,7 @@ class Writer:
             if record.run.full_refresh and batch.current:
                 if not change.write and not ingestion.allow_empty:
                     raise DataError("a full refresh found no rows to load; to empty the table, set allow_empty: true")
-                change.counts.rows_overwritten = batch.count_where(batch.current, [build.literal(True)])[0]
+                change.counts.rows_overwritten = total_rows(batch.engine, batch.current)
             names = FormerNames(self.engine, record.history, table)
             obsolete = obsolete_rows(afresh, change, record.history, names) if afresh.current else None
             change = replace(
@@ -156,12 +156,9 @@ class Writer:
         engine, run, keys_read = self.engine, self.record.run, None
         values = schema.supplied | build.columns([DELETES] * (DELETES in staged.rows.schema))
         traits = ingestion.mode.traits
-        if (
-            ingestion.source.read.changes and not run.is_replay
-        ):  # a full refresh would keep none of a lost column's values
-            values |= {
-                c.name: build.cast(build.literal(None), c.type) for c in schema.table if c.name in schema.missing
-            }
+        # The result must equal a full refresh, which would keep no value of a column that the source has lost.
+        if ingestion.source.read.changes and not run.is_replay:
+            values |= build.nulls(c for c in schema.table if c.name in schema.missing)
         if traits.keeps_history and log_columns.CHANGE in staged.rows.schema:
             values |= build.columns([log_columns.POSITION, log_columns.CHANGED_AT])
         rows = engine.define(build.select(values, staged.rows.name, where=staged.is_accepted))
@@ -257,7 +254,7 @@ class Writer:
         if schema.alters_in_place:  # its query may read the table, under names that are about to go
             write = replace(
                 write,
-                rows=self.engine.materialize(build.select(build.columns(write.rows.schema.names), write.rows.name)),
+                rows=self.engine.materialize(select_all(write.rows)),
             )
         stored = as_stored(table)
         before = stored.info if schema.pending else None
@@ -283,7 +280,7 @@ class Writer:
         """End a load that leaves the table's rows as they are. Only rejected rows make it commit."""
         if rejected is None:
             return self.record.close_without_commit(Status.SUCCESS)
-        nulls = {column.name: build.cast(build.literal(None), column.type) for column in table.schema}
+        nulls = build.nulls(table.schema)
         self.record.store_contract()
         intent = self._intent(new_id(), pinned, table, None, has_rejected_rows=True)
         write = Append(self.engine.define(build.no_rows(nulls)))

@@ -67,7 +67,7 @@ def beside_erasures(tables: ControlTables, but_for: str | None = None) -> Iterat
 
 
 def _nobody() -> exp.Select:
-    return build.no_rows({name: build.cast(exp.Null(), STRING) for name in PERSON_COLUMNS})
+    return build.no_rows({name: build.null(STRING) for name in PERSON_COLUMNS})
 
 
 class Register:

@@ -68,11 +68,13 @@ class History:
     def has_restores(self) -> bool:
         return self._has_success(unlike(restored_run_id=None))
 
+    def undone_run_ids(self) -> set[str]:
+        runs = self.successes() if self.has_restores() else []
+        return {run.run_id for run in runs} - {run.run_id for run in standing_runs(runs)}
+
     def _not_undone(self) -> exp.Expr:
         """Leaves out the runs that a restore has undone, whose work is there to be done again."""
-        runs = self.successes() if self.has_restores() else []
-        undone = {run.run_id for run in runs} - {run.run_id for run in standing_runs(runs)}
-        return build.negate(among("run_id", sorted(undone)))
+        return build.negate(among("run_id", sorted(self.undone_run_ids())))
 
     def _last_standing_run(self, by: str, *conditions: exp.Expr, **values: build.Scalar) -> RunRow | None:
         where = matching(*conditions, self.of_the_table(status=Status.SUCCESS, **values))
@@ -183,9 +185,9 @@ class History:
     def _query(self, engine: QueryEngine, kind: type[Row], *conditions: exp.Expr) -> exp.Select:
         schema, table = schema_of(kind), self.tables.open(kind)
         if table is None or "bundle" not in table.schema:  # an adopted table that this product never wrote to
-            return build.no_rows({column.name: build.cast(exp.Null(), column.type) for column in schema})
+            return build.no_rows(build.nulls(schema))
         rows: str | exp.Select = engine.scan(table).name
-        if lacking := {c.name: build.cast(exp.Null(), c.type) for c in schema if c.name not in table.schema}:
+        if lacking := build.nulls(c for c in schema if c.name not in table.schema):
             rows = build.select(build.columns(table.schema.names) | lacking, rows)
         return build.select(build.columns(schema.names), rows, where=matching(*conditions))
 

@@ -6,17 +6,16 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic_core import to_json
 
 from contractforge.contracts.names import TableName
 from contractforge.formats import require_readable
-from contractforge.ledger.rows import IntentRow, QualityRow, Row, RunRow, SchemaChangeRow, StateRow, schema_of
-from contractforge.ledger.tables import ControlTables
+from contractforge.ledger.rows import IntentRow, QualityRow, RunRow, SchemaChangeRow, StateRow, schema_of
+from contractforge.ledger.tables import ControlTables, R
 from contractforge.sql.types import Kind
 
-R = TypeVar("R", bound=Row)
 INTENT_FORMAT = 1
 _FROM_TEXT: dict[Kind, Callable[[str], date]] = {Kind.TIMESTAMP: datetime.fromisoformat, Kind.DATE: date.fromisoformat}
 

@@ -28,6 +28,6 @@ def view_for(name: TableName, scan: Callable[[TableName], Relation]) -> exp.Quer
     columns = build.columns(schema_of(AccessRow).names)
     stored = scan(replace(name, table="ctrl_ingestion_access"))
     # An adopted table gains this product's columns only with its first row.
-    nulls = {c.name: build.cast(exp.Null(), c.type) for c in schema_of(AccessRow) if c.name not in stored.schema}
+    nulls = build.nulls(c for c in schema_of(AccessRow) if c.name not in stored.schema)
     numbered = build.select(columns | {"age": age}, build.select(columns | nulls, stored.name))
     return build.select(columns, numbered, where=build.equals(build.column("age"), 1))

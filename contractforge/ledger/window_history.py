@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 
 from contractforge.ledger.history import History
-from contractforge.ledger.predicates import at_least, unlike
+from contractforge.ledger.predicates import at_least, matching, unlike
 from contractforge.ledger.rows import RunRow
 from contractforge.ledger.runs import standing_runs
+from contractforge.sql import build
 from contractforge.step_result import Status
 from contractforge.windows.spans import Spans, Window
 
@@ -69,3 +71,16 @@ def has_rows_without_a_window(history: History) -> bool:
     own = history.of_the_table(bundle=history.bundle, status=Status.SUCCESS, is_replay=False)
     runs = history.tables.read(RunRow, own, at_least("rows_inserted", 1))
     return any(run.window_start is None for run in _standing(history, runs))
+
+
+def window_runs(history: History, since: datetime) -> list[RunRow]:
+    """Oldest first: the loads of windows that end at `since` or later, and every failed load of a window.
+
+    A load that failed before the table was created names no incarnation.
+    """
+    own = matching(target_table=history.target, bundle=history.bundle, dry_run=False)
+    of_the_table = build.any_of([matching(table_incarnation=each) for each in (history.incarnation, None)])
+    loaded = matching(at_least("window_end", since), status=Status.SUCCESS)
+    failed = matching(unlike(window_end=None), status=Status.FAILED)
+    runs = history.tables.read(RunRow, own, of_the_table, build.any_of([loaded, failed]))
+    return sorted(runs, key=lambda run: run.run_ts_utc)

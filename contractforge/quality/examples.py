@@ -53,7 +53,7 @@ class Examples:
         if not (columns := list(dict.fromkeys(columns))[:_MOST_COLUMNS]):
             return ""
         values = {f"v{index}": build.column(column.name) for index, column in enumerate(columns)}
-        distinct = build.select(values, rows.name, where=where, group_by=values.values())
+        distinct = build.distinct(values, rows.name, where=where)
         texts = {f"t{index}": build.as_text(build.column(f"v{index}"), c.type) for index, c in enumerate(columns)}
         first = build.select(texts, distinct).order_by(*(build.ordered(build.column(name)) for name in values))
         shown = (

@@ -13,9 +13,8 @@ from contractforge.contracts.quality import Reference, Severity
 from contractforge.errors import suggestion
 from contractforge.quality.rule import Condition, Rule, UnfitRuleError
 from contractforge.sql import build
-from contractforge.sql.types import INTEGER_DIGITS, STRING, Column, Kind, Schema
+from contractforge.sql.types import INTEGER_DIGITS, NUMBER_KINDS, STRING, Column, Kind, Schema
 
-_NUMBERS = {*INTEGER_DIGITS, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE}
 _WITH_ONE_SPELLING = {*INTEGER_DIGITS, Kind.DATE, Kind.BOOLEAN, Kind.STRING}
 
 
@@ -65,7 +64,7 @@ def matched_values(reference: Reference, path: KeyPath, own: Schema, other: Sche
 
 def _matched(reference: Reference, path: KeyPath, own: Column, other: Column) -> tuple[exp.Expr, exp.Expr]:
     left, right, kinds = build.column(own.name), build.column(other.name), {own.type.kind, other.type.kind}
-    if kinds <= _NUMBERS or (own.type == other.type and not own.type.contains(Kind.MAP)):
+    if kinds.issubset(NUMBER_KINDS) or (own.type == other.type and not own.type.contains(Kind.MAP)):
         return left, right
     if Kind.STRING in kinds and kinds <= _WITH_ONE_SPELLING:  # so that '007' is not 7
         return build.cast(left, STRING), build.cast(right, STRING)

@@ -12,7 +12,7 @@ from contractforge.contracts.rule_names import name_for_column
 from contractforge.quality.rule import Condition, Rule
 from contractforge.sql import build
 from contractforge.sql.dialect import ParsedSql, parse_expression
-from contractforge.sql.types import Column, Kind, Schema
+from contractforge.sql.types import FLOAT_KINDS, Column, Schema
 
 
 class NotNull(Rule[tuple[str, ...]]):
@@ -30,7 +30,7 @@ class NotNull(Rule[tuple[str, ...]]):
         for column in dict.fromkeys([*(schema[name] for name in self.setting), *required]):
             name, binding = column.name, column in required
             fails, reason = build.is_null(build.column(name)), f"{name} is null"
-            if name.lower() in ordering and column.type.kind in (Kind.FLOAT, Kind.DOUBLE):
+            if name.lower() in ordering and column.type.kind in FLOAT_KINDS:
                 fails, reason = has_no_order(column), f"{name} is null, NaN or infinite"
             severity = self.severity_of(rule_name := name_for_column(self.key, name))
             severity = self.severity if binding and severity is Severity.WARN else severity
@@ -54,7 +54,7 @@ class NotNull(Rule[tuple[str, ...]]):
 def has_no_order(column: Column) -> exp.Expr:
     """Whether a value is no use as a watermark or a sequence: null, NaN or infinite."""
     value = build.column(column.name)
-    if column.type.kind not in (Kind.FLOAT, Kind.DOUBLE):
+    if column.type.kind not in FLOAT_KINDS:
         return build.is_null(value)
     return build.negate(build.is_true(build.operator(exp.LT, build.call("abs", value), float("inf"))))
 

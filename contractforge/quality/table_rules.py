@@ -11,14 +11,13 @@ from contractforge.contracts.mentions import Mention
 from contractforge.contracts.quality import Freshness, QueryRule, Severity, parse_age
 from contractforge.contracts.rule_tables import bind_rule_query, parse_rule_query
 from contractforge.durations import spoken
-from contractforge.engines.base import Relation, count_rows
+from contractforge.engines.base import Relation, total_rows
 from contractforge.errors import DataError, SqlError
 from contractforge.quality.checks import Check
 from contractforge.quality.rule import Condition, MissingTableError, PlannedLoad, Rule, UnfitRuleError
 from contractforge.sql import build
-from contractforge.sql.types import DATE, STRING, TIMESTAMP, Kind, Schema
+from contractforge.sql.types import DATE, DATETIME_KINDS, STRING, TIMESTAMP, Kind, Schema
 
-_TIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ, Kind.STRING)
 _DATE_ALONE = r"^\s*\d{4}-\d\d?-\d\d?\s*$"
 
 
@@ -37,7 +36,11 @@ class IsFresh(Rule[Freshness | None]):
         return [([*self.path, "column"], self.setting.column)] if self.setting and is_stored else []
 
     def conditions(self, schema: Schema) -> list[Condition]:
-        if self.setting and (column := schema.find(self.setting.column)) and column.type.kind not in _TIMES:
+        if (
+            self.setting
+            and (column := schema.find(self.setting.column))
+            and column.type.kind not in (*DATETIME_KINDS, Kind.STRING)
+        ):
             raise UnfitRuleError([*self.path, "column"], f"{column.name} is {column.type}, and not a date or a time")
         return []
 
@@ -97,7 +100,7 @@ class Queries(Rule[tuple[QueryRule, ...]]):
         try:
             bound = bind_rule_query(query, lambda parts: (load.table(parts) if parts else this).name)
             rows = load.engine.define(bound)
-            [count] = count_rows(load.engine, rows, build.literal(True))
+            count = total_rows(load.engine, rows)
             examples = load.examples.of_query(rows, query) if count else ""
         except MissingTableError as error:
             return self.result(rule.name, 1, f"not checked: {error}")

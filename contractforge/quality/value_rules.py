@@ -15,10 +15,20 @@ from contractforge.contracts.rule_names import name_for_column
 from contractforge.contracts.whole_value import whole_value_pattern
 from contractforge.quality.rule import Condition, Rule, UnfitRuleError
 from contractforge.sql import build
-from contractforge.sql.types import DOUBLE, INTEGER_DIGITS, STRING, TIMESTAMP, Column, Kind, Schema, SqlType
+from contractforge.sql.types import (
+    DATETIME_KINDS,
+    DOUBLE,
+    INTEGER_DIGITS,
+    NUMBER_KINDS,
+    STRING,
+    TIMESTAMP,
+    Column,
+    Kind,
+    Schema,
+    SqlType,
+)
 
 _BITS = {Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INT: 32, Kind.BIGINT: 64}
-_TIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 _EXACT = Context(prec=80)
 _LARGEST_FLOAT = 3.4e38
 
@@ -61,15 +71,15 @@ def _within(column: Column, path: KeyPath, text: str, *, is_max: bool) -> exp.Ex
         if kind is Kind.FLOAT and abs(bound) < _LARGEST_FLOAT:  # the float 0.1 is above the double 0.1
             [bound] = struct.unpack("f", struct.pack("f", bound))
         return build.all_of([build.negate(build.call("isnan", value)), build.operator(compare, value, bound)])
-    if moment and (kind in _TIMES or kind is Kind.STRING):
+    if moment and (kind in DATETIME_KINDS or kind is Kind.STRING):
         return build.operator(
             compare, build.try_cast(value, TIMESTAMP), build.cast(build.literal(moment.isoformat(" ")), TIMESTAMP)
         )
     if kind is Kind.STRING:
         return build.operator(compare, value, text)
-    if kind in _TIMES:
+    if kind in DATETIME_KINDS:
         raise UnfitRuleError(path, f"{column.name} is {column.type}, and '{text}' is not a time such as 2026-01-31")
-    if kind in (*INTEGER_DIGITS, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE):
+    if kind in NUMBER_KINDS:
         raise UnfitRuleError(path, f"{column.name} is {column.type}, and '{text}' is not a number such as 1234.5")
     raise UnfitRuleError(path[:-1], f"a range is for numbers, times and text, and {column.name} is {column.type}")
 

@@ -10,7 +10,18 @@ from sqlglot import exp
 
 from contractforge.errors import SqlError
 from contractforge.sql.dialect import VerbatimSpark
-from contractforge.sql.types import BIGINT, DATE, DOUBLE, STRING, TIMESTAMP, Kind, SqlType
+from contractforge.sql.types import (
+    BIGINT,
+    DATE,
+    DOUBLE,
+    FLOAT_KINDS,
+    STRING,
+    TIMESTAMP,
+    TIMESTAMP_KINDS,
+    Column,
+    Kind,
+    SqlType,
+)
 
 Scalar = str | int | float | bool | date | datetime | None
 
@@ -62,6 +73,14 @@ def _parsed_type(name: str) -> exp.DataType:
 
 def cast(value: exp.Expr, to: SqlType) -> exp.Expr:
     return exp.Cast(this=value.copy(), to=type_node(to))
+
+
+def null(sql_type: SqlType) -> exp.Expr:
+    return cast(exp.Null(), sql_type)
+
+
+def nulls(of: Iterable[Column]) -> dict[str, exp.Expr]:
+    return {each.name: null(each.type) for each in of}
 
 
 def plain_cast(text: exp.Expr, to: SqlType) -> exp.Expr:
@@ -134,6 +153,13 @@ def any_of(conditions: Iterable[exp.Expr]) -> exp.Expr:
     return _balanced(exp.Or, list(conditions) or [literal(False)])
 
 
+def lexicographic(kind: type[exp.Binary], pairs: Iterable[tuple[exp.Expr, exp.Expr]]) -> exp.Expr:
+    """`<` or `>` over several columns: the first pair that is not equal decides."""
+    listed = list(pairs)
+    equal = [equals(*pair) for pair in listed]
+    return any_of(all_of([*equal[:at], operator(kind, *pair)]) for at, pair in enumerate(listed))
+
+
 def case(*branches: tuple[exp.Expr, exp.Expr | Scalar], otherwise: exp.Expr | Scalar = None) -> exp.Expr:
     ifs = [exp.If(this=condition.copy(), true=node(value)) for condition, value in branches]
     return exp.Case(ifs=ifs, default=node(otherwise)) if ifs else node(otherwise)
@@ -189,6 +215,10 @@ def select(
     )
 
 
+def distinct(values: Mapping[str, exp.Expr], origin: str | exp.Query, *, where: exp.Expr | None = None) -> exp.Select:
+    return select(values, origin, where=where, group_by=values.values())
+
+
 def no_rows(outputs: Mapping[str, exp.Expr]) -> exp.Select:
     return select(
         outputs, exp.Select(expressions=[exp.Alias(this=literal(1), alias=identifier("one"))]), where=literal(False)
@@ -223,9 +253,9 @@ def as_text(value: exp.Expr, sql_type: SqlType) -> exp.Expr:
 def shortest_text(value: exp.Expr, sql_type: SqlType) -> exp.Expr:
     """Without the zeros that a wider type adds: 7 for 7.00, and a date for its midnight."""
     text = as_text(value, sql_type)
-    if sql_type.kind in (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
+    if sql_type.kind in TIMESTAMP_KINDS:
         return call("replace", text, " 00:00:00", "")
-    if sql_type.kind in (Kind.FLOAT, Kind.DOUBLE):
+    if sql_type.kind in FLOAT_KINDS:
         whole = try_cast(value, BIGINT)
         return case((equals(whole, value), cast(whole, STRING)), otherwise=text)
     if sql_type.kind is Kind.DECIMAL and sql_type.scale:

@@ -8,10 +8,9 @@ from dataclasses import replace
 from sqlglot import exp
 
 from contractforge.sql import build, types
-from contractforge.sql.types import INTEGER_DIGITS, Column, Kind, Schema, SqlType
+from contractforge.sql.types import DATETIME_KINDS, INTEGER_DIGITS, TIMESTAMP_KINDS, Column, Kind, Schema, SqlType
 
 _EXACT_DIGITS = {Kind.FLOAT: 6, Kind.DOUBLE: 15}
-_TIMES = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 
 
 def fits(source: SqlType, target: SqlType) -> bool:
@@ -30,8 +29,8 @@ def fits(source: SqlType, target: SqlType) -> bool:
         if target.kind in INTEGER_DIGITS:
             return source.scale == 0 and digits < INTEGER_DIGITS[target.kind]
         return source.kind is not Kind.DECIMAL and digits <= _EXACT_DIGITS.get(target.kind, 0)
-    if target.kind in _TIMES:
-        return source.kind in (Kind.DATE, *_TIMES)  # every session runs in UTC
+    if target.kind in TIMESTAMP_KINDS:
+        return source.kind in DATETIME_KINDS  # every session runs in UTC
     return (source.kind, target.kind) == (Kind.FLOAT, Kind.DOUBLE)
 
 

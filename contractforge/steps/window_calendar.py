@@ -10,7 +10,7 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.execution import Windowing
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import RunRow, now
-from contractforge.ledger.window_runs import undone_run_ids, window_runs
+from contractforge.ledger.window_history import window_runs
 from contractforge.step_result import Status
 from contractforge.windows.coverage import Coverage
 from contractforge.windows.grid import BEGINNING
@@ -42,7 +42,7 @@ def windows_on_record(bundle: Bundle, windowing: Windowing, workspace: Workspace
         failures = {w: run.error_message or "" for w, run in _last_runs(runs).items() if run.status == Status.FAILED}
         if table is None:
             return WindowsOnRecord(failures=failures)
-        last, state, undone = history.last_commit(), history.state(), undone_run_ids(history)
+        last, state, undone = history.last_commit(), history.state(), history.undone_run_ids()
         if last and table.version is not None and table.version < (last.table_version_after or 0):
             return WindowsOnRecord(doubt="the table is older than its last load on record, as if it had been put back")
     loads = _last_runs(run for run in runs if run.status == Status.SUCCESS and run.run_id not in undone)

@@ -9,17 +9,18 @@ from datetime import UTC, datetime, timedelta
 from contractforge.context import RunContext, new_id
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.column_changes import renames
+from contractforge.contracts.column_origins import altered_columns
 from contractforge.contracts.file_options import file_options
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Engine, Relation
 from contractforge.errors import UsageError
 from contractforge.ingestion import staging
-from contractforge.ingestion.columns import altered_columns, storable
+from contractforge.ingestion.columns import storable
 from contractforge.ingestion.modes.batch import Batch
+from contractforge.ingestion.pipeline import KEPT, Computed, Pipeline
 from contractforge.ingestion.progress.base import Checkpoint
 from contractforge.ingestion.progress.watermark import Watermark
 from contractforge.ingestion.run_record import RunRecord
-from contractforge.ingestion.transforms import KEPT, Computed, Pipeline
 from contractforge.ledger.journal import Journal
 from contractforge.ledger.rows import now
 from contractforge.sql import build

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from contractforge.engines.base import Relation
+from contractforge.engines.base import Relation, total_rows
 from contractforge.errors import DataError
-from contractforge.ingestion.marks import key_fingerprint, marks
+from contractforge.ingestion.fingerprints import key_fingerprint, marks
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ledger.rows import Counts, Mark
 from contractforge.sql import build
@@ -21,7 +21,7 @@ def with_absent_keys(batch: Batch, current: Relation, source_keys: Relation) -> 
     counted += [build.column(flag, "t")] if flag else []
     lacking = engine.define(batch.rows_without_match(batch.in_scope(current), batch.keys, source_keys, *counted))
     absent = engine.materialize(batch.rows_without_match(lacking, batch.keys, batch.rows))
-    [count] = batch.count_where(absent, [build.literal(True)])
+    count = total_rows(batch.engine, absent)
     if not count:
         return batch, Change(None, Counts())
     _require_were_asked_for(batch, current, source_keys, counted)
@@ -52,7 +52,7 @@ def _require_were_asked_for(batch: Batch, current: Relation, source_keys: Relati
     start = build.try_cast(build.literal(since), current.schema[name].type)
     is_earlier = build.operator(exp.LT, build.column(name, "t"), start)
     unasked = batch.engine.define(batch.rows_without_match(current, batch.keys, source_keys, *counted, is_earlier))
-    [count] = batch.count_where(unasked, [build.literal(True)])
+    count = total_rows(batch.engine, unasked)
     if count:
         raise DataError(
             f"detect_deletes can't tell whether {count:,} of the table's keys are gone: their {name} is before the "

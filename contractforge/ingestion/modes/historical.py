@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from contractforge.engines.base import Append, Relation, Replace
+from contractforge.engines.base import Append, Relation, Replace, total_rows
 from contractforge.errors import QualityError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.modes.batch import Batch, Change
@@ -54,7 +54,7 @@ def _own_change(batch: Batch) -> Change:
     if batch.current is None:
         return _first_versions(batch) if _has_one_row_a_key(batch) else _write_timelines(batch)
     changed = _rows_of_changed_keys(batch, batch.near(batch.current, batch.rows))
-    if batch.count_where(changed, [build.literal(True)]) == [0]:
+    if not total_rows(batch.engine, changed):
         return Change(None, Counts(rows_unchanged=batch.count))
     return _write_timelines(replace(batch, rows=changed, current=batch.near(batch.current, changed)))
 
@@ -90,7 +90,7 @@ def _rows_of_changed_keys(batch: Batch, current: Relation) -> Relation:
     news = build.join(news, current.name, "t", on, side="LEFT")
     if by_key:
         keys = build.columns(batch.keys)
-        news = batch.rows_with_match(batch.rows, build.select(keys, news, group_by=keys.values()))
+        news = batch.rows_with_match(batch.rows, build.distinct(keys, news))
     return batch.engine.materialize(news)
 
 

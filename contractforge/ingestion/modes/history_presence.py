@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from contractforge.engines.base import Relation, Replace
+from contractforge.engines.base import Relation, Replace, total_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.modes.timeline import DELETED
@@ -31,7 +31,7 @@ def with_presence(batch: Batch, current: Relation, change: Change) -> Change:
         untouched = engine.define(batch.rows_without_match(stored, names, written))
         for versions in (untouched, engine.define(batch.rows_with_match(written, returned))):
             reopened = engine.materialize(_reopened(batch, versions))
-            if count := batch.count_where(reopened, [build.literal(True)])[0]:
+            if count := total_rows(batch.engine, reopened):
                 parts.append(build.select(build.columns(names), reopened.name))
             if count and versions is untouched:
                 parts.append(batch.rows_with_match(untouched, reopened))

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from contractforge.engines.base import Relation
+from contractforge.engines.base import Relation, select_all, total_rows
 from contractforge.errors import QualityError, SchemaError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.marks import key_fingerprint, marks
+from contractforge.ingestion.fingerprints import key_fingerprint, marks
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.modes.upsert import require_one_row_a_key
 from contractforge.ingestion.text_order import require_sortable
@@ -45,7 +45,7 @@ def latest_changes(batch: Batch, history: History) -> tuple[Batch, Change]:
     counts, tombstones = Counts(rows_deduplicated=batch.count - chosen, rows_late_ignored=late), []
     if deletions:
         values = build.call("to_json", build.call("array", *(build.cast(build.column(c.name), STRING) for c in order)))
-        deleted = build.select(build.columns(rows.schema.names), rows.name, where=is_news)
+        deleted = select_all(rows, is_news)
         tombstones.append(
             batch.engine.define(marks(Mark.DELETED, deleted, key_fingerprint(batch.table, batch.keys), value=values))
         )
@@ -101,9 +101,9 @@ def _one_for_each_key(batch: Batch, order: Sequence[Column]) -> Relation:
 
 def _is_before(own: Sequence[exp.Expr], other: Sequence[exp.Expr], *, or_equal: exp.Expr) -> exp.Expr:
     """Several columns compare in their order. Nothing is before a null."""
-    equal = [build.equals(*pair) for pair in zip(own, other, strict=True)]
-    less = [build.all_of([*equal[:at], build.operator(exp.LT, own[at], other[at])]) for at in range(len(own))]
-    return build.is_true(build.any_of([*less, build.all_of([*equal, or_equal])]))
+    pairs = list(zip(own, other, strict=True))
+    is_tie = build.all_of([*(build.equals(*pair) for pair in pairs), or_equal])
+    return build.is_true(build.any_of([build.lexicographic(exp.LT, pairs), is_tie]))
 
 
 def _against_stored(batch: Batch, rows: Relation, order: Sequence[Column]) -> Relation:
@@ -124,7 +124,7 @@ def _against_tombstones(batch: Batch, rows: Relation, order: Sequence[Column], h
     """A stored row is later than its key's tombstones, so only the other keys are looked up."""
     engine, values = batch.engine, build.columns(rows.schema.names, "s")
     tombstones = engine.materialize(history.marks(engine, Mark.DELETED))
-    if batch.count_where(tombstones, [build.literal(True)]) == [0]:
+    if not total_rows(batch.engine, tombstones):
         return build.select(values | {_IS_KNOWN: build.literal(False)}, rows.name, alias="s")
     newest_first = [build.ordered(build.column("sequence"), descending=True)]
     rank = build.over(build.call("row_number"), [build.column("row_fingerprint")], newest_first)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from contractforge.engines.base import Overwrite
+from contractforge.engines.base import Overwrite, total_rows
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ledger.rows import Counts
-from contractforge.sql import build
 
 
 def write(batch: Batch) -> Change:
-    [replaced] = batch.count_where(batch.current, [build.literal(True)]) if batch.current else [0]
+    replaced = total_rows(batch.engine, batch.current) if batch.current else 0
     warnings = []
     if not batch.count and not batch.ingestion.allow_empty:
         warnings.append(f"there are no rows to write, so the table is now empty (it had {replaced:,})")

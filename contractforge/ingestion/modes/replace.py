@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from contractforge.engines.base import Append, Overwrite, Relation, Replace, Write
+from contractforge.engines.base import Append, Overwrite, Relation, Replace, Write, select_all, total_rows
 from contractforge.errors import DataError, SchemaError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.marks import marks, slice_fingerprint, window_text
+from contractforge.ingestion.fingerprints import marks, slice_fingerprint, window_text
 from contractforge.ingestion.modes.batch import Batch, Change, SliceCounts
 from contractforge.ledger.rows import Counts, Mark
 from contractforge.sql import build
@@ -40,7 +40,7 @@ def write(batch: Batch) -> Change:
 
 def _require_named_slices(batch: Batch, current: Relation) -> None:
     new = [name for name in batch.keys if name in batch.new_columns]
-    if new and not batch.scope.is_everything and batch.count_where(current, [build.literal(True)])[0]:
+    if new and not batch.scope.is_everything and total_rows(batch.engine, current):
         raise SchemaError(
             f"the table's rows have no {', '.join(new)}, so they are in no slice and would stay beside their "
             "replacements; run a full refresh"
@@ -57,7 +57,7 @@ def _new_rows(batch: Batch) -> exp.Select:
 def _distinct(batch: Batch, *origins: Relation) -> Relation:
     keys = build.columns(batch.keys)
     values = build.union_all(*(build.select(keys, origin.name) for origin in origins))
-    return batch.engine.define(build.select(keys, values, group_by=keys.values()))
+    return batch.engine.define(build.distinct(keys, values))
 
 
 def _write(batch: Batch, counts: Counts, removed: Relation, *others: exp.Select) -> Write | None:
@@ -110,10 +110,7 @@ def _replace_slices(batch: Batch, counts: Counts) -> Change:
     }
     [found] = engine.fetch(build.select(totals, slices.name))
     counts.rows_overwritten = int(found["removed"] or 0) - int(found["staying"] or 0)
-    replaced, kept = (
-        engine.define(build.select(build.columns(slices.schema.names), slices.name, where=where))
-        for where in (is_replaced, is_kept)
-    )
+    replaced, kept = (engine.define(select_all(slices, where)) for where in (is_replaced, is_kept))
     if stored and scope.window and counts.rows_overwritten:
         _require_inside_the_window(batch, engine.define(batch.rows_with_match(stored, replaced)), scope.window)
 
@@ -186,13 +183,13 @@ def _in_window(batch: Batch, current: Relation, window: Range) -> Relation:
     column = current.schema[window.column.name]
     if column.type == window.column.type and column.type != STRING:
         current = batch.engine.narrow(current, column, window.start, window.end)
-    return batch.engine.define(build.select(build.columns(current.schema.names), current.name, where=window.holds()))
+    return batch.engine.define(select_all(current, window.holds()))
 
 
 def _replace_window(batch: Batch, window: Range, counts: Counts) -> Change:
     """The window is one slice. The write names it by the values that its column has, in the table and in the batch."""
     stored = _in_window(batch, batch.current, window) if batch.current else None
-    [before] = batch.count_where(stored, [build.literal(True)]) if stored else [0]
+    before = total_rows(batch.engine, stored) if stored else 0
     if before and not batch.count and batch.keys_read and batch.count_where(batch.keys_read, [window.holds()])[0]:
         one_row = build.select(build.columns(batch.keys), batch.keys_read.name).limit(1)
         kept = marks(
@@ -220,7 +217,5 @@ def _add_replayed_rows(batch: Batch, counts: Counts) -> Change:
     engine, outdated = batch.engine, batch.scope.slices
     touched = engine.materialize(build.select(build.columns(batch.keys), _distinct(batch, batch.rows, outdated).name))
     stored = engine.define(batch.rows_with_match(batch.near(batch.current, touched), touched))
-    [counts.rows_overwritten] = batch.count_where(
-        engine.define(batch.rows_with_match(stored, outdated)), [build.literal(True)]
-    )
+    counts.rows_overwritten = total_rows(batch.engine, engine.define(batch.rows_with_match(stored, outdated)))
     return Change(_write(batch, counts, touched, batch.rows_without_match(stored, batch.table.names, outdated)), counts)

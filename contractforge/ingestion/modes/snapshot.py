@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from contractforge.engines.base import Merge, Relation
+from contractforge.engines.base import Merge, Relation, total_rows
 from contractforge.errors import DataError
 from contractforge.ingestion.modes.absent_keys import require_some_key_left
 from contractforge.ingestion.modes.append import write as append
@@ -43,7 +43,7 @@ def _write_rows(batch: Batch) -> Change:
 
     if batch.keys_read and not batch.scope.lacks_keys:
         absent = _absent_keys(batch, batch.in_scope(batch.current), batch.keys_read)
-        [counts.rows_deactivated] = batch.count_where(absent, [build.literal(True)])
+        counts.rows_deactivated = total_rows(batch.engine, absent)
         if counts.rows_deactivated:
             if batch.scope.mirrors:
                 require_some_key_left(batch, batch.current, counts.rows_deactivated)

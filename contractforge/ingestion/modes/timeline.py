@@ -95,7 +95,7 @@ class Timeline:
     def _stored_versions(self, current: Relation) -> Relation:
         batch = self._batch
         keys = build.columns(batch.keys)
-        touched = build.select(keys, batch.rows.name, group_by=keys.values())
+        touched = build.distinct(keys, batch.rows.name)
         rows = batch.rows_with_match(current, touched)
         order = [build.ordered(build.column(name)) for name in ("valid_from", "is_current", "valid_to")]
         order += [build.ordered(build.column(self._order), nulls_first=True)] if self._order else []

@@ -19,11 +19,11 @@ from contractforge.contracts.quality import OnBadValue
 from contractforge.engines.base import Engine
 from contractforge.errors import DataError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.fingerprints import fingerprint, marked_as_deletion
 from contractforge.ingestion.former_names import PRINTED_AS
+from contractforge.ingestion.pipeline import Computed, Pipeline
 from contractforge.ingestion.progress.appended_rows import AppendedRows
-from contractforge.ingestion.quarantine import fingerprint, marked_as_deletion
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
-from contractforge.ingestion.transforms import Computed, Pipeline
 from contractforge.ingestion.volatility import run_independent_columns
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import StateRow

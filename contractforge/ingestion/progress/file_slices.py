@@ -19,9 +19,10 @@ from contractforge.contracts.bundle import Bundle, digest_of
 from contractforge.contracts.column_origins import unaltered
 from contractforge.contracts.expressions import parameters_in
 from contractforge.contracts.file_options import file_options
-from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.engines.base import Engine, Relation, count_rows, total_rows
 from contractforge.errors import DataError
-from contractforge.ingestion.marks import slice_fingerprint, uncancelled
+from contractforge.ingestion.fingerprints import slice_fingerprint, uncancelled
+from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.file_records import Arrival, first_few, folders_among, in_same_folders
 from contractforge.ingestion.progress.file_slice_plan import NO_SLICES, Neighbour, SlicePlan, Slices, plan_slices, union
@@ -29,7 +30,6 @@ from contractforge.ingestion.progress.files import LoadedFiles
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, is_kept, set_outcome
-from contractforge.ingestion.transforms import Pipeline
 from contractforge.ingestion.volatility import depends_only_on_rows
 from contractforge.ledger.rows import FileRow, Mark
 from contractforge.sources.listed_files import FILE_NUMBER
@@ -163,7 +163,7 @@ class FileSlices(Progress):
         most = min(_MOST_IN_A_FILE, _MOST_IN_A_LOAD // len(self._files.to_read))
         values = build.columns([FILE_NUMBER, *(column.name for column in self._columns)])
         is_named = [is_kept(), *map(build.is_not_null, values.values())]
-        distinct = build.select(values, staged.rows.name, where=build.all_of(is_named), group_by=values.values())
+        distinct = build.distinct(values, staged.rows.name, where=build.all_of(is_named))
         file, fingerprint = (
             build.column(FILE_NUMBER),
             build.call("substring", self._fingerprint(staged.data), 1, _DIGITS),
@@ -172,7 +172,7 @@ class FileSlices(Progress):
         pairs = build.select({"file": file, "slice": build.case((is_few, fingerprint))}, distinct)
         both = build.columns(["file", "slice"])
         found = defaultdict(set)
-        for row in self._engine.fetch(build.select(both, pairs, group_by=both.values())):
+        for row in self._engine.fetch(build.distinct(both, pairs)):
             found[row["file"]].add(row["slice"])
         return {number: None if None in slices else frozenset(slices) for number, slices in found.items()}
 
@@ -206,7 +206,7 @@ class FileSlices(Progress):
         if FILE_NUMBER not in staged.rows.schema:
             return set()
         number = build.columns([FILE_NUMBER])
-        query = build.select(number, staged.rows.name, where=rows, group_by=number.values())
+        query = build.distinct(number, staged.rows.name, where=rows)
         return {row[FILE_NUMBER] for row in self._engine.fetch(query)}
 
     @cached_property
@@ -234,7 +234,7 @@ class FileSlices(Progress):
             return set()
         if doubtful := set(names.values()) if nameless else guessed:  # the column may be newer than the file's rows
             found = build.select({"name": value}, stored.name, where=self._has_name(doubtful), group_by=[value])
-            if count_rows(self._engine, found, build.literal(True)) != [len(doubtful)]:
+            if total_rows(self._engine, found) != len(doubtful):
                 return set()
         return set(names.values())
 
@@ -359,7 +359,7 @@ class FileSlices(Progress):
             return None
         values = build.columns(column.name for column in self._columns)
         had = build.any_of([_is_among(self._fingerprint(stored.schema), lacking), self._has_name(names)])
-        return self._engine.materialize(build.select(values, stored.name, where=had, group_by=values.values()))
+        return self._engine.materialize(build.distinct(values, stored.name, where=had))
 
     def _is_of_an_unread_file(self, stored: Relation) -> exp.Expr | None:
         """By `file_column`. It keeps the rows of files that aren't on the list, as after a bundle is renamed."""

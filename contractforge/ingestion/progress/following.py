@@ -15,13 +15,15 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.mentions import columns_in
 from contractforge.contracts.names import TableName
 from contractforge.contracts.refresh_checks import Slicing, followed_table, slicing_of
-from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.engines.base import Engine, Relation, select_all, total_rows
 from contractforge.errors import ContractForgeError, DataError
 from contractforge.ingestion import whole_table_rules
 from contractforge.ingestion.changed_rows import around_commits, changed_rows, is_mostly_rewritten
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.progress.base import Checkpoint, Progress
-from contractforge.ingestion.progress.following_state import Basis, Input, basis_of, foreign_change, unrepeatable
+from contractforge.ingestion.progress.following_state import Basis, Input, basis_of
+from contractforge.ingestion.progress.foreign_changes import foreign_change
+from contractforge.ingestion.progress.repeatability import unrepeatable
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.slice_rows import closeness, near_changes, rows_in, rows_outside
@@ -86,7 +88,7 @@ class Following(Progress):
                 raise _EverythingError(f"{name}, which its rows reference, has changed")
         followed = self._slicing.table
         for name in (name for name in commits if name != followed and commits[name]):
-            if count_rows(self._engine, self._changed_rows(name, commits[name]), build.literal(True))[0]:
+            if total_rows(self._engine, self._changed_rows(name, commits[name])):
                 raise _EverythingError(f"{name} has changed")
         try:
             self._part, count = self._changed_part(commits[followed])
@@ -139,20 +141,20 @@ class Following(Progress):
     def _changed_part(self, commits: Sequence[int]) -> tuple[_Part, int]:
         """Also how many slices it has."""
         engine, followed = self._engine, self._inputs[self._slicing.table]
-        scan, everything = followed.rows, build.literal(True)
-        no_rows = engine.define(build.select(build.columns(scan.schema.names), scan.name, where=build.literal(False)))
+        scan = followed.rows
+        no_rows = engine.define(select_all(scan, build.literal(False)))
         changed = self._changed_rows(self._slicing.table, commits) if commits else no_rows
         assert self._table
         exact = self._typed(scan, self._table.schema)
         by = {name: _with_try_casts(value) for name, value in exact.items()}
         slices = engine.materialize(build.select(by, changed.name, group_by=_not_constant(by)))
-        [count] = count_rows(engine, slices, everything)
+        count = total_rows(engine, slices)
         if not count:
             return _Part(slices, no_rows), 0
         near = near_changes(engine, scan, changed, list(exact.values()), followed.table.info.partition_columns)
         rows = engine.define(rows_in(near, scan.schema.names, by, slices))
         if not all(closeness(value, scan.schema) for value in _not_constant(exact)):
-            count_rows(engine, rows, everything)  # if `by` fails on some row, it fails here and not in the query
+            total_rows(engine, rows)  # if `by` fails on some row, it fails here and not in the query
         return _Part(slices, rows), count
 
     def _typed(self, scan: Relation, result: Schema) -> dict[str, exp.Expr]:
@@ -195,7 +197,7 @@ class Following(Progress):
         return self._engine.define(rows_outside(rows, own, slices))
 
     def _require_inside(self, staged: Staged, slices: Relation) -> None:
-        [count] = count_rows(self._engine, self._outside(staged.rows, slices), build.literal(True))
+        count = total_rows(self._engine, self._outside(staged.rows, slices))
         if count:
             message = (
                 f"the query gave {count:,} rows in other slices than this gives for the rows of {self._slicing.table} "
@@ -208,10 +210,10 @@ class Following(Progress):
         assert self._table
         if self._bundle.ingestion.allow_empty or staged.count(self._engine, staged.is_accepted):
             return
-        stored, everything = self._engine.scan(self._table), build.literal(True)
-        if count_rows(self._engine, self._outside(stored, slices), everything)[0]:
+        stored = self._engine.scan(self._table)
+        if total_rows(self._engine, self._outside(stored, slices)):
             return
-        if lost := count_rows(self._engine, stored, everything)[0]:
+        if lost := total_rows(self._engine, stored):
             raise DataError(
                 f"there are no rows, and the table would lose the {lost:,} that it has in their place; "
                 "if that is right, set allow_empty: true"

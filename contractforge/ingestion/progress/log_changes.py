@@ -10,13 +10,13 @@ from sqlglot import exp
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.column_origins import altered_columns, mapped_name
-from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.engines.base import Engine, Relation, total_rows
 from contractforge.errors import DataError
 from contractforge.ingestion import log_columns, quarantine, truncations
 from contractforge.ingestion.columns import storable
+from contractforge.ingestion.fingerprints import marks
 from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.key_recipe import KeyRecipe
-from contractforge.ingestion.marks import marks
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.exact_columns import exact_columns
 from contractforge.ingestion.progress.position import read_position
@@ -28,7 +28,7 @@ from contractforge.ledger.rows import Mark
 from contractforge.sources.changes import ChangeKind, ChangesWanted, Snapshot
 from contractforge.sources.request import SourceRows, Wanted
 from contractforge.sql import build
-from contractforge.sql.types import Schema, struct
+from contractforge.sql.types import Schema
 from contractforge.storage.base import Table
 
 _SHAPING_KEYS = (
@@ -125,13 +125,12 @@ class LogChanges(Progress):
 
     def _require_rows_in_a_snapshot(self, staged: Staged) -> None:
         """An empty snapshot may be of the wrong database. A TRUNCATE in the log leaves no such doubt."""
-        everything = build.literal(True)
         if not (self._snapshot and self._table) or self._ingestion.allow_empty:
             return
-        if staged.count(self._engine, everything):
+        if total_rows(self._engine, staged.rows):
             return
         stored = self._current_rows(self._table, {"one": build.literal(1)})
-        if count := count_rows(self._engine, stored, everything)[0]:
+        if count := total_rows(self._engine, stored):
             raise DataError(
                 f"the source has no rows, so the table would lose all {count:,}; "
                 "if that is right, set allow_empty: true"
@@ -144,8 +143,8 @@ class LogChanges(Progress):
         if history.has_rejected_rows():
             key = Schema.of(table.schema[name] for name in keys)
             rejected = FormerNames(self._engine, history, table).quarantined(history.quarantined(self._engine), key)
-            payload = build.call("from_json", build.column("record_payload"), str(struct(key)))
-            found.append(build.select({name: build.field(payload, key[name].name) for name in keys}, rejected))
+            fields = quarantine.payload_fields(key)
+            found.append(build.select({name: fields[key[name].name] for name in keys}, rejected))
         return found
 
     def advance(self, staged: Staged, checkpoint: Checkpoint) -> Checkpoint:
@@ -164,7 +163,7 @@ class LogChanges(Progress):
         prints = build.join(prints, last, "l", build.equals(own, other), side="LEFT")
         made = marks(Mark.OBSOLETE, prints, build.column("print"), origin=build.literal(self._record.run.run_id))
         obsolete = self._engine.materialize(made)
-        if count_rows(self._engine, obsolete, build.literal(True)) == [0]:
+        if not total_rows(self._engine, obsolete):
             return checkpoint
         return replace(checkpoint, marks=[*checkpoint.marks, obsolete])
 
@@ -172,5 +171,5 @@ class LogChanges(Progress):
         if not self._ingestion.keys:
             return scope
         keys = build.columns(self._keys(staged))
-        changed = build.select(keys, staged.rows.name, where=has_outcome(Outcome.CHECKED), group_by=keys.values())
+        changed = build.distinct(keys, staged.rows.name, where=has_outcome(Outcome.CHECKED))
         return replace(scope, changed_keys=self._engine.define(changed))

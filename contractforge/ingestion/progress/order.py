@@ -37,12 +37,7 @@ class WatermarkOrder:
         return build.is_true(build.all_of(build.equals(*pair) for pair in self._pairs(data, watermark)))
 
     def is_past(self, data: Schema, watermark: Sequence[str]) -> exp.Expr:
-        """Several columns compare in their order."""
-        pairs = self._pairs(data, watermark)
-        equal = [build.equals(*pair) for pair in pairs]
-        return build.is_true(
-            build.any_of(build.all_of([*equal[:at], build.operator(exp.GT, *pair)]) for at, pair in enumerate(pairs))
-        )
+        return build.is_true(build.lexicographic(exp.GT, self._pairs(data, watermark)))
 
     def is_unordered(self, data: Schema) -> exp.Expr:
         """Whether a row is neither before nor after any watermark."""

@@ -14,16 +14,16 @@ from sqlglot import exp
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.placeholders import Resolve
-from contractforge.engines.base import Engine, Relation, count_rows
+from contractforge.engines.base import Engine, Relation, count_rows, total_rows
 from contractforge.errors import DataError
 from contractforge.ingestion import bad_values
 from contractforge.ingestion.columns import INTERNAL_PREFIX
+from contractforge.ingestion.fingerprints import key_fingerprint, marks, uncancelled
 from contractforge.ingestion.key_recipe import KeyRecipe
-from contractforge.ingestion.marks import key_fingerprint, marks, uncancelled
+from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Staged, load_again
-from contractforge.ingestion.transforms import Pipeline
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import Mark
 from contractforge.sources.request import SourceRows, Wanted
@@ -61,8 +61,8 @@ class SourceKeys(Progress):
             build.columns(typed),
         )
         has_key = build.all_of(map(build.is_not_null, names.values()))
-        keys = self._engine.materialize(build.select(names, rows, where=has_key, group_by=names.values()))
-        if not self._ingestion.allow_empty and count_rows(self._engine, keys, build.literal(True)) == [0]:
+        keys = self._engine.materialize(build.distinct(names, rows, where=has_key))
+        if not self._ingestion.allow_empty and not total_rows(self._engine, keys):
             raise DataError(
                 "the source has no keys at all, so detect_deletes would remove every row; "
                 "if that is right, set allow_empty: true"
@@ -72,12 +72,12 @@ class SourceKeys(Progress):
     def _returned_keys(self, history: History) -> Relation | None:
         engine = self._engine
         removed = engine.materialize(uncancelled(history.marks(engine, Mark.ABSENT)))
-        if count_rows(engine, removed, build.literal(True)) == [0]:
+        if not total_rows(engine, removed):
             return None
         keys = build.select(build.columns(self._keys.schema.names, "k"), self._keys.name, alias="k")
         same = build.equals(build.column("row_fingerprint", "m"), self._fingerprint("k"))
         returned = engine.materialize(build.join(keys, removed.name, "m", same))
-        return returned if count_rows(engine, returned, build.literal(True))[0] else None
+        return returned if total_rows(engine, returned) else None
 
     def narrow(self, wanted: Wanted) -> Wanted:
         if not self._returned:
@@ -107,7 +107,7 @@ class SourceKeys(Progress):
         grouped = build.select(keys | rejected, staged.rows.name, where=self._has_returned, group_by=keys.values())
         settled = build.select(build.columns(keys), grouped, where=build.equals(build.column(_RETURNS), 0))
         cancelling = self._engine.materialize(marks(Mark.ABSENT, settled, self._fingerprint(), count=-1))
-        if count_rows(self._engine, cancelling, build.literal(True)) == [0]:
+        if not total_rows(self._engine, cancelling):
             return checkpoint
         return replace(checkpoint, marks=[*checkpoint.marks, cancelling])
 

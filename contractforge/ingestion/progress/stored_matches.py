@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.quarantine import fingerprint
-from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, verdict_column
+from contractforge.ingestion.fingerprints import fingerprint
+from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
 from contractforge.sql import build
 from contractforge.sql.types import Schema
 
@@ -47,7 +47,7 @@ def without_stored_rows(
     if others.columns and count_rows(engine, rows, build.column(_IS_UNSURE))[0]:
         return None
     settled = {
-        **dict.fromkeys(map(verdict_column, range(len(staged.rules))), True),
+        **dict.fromkeys(staged.verdict_columns, True),
         OUTCOME: Outcome.ALREADY_LOADED.value,
     }
     values = {n: build.case((build.column(_IS_STORED), value), otherwise=names[n]) for n, value in settled.items()}

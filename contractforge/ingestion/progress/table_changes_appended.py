@@ -15,7 +15,8 @@ from contractforge.ingestion.changed_rows import GAINED, around_commits, changed
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.progress.appended_rows import last_writing_run
 from contractforge.ingestion.progress.base import Checkpoint
-from contractforge.ingestion.progress.following_state import Appended, Basis, Input, window_across
+from contractforge.ingestion.progress.following_state import Appended, Basis, Input
+from contractforge.ingestion.progress.repeatability import window_across
 from contractforge.ingestion.progress.stored_matches import without_stored_rows
 from contractforge.ingestion.progress.table_changes import GONE, SOURCE, InDoubtError, TableChanges, counted
 from contractforge.ingestion.staging import Staged
@@ -144,8 +145,7 @@ class GainedRows(TableChanges):
             raise self._refusal("the contract's transforms have changed since some of its rows were loaded")
         if (where := window_across((), self._ingestion, self._context)) and not where.startswith("quality_rules"):
             raise self._refusal(f"{where} has a window function, whose values depend on which rows a load reads")
-        others = self._record.other_writers()
-        if any(each != self._earlier for each in (*others.present, *others.elsewhere)):
+        if any(each != self._earlier for each in self._record.other_writers().active):
             raise self._refusal("other bundles have loaded rows into it too")
 
     def _refusal(self, obstacle: str) -> DataError:

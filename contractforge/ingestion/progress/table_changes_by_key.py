@@ -11,23 +11,19 @@ from dataclasses import replace
 from sqlglot import exp
 
 from contractforge.contracts.column_origins import altered_columns
-from contractforge.engines.base import Relation, count_rows
+from contractforge.engines.base import Relation, total_rows
 from contractforge.errors import ContractForgeError
 from contractforge.ingestion.changed_rows import around_commits, changed_rows, is_mostly_rewritten
 from contractforge.ingestion.columns import INTERNAL_PREFIX, rename_columns
 from contractforge.ingestion.key_recipe import KeyRecipe
-from contractforge.ingestion.progress.following_state import (
-    Basis,
-    Input,
-    foreign_change,
-    unrepeatable_choice,
-    window_across,
-)
+from contractforge.ingestion.pipeline import Pipeline
+from contractforge.ingestion.progress.following_state import Basis, Input
+from contractforge.ingestion.progress.foreign_changes import foreign_change
+from contractforge.ingestion.progress.repeatability import unrepeatable_choice, window_across
 from contractforge.ingestion.progress.table_changes import GONE, InDoubtError, TableChanges, counted
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.slice_rows import near_changes, rows_in
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
-from contractforge.ingestion.transforms import Pipeline
 from contractforge.sql import build
 from contractforge.sql.fitting import fits
 from contractforge.sql.types import Column
@@ -61,7 +57,7 @@ class ChangedKeys(TableChanges):
             raise InDoubtError(reason)
         changed = self._changed_rows(source, commits)
         keys = self._keys_of(changed, table)
-        if not (count := count_rows(self._engine, keys, build.literal(True))[0]):
+        if not (count := total_rows(self._engine, keys)):
             return None
         self._keys, self._rows = keys, self._rows_with_like_keys(source, changed, keys)
         return f"the rows of {counted(count, 'changed key')}"
@@ -94,7 +90,7 @@ class ChangedKeys(TableChanges):
         values = {_alias(key): build.column(key) for key in self._ingestion.keys}
         try:
             keyed = KeyRecipe(self._bundle).applied(self._engine, changed, table.schema, self._context.placeholder)
-            return self._engine.materialize(build.select(values, keyed.rows.name, group_by=values.values()))
+            return self._engine.materialize(build.distinct(values, keyed.rows.name))
         except ContractForgeError:  # it may be a row that has since been corrected
             raise InDoubtError("the key of a changed row can't be computed") from None
 
@@ -111,7 +107,7 @@ class ChangedKeys(TableChanges):
         if not by:
             return scan
         parts = build.columns(by)
-        wanted = engine.define(build.select(parts, keys.name, group_by=parts.values()))
+        wanted = engine.define(build.distinct(parts, keys.name))
         near = near_changes(engine, scan, changed, list(by.values()), source.table.info.partition_columns)
         return engine.define(rows_in(near, changed.schema.names, by, wanted))
 
@@ -129,7 +125,7 @@ class ChangedKeys(TableChanges):
             typed = build.select({c.name: build.try_cast(values[c.name], c.type) for c in key}, rows.name, where=where)
             names = build.columns(values)
             has_key = build.all_of(map(build.is_not_null, names.values()))
-            return self._engine.define(build.select(names, typed, where=has_key, group_by=names.values()))
+            return self._engine.define(build.distinct(names, typed, where=has_key))
 
         changed = self._keys and distinct({c.name: build.column(_alias(c.name)) for c in key}, self._keys)
         present = None

@@ -14,7 +14,8 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.lookback import parse_lookback
 from contractforge.engines.base import Engine
 from contractforge.errors import ContractError, SqlError
-from contractforge.ingestion.columns import INTERNAL_PREFIX, altered_columns, rename_columns
+from contractforge.ingestion.columns import INTERNAL_PREFIX, unaltered_origin
+from contractforge.ingestion.pipeline import Computed, Pipeline
 from contractforge.ingestion.progress.appended_rows import AppendedRows
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.boundary import Boundary
@@ -22,16 +23,24 @@ from contractforge.ingestion.progress.order import WatermarkOrder
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Outcome, Staged, is_kept, set_outcome
 from contractforge.ingestion.text_order import require_sortable
-from contractforge.ingestion.transforms import Computed, Pipeline
 from contractforge.ingestion.volatility import stable_columns
 from contractforge.ledger.rows import StateRow, now
 from contractforge.sources.request import Least, Wanted
 from contractforge.sql import build
-from contractforge.sql.types import INTEGER_DIGITS, STRING, Kind, Schema, SqlType, parse_type
+from contractforge.sql.types import (
+    DATETIME_KINDS,
+    FLOAT_KINDS,
+    INTEGER_DIGITS,
+    NUMBER_KINDS,
+    STRING,
+    TIMESTAMP_KINDS,
+    Kind,
+    Schema,
+    SqlType,
+    parse_type,
+)
 
 _IS_NEW = f"{INTERNAL_PREFIX}is_unseen"
-_FRACTIONS = (Kind.FLOAT, Kind.DOUBLE)
-_TIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 _PATH = ["watermark_columns"]
 
 
@@ -60,7 +69,7 @@ class Watermark(Progress):
             raise self._refusal(
                 _PATH, f"the stored watermark is on {', '.join(stored)}; to change that, run a full refresh"
             )
-        if any(kind.kind in _FRACTIONS and not math.isfinite(float(text)) for text, kind in stored.values()):
+        if any(kind.kind in FLOAT_KINDS and not math.isfinite(float(text)) for text, kind in stored.values()):
             raise self._refusal(
                 _PATH, "the stored watermark is NaN or infinite, and no row is past it; run a full refresh"
             )
@@ -75,8 +84,10 @@ class Watermark(Progress):
         latest = next(iter(self._stored), None) if latest is None else latest
         text = self._bundle.ingestion.lookback
         lookback = parse_lookback(text) if text else None
-        is_number = first.kind in (*INTEGER_DIGITS, Kind.DECIMAL, Kind.DOUBLE, Kind.FLOAT)
-        if lookback is not None and not (first.kind in _TIMES if isinstance(lookback, timedelta) else is_number):
+        is_number = first.kind in NUMBER_KINDS
+        if lookback is not None and not (
+            first.kind in DATETIME_KINDS if isinstance(lookback, timedelta) else is_number
+        ):
             message = f"doesn't suit {self._names[0]}, which is {first}: a time takes a duration, and a number a number"
             raise self._refusal(["watermark_lookback"], message)
         if latest is None or lookback is None:
@@ -94,15 +105,12 @@ class Watermark(Progress):
 
     def _lower_bound(self, source: Schema) -> Least | None:
         """The least value for the source to read, if no transform changes the column before it is compared."""
-        ingestion, first = self._bundle.ingestion, self._names[0].lower()
-        renamed = rename_columns(ingestion, source.names).renamed
-        origin = next((old for new, old in renamed.items() if new.lower() == first), None)
-        if origin is None or origin not in source or first in altered_columns(ingestion):
+        first = self._names[0]
+        if (column := unaltered_origin(self._bundle.ingestion, source, first)) is None:
             return None
-        column = source[origin]
         # Text and fractions are read whole, so that values which sort wrongly or not at all are noticed.
         if (
-            column.type.kind in (Kind.STRING, *_FRACTIONS)
+            column.type.kind in (Kind.STRING, *FLOAT_KINDS)
             or column.type.is_nested
             or self._order.type_of(first, column.type) != column.type
         ):
@@ -116,7 +124,7 @@ class Watermark(Progress):
             return None
         stored = self._order.stored_types[self._names[0].lower()]
         start = str(self._start(stored, latest))
-        if stored.kind not in (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
+        if stored.kind not in TIMESTAMP_KINDS:
             return start
         moment = datetime.fromisoformat(start)
         text = (moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment).isoformat()
@@ -137,11 +145,8 @@ class Watermark(Progress):
             is_new = build.any_of([self._order.is_past(data, self._stored), is_unseen])
         pipeline.compute({_IS_NEW: Computed(_PATH, is_new)})
         wanted = [build.column(_IS_NEW), self._order.is_unordered(data)]
-        wanted += (
-            []
-            if start is None
-            else [build.operator(exp.GTE, build.column(first), self._order.value(data, first, start))]
-        )
+        if start is not None:
+            wanted.append(build.operator(exp.GTE, build.column(first), self._order.value(data, first, start)))
         set_outcome(pipeline, _PATH[0], build.negate(build.any_of(wanted)), Outcome.ALREADY_LOADED)
         if self._appended:
             self._appended.flag_stored_rows(pipeline, self._order, self._stored)
@@ -179,9 +184,7 @@ class Watermark(Progress):
                 require_sortable(engine, name, *(build.select({"text": value}, rows, where=read) for value in values))
 
         counted: exp.Expr = build.column(_IS_NEW)
-        if self._stored and self._boundary.is_outdated(
-            data
-        ):  # the rows at the watermark get fingerprints of their new form
+        if self._stored and self._boundary.is_outdated(data):  # fingerprint the rows at the watermark again
             counted = build.any_of([counted, self._order.is_at(data, self._stored)])
         kinds = {name: self._order.type_of(name, data[name].type) for name in self._names}
         if (watermark := self._order.greatest(engine, staged.rows, build.all_of([is_kept(), counted]))) is None:
@@ -198,7 +201,9 @@ class Watermark(Progress):
             watermark_rows_columns=covered,
         )
         first = self._names[0]
-        if kinds[first].kind in _TIMES and (watermark[0].startswith("+") or watermark[0][:4] > str(now().year + 1)):
+        if kinds[first].kind in DATETIME_KINDS and (
+            watermark[0].startswith("+") or watermark[0][:4] > str(now().year + 1)
+        ):
             self._record.warnings.append(
                 f"the watermark is now {watermark[0]}, and no earlier row will load; "
                 f"if that {first} is wrong, mend or filter it and run a full refresh"

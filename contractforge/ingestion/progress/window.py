@@ -11,24 +11,23 @@ from sqlglot import exp
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.execution import Windowing
-from contractforge.engines.base import Engine
+from contractforge.engines.base import Engine, select_all
 from contractforge.errors import ContractError, DataError
-from contractforge.ingestion.columns import altered_columns, rename_columns
+from contractforge.ingestion.columns import unaltered_origin
+from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, is_kept, set_outcome
-from contractforge.ingestion.transforms import Pipeline
 from contractforge.sources.request import Wanted
 from contractforge.sources.window_parameters import selects_its_window
 from contractforge.sql import build
 from contractforge.sql.ranges import Range
-from contractforge.sql.types import STRING, VOID, Column, Kind, Schema, SqlType
+from contractforge.sql.types import DATETIME_KINDS, STRING, TIMESTAMP_KINDS, VOID, Column, Kind, Schema, SqlType
 from contractforge.storage.base import Table
 from contractforge.windows.coverage import Coverage
 from contractforge.windows.spans import Spans, Window, wall_clock
 
-_TIMES = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 _DAY = r"[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
 
 
@@ -50,7 +49,7 @@ class WindowWork:
 def type_refusal(column: Column, windowing: Windowing) -> str | None:
     """Why windows can't cut a column of this type."""
     name, kind = column.name, column.type.kind
-    if kind in _TIMES or column.type == VOID:
+    if kind in TIMESTAMP_KINDS or column.type == VOID:
         return None
     if kind not in (Kind.DATE, Kind.STRING):
         return f"{name} is {column.type}, and windows need a date or a time; derive one with transform.derive"
@@ -116,13 +115,9 @@ class OneWindow(Progress):
 
     def _in_the_source(self, source: Schema) -> Range | None:
         """Unless a transform changes the column. Text is read whole, so that a value which is no date is noticed."""
-        ingestion, name = self._bundle.ingestion, self._name.lower()
-        renamed = rename_columns(ingestion, source.names).renamed
-        origin = next((old for new, old in renamed.items() if new.lower() == name), None)
-        if origin is None or origin not in source or name in altered_columns(ingestion):
+        if (column := unaltered_origin(self._bundle.ingestion, source, self._name)) is None:
             return None
-        column = source[origin]
-        is_time = column.type.kind in (*_TIMES, Kind.DATE) and not type_refusal(column, self._windowing)
+        is_time = column.type.kind in DATETIME_KINDS and not type_refusal(column, self._windowing)
         return self._range(column) if is_time and self._stored_type in (None, column.type) else None
 
     def _value(self, data: Schema) -> exp.Expr:
@@ -154,7 +149,7 @@ class OneWindow(Progress):
         else:
             rows = pipeline.rows
             inside = build.negate(self._is_outside(data))
-            pipeline.rows = self._engine.define(build.select(build.columns(rows.schema.names), rows.name, where=inside))
+            pipeline.rows = self._engine.define(select_all(rows, inside))
 
     def advance(self, staged: Staged, checkpoint: Checkpoint) -> Checkpoint:
         self._require_dates(staged)

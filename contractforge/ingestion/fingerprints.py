@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from sqlglot import exp
 
+from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ledger.rows import Mark
 from contractforge.sql import build
+from contractforge.sql.fitting import conformed, fits, with_new_fields
 from contractforge.sql.ranges import Range
 from contractforge.sql.types import BIGINT, STRING, Column, Schema
 
@@ -67,3 +69,28 @@ def window_text(window: Range) -> exp.Expr:
 
 def window_of(text: str, column: Column) -> Range:
     return Range(column, *json.loads(text))
+
+
+def fingerprint(data: Schema, covered: Schema, former: Mapping[str, str] | None = None) -> exp.Expr:
+    """A row's hash over the `covered` columns, in their types. Their order, nulls and new fields don't count.
+
+    A renamed column counts under its name in `former`, whose keys are in lower case.
+    """
+    parts, names = [], {c.name: (former or {}).get(c.name.lower(), c.name).lower() for c in covered}
+    for column in sorted(covered, key=lambda column: names[column.name]):
+        value, found = build.column(column.name), data[column.name].type
+        if found != column.type and fits(column.type, found) and not found.is_nested:
+            text = build.as_text(build.try_cast(value, column.type), column.type)
+        else:
+            text = (
+                build.as_text(conformed(value, found, column.type), column.type)
+                if fits(found, with_new_fields(column.type, found))
+                else build.as_text(value, found)
+            )
+        parts.append(build.call("concat", f"{names[column.name]}=", text))
+    return _hashed(parts)
+
+
+def marked_as_deletion(value: exp.Expr) -> exp.Expr:
+    """A fingerprint that differs between a deletion and a row with the same values."""
+    return build.call("concat", value, build.case((build.column(DELETES), "-"), otherwise=""))
