@@ -40,7 +40,7 @@ class Catalog(Protocol):
         """Whether the catalog itself has the function, whatever the project defines."""
 
     def function_body(self, name: TableName) -> exp.Expr | None:
-        """Of the catalog's own copy, if it has one in SQL that the caller may see."""
+        """The body of the catalog's copy of the function, if it is in SQL and the caller may see it."""
 
     def function_entries(self, table: TableName, names: Sequence[TableName], functions: Functions) -> Iterator[Entry]:
         """A plan entry for each named function that the project defines, comparing the catalog's copy with it."""

@@ -101,7 +101,7 @@ class LocalCatalog:
         return False
 
     def function_entries(self, table: TableName, names: Sequence[TableName], functions: Functions) -> Iterator[Entry]:
-        """It keeps no copies: a function is read from the project when it is used."""
+        """This catalog stores no functions: each is read from the project when it is used."""
         return iter(())
 
     def apply(self, table: TableName, changes: Sequence[Entry], functions: Functions) -> None:

@@ -69,7 +69,7 @@ def _aliased_columns(query: exp.Expr) -> Iterator[list[str]]:
 
 
 def _unnamed_outputs(query: exp.Expr) -> Iterator[exp.Expr]:
-    """The outputs without an alias, at each level that hands its rows on. A cast keeps its value's name."""
+    """The outputs without an alias, in each SELECT that feeds the result. A cast keeps its value's name."""
     for select in query.find_all(exp.Select):
         if not select.find_ancestor(exp.Where, exp.Having, exp.Qualify, exp.Alias):
             outputs = (output for output in select.expressions if not isinstance(output, exp.Alias))
@@ -142,7 +142,7 @@ def lineage_of(bundle: Bundle, may_write: Callable[[TableName], Sequence[Entry]]
 
 
 def personal_columns(bundle: Bundle, may_write: Callable[[TableName], Sequence[Entry]], catalog: Catalog) -> set[str]:
-    """In lower case. PII upstream counts too, and so does every column made from or into a PII column."""
+    """The PII columns in lower case. PII upstream counts too, and so does every column made from or into one."""
     if (lineage := lineage_of(bundle, may_write)) is None:  # an invalid contract can't say which columns are PII
         return {ALL}
     tables = {table for each in lineage for table in (each.target, *each.reads, *each.consults)}

@@ -17,14 +17,14 @@ Tags = Mapping[str, str]
 class Policy:
     name: str
     defined_on: str
-    """Such as `catalog main`."""
+    """Where the policy is defined, such as `catalog main`."""
     function: str
     principals: frozenset[str]
     excepted: frozenset[str] = frozenset()
     when: str | None = None
     """A condition on the table's tags, inherited ones included."""
     column_conditions: tuple[str, ...] = ()
-    """Each must hold for the own tags of some column."""
+    """Each condition must hold for the tags of at least one column, not counting inherited tags."""
     mask_condition: str | None = None
     """The condition that picks the columns to mask. None for a row filter."""
 

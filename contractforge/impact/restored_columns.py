@@ -9,7 +9,7 @@ from contractforge.governance.access_items import COLUMN_MASK, Item, Settings, h
 from contractforge.ledger.column_lineage import ColumnLineage, trail
 from contractforge.sql.types import Schema
 
-_KEEPING_IT_HIDDEN = (
+_HOW_TO_KEEP_VALUES_HIDDEN = (
     "To keep the values hidden throughout, follow 'Rename or drop a protected column' in the docs, with this restore "
     "in place of the load"
 )
@@ -26,16 +26,16 @@ class Protections:
 class RestoredColumns:
     def __init__(self, lineage: ColumnLineage, run_id: str, then: Schema, now: Schema) -> None:
         self._lineage, steps = lineage, lineage.since(run_id)
-        heirs = {name: trail(name, steps)[-1] for name in then.names}
-        self._returning = [name for name, heir in heirs.items() if heir is None]
-        present = {name: now[heir].name for name, heir in heirs.items() if heir and heir in now}
-        renamed = {heir for name, heir in present.items() if heir != name}
-        self.origins = {name: heir for name, heir in present.items() if heir in renamed}
+        new_names = {name: trail(name, steps)[-1] for name in then.names}
+        self._returning = [name for name, new_name in new_names.items() if new_name is None]
+        present = {name: now[new_name].name for name, new_name in new_names.items() if new_name and new_name in now}
+        renamed = {new_name for name, new_name in present.items() if new_name != name}
+        self.origins = {name: new_name for name, new_name in present.items() if new_name in renamed}
         """For each column that gets an earlier name back, its name today. Two that were merged have one origin."""
 
     def refusals(self, protections: Protections) -> list[str]:
         found = [*self._renames(protections.depended_on), *self._unmasked(protections)]
-        return [*found, _KEEPING_IT_HIDDEN] if found else []
+        return [*found, _HOW_TO_KEEP_VALUES_HIDDEN] if found else []
 
     def _renames(self, depended_on: Mapping[str, str]) -> Iterator[str]:
         for then, now in self.origins.items():

@@ -48,7 +48,7 @@ class RestorePlan:
 
 
 def _require_after_erasures(to: RunRow, runs: Sequence[RunRow]) -> None:
-    """A platform may still have the earlier version, with the person in it."""
+    """Refuse to restore across an erasure: a platform may still have the earlier version, with the person in it."""
     if any(run.mode == Action.ERASE for run in runs[runs.index(to) :]):
         raise RestoreError(f"people have been erased from {to.target_table} since run {to.run_id}; name a later run")
     if to.mode == Action.LIFT:
@@ -105,7 +105,7 @@ class Restore:
         )
 
     def _require_its_version(self, table: Table, to: RunRow, rewind: Rewind) -> None:
-        """A table that was put back from a copy has given that version's number to another commit, or lacks it."""
+        """Refuse if the table was put back from a copy that lacks the run's version, or has reused its number."""
         has_markers = self.capabilities.has_commit_markers
         if table.version is None or (version := to.table_version_after) is None or not has_markers:
             return
@@ -148,7 +148,7 @@ class Restore:
         return self.engine.define(build.select(build.columns(rows.schema.names) | nulls, rows.name))
 
     def _in_todays_columns(self, rows: Relation, current: Schema) -> Relation:
-        """In today's order too, since an overwrite by name matches columns by position."""
+        """The rows in today's columns and order, since an overwrite by name matches columns by position."""
         values = {c.name: build.column(c.name) if c.name in rows.schema else build.null(c.type) for c in current}
         return self.engine.define(build.select(values, rows.name))
 
@@ -179,7 +179,7 @@ class Restore:
                 )
 
     def _counts(self, current: Relation, restored: Relation, origins: Origins) -> list[int]:
-        """The rows now and then, those that only now has, and those that only then had."""
+        """Four counts: today's rows, the restored rows, the rows that would be lost, and those that would return."""
         sides = [
             build.select(
                 {

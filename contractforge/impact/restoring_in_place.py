@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from contractforge.contracts.modes import TECHNICAL_TYPES
 from contractforge.errors import RestoreError
-from contractforge.ledger.column_lineage import Heirs
+from contractforge.ledger.column_lineage import NameChanges
 from contractforge.sql.types import Schema
 from contractforge.storage.base import Table
 from contractforge.storage.versions import commits_from
@@ -14,7 +14,7 @@ from contractforge.storage.versions import commits_from
 _MOVING_COLUMNS = {"RENAME COLUMN": "renamed", "DROP COLUMNS": "dropped"}
 
 
-def require_same_columns(table: Table, version: int, then: Schema, steps: Sequence[Heirs]) -> None:
+def require_same_columns(table: Table, version: int, then: Schema, steps: Sequence[NameChanges]) -> None:
     """`then` is the schema of that version, and `steps` are the renames and drops that loads have made since."""
     causes = list(_recorded(steps)) or list(_differences(then, table.schema)) or list(_unrecorded(table, version))
     if causes:
@@ -25,9 +25,9 @@ def require_same_columns(table: Table, version: int, then: Schema, steps: Sequen
         )
 
 
-def _recorded(steps: Sequence[Heirs]) -> Iterator[str]:
-    for heirs in steps:
-        for old, new in heirs.items():
+def _recorded(steps: Sequence[NameChanges]) -> Iterator[str]:
+    for new_names in steps:
+        for old, new in new_names.items():
             yield f"{old} was renamed to {new}" if new else f"{old} was dropped"
 
 

@@ -1,4 +1,4 @@
-"""The start of a load that renames or drops columns. From here on it sees the table under the new names."""
+"""Renaming and dropping columns at the start of a load. The rest of the load sees the table under the new names."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from contractforge.contracts.column_changes import alters_columns
 from contractforge.engines.base import count_rows
 from contractforge.errors import SchemaError, UsageError, suggestion
 from contractforge.ingestion import column_changes
-from contractforge.ingestion.comebacks import changes_in_contract, require_no_comeback
 from contractforge.ingestion.former_names import FormerNames
+from contractforge.ingestion.retired_columns import changes_in_contract, require_no_retired_columns
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.schema_policy import as_schema_changes
 from contractforge.ingestion.writer import Writer
@@ -29,7 +29,7 @@ from contractforge.storage.properties import COLUMN_MAPPING_PROPERTY, has_column
 
 
 class PendingChanges:
-    """What a contract still has to rename and drop in its table. `record` must be at that table."""
+    """The renames and drops that a contract still has to make. Call `record.at_table` first."""
 
     def __init__(self, bundle: Bundle, table: Table, record: RunRecord) -> None:
         self._bundle, self._table, self._record = bundle, table, record
@@ -39,9 +39,12 @@ class PendingChanges:
 
     @cached_property
     def _applied(self) -> set[tuple[str, str | None]]:
-        """Asked only where the table's columns don't tell, so a key that stays in the contract costs no statement."""
+        """The renames and drops that earlier loads made.
+
+        Read only if the table's columns leave that open, so a key that stays in the contract costs no query.
+        """
         history = self._record.history
-        made = {(old, new and new.lower()) for s in ColumnLineage(history).steps() for old, new in s.heirs.items()}
+        made = {(old, new and new.lower()) for s in ColumnLineage(history).steps() for old, new in s.new_names.items()}
         return made | changes_in_contract(self._record, history.last_reading_run())
 
     def _was_applied(self, old: str, new: str | None) -> bool:
@@ -73,11 +76,11 @@ class PendingChanges:
 
 
 def altered(writer: Writer, pinned: Pinned) -> Table | None:
-    """The table as this load will leave its columns. Raises if it must not rename or drop them."""
+    """The table with this load's renames and drops applied. Raises if the load must not make them."""
     if pinned.table is None or isinstance(pinned.table, AlteredTable):
         return pinned.table
     table, record, ingestion = _with_changes(writer, pinned, pinned.table), writer.record, writer.bundle.ingestion
-    require_no_comeback(record, table, [*ingestion.watermark_columns, *ingestion.window_columns])
+    require_no_retired_columns(record, table, [*ingestion.watermark_columns, *ingestion.window_columns])
     record.with_new_names = FormerNames(writer.engine, record.history, table).progress
     return table
 
@@ -89,7 +92,7 @@ def _with_changes(writer: Writer, pinned: Pinned, table: Table) -> Table:
         return table
     pending = PendingChanges(bundle, table, record)
     view = AlteredTable(table, pending.changes, _composed(made, pending.changes))
-    if record.run.is_replay and view.recorded:  # it reads no source, and passes no gate
+    if record.run.is_replay and view.recorded:  # a replay reads no source and checks no consumers
         names = ", ".join(change.old.name for change in view.recorded)
         raise UsageError(f"the next load renames or drops {names} in {bundle.target}; run it before a replay")
     if refusals := pending.refusals(writer.protected, capabilities) or list(_conflicts(writer, view)):
@@ -101,7 +104,7 @@ def _with_changes(writer: Writer, pinned: Pinned, table: Table) -> Table:
 
 
 def _conflicts(writer: Writer, view: AlteredTable) -> Iterator[str]:
-    """Two columns merge only if that loses no value. A full refresh keeps none of them anyway."""
+    """Refusals for merges of two columns that would lose a value. A full refresh keeps no stored value anyway."""
     for change in () if writer.record.run.full_refresh else view.pending:
         if change.new and change.merges:
             kind = view.schema[change.new].type
@@ -114,7 +117,7 @@ def _conflicts(writer: Writer, view: AlteredTable) -> Iterator[str]:
 
 
 def _unrecorded(unfinished: Iterable[Intent], schema: Schema) -> list[ColumnChange]:
-    """The changes that runs have made in place, and that the evidence lacks because their writes never landed."""
+    """Renames and drops that an unfinished run made in place. The evidence lacks them, since it never committed."""
     made: dict[str, ColumnChange] = {}
     for intent in unfinished:
         for row in intent.schema_changes:
@@ -129,13 +132,13 @@ def _is_made(row: SchemaChangeRow, beside: Sequence[SchemaChangeRow], schema: Sc
         return row.column_name not in schema
     if row.column_name not in schema.names:
         return False
-    # In a chain, the column under the new name may still be the one that has to leave it.
+    # In a chain of renames, the new name may still belong to a column that is itself about to be renamed.
     ahead = [other for other in beside if other is not row and other.previous_name == row.column_name]
     is_reused = any(other.column_name == old for other in beside)
     return all(_is_made(other, beside, schema) for other in ahead) and (is_reused or old not in schema.names)
 
 
 def _composed(made: Sequence[ColumnChange], pending: Sequence[ColumnChange]) -> list[ColumnChange]:
-    heirs, passed = {change.old.name: change.new for change in pending}, {change.new for change in made}
-    earlier = [ColumnChange(change.old, change.new and heirs.get(change.new, change.new)) for change in made]
+    new_names, passed = {change.old.name: change.new for change in pending}, {change.new for change in made}
+    earlier = [ColumnChange(change.old, change.new and new_names.get(change.new, change.new)) for change in made]
     return earlier + [change for change in pending if change.old.name not in passed]

@@ -1,6 +1,6 @@
-"""How bad rows join the other rows of a replay.
+"""Merges the bad rows of a replay, those with a value that didn't convert, with the other quarantined rows.
 
-A load judges a row by its key, slice, watermark and rank among duplicates. Where a bad value hid one of these, the
+A load judges a row by its key, slice, watermark and rank among duplicates. Where a bad value hid any of these, the
 replay judges the row now. If it can't tell what the load would have done, the row stays in the quarantine.
 """
 
@@ -23,11 +23,11 @@ from contractforge.ingestion.fingerprints import fingerprint
 from contractforge.ingestion.pipeline import CARRIED, KEPT, Computed, Pipeline
 from contractforge.ingestion.progress.order import WatermarkOrder
 from contractforge.ingestion.progress.window import range_of
-from contractforge.ingestion.reconversion import noted
+from contractforge.ingestion.reconversion import payload_metadata
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, set_outcome, verdict_column
 from contractforge.ingestion.volatility import run_independent_columns
-from contractforge.ingestion.waiting_rows import LOSES_TIES, NAMES, ORDER, PAYLOAD, PRINT, RUN, VERSION
+from contractforge.ingestion.waiting_rows import FINGERPRINT, LOSES_TIES, NAMES, ORDER, PAYLOAD, RUN, VERSION
 from contractforge.ledger.runs import standing_runs
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed, fits, with_new_fields
@@ -35,16 +35,16 @@ from contractforge.sql.types import BIGINT, BOOLEAN, STRING, Column, Schema, par
 from contractforge.storage.base import Table
 from contractforge.windows.coverage import Coverage
 
-_WAS_BAD, _HAD_NO_PLACE, _HAD_NO_KEY, _HAD_NO_RANK, _IS_STORED, _RANK, _TWINS = (
+_WAS_BAD, _HAD_NO_IDENTITY, _HAD_NO_KEY, _HAD_NO_RANK, _IS_STORED, _RANK, _STORED_DUPLICATES = (
     f"{INTERNAL_PREFIX}{name}"
     for name in ("was_bad", "had_no_place", "had_no_key", "had_no_rank", "from_table", "place", "twins")
 )
-_CARRIED = (RUN, PRINT, ORDER, VERSION, LOSES_TIES)
+_CARRIED = (RUN, FINGERPRINT, ORDER, VERSION, LOSES_TIES)
 _PATH = ["on_bad_value"]
 
 
 def _common_types(parts: Sequence[Schema], table: Schema) -> Schema:
-    """Each column in the table's type, or in a wider one for the schema policy to judge."""
+    """Each column in the table's type, or in a wider type that the schema policy then allows or refuses."""
     found: dict[str, Column] = {}
     for column in (column for part in parts for column in part):
         known = found.get(column.name.lower()) or table.find(column.name) or column
@@ -58,8 +58,8 @@ def _common_types(parts: Sequence[Schema], table: Schema) -> Schema:
     return Schema.of(found.values())
 
 
-def _as(data: Schema, rows: Schema) -> dict[str, exp.Expr]:
-    """The rows' values in these columns, with null for those that they lack."""
+def _conformed_values(data: Schema, rows: Schema) -> dict[str, exp.Expr]:
+    """The values of `rows` in the columns and types of `data`, with null for a missing column."""
     return {
         c.name: conformed(build.column(c.name), rows[c.name].type, c.type) if c.name in rows else build.null(c.type)
         for c in data
@@ -67,7 +67,7 @@ def _as(data: Schema, rows: Schema) -> dict[str, exp.Expr]:
 
 
 def _was_unknown(names: Sequence[str]) -> exp.Expr:
-    """Whether the load had no value for one of these columns."""
+    """True if any of these columns was null when the row was quarantined."""
     if not names:
         return build.literal(False)
     texts = Schema.of({name.lower(): Column(name, STRING) for name in names}.values())
@@ -89,18 +89,20 @@ class BadRowReplay:
         data = _common_types(schemas, self._table.schema)
         queries = [build.select(self._outputs(part, data), part.rows.name) for part in self._parts]
         if others:
-            values = dict.fromkeys(queries[0].named_selects, build.literal(False)) | _as(data, others.data)
+            values = dict.fromkeys(queries[0].named_selects, build.literal(False)) | _conformed_values(
+                data, others.data
+            )
             values |= build.columns([*_CARRIED, NAMES]) | {
                 KEPT: build.literal(True),
                 REASON: build.null(STRING),
             }
-            values |= self._place_in_the_log(others.rows.schema)
+            values |= self._log_position(others.rows.schema)
             queries.append(build.select(values, others.rows.name))
         lacking = [n for n in data.names if n in self._table.schema and any(n not in schema for schema in schemas)]
         return Pipeline(bundle, self._engine, self._engine.materialize(build.union_all(*queries))), lacking
 
-    def _place_in_the_log(self, rows: Schema) -> dict[str, exp.Expr]:
-        """Only a bad row has kept it. It orders the rows whose keys were not known when they were read."""
+    def _log_position(self, rows: Schema) -> dict[str, exp.Expr]:
+        """The row's position in the log, which only bad rows keep. It orders rows whose keys were unreadable."""
         names = [log_columns.POSITION, log_columns.STEP] if self._ingestion.applies_log else []
         return {name: build.column(name) if name in rows else build.null(BIGINT) for name in names}
 
@@ -114,22 +116,22 @@ class BadRowReplay:
         def spelled(names: Sequence[str]) -> list[str]:
             return [data[name].name for name in names]
 
-        # Without its place, a row that is still bad must neither supersede another nor be superseded.
-        has_place = build.negate(bad_values.lacks(rows, ingestion.identifying_columns))
-        values = {name: build.case((has_place, value)) for name, value in _as(data, part.data).items()}
+        # A bad row with an unreadable key, slice or watermark must neither supersede another row nor be superseded.
+        has_identity = build.negate(bad_values.lacks(rows, ingestion.identifying_columns))
+        values = {name: build.case((has_identity, value)) for name, value in _conformed_values(data, part.data).items()}
         is_good = build.all_of([build.is_null(build.column(REASON)), build.column(KEPT)])
         deletes = build.case((is_good, deletion_flag.condition(ingestion, rows) or build.null(BOOLEAN)))
         names = build.call("array", *spelled(part.data.names), build.case((deletes, DELETES), otherwise=""))
-        was_unfiltered = build.equals(noted(UNFILTERED_KEY, is_carried=True), "true")
+        was_unfiltered = build.equals(payload_metadata(UNFILTERED_KEY, is_carried=True), "true")
         return (
             values
             | {name: build.field(build.column(CARRIED), name) for name in _CARRIED}
             | build.columns([KEPT, REASON])
-            | self._place_in_the_log(rows)
+            | self._log_position(rows)
             | {
                 NAMES: names,
                 _WAS_BAD: build.literal(True),
-                _HAD_NO_PLACE: _was_unknown(spelled(ingestion.identifying_columns)),
+                _HAD_NO_IDENTITY: _was_unknown(spelled(ingestion.identifying_columns)),
                 _HAD_NO_KEY: _was_unknown(spelled(ingestion.keys or ingestion.slice_columns)),
                 _HAD_NO_RANK: build.any_of([_was_unknown(spelled(staging.ranking_columns(ingestion))), was_unfiltered]),
             }
@@ -138,39 +140,39 @@ class BadRowReplay:
     def set_outcomes(self, pipeline: Pipeline, load_number: exp.Expr) -> None:
         ingestion, traits = self._ingestion, self._ingestion.mode.traits
         set_outcome(pipeline, _PATH[0], build.negate(build.column(KEPT)), Outcome.FILTERED)
-        conditions = map(self._is_mended, (_HAD_NO_PLACE, _HAD_NO_RANK))
-        unplaced, unranked = count_rows(self._engine, pipeline.rows, *conditions)
-        if unplaced and not ingestion.keys:
-            self._pass_over_loaded_rows(pipeline)
+        conditions = map(self._now_converts, (_HAD_NO_IDENTITY, _HAD_NO_RANK))
+        unidentified, unranked = count_rows(self._engine, pipeline.rows, *conditions)
+        if unidentified and not ingestion.keys:
+            self._skip_loaded_rows(pipeline)
         if unranked and ingestion.transform.deduplicate:
             self._deduplicate(pipeline)
-        if not unplaced:
+        if not unidentified:
             return
         if traits.only_adds_rows:
             why = "the next loads will read it again, and would append it twice"
-            self._hold(pipeline, _HAD_NO_PLACE, self._is_still_to_load(pipeline.data), why)
+            self._keep_quarantined(pipeline, _HAD_NO_IDENTITY, self._is_still_to_load(pipeline.data), why)
         elif traits.replaces_slices:
             is_doubtful = [self._followed_by("rows_overwritten", load_number, after=1)]
             is_doubtful += [self._is_in_the_table(pipeline, ingestion.replace_by)] if ingestion.replace_by else []
             why = "its slice was not known when it was read, and may hold another delivery, so load that slice again"
-            self._hold(pipeline, _HAD_NO_KEY, build.any_of(is_doubtful), why)
+            self._keep_quarantined(pipeline, _HAD_NO_KEY, build.any_of(is_doubtful), why)
         elif ingestion.keys and not (ingestion.change_order or traits.keeps_history):
             is_absent = build.negate(self._is_in_the_table(pipeline, ingestion.keys))
             may_be_deleted = build.all_of([is_absent, self._followed_by("rows_deleted", load_number, after=0)])
             why = "its key was not known when it was read, and may be among those deleted since"
-            self._hold(pipeline, _HAD_NO_KEY, may_be_deleted, why)
+            self._keep_quarantined(pipeline, _HAD_NO_KEY, may_be_deleted, why)
 
     @staticmethod
-    def _is_mended(flag: str) -> exp.Expr:
+    def _now_converts(flag: str) -> exp.Expr:
         return build.all_of([build.column(flag), has_outcome(Outcome.CHECKED), build.is_null(build.column(REASON))])
 
-    def _hold(self, pipeline: Pipeline, flag: str, condition: exp.Expr, why: str) -> None:
-        stays = build.all_of([self._is_mended(flag), condition])
+    def _keep_quarantined(self, pipeline: Pipeline, flag: str, condition: exp.Expr, why: str) -> None:
+        stays = build.all_of([self._now_converts(flag), condition])
         reason = build.case((stays, f"a row now converts, but {why}"), otherwise=build.column(REASON))
         pipeline.compute({REASON: Computed(_PATH, reason)})
 
     def _followed_by(self, count: str, load_number: exp.Expr, *, after: int) -> exp.Expr:
-        """Whether a load had this count, from `after` loads past the row's own."""
+        """True if a load at least `after` loads later than the row's own has a non-zero `count` column."""
         runs = standing_runs(self._record.history.successes())
         numbers = [run.sequence or 0 for run in runs if getattr(run, count) and not run.is_replay]
         return build.operator(exp.LTE, load_number, max(numbers) - after) if numbers else build.literal(False)
@@ -188,11 +190,11 @@ class BadRowReplay:
         own, stored = (fingerprint(schema, covered) for schema in (pipeline.data, table))
         return self._has_stored(pipeline, own, stored)
 
-    def _pass_over_loaded_rows(self, pipeline: Pipeline) -> None:
-        """A row without a watermark, window or slice is read again, so a load may have taken it since it was mended."""
+    def _skip_loaded_rows(self, pipeline: Pipeline) -> None:
+        """Skip rows that a later load has stored. Every load rereads a row that has no watermark, window or slice."""
         is_stored = self._is_in_the_table(pipeline, run_independent_columns(self._ingestion, pipeline.data).names)
         set_outcome(
-            pipeline, _PATH[0], build.all_of([self._is_mended(_HAD_NO_PLACE), is_stored]), Outcome.ALREADY_LOADED
+            pipeline, _PATH[0], build.all_of([self._now_converts(_HAD_NO_IDENTITY), is_stored]), Outcome.ALREADY_LOADED
         )
 
     def _is_still_to_load(self, data: Schema) -> exp.Expr:
@@ -214,7 +216,7 @@ class BadRowReplay:
         return build.any_of([order.is_at(data, watermark), order.is_past(data, watermark)])
 
     def _deduplicate(self, pipeline: Pipeline) -> None:
-        """The rows that missed their load's deduplication compete with the rows that won it."""
+        """Deduplicate the rows that their own load couldn't rank, against the rows that it stored."""
         ingestion, rows, engine = self._ingestion, pipeline.rows, self._engine
         rule = ingestion.transform.deduplicate
         assert rule
@@ -222,21 +224,21 @@ class BadRowReplay:
         ranking = Schema.of(
             c for c in table.schema if c.name.lower() in map(str.lower, staging.ranking_columns(ingestion))
         )
-        takes_part, is_stored = self._is_mended(_HAD_NO_RANK), build.column(_IS_STORED)
+        takes_part, is_stored = self._now_converts(_HAD_NO_RANK), build.column(_IS_STORED)
         both = build.union_all(
             build.select(build.columns(rows.schema.names) | {_IS_STORED: build.case((takes_part, False))}, rows.name),
             build.select(
-                _as(rows.schema, ranking) | {_IS_STORED: build.literal(True)},
+                _conformed_values(rows.schema, ranking) | {_IS_STORED: build.literal(True)},
                 table.name,
                 where=build.column(flag) if flag else None,
             ),
         )
         group = [build.is_null(is_stored), *(build.comparable(build.column(k), rows.schema[k].type) for k in rule.keys)]
         order = [*(each.term() for each in rule.order_by), build.ordered(is_stored, descending=True)]
-        order += [build.ordered(build.column(name), descending=True) for name in (ORDER, PRINT)]
+        order += [build.ordered(build.column(name), descending=True) for name in (ORDER, FINGERPRINT)]
         ranks = {
             _RANK: build.over(build.call("row_number"), group, order),
-            _TWINS: build.over(build.count_where(is_stored), group),
+            _STORED_DUPLICATES: build.over(build.count_where(is_stored), group),
         }
         ranked = build.select(build.columns([*rows.schema.names, _IS_STORED]) | ranks, both)
         own = build.select(
@@ -244,17 +246,17 @@ class BadRowReplay:
         )
         pipeline.rows = engine.materialize(own)
         loses = build.all_of([takes_part, build.operator(exp.GT, build.column(_RANK), 1)])
-        has_twin = build.operator(exp.GT, build.column(_TWINS), 0)
+        has_stored_duplicate = build.operator(exp.GT, build.column(_STORED_DUPLICATES), 0)
         why = "it missed its load's deduplication, and the table has a row with the same deduplicate keys"
         if ingestion.mode.traits.only_adds_rows:  # the stored row may be of another load
-            self._hold(pipeline, _HAD_NO_RANK, has_twin, why)
+            self._keep_quarantined(pipeline, _HAD_NO_RANK, has_stored_duplicate, why)
         set_outcome(pipeline, _PATH[0], loses, Outcome.DEDUPLICATED)
         if not ingestion.keys:
-            self._hold(pipeline, _HAD_NO_RANK, has_twin, why)
+            self._keep_quarantined(pipeline, _HAD_NO_RANK, has_stored_duplicate, why)
 
     def all_or_none(self, staged: Staged) -> Staged:
-        """A quarantined row may give several rows, by `explode`. It is settled as one, so they all stay if one does."""
-        rejected = build.over(build.count_where(staged.is_rejected), build.columns([RUN, PRINT]).values())
+        """`explode` may turn one quarantined row into several. If any of them is rejected, all stay quarantined."""
+        rejected = build.over(build.count_where(staged.is_rejected), build.columns([RUN, FINGERPRINT]).values())
         stays = build.all_of([build.column(_WAS_BAD), build.operator(exp.GT, rejected, 0)])
         is_held = build.all_of([stays, build.negate(staged.is_rejected)])
         verdict = verdict_column(next(at for at, rule in enumerate(staged.rules) if rule.path == bad_values.RULE.path))

@@ -1,7 +1,6 @@
-"""`on_bad_value: quarantine`: following the values that didn't convert through the shape and the transforms.
+"""Bad rows under `on_bad_value: quarantine`: their internal columns, their rule, and their quarantine payload.
 
-Such a value is null, and so is all that is computed from it. A flag for each conversion says in which rows it failed.
-A row is bad if a flag that the table's columns, the filter or `delete_when` depend on is set.
+A bad row is one with a value that didn't convert to its type. `conversion_flags` finds them.
 """
 
 from __future__ import annotations
@@ -19,19 +18,19 @@ from contractforge.sources.as_read import PREFIX
 from contractforge.sql import build
 from contractforge.sql.types import STRING, Schema, SqlType
 
-REASON, PLACE, AS_READ, PRINT = (f"{PREFIX}{name}" for name in ("reason", "place", "as_read", "print"))
-"""What is wrong with a bad row, its file and line, its source's values as JSON, and their hash. Null in a good row."""
+REASON, PLACE, AS_READ, FINGERPRINT = (f"{PREFIX}{name}" for name in ("reason", "place", "as_read", "print"))
+"""A bad row's reason, its file and line, its source values as JSON, and their hash. Null in a good row."""
 ELEMENT = f"{PREFIX}element"
 """The positions of the row in the arrays that were exploded, as in `0.3.`."""
 UNFILTERED = f"{PREFIX}unfiltered"
 """True where the filter depends on a bad value."""
-OF_THE_PAYLOAD = (PLACE, AS_READ, PRINT, ELEMENT, UNFILTERED)
+PAYLOAD_COLUMNS = (PLACE, AS_READ, FINGERPRINT, ELEMENT, UNFILTERED)
 _MOST_CAUSES = 10
 
 FILE_KEY, LINE_KEY, TEXT_KEY, ELEMENT_KEY = "__cf_file", "__cf_line", "__cf_text", "__cf_element"
 UNFILTERED_KEY = "__cf_unfiltered"
 TYPES_KEY, CONVERTED_KEY, KNOWN_KEY = "__cf_types", "__cf_converted_to", "__cf_known"
-"""Keys of a bad row's payload, beside the source's columns. The last has what is known of the table's columns."""
+"""Payload keys beside the source's columns: the types as read, the target types, and the values that did convert."""
 _BEFORE_KNOWN = f',"{KNOWN_KEY}":'
 ORIGIN_KEYS = {FILE_KEY: as_read.FILE, LINE_KEY: as_read.LINE, TEXT_KEY: as_read.RECORD}
 
@@ -56,17 +55,17 @@ def is_bad(rows: Schema) -> exp.Expr:
 
 
 def lacks(rows: Schema, names: Iterable[str]) -> exp.Expr:
-    """Whether a row is bad, and has no value in one of these columns."""
+    """True if the row is bad and any of these columns is null."""
     return build.all_of([is_bad(rows), build.any_of(build.is_null(build.column(name)) for name in names)])
 
 
 def is_unranked(rows: Schema, names: Iterable[str]) -> exp.Expr:
-    """Whether a bad value leaves open how a row fares in a deduplication by these columns."""
+    """True if a bad value hides the row's rank in a deduplication by these columns."""
     return build.any_of([lacks(rows, names), build.column(UNFILTERED)])
 
 
 def with_causes(engine: QueryEngine, rows: Relation, judged: exp.Expr) -> Condition:
-    """The rule, with a reason that names the columns and a file. It holds none of the rows' values."""
+    """`RULE` with a reason that names the failing columns and files, and never a row's values."""
     reason = build.column(REASON)
     place = build.call("min", build.column(PLACE) if PLACE in rows.schema else build.null(STRING))
     where = build.all_of([judged, is_bad(rows.schema)])
@@ -88,16 +87,16 @@ def _unclosed(json: exp.Expr) -> exp.Expr:
 
 
 def payload(known: exp.Expr) -> exp.Expr:
-    """A bad row in the quarantine. `known` is the payload that any other row would have."""
+    """A bad row's quarantine payload: its source values, with the ordinary payload `known` under `KNOWN_KEY`."""
     return build.call("concat", _unclosed(build.column(AS_READ)), _BEFORE_KNOWN, known, "}")
 
 
 def is_of_a_bad_row(stored: exp.Expr) -> exp.Expr:
-    """By its first key, which no column can have as its name."""
+    """True for a bad row's payload. It starts with `FILE_KEY`, which no column may be named."""
     return build.call("startswith", stored, f'{{"{FILE_KEY}":')
 
 
 def known_in(stored: exp.Expr) -> exp.Expr:
-    """Of a bad row's payload, the part that is like any other row's. Any other row's payload, whole."""
+    """The ordinary payload: the part under `KNOWN_KEY` for a bad row, and the whole payload for any other row."""
     start = build.operator(exp.Add, build.call("instr", stored, _BEFORE_KNOWN), len(_BEFORE_KNOWN))
     return build.case((is_of_a_bad_row(stored), build.call("substring", _unclosed(stored), start)), otherwise=stored)

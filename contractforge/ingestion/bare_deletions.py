@@ -1,4 +1,4 @@
-"""A delivery that holds only deletions may lack every column but those that identify them."""
+"""A delivery of only deletions may lack every column except those that identify a row."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from contractforge.sql.types import STRING, Column, Schema
 
 
 def _origins(ingestion: Ingestion, source: Sequence[str]) -> dict[str, str]:
-    """Each column of the source, by its own name and by the one that the mapping gives it."""
+    """Maps a source column's own name, and its name after `column_mapping`, to the source column."""
     return deletion_flag.source_names(source) | {storable(mapped_name(ingestion, name)): name for name in source}
 
 
 def dispensable_columns(ingestion: Ingestion, source: Sequence[str], table: Schema) -> list[Column]:
-    """The columns that the table and the contract expect and the source lacks, if deletions can do without them."""
+    """The expected columns that the source lacks. Empty if a deletion would need any of them."""
     present, altered = set(map(str.lower, _origins(ingestion, source))), altered_columns(ingestion)
     identifies = {name.lower() for name in ingestion.identifying_columns} <= present | altered
     if not (ingestion.delete_when and identifies) or ingestion.reshaping:
@@ -37,7 +37,7 @@ def dispensable_columns(ingestion: Ingestion, source: Sequence[str], table: Sche
 
 
 def with_columns_of_deletions(engine: Engine, ingestion: Ingestion, source: SourceRows, table: Schema) -> SourceRows:
-    """If all rows are deletions, those columns are added, as null."""
+    """If every row is a deletion, add the `dispensable_columns` as null."""
     if not ((rows := source.rows) and (lacking := dispensable_columns(ingestion, rows.schema.names, table))):
         return source
     try:
@@ -45,7 +45,7 @@ def with_columns_of_deletions(engine: Engine, ingestion: Ingestion, source: Sour
         read = engine.define(build.select(copies, rows.name)) if copies else rows
         condition = deletion_flag.condition(ingestion, read.schema) or build.literal(False)
         total, deletions = count_rows(engine, read, build.literal(True), condition)
-    except (DataError, SqlError):  # the load itself says where
+    except (DataError, SqlError):  # the load reports this error later, with its location
         return source
     if not total or deletions < total:
         return source

@@ -31,9 +31,9 @@ def is_mostly_rewritten(versions: Apart) -> bool:
 
 
 def changed_rows(engine: Engine, versions: Apart, names: Sequence[str]) -> Relation:
-    """These columns and `GAINED`. A row that was updated in one of them is there twice: as it was, and as it is.
+    """The differing rows, with these columns and `GAINED`. An updated row appears twice: old and new.
 
-    Values are compared, and never hashes. The rows are materialized, so a file that is gone raises here.
+    Values are compared, never hashes. The rows are materialized, so a missing file raises here.
     """
     columns = [versions.after.schema[name] for name in names]
     values = build.columns(column.name for column in columns)

@@ -1,4 +1,4 @@
-"""Which of a table's columns a load is to rename and drop, and why it must not."""
+"""Plans which columns a load renames and drops, and gives the reasons to refuse that."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from contractforge.storage.in_place import spare_name
 from contractforge.storage.properties import COLUMN_MAPPING_PROPERTY, has_column_mapping
 
 WasApplied = Callable[[str, str], bool]
-"""Whether an earlier load has dealt with a rename from that name to that one."""
-KEEPING_IT_HIDDEN = (
+"""Takes an old and a new name, and says whether an earlier load has applied that rename."""
+HOW_TO_KEEP_VALUES_HIDDEN = (
     "To keep the values hidden throughout: (1) in the access contract, replace the row filter with one that takes no "
     "columns and passes only the loader, remove the masks that name this column, and apply that; (2) run this again; "
     "(3) apply the masks under the new names; (4) apply the row filter that the table is to have. "
@@ -41,7 +41,7 @@ def plan_column_changes(
 
 
 def _renames(ingestion: Ingestion, schema: Schema, was_applied: WasApplied) -> list[ColumnChange]:
-    """A rename waits for its new name to be free, so a chain comes out in the order in which it can be made."""
+    """The renames in an order that can be carried out: each comes after the rename that frees its new name."""
     changes: dict[str, ColumnChange] = {}
     listed = [*renames(ingestion), *((spare_name(new), new) for old, new in renames(ingestion) if old == new.lower())]
     retired = retired_names(ingestion)
@@ -66,17 +66,17 @@ def _renames(ingestion: Ingestion, schema: Schema, was_applied: WasApplied) -> l
 
 
 def _technical_columns(ingestion: Ingestion, table: Schema) -> set[str]:
-    """Also those of the mode that loaded the table before. A declared column is the source's own."""
+    """The technical columns of this mode and of earlier modes. A column that `columns` declares is never one."""
     declared = Schema.of(Column(name, VOID) for name in ingestion.columns)
     modes = [ingestion.mode, *(mode for mode in Mode if keeps(mode, table, declared))]
     return {*RESERVED_COLUMNS, *(name for mode in modes for name in mode.added_columns)}
 
 
 def idle_renames(ingestion: Ingestion, table: Schema, changes: Sequence[ColumnChange]) -> Iterator[tuple[str, ...]]:
-    """The renames that look unmade and move nothing: the old name, the new one, and what to tell the user."""
-    heirs, declared = {(change.new or "").lower() for change in changes}, set(map(str.lower, ingestion.columns))
+    """The declared renames that have no effect, each as its old name, its new name and a warning."""
+    new_names, declared = {(change.new or "").lower() for change in changes}, set(map(str.lower, ingestion.columns))
     for old, new in renames(ingestion):
-        if new.lower() in heirs or old == new.lower():
+        if new.lower() in new_names or old == new.lower():
             continue
         if new not in table:
             hint = suggestion(old, (name for name in table.names if name.lower() not in declared))
@@ -92,14 +92,17 @@ def _what(change: ColumnChange) -> str:
 def access_refusals(
     changes: Sequence[ColumnChange], protected: Mapping[str, str], capabilities: Capabilities
 ) -> Iterator[str]:
-    """Filters and masks name their columns without regard to case, but in place a respelled one leaves its name."""
+    """Refuse to change a column that a filter or mask uses.
+
+    A change of letter case alone is allowed, except where columns are altered in place: that takes two renames.
+    """
     guarded = [
         f"{_what(change)} while the {guard} depends on it"
         for change in changes
         if (guard := protected.get(change.old.name.lower()))
         and not (capabilities.replaces_schemas and change.old.name.lower() == (change.new or "").lower())
     ]
-    yield from [*guarded, KEEPING_IT_HIDDEN] if guarded else ()
+    yield from [*guarded, HOW_TO_KEEP_VALUES_HIDDEN] if guarded else ()
 
 
 def table_refusals(

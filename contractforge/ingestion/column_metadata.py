@@ -1,4 +1,4 @@
-"""The table properties that name columns, around a commit that renames or drops some: tags, PII and statistics."""
+"""Updates the table properties that name columns (tags, PII, statistics) around a rename or a drop."""
 
 from __future__ import annotations
 
@@ -16,18 +16,18 @@ from contractforge.storage.base import Store, Table, TableInfo
 from contractforge.storage.statistics import COLUMNS_PROPERTY, COUNT_PROPERTY
 
 
-def _personal_heirs(bundle: Bundle, info: TableInfo, origins: Origins) -> set[str]:
+def _renamed_pii(bundle: Bundle, info: TableInfo, origins: Origins) -> set[str]:
     pii = pii_columns(bundle, info.properties)
     return {new.lower() for new, old in origins.items() if old.lower() in pii}
 
 
 def prepare_properties(bundle: Bundle, table: Table, after: Schema, origins: Origins) -> bool:
-    """Before the commit. Returns whether any changed.
+    """Call before the commit. Returns whether any property changed.
 
-    The list of columns with statistics must suit both schemas, and lack PII under any name.
+    The list of columns with statistics must be valid for both schemas, and must omit PII under its old and new names.
     """
     info, before = table.info, table.version
-    stored, personal = info.properties, _personal_heirs(bundle, info, origins)
+    stored, personal = info.properties, _renamed_pii(bundle, info, origins)
     dropped = [name for name in info.schema.names if name not in after and name not in origins.values()]
     wanted = tags.about_to_move(info, after, origins, dropped)
     if personal or COLUMNS_PROPERTY in stored:
@@ -44,7 +44,7 @@ def prepare_properties(bundle: Bundle, table: Table, after: Schema, origins: Ori
 
 
 def settle_properties(bundle: Bundle, store: Store, before: TableInfo, origins: Origins) -> list[str]:
-    """After the commit. Returns a warning if it fails, since the load itself is done."""
+    """Call after the commit. A failure is returned as a warning, since the load itself is done."""
 
     def settle() -> None:
         if table := store.open(bundle.target):
@@ -64,7 +64,7 @@ def _statistics_again(bundle: Bundle, before: TableInfo, info: TableInfo, origin
         return {key: text for key, text in changed_properties(bundle, info).items() if key == COLUMNS_PROPERTY}
     if PII_PROPERTY in info.properties or COLUMNS_PROPERTY not in before.properties:
         return changed_statistics(bundle, info)
-    hidden = pii_columns(bundle, info.properties) | _personal_heirs(bundle, before, origins)
+    hidden = pii_columns(bundle, info.properties) | _renamed_pii(bundle, before, origins)
     listed = statistics.indexed(before.schema, before.properties, before.partition_columns)
     paths = [(*followed(path[:1], origins), *path[1:]) for path in listed]
     wanted = statistics.indexing(path for path in paths if path[0] in info.schema and path[0].lower() not in hidden)

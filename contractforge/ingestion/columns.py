@@ -23,7 +23,7 @@ from contractforge.sql.types import Column, Schema
 
 INTERNAL_PREFIX = "__cf_"
 COPY_PREFIX = f"{INTERNAL_PREFIX}copy_"
-"""Of the columns that `delete_when` reads and those that a log adds, which every step passes on."""
+"""Starts the names of internal copies, which every step passes on: `delete_when`'s columns and a log's own."""
 _LISTS_OF_COLUMNS = (
     *("merge_keys", "replace_by", "sequence_by", "hash_keys", "hash_exclude_columns", "scd2_change_columns"),
     *("watermark_columns", "grain"),
@@ -193,9 +193,10 @@ def table_mentions(bundle: Bundle) -> list[Mention]:
 def column_errors(
     bundle: Bundle, produced: Sequence[str], existing: Sequence[str] = (), *, is_judged: bool = False
 ) -> list[Finding]:
-    """`existing` are the table's current columns. Annotations and access may name one that the run doesn't supply.
+    """Errors for the columns that the contract names and the rows lack.
 
-    `is_judged` says that `required_columns` has had its say as a rule, which may warn or be accepted.
+    `existing` are the table's current columns, which annotations and access may name even if the run doesn't supply
+    them. `is_judged` means that `required_columns` was already checked as a rule, which may warn or be accepted.
     """
     ingestion, target = bundle.ingestion, str(bundle.target)
     rule = RequiredColumns(ingestion)

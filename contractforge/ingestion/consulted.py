@@ -32,9 +32,9 @@ class Consulted:
         return self._rows[name]
 
     def versions(self) -> list[object] | None:
-        """What names the content of the other tables. None if one has nothing that does, as a view has not."""
+        """The id, version and last commit of each other table. None if any has no versions, as with a view."""
         tables = [self._open(name) for name in self._bundle.consults]
         if not all(table and table.location for table in tables):
             return None
-        # A folder that was put back may reach a version again by other commits.
+        # A table restored from a backup may reach the same version number through other commits.
         return [[table.info.delta_id, table.version, next(table.history(), None)] for table in tables if table]

@@ -17,10 +17,10 @@ from contractforge.ingestion.bad_values import (
     ELEMENT,
     ELEMENT_KEY,
     FILE_KEY,
+    FINGERPRINT,
     LINE_KEY,
     ORIGIN_KEYS,
     PLACE,
-    PRINT,
     REASON,
     RULE,
     TYPES_KEY,
@@ -37,8 +37,8 @@ from contractforge.sql.types import BIGINT, STRING, VOID, Column, Schema, struct
 _VALUES = f"{PREFIX}values"
 
 
-class Faults:
-    """The flags of one pipeline, and which of them each column depends on."""
+class ConversionFlags:
+    """A pipeline's flag columns, one for each conversion, and the flags that each data column depends on."""
 
     def __init__(self) -> None:
         self._reasons: dict[str, exp.Expr] = {}
@@ -48,7 +48,7 @@ class Faults:
         self._read = self._converted = Schema(())
 
     def of_source(self, source: Schema, used: Collection[str], from_path: Schema) -> dict[str, exp.Expr]:
-        """The source's columns, the flags of its conversions, and its `used` values as they were read."""
+        """The first SELECT: the source's columns, a flag for each conversion, and the raw `used` values."""
         own = [column for column in source if not as_read.is_added(column.name)]
         texts = {c.name: text_of(c.name) for c in own if text_of(c.name) in source and c.name not in from_path}
         outputs = build.columns(name for name in source.names if not name.startswith(text_of("")))
@@ -80,13 +80,13 @@ class Faults:
         return build.any_of(map(build.column, sorted(self._flags_in(value))))
 
     def _guarded(self, value: exp.Expr) -> exp.Expr:
-        """An expression never sees the null that stands for a bad value, so it can't fail on it or hide it."""
+        """Null if an input is a bad value, so that the expression can neither fail on that value nor hide it."""
         return build.case((build.negate(self.is_unknown(value)), value)) if self._flags_in(value) else value
 
     def computed(
         self, values: Mapping[str, exp.Expr], conversions: Mapping[str, tuple[exp.Expr, str]]
     ) -> dict[str, exp.Expr]:
-        """The outputs for new values. For some, `conversions` has the condition of a failure, and its reason."""
+        """The SELECT list for new columns. `conversions` maps a column to its failure condition and reason."""
         outputs = {name: self._guarded(value) for name, value in values.items()}
         flags_of = {name.lower(): self._flags_in(value) for name, value in values.items()}
         for name, (fails, reason) in conversions.items():
@@ -99,7 +99,7 @@ class Faults:
         self._flags_of |= {name.lower(): self._flags_in(value) for name, value in outputs.items()}
 
     def numbered(self, array: Column) -> exp.Expr:
-        """An array's elements with their positions, to explode. An unknown array has one, so that its row stays."""
+        """An array's elements with their positions, to explode. A bad array gives one null element, to keep its row."""
         value, names = build.column(array.name), ["item", "at"]
         self._binding |= self._flags_in(value)
         position = build.call("concat", build.cast(build.column("at"), STRING), ".")
@@ -110,7 +110,7 @@ class Faults:
         )
 
     def verdict(self, rows: Schema, used: Sequence[str], is_unfiltered: exp.Expr) -> dict[str, exp.Expr]:
-        """The columns that take the flags' place once the transforms are done."""
+        """The bad-row columns (`REASON` and the others), which replace the flags once the transforms are done."""
         counted = self._binding.union(*(self._flags_of.get(name.lower(), ()) for name in used))
         reasons = {flag: reason for flag, reason in self._reasons.items() if flag in counted}
         values = {c.name: build.field(build.column(_VALUES), c.name) for c in self._read}
@@ -130,7 +130,7 @@ class Faults:
             ),
             PLACE: build.call("nullif", build.call("concat_ws", ":", *place, None), ""),
             AS_READ: build.as_json(build.call("named_struct", *(part for member in members for part in member))),
-            PRINT: build.call("sha2", build.call("concat_ws", "\x1f", RULE.name, *texts), 256),
+            FINGERPRINT: build.call("sha2", build.call("concat_ws", "\x1f", RULE.name, *texts), 256),
         }
         is_set = build.any_of(map(build.column, reasons))
         return {name: build.case((is_set, value)) for name, value in outputs.items()} | {UNFILTERED: is_unfiltered}

@@ -53,7 +53,7 @@ def _copy_of(name: str) -> str:
 
 
 def condition(ingestion: Ingestion, rows: Schema) -> exp.Expr | None:
-    """True for a deletion. None if the contract has no deletions, or the rows lack a column that tells."""
+    """The condition for a deletion. None if the contract has no deletions, or the rows lack a column that it needs."""
     written = _written_condition(ingestion, rows)
     if log_columns.CHANGE not in rows:
         return written
@@ -74,5 +74,5 @@ def _written_condition(ingestion: Ingestion, rows: Schema) -> exp.Expr | None:
 
 
 def is_deletion(rows: Schema, table: str | None = None) -> exp.Expr:
-    """For rows that have been flagged."""
+    """Reads the column `DELETES`, which `staging.flag_deletions` adds."""
     return build.column(DELETES, table) if DELETES in rows else build.literal(False)

@@ -39,7 +39,7 @@ _RULE = AlwaysQuarantining(
 
 
 def hold_back(engine: Engine, record: RunRecord, ingestion: Ingestion, staged: Staged, table: Table | None) -> Staged:
-    """The rows, with one more rule if any deletion has to wait."""
+    """The staged rows, with an added rule that quarantines such deletions, if there are any."""
     if not (ingestion.mode.traits.keeps_history and DELETES in staged.rows.schema):
         return staged
     if ingestion.applies_log:  # there a deletion makes the key's quarantined rows obsolete

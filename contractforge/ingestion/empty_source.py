@@ -45,7 +45,7 @@ def as_rows_of(table: Table, writer: Writer, context: RunContext) -> Pipeline:
 
 
 def _new_slice_columns(ingestion: Ingestion, table: Table) -> Iterator[Column]:
-    """Of an empty source's columns, only those from the path have a known type."""
+    """The slice columns that the table lacks. In an empty source, only columns from the path have a known type."""
     from_path = ingestion.source.read.path_schema
     types = {new.lower(): from_path[old].type for old, new in unaltered(ingestion, from_path.names).items()}
     for name in (each for each in ingestion.slice_columns if each not in table.schema):

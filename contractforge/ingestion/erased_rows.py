@@ -1,4 +1,4 @@
-"""Leaving erased people out of a load or a replay, and stopping one that couldn't."""
+"""Leaves erased people's rows out of a load or a replay, and stops a load that can't recognize them."""
 
 from __future__ import annotations
 
@@ -27,13 +27,16 @@ from contractforge.subjects.keys import find_key
 from contractforge.subjects.matching import VALUE, Matcher, form_of, is_in, only
 from contractforge.subjects.stamps import stamp_in
 
-_OPEN = (Outcome.CHECKED, Outcome.DEDUPLICATED)
-"""The outcomes that give way to ERASED."""
+_ERASABLE = (Outcome.CHECKED, Outcome.DEDUPLICATED)
+"""The outcomes that become ERASED if the row is an erased person's."""
 
 
 class ErasedRows:
-    """Made after the table is pinned. An erasure records its people and then commits to the table, so a load that
-    missed the record loses its commit, and starts again."""
+    """Create this after the table is pinned.
+
+    An erasure records its people and then commits to the table. So a load that missed the record loses its commit to
+    the erasure's, and starts again.
+    """
 
     def __init__(self, writer: Writer, context: RunContext, table: Table | None) -> None:
         self._writer, self._engine = writer, writer.engine
@@ -77,7 +80,10 @@ class ErasedRows:
             )
 
     def _require_the_same_columns(self, table: Table) -> None:
-        """The hashes are of one column's values, and match none of another's. A renamed column has left the table."""
+        """Stop if `subjects` no longer names a column that an erasure used: its hashes match no other column.
+
+        A renamed column is no longer in the table, and so passes.
+        """
         record = self._writer.record
         if (run := record.history.last_erasure()) is None or run.contract_digest == self._bundle.digest:
             return
@@ -92,33 +98,35 @@ class ErasedRows:
                 )
 
     def leave_out(self, staged: Staged) -> Staged:
-        """Give their rows the outcome ERASED, under which no rule judges them."""
+        """Give erased people's rows the outcome ERASED, which no rule judges."""
         self._require_comparable(staged)
         self._slices = None
         if not (matcher := self._matcher):
             return staged
-        is_open = build.any_of(map(has_outcome, _OPEN))
+        is_erasable = build.any_of(map(has_outcome, _ERASABLE))
         matches = [
             (name, found)
             for kind in self._kinds
             for column in self._ingestion.subject_columns[kind]
-            for name, found in self._matches(matcher, staged, kind, staged.data[column], is_open)
+            for name, found in self._matches(matcher, staged, kind, staged.data[column], is_erasable)
             if found and total_rows(self._engine, found)
         ]
         if matches:
-            is_theirs = build.any_of(is_in(build.column(name), only(VALUE, found)) for name, found in matches)
-            self._note_slices(staged, build.all_of([has_outcome(Outcome.CHECKED), is_theirs]))
+            is_erased = build.any_of(is_in(build.column(name), only(VALUE, found)) for name, found in matches)
+            self._note_slices(staged, build.all_of([has_outcome(Outcome.CHECKED), is_erased]))
         erased = {**dict.fromkeys(staged.verdict_columns, True), OUTCOME: Outcome.ERASED.value}
         for name, found in matches:
             distinct = build.select(build.columns([VALUE]), found.name, group_by=[build.column(VALUE)])
-            keys = (build.select({name: build.column(VALUE), OUTCOME: build.literal(o.value)}, distinct) for o in _OPEN)
+            keys = (
+                build.select({name: build.column(VALUE), OUTCOME: build.literal(o.value)}, distinct) for o in _ERASABLE
+            )
             rows = self._engine.update(staged.rows, erased, self._engine.define(build.union_all(*keys)))
             staged = replace(staged, rows=rows)
         return staged
 
-    def _note_slices(self, staged: Staged, is_theirs: exp.Expr) -> None:
+    def _note_slices(self, staged: Staged, is_erased: exp.Expr) -> None:
         if self._ingestion.mode.traits.replaces_slices and (values := build.columns(self._ingestion.replace_by)):
-            where = build.all_of([is_theirs, *map(build.is_not_null, values.values())])
+            where = build.all_of([is_erased, *map(build.is_not_null, values.values())])
             self._slices = self._engine.materialize(build.distinct(values, staged.rows.name, where=where))
 
     def _require_comparable(self, staged: Staged) -> None:
@@ -129,27 +137,27 @@ class ErasedRows:
                     raise ContractError(self._bundle.problems([(["subjects", kind], message)]))
 
     def _matches(
-        self, matcher: Matcher, staged: Staged, kind: str, column: Column, is_open: exp.Expr
+        self, matcher: Matcher, staged: Staged, kind: str, column: Column, is_erasable: exp.Expr
     ) -> Iterator[tuple[str, Relation | None]]:
-        """The name of a staged column, and those of its values that mark an erased person's row."""
+        """Pairs of a staged column's name and the values in that column that identify an erased person's row."""
         value, rows = build.column(column.name), staged.rows
         is_key = [key.lower() for key in self._ingestion.keys] == [column.name.lower()]
-        read = build.select({VALUE: value}, rows.name, where=is_open)
+        read = build.select({VALUE: value}, rows.name, where=is_erasable)
         yield column.name, matcher.values(kind, read, column.type, may_repeat=not is_key)
         if bad_values.AS_READ not in rows.schema or not (form := form_of(column.type)):
             return
         is_unread = build.literal(True) if bad_rows.mixes_people(self._ingestion) else build.is_null(value)
-        pair = build.columns([bad_values.PRINT, bad_values.AS_READ])
-        where = build.all_of([is_open, bad_values.is_bad(rows.schema), is_unread])
+        pair = build.columns([bad_values.FINGERPRINT, bad_values.AS_READ])
+        where = build.all_of([is_erasable, bad_values.is_bad(rows.schema), is_unread])
         candidates = (
-            (row[bad_values.PRINT], *candidate)
+            (row[bad_values.FINGERPRINT], *candidate)
             for row in self._engine.fetch(build.select(pair, rows.name, where=where))
             for candidate in bad_rows.candidates(self._ingestion, column.name, form, row[bad_values.AS_READ])
         )
-        yield bad_values.PRINT, matcher.labels(kind, candidates)
+        yield bad_values.FINGERPRINT, matcher.labels(kind, candidates)
 
     def extend(self, staged: Staged, scope: Scope) -> Scope:
-        """A slice whose new rows are all an erased person's has been delivered, and so loses its earlier rows."""
+        """Add the slices whose new rows are all erased people's. They were delivered, so their stored rows go."""
         if self._slices is None:
             return scope
         values = build.columns(self._ingestion.replace_by)
@@ -159,14 +167,14 @@ class ErasedRows:
         return replace(scope, slices=self._engine.define(slices))
 
     def before_writing(self) -> None:
-        """An erasure that found no table has made no commit that this load could lose to."""
+        """Check the register again: an erasure that found no table made no commit to conflict with this load's."""
         if self._register and self._register.has_moved():
             raise ConflictError(f"an erasure began while {self._bundle.target} was loaded")
         self._has_written_rows = True
 
     @contextmanager
-    def tidying(self) -> Iterator[None]:
-        """If an erasure ran during the write, remove the files of it that landed nowhere. They may hold its people."""
+    def removing_uncommitted_files(self) -> Iterator[None]:
+        """If an erasure ran during the write, delete the write's uncommitted files, which may hold erased people."""
         try:
             yield
         except ContractForgeError:

@@ -1,4 +1,4 @@
-"""The warning of a derived table that still has what it made from the rows of people who were erased upstream."""
+"""Warns when a derived table may still hold values computed from people who were erased upstream."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ _NOT_YET = datetime.max.replace(tzinfo=UTC)
 
 
 def outdated_by_an_erasure(bundle: Bundle, record: RunRecord, batch: Batch | None = None) -> list[str]:
-    """An ordinary load can't drop the outdated rows, since rows that the source has merely stopped giving must stay.
+    """The warning, if it applies. `batch` is the planned load's, if the run has one.
 
-    `batch` is that of a planned load, if the run has one.
+    An ordinary load can't drop the outdated rows, since rows that the source has merely stopped giving must stay.
     """
     run = record.run
     sources = [str(name) for name in (*bundle.reads, bundle.item_table) if name and name != bundle.target]
@@ -55,7 +55,10 @@ def _computes_all_rows(run: RunRow) -> bool:
 
 
 def _follows_the_erasure(bundle: Bundle, record: RunRecord, runs: Iterable[RunRow], since: datetime) -> bool:
-    """A key whose other rows are quarantined keeps its stored row, which may be made from an erased one."""
+    """Whether the table mirrors its source, and no row has been quarantined since the erasure.
+
+    A key with a quarantined row keeps its stored row, which may have been computed from an erased one.
+    """
     if not mirrors_its_source(bundle.ingestion):
         return False
     later = (run for run in runs if run.started_at_utc > since)
@@ -74,7 +77,7 @@ def _renews_all_rows(batch: Batch, run: RunRow) -> bool:
 
 
 def _recomputed_at(runs: Iterable[RunRow], since: datetime) -> datetime:
-    """When the first load to compute the whole table after that moment ended. A table's first rows count as one."""
+    """The end of the first load after `since` that computed the whole table. A table's first load counts."""
     is_empty = True
     for run in (run for run in standing_runs(runs) if run.read_rows_of_its_own):
         if run.started_at_utc > since and (is_empty or _computes_all_rows(run)):
@@ -84,7 +87,10 @@ def _recomputed_at(runs: Iterable[RunRow], since: datetime) -> datetime:
 
 
 class _Lineage:
-    """By the evidence, which a job has too. It follows the kinds of people for which the bundle names no column."""
+    """Traces erasures through upstream tables, from the control tables, since a Databricks job has no project.
+
+    It covers only the kinds of subject for which the bundle names no column.
+    """
 
     def __init__(self, ledger: Ledger, register: Register, named: Set[str]) -> None:
         self._ledger = ledger
@@ -94,7 +100,7 @@ class _Lineage:
         self._cleared: dict[str, datetime | None] = {}
 
     def cleared_at(self, table: str, downstream: set[str]) -> datetime | None:
-        """When the table last lost erased people's rows, or what it had made of them. None if it never had any."""
+        """When erased people's rows, or values derived from them, last left the table. None if it never had any."""
         if table not in self._cleared:
             self._cleared[table] = self._read(table, downstream | {table})
         return self._cleared[table]

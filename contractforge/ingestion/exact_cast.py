@@ -40,5 +40,5 @@ def would_alter(value: exp.Expr, source: SqlType, to: SqlType) -> exp.Expr | Non
 
 
 def failing(value: exp.Expr, to: SqlType) -> exp.Expr:
-    """Raises a conversion's error. It depends on the value, so that no engine computes it ahead of its branch."""
+    """An expression that raises a cast error. It uses the value, so that no engine evaluates it ahead of its branch."""
     return build.cast(build.call("concat", "?", build.cast(value, STRING)), to)

@@ -17,7 +17,7 @@ from contractforge.sources.request import SourceRows
 
 @contextmanager
 def locating_misfits(source: SourceRows | None) -> Iterator[None]:
-    """Where the table refuses an inferred type, add the place of a value that led inference to it."""
+    """If the table refuses an inferred type, add the file and line of a value that caused that inference."""
     try:
         yield
     except SchemaError as refusal:
@@ -30,7 +30,7 @@ def locating_misfits(source: SourceRows | None) -> Iterator[None]:
 
 
 def place_of_failure(bundle: Bundle, engine: Engine, source: SourceRows, resolve: Resolve, error: str) -> str | None:
-    """None unless the source is files, and one row alone fails with this error."""
+    """The file and line. None unless the source is files, and a single row reproduces `error`."""
 
     def attempt(rows: Relation) -> None:
         pipeline = renamed(bundle, engine, rows, rename_columns(bundle.ingestion, rows.schema.names))

@@ -1,4 +1,4 @@
-"""What a load records about keys, slices and quarantined rows beside the table. It holds hashes, never their values."""
+"""Hashes of rows, keys and slices, and rows for the fingerprints control table, which holds no plain value of a key."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from sqlglot import exp
 
 from contractforge.ingestion.deletion_flag import DELETES
-from contractforge.ledger.rows import Mark
+from contractforge.ledger.rows import FingerprintKind
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed, fits, with_new_fields
 from contractforge.sql.ranges import Range
@@ -16,12 +16,12 @@ from contractforge.sql.types import BIGINT, STRING, Column, Schema
 
 
 def slice_fingerprint(columns: Iterable[Column], table: str | None = None) -> exp.Expr:
-    """The columns' names don't count, so that they can be renamed."""
+    """The hash of a slice's values. Column names don't count, so that the columns can be renamed."""
     return _hashed(build.as_text(build.column(column.name, table), column.type) for column in columns)
 
 
 def key_fingerprint(schema: Schema, keys: Iterable[str], table: str | None = None) -> exp.Expr:
-    """It stays the same when the contract renames, reorders or widens the keys. `schema` is the target table's."""
+    """The hash of a key, which survives renaming, reordering and widening its columns. `schema` is the table's."""
     names = set(map(str.lower, keys))
     return _hashed(build.shortest_text(build.column(c.name, table), c.type) for c in schema if c.name.lower() in names)
 
@@ -30,8 +30,8 @@ def _hashed(texts: Iterable[exp.Expr]) -> exp.Expr:
     return build.call("sha2", build.call("concat_ws", "\x1f", "", *texts), 256)
 
 
-def marks(
-    kind: Mark,
+def as_fingerprint_rows(
+    kind: FingerprintKind,
     rows: str | exp.Query,
     fingerprint: exp.Expr,
     *,
@@ -39,7 +39,7 @@ def marks(
     origin: exp.Expr | None = None,
     value: exp.Expr | None = None,
 ) -> exp.Select:
-    """A row of the fingerprints table for each of the rows."""
+    """One row of the fingerprints table for each of `rows`. A `count` of -1 cancels an earlier row."""
     outputs = {
         "kind": build.literal(kind.value),
         "row_fingerprint": fingerprint,
@@ -51,7 +51,7 @@ def marks(
 
 
 def uncancelled(found: exp.Select) -> exp.Select:
-    """The marks with a count of 1 that no mark of -1 has cancelled, each once."""
+    """The fingerprints whose counts add up to more than zero, each once."""
     identity = build.columns(["row_fingerprint", "origin_run_id"])
     totals = {
         "n": build.call("sum", build.column("row_count")),
@@ -91,6 +91,6 @@ def fingerprint(data: Schema, covered: Schema, former: Mapping[str, str] | None 
     return _hashed(parts)
 
 
-def marked_as_deletion(value: exp.Expr) -> exp.Expr:
+def with_deletion_suffix(value: exp.Expr) -> exp.Expr:
     """A fingerprint that differs between a deletion and a row with the same values."""
     return build.call("concat", value, build.case((build.column(DELETES), "-"), otherwise=""))

@@ -14,7 +14,7 @@ from sqlglot import exp
 from contractforge.engines.base import Engine, Relation
 from contractforge.ingestion.bad_values import known_in
 from contractforge.ingestion.deletion_flag import DELETES
-from contractforge.ledger.column_lineage import ColumnLineage, Heirs, Step, trail
+from contractforge.ledger.column_lineage import ColumnLineage, NameChanges, Step, trail
 from contractforge.ledger.history import History
 from contractforge.ledger.predicates import among
 from contractforge.ledger.rows import StateRow
@@ -24,18 +24,18 @@ from contractforge.storage.altered import gathered, recorded_changes
 from contractforge.storage.base import Table
 from contractforge.storage.properties import has_column_mapping
 
-PRINTED_AS = "printed_as"
-"""In the state, the name under which a renamed column counts in the fingerprints of the rows at the watermark."""
+FINGERPRINTED_AS = "printed_as"
+"""A key in the state: the former name under which a renamed column was fingerprinted at the watermark."""
 _PAYLOAD = "record_payload"
 
 
 def may_have_been_altered(history: History, table: Table) -> bool:
-    """In place, renames and drops need column mapping. Without it, no statement is spent on looking for them."""
+    """Renames and drops in place need column mapping, so without it no query is spent on looking for them."""
     return history.tables.store.capabilities.replaces_schemas or has_column_mapping(table.info.properties)
 
 
 class FormerNames:
-    """Gives what is stored the names that `table` has, or that it will have after this load."""
+    """Translates stored state and rows to the column names that `table` has after this load."""
 
     def __init__(self, engine: Engine, history: History, table: Table | None) -> None:
         self._engine, self._history, self._table = engine, history, table
@@ -46,16 +46,16 @@ class FormerNames:
     def _steps(self) -> list[Step]:
         return self._lineage.steps() if self._table and may_have_been_altered(self._history, self._table) else []
 
-    def _heirs(self, names: Sequence[str], later: Sequence[Heirs]) -> dict[str, str | None]:
+    def _new_names(self, names: Sequence[str], later: Sequence[NameChanges]) -> dict[str, str | None]:
         return {name: trail(name, [*later, self._pending])[-1] for name in names}
 
     def _new_name(self, name: str) -> str:
-        """Only a name that the table lacks is looked up in the ledger: another bundle may have renamed it."""
+        """A column's name after this load. If the table lacks `name`, another bundle may have renamed the column."""
         is_known = self._table is None or name in self._table.schema or name.lower() in self._pending
-        return self._heirs([name], [] if is_known else [step.heirs for step in self._steps])[name] or name
+        return self._new_names([name], [] if is_known else [step.new_names for step in self._steps])[name] or name
 
     def progress(self, state: StateRow) -> StateRow:
-        """A watermark or a record of windows that can't be read is left to its own refusal."""
+        """The state under the new names. An unreadable watermark or window record is left for its reader to refuse."""
         with suppress(ValueError, AttributeError, KeyError, TypeError):
             state = self._watermark(state) if state.watermark_value else state
             windows = json.loads(state.windows_json or "{}")
@@ -66,29 +66,31 @@ class FormerNames:
     def _watermark(self, state: StateRow) -> StateRow:
         parts, covered = json.loads(state.watermark_value or "{}"), json.loads(state.watermark_rows_columns or "{}")
         new = {name: self._new_name(name) for name in (*parts, *covered)}
-        if all(name == heir for name, heir in new.items()) or len({new[name] for name in covered}) < len(covered):
+        if all(name == new_name for name, new_name in new.items()) or len({new[name] for name in covered}) < len(
+            covered
+        ):
             covered = None  # where two columns merge, the fingerprints are outdated
         if covered:
-            printed = {new[n]: was if new[n] == n else {PRINTED_AS: n, **was} for n, was in covered.items()}
-            state = replace(state, watermark_rows_columns=json.dumps(printed))
+            renamed = {new[n]: was if new[n] == n else {FINGERPRINTED_AS: n, **was} for n, was in covered.items()}
+            state = replace(state, watermark_rows_columns=json.dumps(renamed))
         if list(value := {new[name]: part for name, part in parts.items()}) == list(parts):
             return state
         return replace(state, watermark_column=",".join(value), watermark_value=json.dumps(value))
 
     def version(self, version: int) -> Relation:
-        """The table's rows as of that version."""
+        """The table's rows as of that version, under today's column names."""
         assert self._table
         rows = self._engine.scan(self._table.as_of(version))
-        later = [step.heirs for step in self._steps if (step.run.table_version_after or 0) > version]
+        later = [step.new_names for step in self._steps if (step.run.table_version_after or 0) > version]
         if not (later or self._pending):
             return rows
-        _, values = gathered(rows.schema, self._heirs(rows.schema.names, later))
+        _, values = gathered(rows.schema, self._new_names(rows.schema.names, later))
         return self._engine.define(build.select(values, rows.name))
 
     def quarantined(self, rows: exp.Select, columns: Schema) -> exp.Select:
-        """Rows of the quarantine table. A payload from before a change is written anew, with only these `columns`.
+        """Quarantine rows with their payloads under today's names. A rewritten payload keeps only these `columns`.
 
-        In place of a bad row's payload stands what is known of the table's columns.
+        A bad row's payload is reduced to its ordinary part, as by `known_in`.
         """
         known = known_in(build.column(_PAYLOAD))
         rows = build.select(build.columns(rows.named_selects) | {_PAYLOAD: known}, rows)
@@ -99,18 +101,20 @@ class FormerNames:
         layouts: dict[tuple[tuple[str, str | None], ...], list[str]] = defaultdict(list)
         for found in self._engine.fetch(build.select({"run": run_id, "names": keys}, rows, group_by=[run_id, keys])):
             later = self._lineage.since(found["run"]) if is_altered else []
-            heirs = self._heirs([name for name in found["names"] if name != DELETES], later)
-            if any(old != new and (old in columns or (new or "") in columns) for old, new in heirs.items()):
-                layouts[tuple(heirs.items())].append(found["run"])
+            new_names = self._new_names([name for name in found["names"] if name != DELETES], later)
+            if any(old != new and (old in columns or (new or "") in columns) for old, new in new_names.items()):
+                layouts[tuple(new_names.items())].append(found["run"])
         if not layouts:
             return rows
-        branches = [(among("run_id", runs), _rewritten(dict(heirs), columns, keys)) for heirs, runs in layouts.items()]
+        branches = [
+            (among("run_id", runs), _rewritten(dict(new_names), columns, keys)) for new_names, runs in layouts.items()
+        ]
         payload = build.case(*branches, otherwise=build.column(_PAYLOAD))
         return build.select(build.columns(rows.named_selects) | {_PAYLOAD: payload}, rows)
 
 
-def _rewritten(heirs: Heirs, columns: Schema, keys: exp.Expr) -> exp.Expr:
-    kept = {old: columns[new] for old, new in heirs.items() if new and new in columns}
+def _rewritten(new_names: NameChanges, columns: Schema, keys: exp.Expr) -> exp.Expr:
+    kept = {old: columns[new] for old, new in new_names.items() if new and new in columns}
     if not kept:
         return build.literal("{}")
     stored = struct(Column(old, column.type) for old, column in kept.items())

@@ -22,7 +22,7 @@ def from_json(text: exp.Expr, to: SqlType) -> exp.Expr:
 
 
 def with_text_values(text: exp.Expr, to: SqlType) -> exp.Expr:
-    """It leaves out an object's own strings, which take any value. Parsing is slow."""
+    """The JSON parsed with every leaf as text. Top-level string fields can't fail, and are skipped to save time."""
     as_text = text_leaves(to, "")
     if to.kind is Kind.STRUCT:
         as_text = struct(each for each, typed in zip(as_text.fields, to.fields, strict=True) if typed.type != STRING)

@@ -12,7 +12,7 @@ from contractforge.engines.base import Engine, Relation
 from contractforge.errors import ContractError
 from contractforge.ingestion.columns import absent, follow_transforms, rename_columns, storable
 from contractforge.ingestion.pipeline import Pipeline
-from contractforge.ingestion.shape import Loaded, apply_shape, is_blank
+from contractforge.ingestion.shape import ExistingTable, apply_shape, is_blank
 from contractforge.ingestion.transforms import renamed, transform
 from contractforge.sql.types import Schema
 
@@ -35,7 +35,9 @@ class KeyRecipe:
 
     @property
     def source_columns(self) -> list[str]:
-        """Empty if all must be read: a shape may use any, and a file's columns are typed as the load will type them."""
+        """The source columns to read, or none for all: a shape may use any, and files must be typed as the load types
+        them.
+        """
         ingestion = self._bundle.ingestion
         if ingestion.reshaping or ingestion.source.file_format or ingestion.source.is_in_memory:
             return []
@@ -43,13 +45,13 @@ class KeyRecipe:
 
     @property
     def needed_columns(self) -> list[str]:
-        """What the transforms make the keys from, under the source's names. A shape may make some of these."""
+        """The columns that the keys are computed from, under the source's names. A shape may create some of them."""
         ingestion = self._bundle.ingestion
         old_names = {new.lower(): old for old, new in ingestion.column_mapping.items()}
         return sorted(old_names.get(name, name) for name in self._needed)
 
     def applied(self, engine: Engine, source: Relation, table: Schema, resolve: Resolve) -> Pipeline:
-        """Rows that have the keys."""
+        """The source's rows, transformed just far enough to have the keys."""
         bundle, ingestion, names = self._bundle, self._bundle.ingestion, source.schema.names
         if not ingestion.reshaping:
             mapping = {old.lower(): new for old, new in ingestion.column_mapping.items()}
@@ -65,7 +67,7 @@ class KeyRecipe:
         if (naming := rename_columns(ingestion, names)).errors:
             raise ContractError(bundle.problems(naming.errors))
         pipeline = renamed(bundle, engine, source, naming)
-        apply_shape(pipeline, Loaded(table, partial(is_blank, engine)))
+        apply_shape(pipeline, ExistingTable(table, partial(is_blank, engine)))
         produced, errors = follow_transforms(ingestion, pipeline.data.names)
         if errors := errors or list(
             absent(((["detect_deletes"], key) for key in ingestion.keys), produced, "the source")

@@ -112,7 +112,7 @@ def _pii_warnings(bundle: Bundle, table: Table | None) -> Iterator[tuple[str, st
 
 
 def refusals(bundle: Bundle, store: Store, table: Table | None, schema: Schema) -> list[str]:
-    """Why the table can't be laid out as the contract says. `schema` is the table's once the load has written."""
+    """Why the table can't be laid out as the contract says. `schema` is the table's schema after the load."""
     in_folder = store.capabilities.tables_by_path
     found = [str(problem) for problem in bundle.problems(property_errors(bundle, table, in_folder=in_folder))]
     partitions = table.info.partition_columns if table else wanted_partitions(bundle, store)
@@ -147,7 +147,7 @@ def create_table(bundle: Bundle, store: Store, schema: SchemaPlan) -> Table:
 
 
 def prepare_for_write(bundle: Bundle, table: Table, schema: SchemaPlan) -> Table:
-    """Add the new columns, and see to the renamed and dropped ones. Returns the snapshot to write through."""
+    """Add new columns, and prepare or make renames and drops. Returns the snapshot to write through."""
     if schema.pending:
         prepare_properties(bundle, table, schema.table, origins_of(schema.pending))
     if schema.alters_in_place:
@@ -163,7 +163,7 @@ def prepare_for_write(bundle: Bundle, table: Table, schema: SchemaPlan) -> Table
 
 
 def optimize(bundle: Bundle, engine: QueryEngine, table: Table) -> None:
-    """Also rewrites the files that have statistics of a column which was declared PII after they were written."""
+    """Compact the table. Also rewrite the files that hold statistics of a column declared PII since."""
     hide_pii_statistics(bundle, table)
     info = table.info
     listed = () if info.cluster_columns else bundle.ingestion.extensions.databricks.zorder_columns
@@ -178,7 +178,7 @@ def optimize(bundle: Bundle, engine: QueryEngine, table: Table) -> None:
 
 
 def optimize_after_write(bundle: Bundle, engine: QueryEngine, store: Store) -> list[str]:
-    """Returns a warning if it fails, since the load itself is done."""
+    """A failure is returned as a warning, since the load itself is done."""
     try:
         if bundle.ingestion.extensions.databricks.optimize_after_write and (table := store.open(bundle.target)):
             optimize(bundle, engine, table)

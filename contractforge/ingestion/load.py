@@ -44,7 +44,7 @@ from contractforge.ingestion.progress_choice import ProgressChoice
 from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.reassigned_keys import reassigned_keys
 from contractforge.ingestion.scope import Scope
-from contractforge.ingestion.shape import Loaded, apply_shape, is_blank
+from contractforge.ingestion.shape import ExistingTable, apply_shape, is_blank
 from contractforge.ingestion.skipping import reason_to_skip
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.transforms import renamed, transform
@@ -104,12 +104,12 @@ class Load:
         record.warnings += outdated_by_an_erasure(self._bundle, record, planned.batch)
         unchanged.remember(planned, table, rejected)
         moved_to = None if end is start else end
-        with erased.tidying():
+        with erased.removing_uncommitted_files():
             run = self._writer.write(
                 pinned, planned, rejected, moved_to, rejected_again=again, last_check=erased.before_writing
             )
         self._acknowledge(progress)
-        with suppress(ContractForgeError):  # the load has landed, so a fault in this look must not fail it
+        with suppress(ContractForgeError):  # the load has committed, so this check must not fail it
             record.warnings += reassigned_keys(self._writer, staged)
         return run
 
@@ -131,16 +131,16 @@ class Load:
         return run
 
     def _plan(self, staged: Staged, table: Table | None, scope: Scope, progress: Sequence[Progress]) -> Planned:
-        """Where the rows are only a part of the table, the rules about a whole load judge the table."""
+        """Plan the write. If the rows are only a part of the table, the whole-load rules judge the whole table."""
         ingestion = self._ingestion
         if ingestion.applies_changes:
-            planned = self._writer.plan(whole_table_rules.without_them(ingestion), staged, table, scope)
+            planned = self._writer.plan(whole_table_rules.disabled(ingestion), staged, table, scope)
             self._record.check(whole_table_rules.check_after(ingestion, planned.batch, planned.change))
             return planned
         others = next(filter(None, (each.rows_that_stay() for each in progress)), None)
         if others is None:
             return self._writer.plan(ingestion, staged, table, scope)
-        planned = self._writer.plan(whole_table_rules.without_them(ingestion), staged, table, scope)
+        planned = self._writer.plan(whole_table_rules.disabled(ingestion), staged, table, scope)
         self._record.check(whole_table_rules.check(self._engine, ingestion, staged, others))
         return planned
 
@@ -153,7 +153,7 @@ class Load:
                 self._record.warnings.append(f"the load is committed, but the source could not be told so: {reason}")
 
     def _stage_all(self, table: Table | None, progress: Sequence[Progress], erased: ErasedRows) -> Staged | None:
-        """Read once more if the rows show that the load needs others too."""
+        """Stage the rows, and do so a second time if a kind of progress finds that it needs more rows."""
         record = self._record
         warnings, checks = list(record.warnings), list(record.checks)
         staged = self._stage(table, progress, erased)
@@ -215,7 +215,7 @@ class Load:
         return self._read(replace(wanted, columns=columns or wanted.columns))
 
     def _read(self, wanted: Wanted) -> SourceRows:
-        # Each attempt reads afresh, since a query may read the target. A frame may be a stream that can be read once.
+        # Each attempt reads again, since a query may read the target. A frame is kept: it may be a one-pass stream.
         if self._source is None or not self._ingestion.source.is_in_memory:
             try:
                 self._source = read_source(self._bundle, self._engine, self._store, self._context, wanted)
@@ -236,7 +236,9 @@ class Load:
             raise ContractError(bundle.problems(naming.errors))
         pipeline = renamed(bundle, self._engine, source.rows, naming)
         with self._locating_data_errors(source, pipeline):
-            warnings = apply_shape(pipeline, Loaded(table.schema, partial(is_blank, self._engine)) if table else None)
+            warnings = apply_shape(
+                pipeline, ExistingTable(table.schema, partial(is_blank, self._engine)) if table else None
+            )
         self._record.warnings += map(str, bundle.problems(warnings))
         produced, errors = follow_transforms(self._ingestion, pipeline.data.names)
         errors += deletion_flag.unknown_columns(self._ingestion, source.rows.schema.names, produced)
@@ -251,7 +253,7 @@ class Load:
 
     @contextmanager
     def _locating_data_errors(self, source: SourceRows, pipeline: Pipeline) -> Iterator[None]:
-        """An engine says that some value failed. Going over the steps again finds the line or the key to blame."""
+        """An engine only says that some value failed. Running the steps one by one finds the line or contract key."""
         try:
             yield
         except DataError:

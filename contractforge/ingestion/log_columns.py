@@ -1,4 +1,4 @@
-"""A keyed mode does not store the columns that a log adds to its rows. They pass through the transforms as these."""
+"""Internal copies of the columns that a change log adds. A keyed mode needs them, and doesn't store them."""
 
 from __future__ import annotations
 
@@ -26,6 +26,9 @@ def is_a(kind: ChangeKind) -> exp.Expr:
 
 
 def passing_deletions(ingestion: Ingestion, kept: exp.Expr) -> exp.Expr:
-    """A deletion lacks the values that a filter tests. A filter may still drop a topic's tombstones on purpose."""
+    """The filter's condition, with deletions let through, since they lack the values that it tests.
+
+    In a topic of plain messages, a filter that is false, and not null, still drops a tombstone.
+    """
     passes = build.literal(True) if ingestion.source.log is Log.CHANGES else build.is_null(kept)
     return build.any_of([build.all_of([is_a(ChangeKind.DELETE), passes]), kept])

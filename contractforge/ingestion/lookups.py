@@ -1,4 +1,4 @@
-"""Looks the staged rows' keys up in the tables that they reference.
+"""The `references` rule: looks up the staged rows' keys in the referenced tables.
 
 Only the missing keys are joined to the rows. Usually there is none, and the rows are neither copied nor reordered.
 """
@@ -34,7 +34,7 @@ class _Missing:
     keys: Relation
     count: int
     values: Sequence[exp.Expr]
-    """The staged rows' values that `keys` has a column for."""
+    """The staged rows' key values, in the order of the columns of `keys`."""
 
 
 class Lookups:
@@ -46,7 +46,7 @@ class Lookups:
         self._staying = staying
 
     def settle(self, staged: Staged) -> Staged:
-        """Before this, each row that has a key to look up fails its reference."""
+        """Give each `references` rule its verdicts. Until then, every row with a non-null key counts as failing."""
         references = {index: rule.unless_in for index, rule in enumerate(staged.rules) if rule.unless_in}
         if not references:
             return staged
@@ -67,7 +67,7 @@ class Lookups:
         return self._bundle.consulted_name(split_name(reference.table)) == self._bundle.target
 
     def _without_its_table(self, staged: Staged, index: int, error: MissingTableError) -> Staged:
-        """Quarantining every row would hide the cause."""
+        """Fail or warn if the referenced table is missing, since quarantining every row would hide the cause."""
         rule = staged.rules[index]
         if rule.effect(staged.on_fail) is not OnQualityFail.WARN and staged.count(self._engine, staged.breaks(rule)):
             raise SourceUnavailableError(str(self._bundle.locator.problem([*rule.path, "table"], str(error))))
@@ -79,7 +79,7 @@ class Lookups:
     def _within_the_table(
         self, staged: Staged, own: Mapping[int, Reference], missing: dict[int, _Missing | None]
     ) -> Staged:
-        """A row may reference another of the same load. If that one is rejected, this one is too, and so on."""
+        """Self-references: a row whose parent in this load is rejected is rejected too, down the whole chain."""
         for _ in range(_LONGEST_CHAIN):
             judged, before = self._with_verdicts(staged, missing), _total(missing)
             for index, reference in own.items():

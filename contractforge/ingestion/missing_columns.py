@@ -19,7 +19,7 @@ MISSING = "missing_column"
 @dataclass(frozen=True)
 class Missing:
     changes: list[SchemaChange]
-    """One for each column that the last load still had."""
+    """A change for each missing column that the last load still had."""
     warnings: list[str]
 
 
@@ -66,7 +66,7 @@ def _supplied_last_time(record: RunRecord, names: list[str]) -> list[str]:
 
 
 def _warning(ingestion: Ingestion, name: str, plan: SchemaPlan, arrived: Mapping[str, SqlType]) -> str:
-    """`arrived` is what was new in the run that first lacked this column."""
+    """`arrived` are the columns that were new in the first run without `name`. One may be its new name."""
     is_column = name in plan.table
     keeps_values = ingestion.keys and is_column and not ingestion.source.read.changes
     effect = "null in new rows, and updated rows keep its old value" if keeps_values else "null"

@@ -1,4 +1,4 @@
-"""Which of a load's rejected rows go to the quarantine: one that is read again is there already."""
+"""Which rejected rows to add to the quarantine. A row that is read again is already there."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from contractforge.sql import build
 def new_rejections(
     writer: Writer, staged: Staged, planned: Planned, progress: Sequence[Progress], *, is_repeat: bool
 ) -> tuple[Relation | None, Relation | None]:
-    """The rejected rows that the quarantine doesn't hold yet and, in a repeated load, the fingerprints of all."""
+    """The rejected rows to add and, for a rerun under the same run key, the fingerprints of all rejected rows."""
     if not planned.tally.rejected:
         return None, None
     ingestion, engine, record, everything = writer.bundle.ingestion, writer.engine, writer.record, build.literal(True)

@@ -23,7 +23,7 @@ def stems_naming_the_target(bundle: Bundle) -> list[str]:
 
 
 class OtherWriters:
-    """Known from the evidence, which also has the loads of other projects and of the Python form."""
+    """Read from the control tables, which also record the loads of other projects and of `ingest()`."""
 
     def __init__(self, bundle: Bundle, context: RunContext, history: History) -> None:
         self._bundle = bundle
@@ -50,7 +50,7 @@ class OtherWriters:
 
     @cached_property
     def elsewhere(self) -> list[RunRow]:
-        """The last loads by other projects, and by the Python form."""
+        """The last loads by other projects, and by `ingest()`."""
         return [run for run in self._last_loads if not self._bundle.project or run.project != self._bundle.project]
 
     @cached_property
@@ -68,7 +68,7 @@ class OtherWriters:
         return [*self.present, *self.elsewhere]
 
     def require_no_loss(self) -> list[str]:
-        """Returns a warning where the others may put their rows back by themselves."""
+        """Stop a load that would erase other bundles' rows. Only warns if their next loads would put the rows back."""
         ingestion, target, context = self._bundle.ingestion, self._bundle.target, self._context
         mode = ingestion.mode
         mirrors = ingestion.applies_changes and ingestion.source.log is not Log.MESSAGES

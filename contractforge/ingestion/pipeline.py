@@ -13,7 +13,7 @@ from contractforge.engines.base import Engine, Planner, Relation
 from contractforge.errors import ContractError, DataError, SqlError
 from contractforge.ingestion.bad_values import ELEMENT
 from contractforge.ingestion.columns import COPY_PREFIX, INTERNAL_PREFIX
-from contractforge.ingestion.conversion_flags import Faults
+from contractforge.ingestion.conversion_flags import ConversionFlags
 from contractforge.sources import as_read
 from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sql import build
@@ -21,13 +21,13 @@ from contractforge.sql.types import BOOLEAN, STRING, VOID, Schema
 
 KEPT = f"{INTERNAL_PREFIX}kept"
 CARRIED = f"{as_read.PREFIX}carried"
-"""In a replay, a column that stays with a bad row's values through the transforms."""
+"""In a replay, a struct that carries a bad row's bookkeeping columns through the transforms."""
 SET_ASIDE = "To set such rows aside, derive a new column with try_cast or the like, and give it a rule."
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A conversion in the form that raises no error."""
+    """A conversion that raises no error: its result or null, the condition that it failed, and the reason."""
 
     value: exp.Expr
     fails: exp.Expr
@@ -49,9 +49,9 @@ class Computed:
 class Pipeline:
     """Rows that gain columns step by step. It remembers the steps, so that a failure can name its cause."""
 
-    def __init__(self, bundle: Bundle, planner: Planner, rows: Relation, faults: Faults | None = None) -> None:
+    def __init__(self, bundle: Bundle, planner: Planner, rows: Relation, flags: ConversionFlags | None = None) -> None:
         self.bundle = bundle
-        self.faults = faults
+        self.flags = flags
         self.rows = rows
         self._planner = planner
         self._steps: list[tuple[Relation, Computed]] = []
@@ -63,7 +63,7 @@ class Pipeline:
 
     @property
     def copies(self) -> list[str]:
-        prefixes = (COPY_PREFIX, as_read.PREFIX) if self.faults else COPY_PREFIX
+        prefixes = (COPY_PREFIX, as_read.PREFIX) if self.flags else COPY_PREFIX
         return [name for name in self.rows.schema.names if name.startswith(prefixes) or name == FILE_NUMBER]
 
     def refusal(self, path: KeyPath, message: str) -> ContractError:
@@ -74,10 +74,10 @@ class Pipeline:
             return
         before, outputs = self.rows, build.columns(self.rows.schema.names)
         values = {name: computed.value for name, computed in columns.items()}
-        if self.faults:
+        if self.flags:
             trials = {name: computed.trial for name, computed in columns.items() if computed.trial}
             values |= {name: trial.value for name, trial in trials.items()}
-            values = self.faults.computed(values, {name: (trial.fails, trial.reason) for name, trial in trials.items()})
+            values = self.flags.computed(values, {name: (trial.fails, trial.reason) for name, trial in trials.items()})
         for name, value in values.items():
             outputs[before.schema[name].name if name in before.schema else name] = value
         try:
@@ -97,34 +97,34 @@ class Pipeline:
             if not (found := self.rows.schema[name].type).is_supported:
                 raise self.refusal(computed.path, f"this gives {found}, a type that can't be loaded; cast it")
         for name, computed in columns.items():
-            failure = None if self.faults and computed.trial else computed.failure
+            failure = None if self.flags and computed.trial else computed.failure
             self._steps.append((before, Computed(computed.path, values[name], failure)))
 
     def project(self, outputs: Mapping[str, exp.Expr]) -> None:
         """Replace all columns with `outputs`."""
         self.rows = self._planner.define(build.select({**build.columns(self.copies), **outputs}, self.rows.name))
-        if self.faults:
-            self.faults.projected(outputs)
+        if self.flags:
+            self.flags.projected(outputs)
 
     def explode(self, name: str, generator: str) -> None:
-        """A bad row notes its element's position, so that a replay doesn't load the other elements again."""
+        """Each row records its element's position, so that replaying a bad element doesn't load the others again."""
         outputs, value = build.columns(self.rows.schema.names), build.column(name)
-        if not self.faults:
+        if not self.flags:
             self.project(outputs | {name: build.call(generator, value)})
             return
-        self.project(outputs | {name: build.call(generator, self.faults.numbered(self.rows.schema[name]))})
+        self.project(outputs | {name: build.call(generator, self.flags.numbered(self.rows.schema[name]))})
         position = build.call("concat_ws", "", build.column(ELEMENT), build.field(value, "at"))
         self.project(outputs | {name: build.field(value, "item"), ELEMENT: position})
 
     def flag_bad_rows(self) -> None:
-        """Once the transforms are done. A row stays if the filter depends on one of its bad values."""
-        if not (faults := self.faults):
+        """Call once the transforms are done. The filter keeps a row if it depends on a bad value of that row."""
+        if not (flags := self.flags):
             return
         names = [n for n in self.rows.schema.names if n in (CARRIED, ELEMENT) or not as_read.is_added(n)]
-        is_unfiltered = faults.is_unknown(build.column(KEPT))
+        is_unfiltered = flags.is_unknown(build.column(KEPT))
         kept = {KEPT: build.any_of([is_unfiltered, build.is_true(build.column(KEPT))])}
-        outputs = build.columns(names) | kept | faults.verdict(self.rows.schema, names, is_unfiltered)
-        self.rows, self.faults = self._planner.define(build.select(outputs, self.rows.name)), None
+        outputs = build.columns(names) | kept | flags.verdict(self.rows.schema, names, is_unfiltered)
+        self.rows, self.flags = self._planner.define(build.select(outputs, self.rows.name)), None
 
     def join(self, other: exp.Query, on: exp.Expr) -> None:
         """Add the columns of the matching row of `other`, which must have at most one match for each row."""
@@ -132,7 +132,7 @@ class Pipeline:
         self.rows = self._planner.define(build.join(query, other, "other", on, side="LEFT"))
 
     def is_empty(self, engine: Engine, name: str) -> bool:
-        """Whether a text column has no value. In an empty file, a column of any type is inferred as such."""
+        """Whether a text column is null in every row. In an empty file, every column is inferred as text."""
         if self.data[name].type != STRING:
             return False
         return not engine.fetch(build.select({"n": build.call("count", build.column(name))}, self.rows.name))[0]["n"]

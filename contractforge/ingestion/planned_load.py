@@ -22,7 +22,7 @@ from contractforge.storage.base import Table
 
 
 class LoadPlan:
-    """A `PlannedLoad`. Without `planned`, the load leaves the table as it is."""
+    """Implements `PlannedLoad`. `planned` is None for a load that leaves the table as it is."""
 
     def __init__(
         self, writer: Writer, context: RunContext, consulted: Consulted, table: Table | None, planned: Planned | None
@@ -50,7 +50,7 @@ class LoadPlan:
 
     def _large_removal(self) -> list[str]:
         run, ingestion = self._record.run, self._ingestion
-        is_known = ingestion.mode.traits.replaces_all_rows and not run.rows_inserted  # the mode itself warns of that
+        is_known = ingestion.mode.traits.replaces_all_rows and not run.rows_inserted  # overwrite has its own warning
         is_refilled = run.full_refresh and run.windows_left  # by the windows that follow
         if ingestion.quality_rules.max_removed_ratio is not None or is_known or is_refilled:
             return []

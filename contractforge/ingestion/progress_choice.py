@@ -1,4 +1,4 @@
-"""Which kinds of progress a load keeps, in the order in which it asks them."""
+"""Chooses the kinds of progress that a load keeps, in the order in which it calls them."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class ProgressChoice:
         return AppendedRows(self._bundle, self._engine, table, earlier, is_shared=is_shared)
 
     def _source_keys(self) -> list[Progress]:
-        """None for a key that the table lacks, which the load refuses unless the table is empty."""
+        """For `detect_deletes`. Empty if the table lacks a key column, which the load refuses unless it has no rows."""
         ingestion, table = self._ingestion, self._table
         if not (ingestion.detect_deletes and table) or self._record.run.full_refresh:
             return []
@@ -88,7 +88,7 @@ class ProgressChoice:
         return [SourceKeys(self._bundle, self._engine, self._record.history, table, read, resolve)]
 
     def _followers(self) -> list[Progress]:
-        """Those that compare versions of Delta tables."""
+        """The kinds of progress that compare versions of Delta tables: `read.changes` and `refresh`."""
         given = self._bundle, self._engine, self._store, self._record, self._context, self._table
         if self._ingestion.source.read.changes:
             return [(ChangedKeys if self._ingestion.mode.is_keyed else GainedRows)(*given).start()]

@@ -10,7 +10,7 @@ from contractforge.contracts.column_changes import first_names
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.ingestion import bad_values
 from contractforge.ingestion.deletion_flag import DELETES
-from contractforge.ingestion.fingerprints import fingerprint, marked_as_deletion
+from contractforge.ingestion.fingerprints import fingerprint, with_deletion_suffix
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.volatility import stable_columns
 from contractforge.sql import build
@@ -27,14 +27,14 @@ def rejected_rows(staged: Staged, ingestion: Ingestion, table: Schema, where: ex
     value = fingerprint(staged.data, stable_columns(ingestion, staged.data), first_names(ingestion))
     if ingestion.delete_when or ingestion.applies_log:  # the columns that made it a deletion may not be kept
         flagged = build.as_json(build.call("named_struct", *pairs, DELETES, True))
-        payload, value = build.case((staged.is_deletion, flagged), otherwise=payload), marked_as_deletion(value)
+        payload, value = build.case((staged.is_deletion, flagged), otherwise=payload), with_deletion_suffix(value)
     reason = build.call("concat_ws", "; ", *(build.case((staged.breaks(rule), rule.reason)) for rule in rules))
     if bad_values.REASON in staged.rows.schema:
         is_bad = bad_values.is_bad(staged.rows.schema)
         own = build.call("concat_ws", ": ", build.column(bad_values.PLACE), build.column(bad_values.REASON))
         reason = build.case((is_bad, own), otherwise=reason)
         payload = build.case((is_bad, bad_values.payload(payload)), otherwise=payload)
-        value = build.call("coalesce", build.column(bad_values.PRINT), value)
+        value = build.call("coalesce", build.column(bad_values.FINGERPRINT), value)
     values = (
         build.call("concat_ws", ",", *(build.case((staged.breaks(rule), rule.name)) for rule in rules)),
         reason,

@@ -1,4 +1,7 @@
-"""What a load does about a table that is out of step with its control tables: carry on from its rows, or stop."""
+"""Handles a table that disagrees with its control tables, as after one was restored from a backup.
+
+The load takes the progress back to what the table holds, or stops if it can't tell what that is.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ _NAMED_AT_MOST = 5
 
 
 def realigned(writer: Writer, pinned: Pinned) -> Pinned:
-    """The snapshot to load into, once the control tables agree with it, as seen after renames and drops."""
+    """The snapshot to load into: aligned with the control tables, and with this load's renames and drops applied."""
     pinned = aligned(writer, pinned)
     return replace(pinned, table=altered(writer, pinned))
 
@@ -71,7 +74,7 @@ def _needs_its_progress(writer: Writer) -> bool:
 
 
 def _has_lost_its_progress(writer: Writer, table: Table) -> bool:
-    """The control tables were lost, and another bundle's load has since brought them level with the table."""
+    """Whether the control tables were lost, and another bundle's load has since hidden that gap."""
     run = writer.record.run
     has_markers = writer.store.capabilities.has_commit_markers
     if not _needs_its_progress(writer) or replaces_all_rows(run) or not has_markers:
@@ -88,7 +91,7 @@ def _depends_on_earlier_loads(writer: Writer, *, has_no_record: bool) -> bool:
         return run.is_replay
     if _needs_its_progress(writer) or has_no_record:
         return _needs_its_progress(writer)
-    # Once this load has committed, the gap can no longer be seen, so it also stops for the other bundles' sake.
+    # This load's commit would hide the gap from other bundles, so it also stops if any of them keeps progress.
     return writer.bundle.ingestion.mode.traits.only_adds_rows or bool(writer.record.history.states_with_progress())
 
 

@@ -1,4 +1,4 @@
-"""The warning of a key that passed from one person to an erased one, whose row would have replaced the stored one."""
+"""Warns when a key's latest source row is an erased person's, so the table keeps somebody else's earlier row."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from contractforge.subjects.matching import is_in
 
 
 def reassigned_keys(writer: Writer, staged: Staged) -> list[str]:
-    """Called after the write. The stored row is another person's, so no load removes it unasked."""
+    """Call after the write. The stored row is another person's, so the load only warns and doesn't remove it."""
     ingestion, engine, run = writer.bundle.ingestion, writer.engine, writer.record.run
     keys, traits = ingestion.keys, ingestion.mode.traits
     identifying = {name.lower() for names in ingestion.subject_columns.values() for name in names}

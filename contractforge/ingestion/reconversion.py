@@ -1,4 +1,4 @@
-"""In a replay, taking bad rows from their text through today's conversion, shape and transforms."""
+"""In a replay, converts bad rows again from their raw values, with today's types, shape and transforms."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ from contractforge.ingestion.columns import (
     row_mentions,
 )
 from contractforge.ingestion.pipeline import CARRIED, Pipeline
-from contractforge.ingestion.shape import Loaded, apply_shape, is_blank
+from contractforge.ingestion.shape import ExistingTable, apply_shape, is_blank
 from contractforge.ingestion.transforms import renamed, transform
 from contractforge.ingestion.waiting_rows import BAD_ROW
 from contractforge.sources import as_read
@@ -46,40 +46,45 @@ from contractforge.sql.fitting import fits
 from contractforge.sql.types import STRING, Column, Kind, Schema, SqlType, parse_schema, parse_type, struct
 
 _TEXT_FORMATS = ("csv", "json", "jsonl", "ndjson", "xml", "excel")
-_NOTES = f"{INTERNAL_PREFIX}notes"
-_NOTED = struct(Column(key, STRING) for key in (*ORIGIN_KEYS, ELEMENT_KEY, UNFILTERED_KEY, TYPES_KEY, CONVERTED_KEY))
+_METADATA = f"{INTERNAL_PREFIX}notes"
+_METADATA_TYPE = struct(
+    Column(key, STRING) for key in (*ORIGIN_KEYS, ELEMENT_KEY, UNFILTERED_KEY, TYPES_KEY, CONVERTED_KEY)
+)
 
 
-def noted(key: str, *, is_carried: bool = False) -> exp.Expr:
-    """As text, one of the keys that a bad row's payload has beside its values."""
-    return build.field(build.field(build.column(CARRIED), _NOTES) if is_carried else build.column(_NOTES), key)
+def payload_metadata(key: str, *, is_carried: bool = False) -> exp.Expr:
+    """A metadata key of a bad row's payload, such as its file or its line, as text."""
+    return build.field(build.field(build.column(CARRIED), _METADATA) if is_carried else build.column(_METADATA), key)
 
 
-def _is_alike(old: SqlType, new: SqlType) -> bool:
+def _has_same_nesting(old: SqlType, new: SqlType) -> bool:
     """Whether two types have their structs and arrays in the same places."""
     if old.kind is new.kind is Kind.STRUCT:
         fields = Schema(old.fields)
-        return all(_is_alike(fields[f.name].type, f.type) for f in new.fields if f.name in fields)
+        return all(_has_same_nesting(fields[f.name].type, f.type) for f in new.fields if f.name in fields)
     if old.is_nested or new.is_nested:
-        return old.kind is new.kind and all(map(_is_alike, old.items, new.items))
+        return old.kind is new.kind and all(map(_has_same_nesting, old.items, new.items))
     return True
 
 
 class Reconversion:
     def __init__(self, bundle: Bundle, engine: Engine, table: Schema, resolve: Resolve) -> None:
-        """The rows wait whatever `on_bad_value` says today."""
+        """Rows that are still bad stay quarantined, whatever `on_bad_value` says today."""
         self._ingestion = ingestion = bundle.ingestion.model_copy(update={"on_bad_value": OnBadValue.QUARANTINE})
         self._bundle = replace(bundle, ingestion=ingestion)
         self._engine, self._table, self._resolve = engine, table, resolve
         self.warnings: list[str] = []
 
     def rows(self, waiting: Relation) -> list[Relation]:
-        """The bad ones of the waiting rows, by the types that they were read in. `CARRIED` has their own columns."""
-        layout = {"read": noted(TYPES_KEY), "converted": noted(CONVERTED_KEY)}
+        """The waiting bad rows, converted: one relation for each set of types that they were read in.
+
+        The struct `CARRIED` holds each row's columns from `waiting`.
+        """
+        layout = {"read": payload_metadata(TYPES_KEY), "converted": payload_metadata(CONVERTED_KEY)}
         is_bad, parts = build.is_not_null(build.column(BAD_ROW)), []
         if count_rows(self._engine, waiting, is_bad) == [0]:
             return []
-        notes = {_NOTES: build.call("from_json", build.column(BAD_ROW), str(_NOTED))}
+        notes = {_METADATA: build.call("from_json", build.column(BAD_ROW), str(_METADATA_TYPE))}
         waiting = self._engine.materialize(
             build.select(build.columns(waiting.schema.names) | notes, waiting.name, where=is_bad)
         )
@@ -105,7 +110,7 @@ class Reconversion:
         held = with_text_leaves(spelled_as_found(wanted, read, [])) if is_text else read
         record = build.call("from_json", build.column(BAD_ROW), str(struct(held)))
         values = {name: build.field(build.column("record"), name) for name in held.names}
-        added = {name: noted(key) for key, name in ORIGIN_KEYS.items()}
+        added = {name: payload_metadata(key) for key, name in ORIGIN_KEYS.items()}
         added[as_read.MALFORMED] = build.case((build.is_not_null(added[as_read.RECORD]), "the line is malformed"))
         pairs = (part for name in waiting.schema.names for part in (name, build.column(name)))
         added[CARRIED] = build.call("named_struct", *pairs)
@@ -126,7 +131,7 @@ class Reconversion:
         return tried(engine, text, schema, options, undeclared=undeclared)
 
     def _typed_again(self, rows: Relation, converted: Schema) -> Relation:
-        """Of a typed source, only a column that had a bad value was kept as text."""
+        """For a typed source, convert again only the columns that had a bad value. Only those were kept as text."""
         texts = Schema.of(c for c in converted if c.name in rows.schema and rows.schema[c.name].type != c.type)
         if not texts.columns:
             return rows
@@ -135,7 +140,7 @@ class Reconversion:
         return tried(self._engine, rows, schema, FileOptions(), undeclared=texts.names)
 
     def _types(self, converted: Schema) -> Schema:
-        """Those that the contract or the table now give to the columns. `converted` has those of the load."""
+        """The types that the contract or the table now give the columns. `converted` has the original load's types."""
         ingestion, read = self._ingestion, self._ingestion.source.read
         if read.ddl:
             today = read.with_path_columns(parse_schema(read.ddl))
@@ -145,7 +150,7 @@ class Reconversion:
             expected = expected_types(*(as_the_source_names_them(ingestion, each) for each in (self._table, listed)))
             today = Schema.of(c for c in expected if is_settable(c.type) or c.type == STRING)
         pairs = ((column, (today.find(column.name) or column).type) for column in converted)
-        return Schema.of(Column(old.name, new) if _is_alike(old.type, new) else old for old, new in pairs)
+        return Schema.of(Column(old.name, new) if _has_same_nesting(old.type, new) else old for old, new in pairs)
 
     def _widened(self, wanted: Schema, text: Relation, undeclared: Sequence[str]) -> Schema:
         """Where a load would widen an inferred column for these values, so does the replay."""
@@ -166,7 +171,7 @@ class Reconversion:
         if (naming := rename_columns(ingestion, source.schema.names)).errors:
             raise ContractError(bundle.problems(naming.errors))
         pipeline = renamed(bundle, self._engine, source, naming)
-        apply_shape(pipeline, Loaded(self._table, partial(is_blank, self._engine)))
+        apply_shape(pipeline, ExistingTable(self._table, partial(is_blank, self._engine)))
         produced, errors = follow_transforms(ingestion, pipeline.data.names)
         if errors := errors or list(absent(row_mentions(ingestion), produced, "a quarantined row")):
             raise ContractError(bundle.problems(errors))
@@ -175,7 +180,7 @@ class Reconversion:
 
     def _own_elements(self, pipeline: Pipeline) -> Relation:
         """Of an exploded record, only the elements that were quarantined."""
-        then, now = noted(ELEMENT_KEY, is_carried=True), build.column(ELEMENT)
+        then, now = payload_metadata(ELEMENT_KEY, is_carried=True), build.column(ELEMENT)
         is_own = build.any_of([build.call("startswith", now, then), build.call("startswith", then, now)])
-        names = [name for name in pipeline.rows.schema.names if name not in bad_values.OF_THE_PAYLOAD]
+        names = [name for name in pipeline.rows.schema.names if name not in bad_values.PAYLOAD_COLUMNS]
         return self._engine.materialize(build.select(build.columns(names), pipeline.rows.name, where=is_own))

@@ -11,7 +11,7 @@ from contractforge.sql import build
 
 
 def removal(batch: Batch, change: Change, run: RunRow) -> tuple[int, int]:
-    """The rows removed, and the current rows before the load. These are counted only if some are removed."""
+    """The number of rows removed, and of current rows before the load. The latter is counted only when needed."""
     traits, stored = batch.ingestion.mode.traits, batch.current
     if stored is None:
         return 0, 0
@@ -39,7 +39,10 @@ def _count_current(batch: Batch, rows: Relation) -> int:
 
 
 def _closed_keys(batch: Batch, stored: Relation, written: Relation) -> int:
-    """A deletion closes no key if a later version follows it. A write has all the versions of each of its keys."""
+    """How many keys lose their current version. A deletion that a later version follows doesn't count.
+
+    `written` has every version of each of its keys.
+    """
     keys, open_versions = build.columns(batch.keys), "__cf_open"
     counted = {open_versions: build.count_where(_is_current(batch, written))}
     by_key = build.select(keys | counted, written.name, group_by=keys.values())

@@ -30,18 +30,18 @@ from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, set_outcome
 from contractforge.ingestion.waiting_rows import (
     BAD_ROW,
+    FINGERPRINT,
     LOSES_TIES,
     NAMES,
     ORDER,
     PAYLOAD,
-    PRINT,
     RUN,
     VERSION,
     WaitingRows,
 )
 from contractforge.ingestion.writer import Planned, Writer
 from contractforge.ledger.journal import Pinned
-from contractforge.ledger.rows import Counts, Mark, RunRow
+from contractforge.ledger.rows import Counts, FingerprintKind, RunRow
 from contractforge.quality import registry
 from contractforge.sql import build
 from contractforge.sql.types import Schema, struct
@@ -54,7 +54,7 @@ _PATH = ["quality_rules"]
 
 
 def _for_replay(ingestion: Ingestion) -> Ingestion:
-    """Rules about a load as a whole don't apply, and rows that still fail stay where they are."""
+    """The contract for a replay: whole-load rules are off, and rows that still fail stay quarantined."""
     changes = {
         "quality_rules": registry.for_replay(ingestion),
         "on_quality_fail": OnQualityFail.QUARANTINE
@@ -108,12 +108,12 @@ class Replay:
             is_loaded = build.operator(exp.GT, stored_copies(pipeline, self._engine.scan(table), identity), 0)
             set_outcome(pipeline, _PATH[0], is_loaded, Outcome.ALREADY_LOADED)
         if self._ingestion.keys and not self._ingestion.change_order:
-            self._pass_over_tombstones(pipeline, table, waiting.load_number)
+            self._skip_deleted_keys(pipeline, table, waiting.load_number)
         if self._ingestion.applies_changes:  # a key's later change has made its row obsolete, if the key was known
             if bad and not order:
-                self._pass_over_moved_keys(pipeline, table, bad.had_no_key)
+                self._skip_changed_keys(pipeline, table, bad.had_no_key)
         elif self._ingestion.keys and not order:
-            self._pass_over_moved_keys(pipeline, table, build.literal(True))
+            self._skip_changed_keys(pipeline, table, build.literal(True))
             self._warn_of_unknown_keys(pipeline, waiting.lost_its_version)
         staged = erased.leave_out(staging.stage(self._engine, pipeline, staging.judge(pipeline, record.accepted)))
         consulted = Consulted(self._bundle, self._engine, self._writer.store, table)
@@ -127,16 +127,16 @@ class Replay:
         if planned.tally.rejected == record.run.rows_read:
             return self._writer.write(pinned, planned)
         settled = build.any_of([build.negate(has_outcome(Outcome.CHECKED)), staged.is_accepted])
-        origin = {"origin_run_id": build.column(RUN), "row_fingerprint": build.column(PRINT)}
+        origin = {"origin_run_id": build.column(RUN), "row_fingerprint": build.column(FINGERPRINT)}
         counted = build.select(
             origin | {"row_count": build.count_rows()}, staged.rows.name, where=settled, group_by=origin.values()
         )
-        with erased.tidying():
+        with erased.removing_uncommitted_files():
             settled_rows = self._engine.define(counted)
             return self._writer.write(pinned, planned, settled=settled_rows, last_check=erased.before_writing)
 
     def _flag_deletions(self, pipeline: Pipeline) -> None:
-        """A row that was rejected as a deletion stays one. In a mode without deletions it is passed over."""
+        """A row that was rejected as a deletion is still a deletion. A mode without deletions skips it."""
         was_deletion = build.call("array_contains", build.column(NAMES), DELETES)
         if self._has_deletions and self._ingestion.mode.traits.takes_deletions:
             staging.flag_deletions(pipeline, was_deletion)
@@ -148,13 +148,13 @@ class Replay:
         if not (found := columns and outdated_slices(self._engine, self._record.history, staged, table, columns)):
             return self._writer.plan(self._ingestion, staged, table, Scope())
         planned = self._writer.plan(self._ingestion, staged, table, Scope(slices=found[0]))
-        return replace(planned, change=replace(planned.change, marks=[found[1]]))
+        return replace(planned, change=replace(planned.change, fingerprint_rows=[found[1]]))
 
     def _is_shared(self) -> bool:
         return bool(self._record.other_writers().active)
 
     def _rows(self, waiting: Relation, table: Table) -> tuple[Pipeline | None, BadRowReplay | None]:
-        """The rows that broke a rule are as the transforms left them. The bad rows have yet to be converted."""
+        """All waiting rows as one pipeline. Rows that broke a rule are already transformed, and bad rows are not."""
         bundle, engine, is_converted = self._writer.bundle, self._engine, build.is_null(build.column(BAD_ROW))
         converted = engine.define(select_all(waiting, is_converted))
         pipeline = self._parsed(converted, table)
@@ -179,7 +179,7 @@ class Replay:
         schema = Schema.of(c for c in table.schema if c.name in written and c.name.lower() not in technical)
         if errors := list(absent(row_mentions(self._ingestion), schema.names, "a quarantined row")):
             raise ContractError(self._bundle.problems(errors))
-        carried = build.columns([RUN, PRINT, ORDER, VERSION, LOSES_TIES, NAMES])
+        carried = build.columns([RUN, FINGERPRINT, ORDER, VERSION, LOSES_TIES, NAMES])
         self._lacking = [name for name in schema.names if any(name not in layout["names"] for layout in layouts)]
         records = build.select(
             carried | {NAMES: keys, "record": build.call("from_json", build.column(PAYLOAD), str(struct(schema)))},
@@ -192,14 +192,14 @@ class Replay:
         in_the_log = [name for name in (log_columns.POSITION, log_columns.STEP) if name in pipeline.rows.schema]
         order = [
             build.ordered(build.column(name), descending=True)
-            for name in (*self._ingestion.watermark_columns, ORDER, *in_the_log, PRINT)
+            for name in (*self._ingestion.watermark_columns, ORDER, *in_the_log, FINGERPRINT)
         ]
         rank = build.over(build.call("row_number"), build.columns(identity).values(), order)
         keyed = [build.is_not_null(build.column(name)) for name in identity]
         set_outcome(pipeline, _PATH[0], build.all_of([build.operator(exp.GT, rank, 1), *keyed]), Outcome.DEDUPLICATED)
 
     def _against_stored_rows(self, pipeline: Pipeline, table: Table) -> None:
-        """A row keeps the stored values of the columns that it lacks, and yields to one with a later watermark."""
+        """Fill a row's missing columns from the stored row, and skip it if the stored row has a later watermark."""
         ingestion = self._ingestion
         watermark = [] if ingestion.sequence_column or ingestion.change_order else list(ingestion.watermark_columns)
         if not (self._lacking or watermark):
@@ -227,19 +227,21 @@ class Replay:
             {n: Computed(_PATH, build.case((has[n], build.column(n)), otherwise=stored[n.lower()])) for n in has}
         )
 
-    def _pass_over_tombstones(self, pipeline: Pipeline, table: Table, rejected_by: exp.Expr) -> None:
-        """The contract had `sequence_by` when it deleted these keys. Without it, the order of the loads decides."""
+    def _skip_deleted_keys(self, pipeline: Pipeline, table: Table, rejected_by: exp.Expr) -> None:
+        """Skip keys with a later tombstone, from when the contract had `sequence_by`. Load numbers give the order."""
         key, deleted_by = build.column("row_fingerprint"), build.column(_DELETED_BY)
         last = {_DELETED: key, _DELETED_BY: build.call("max", build.column("sequence"))}
-        tombstones = build.select(last, self._record.history.marks(self._engine, Mark.DELETED), group_by=[key])
+        tombstones = build.select(
+            last, self._record.history.fingerprints(self._engine, FingerprintKind.DELETED), group_by=[key]
+        )
         pipeline.join(
             tombstones, build.equals(build.column(_DELETED), key_fingerprint(table.schema, self._ingestion.keys))
         )
         is_gone = build.is_true(build.operator(exp.GTE, deleted_by, rejected_by))
         set_outcome(pipeline, _PATH[0], is_gone, Outcome.ALREADY_LOADED)
 
-    def _pass_over_moved_keys(self, pipeline: Pipeline, table: Table, applies: exp.Expr) -> None:
-        """A key whose rows have changed since the run that rejected this one has a newer version."""
+    def _skip_changed_keys(self, pipeline: Pipeline, table: Table, applies: exp.Expr) -> None:
+        """Skip the rows whose key has changed in the table since the run that rejected them."""
         version = build.column(VERSION)
         versions = self._engine.fetch(
             build.select({"v": version}, pipeline.rows.name, where=has_outcome(Outcome.CHECKED), group_by=[version])
@@ -252,7 +254,7 @@ class Replay:
                 aliases | {_MOVED: version}, pipeline.rows.name, where=build.operator(exp.NullSafeEQ, version, then)
             )
             parts.append(
-                build.select(build.columns([*aliases, _MOVED]), self._moved_since(table, now, then, waiting).name)
+                build.select(build.columns([*aliases, _MOVED]), self._changed_since(table, now, then, waiting).name)
             )
         if parts:
             same = [build.equals(build.column(alias), key) for alias, key in aliases.items()]
@@ -273,7 +275,7 @@ class Replay:
                 "removed the versions that told whether those have changed since. Load them from the source again"
             )
 
-    def _moved_since(self, table: Table, now: Relation, version: int | None, waiting: exp.Select) -> Relation:
+    def _changed_since(self, table: Table, now: Relation, version: int | None, waiting: exp.Select) -> Relation:
         """The `waiting` keys that have a row that the table did not have at that version."""
         keys, names = self._ingestion.keys, waiting.named_selects
         outputs = build.columns(names, "w")

@@ -11,10 +11,10 @@ from contractforge.ledger.rows import RunRow
 
 
 def unplaceable_runs(runs: Sequence[RunRow], slice_columns: Sequence[str], lineage: ColumnLineage) -> set[str]:
-    """Their ids. `runs` are the table's standing runs, oldest first.
+    """The ids of those runs. `runs` are the table's runs that no restore has undone, oldest first.
 
     A row that a keyed mode rejected would be added beside the stored row that it was to change. A row that a replace
-    rejected may stand for its whole slice, which is known only while the table is written by the same slices.
+    rejected may stand for its whole slice, which is known only while the slice columns stay the same.
     """
     wanted = [name.lower() for name in slice_columns]
 

@@ -41,7 +41,7 @@ from contractforge.storage.locations import shown_path
 from contractforge.version import __version__
 
 _EFFECTS = ("inserted", "updated", "deleted", "written", "quarantined", "expired", "deactivated", "overwritten")
-_ALTERATIONS = {
+_DRY_RUN_WORDING = {
     "add_column": "would add {} {}",
     "add_field": "would extend {} to {}",
     "type_widening": "would widen {} to {}",
@@ -49,7 +49,7 @@ _ALTERATIONS = {
     "drop_column": "would drop {}",
     "rename_column": "would rename {2} to {0}",
 }
-_MADE = {"drop_column": "dropped {}", "rename_column": "renamed {2} to {0}"}
+_APPLIED_WORDING = {"drop_column": "dropped {}", "rename_column": "renamed {2} to {0}"}
 
 
 def _opening_row(bundle: Bundle, context: RunContext, engine: str) -> RunRow:
@@ -96,16 +96,16 @@ class RunRecord:
         self.lasting_warnings: list[str] = []
         """The warnings that stay when the load starts another attempt."""
         self.gate_warnings: list[str] = []
-        """Those of the warnings that are about consumers."""
+        """The subset of `warnings` that is about consumers."""
         self.warnings_of_this_load: list[str] = []
-        """Those of the warnings that a load of the same inputs would not give again."""
+        """The subset of `warnings` that a second load of the same inputs would not repeat."""
         self.alterations: list[str] = []
         self.attempts = 0
         self.resumes_position = False
         """The source goes on from a position that it saved, and so gives only new rows."""
         self.schema = Schema(())
         self.with_new_names: Callable[[StateRow], StateRow] = lambda state: state
-        """Puts a stored state's watermark and windows under the names that their columns have in this load."""
+        """Translates a stored state's watermark and windows to this load's column names."""
 
     @property
     def history(self) -> History:
@@ -218,7 +218,7 @@ class RunRecord:
         return state.without_progress() if replaces_all_rows(self.run) else self.with_new_names(state)
 
     def next_state(self, status: Status, moved: StateRow | None = None) -> StateRow:
-        """The state with this run as its latest. It keeps its load number, so a rival's later load sorts after it."""
+        """The state with this run as its latest. The load number stays, so a concurrent later load sorts after it."""
         state = moved or (self.starting_state() if status == Status.SUCCESS else self._last_state())
         return replace(
             state,
@@ -260,13 +260,13 @@ class RunRecord:
         return self.run
 
     def close_failed(self, cause: Exception, store: Store | None = None) -> RunRow:
-        """A run that failed before it opened its table is given the `store`, to find the table's history."""
+        """Record a failure. If the run never opened its table, pass `store`, so that it joins the table's history."""
         self.run.error_message = str(cause)
         with suppress(EvidenceError):  # the first error is the one to report
             with suppress(SchemaError):  # a table whose features keep it from being opened
                 self.at_table(store.open(self._bundle.target) if store else None)
             try:
-                self.ledger.publish()  # apart, so that a fault in those tables doesn't cost the run its row
+                self.ledger.publish()  # separately, so that an error here doesn't lose the run's row
             finally:
                 self.close_without_commit(Status.FAILED)
         return self.run
@@ -280,11 +280,11 @@ class RunRecord:
 
     def alterations_of(self, run: RunRow) -> list[str]:
         """What a dry run would do to the table's columns, or which of them a load has renamed and dropped."""
-        return self._described(_MADE) if run.status == Status.SUCCESS else self.alterations
+        return self._described(_APPLIED_WORDING) if run.status == Status.SUCCESS else self.alterations
 
     def close_dry_run(self, *, creates: bool) -> RunRow:
-        """The result has the counts that a real run would have. The recorded row claims no effect."""
-        self.alterations = ["would create the table"] * creates + self._described(_ALTERATIONS)
+        """The returned row has the counts that a real run would have. The recorded row has zero for each effect."""
+        self.alterations = ["would create the table"] * creates + self._described(_DRY_RUN_WORDING)
         would = {f"rows_{name}": getattr(self.run, f"rows_{name}") for name in _EFFECTS}
         would |= {"slices_replaced": self.run.slices_replaced, "slices_json": self.run.slices_json}
         self.run.skip_reason = DRY_RUN

@@ -37,7 +37,7 @@ class SchemaChange:
 @dataclass(frozen=True)
 class SchemaPlan:
     table: Schema
-    """The table's schema once the run has written."""
+    """The table's schema after the run."""
     supplied: dict[str, exp.Expr]
     """For each of the table's columns that the rows supply, its value in the table's type."""
     changes: list[SchemaChange]
@@ -49,9 +49,9 @@ class SchemaPlan:
     pending: Sequence[ColumnChange] = ()
     """The renames and drops that the run has to make."""
     recorded: Sequence[ColumnChange] = ()
-    """Those that it accounts for, which include any that an unfinished run has made."""
+    """The renames and drops that the run records: `pending`, and any that an unfinished run has already made."""
     alters_in_place: bool = False
-    """The pending changes are statements before the write. Otherwise the write itself makes them."""
+    """True if ALTER statements make the pending changes before the write. Otherwise the write makes them."""
 
     @property
     def published(self) -> dict[str, SqlType]:
@@ -90,7 +90,7 @@ class SchemaPlan:
 def plan_schema(
     ingestion: Ingestion, rows: Schema, all_null: Set[str], existing: Schema | None, *, afresh: bool = False
 ) -> SchemaPlan:
-    """A column in `all_null` has no value to lose, so it fits any type.
+    """Compare the rows' columns with the table's. A column in `all_null` fits any type.
 
     `afresh` is a full refresh. It keeps no stored value, so each column takes the type that the contract gives it.
     """
@@ -185,7 +185,7 @@ def _only_in(given: SqlType, other: SqlType) -> dict[str, SqlType]:
 
 
 def protection_refusals(plan: SchemaPlan, protected: Mapping[str, str]) -> Iterator[str]:
-    """A protected column must not change: a null one would filter wrongly. Renames are judged before the read."""
+    """Refuse to drop, null or retype a column that a filter or mask uses. Renames are checked before the read."""
     retyped = {change.column for change in plan.changes if change.target_type and change.change_type != RENAME}
     for name in (name for name in retyped if name not in plan.table and name.lower() in protected):
         yield f"{name} can't be dropped while the {protected[name.lower()]} depends on it"

@@ -18,22 +18,26 @@ class Scope:
     slices: Relation | None = None
     """Values of the `replace_by` columns. These slices are replaced too, and emptied if the batch lacks them."""
     keeps: exp.Expr | None = None
-    """The condition on the stored rows that stay in a replaced slice. Such quarantined rows don't become obsolete."""
+    """Matches the stored rows that stay in a replaced slice. Matching quarantined rows don't become obsolete."""
     outdated: exp.Expr | None = None
-    """The stored rows that go in spite of `keeps`: they stood in for a correction that was quarantined."""
+    """Matches the stored rows that go in spite of `keeps`: they stayed only because their correction was quarantined.
+    """
     shared: exp.Expr | None = None
-    """The slices in which `keeps` may spare quarantined rows. They are replaced even if every new row is rejected,
-    since a replay into a slice that was kept would remove the rows that other replays have added."""
+    """Matches the slices in which `keeps` may spare quarantined rows.
+
+    They are replaced even if every new row is rejected, since a replay into a kept slice would remove the rows that
+    other replays have added.
+    """
     released_runs: Collection[str] = ()
-    """Where these runs kept a slice that this load names, their rejected rows no longer replace it in a replay."""
+    """Runs whose KEPT_SLICE records this load cancels for its slices. A replay then no longer replaces the slice."""
     is_everything: bool = False
     """The batch has every slice, so the table's other slices are emptied."""
     source_keys: Relation | None = None
     """Every key that the source has, or all of the `changed_keys` that it has. The others are removed."""
     changed_keys: Relation | None = None
-    """For a source of changes, the keys that the load is about, each once. It says nothing of the table's others."""
+    """For a source of changes, the distinct keys that changed. The load says nothing about other keys."""
     mirrors: bool = False
-    """The batch has all of the source's rows of its keys, so nothing that is stored is later or must be kept.
+    """The batch has all of the source's rows for its keys, so no stored row is later or has to be kept.
 
     With `changed_keys`, only such loads and their replays have written to the table since all keys were compared.
     """

@@ -30,7 +30,7 @@ _NULL: Typed = (build.null(STRING), STRING)
 
 
 @dataclass(frozen=True)
-class Loaded:
+class ExistingTable:
     """The existing table. A schema inferred from one batch may lack fields that earlier batches had."""
 
     schema: Schema
@@ -42,20 +42,20 @@ def is_blank(engine: QueryEngine, rows: str, value: exp.Expr) -> bool:
     return not engine.fetch(build.select({"n": build.call("count", value)}, rows))[0]["n"]
 
 
-def apply_shape(pipeline: Pipeline, loaded: Loaded | None = None) -> list[Finding]:
+def apply_shape(pipeline: Pipeline, existing: ExistingTable | None = None) -> list[Finding]:
     """Add the contract's shape to the pipeline. Returns warnings."""
     if (reshaping := pipeline.bundle.ingestion.reshaping) is None:
         return []
-    return _Shaper(pipeline, reshaping[0], loaded).apply(reshaping[1])
+    return _Shaper(pipeline, reshaping[0], existing).apply(reshaping[1])
 
 
 class _Shaper:
-    def __init__(self, pipeline: Pipeline, at: KeyPath, loaded: Loaded | None) -> None:
+    def __init__(self, pipeline: Pipeline, at: KeyPath, existing: ExistingTable | None) -> None:
         self._pipeline = pipeline
         self._ingestion = ingestion = pipeline.bundle.ingestion
         self._at = at
         is_inferred = ingestion.source.file_format and not ingestion.source.read.ddl
-        self._loaded = loaded if is_inferred and ingestion.schema_policy is SchemaPolicy.PERMISSIVE else None
+        self._existing = existing if is_inferred and ingestion.schema_policy is SchemaPolicy.PERMISSIVE else None
         self._warnings: list[Finding] = []
 
     def apply(self, shape: Shape) -> list[Finding]:
@@ -78,13 +78,15 @@ class _Shaper:
         return self._warnings
 
     def _is_blank(self, found: Typed) -> bool:
-        """Schema inference gives the type string to a value that is always null."""
-        return bool(self._loaded and found[1] == STRING and self._loaded.is_blank(self._pipeline.rows.name, found[0]))
+        """Whether the value is null in every row, which schema inference types as string."""
+        return bool(
+            self._existing and found[1] == STRING and self._existing.is_blank(self._pipeline.rows.name, found[0])
+        )
 
     def _require_no_objects(self, key: KeyPath, path: str, found: Typed) -> None:
-        """Schema inference also gives the type string to a value that is an object in only some records."""
+        """Refuse a value that is an object in only some records, which schema inference types as string."""
         opens = build.case((build.matches(found[0], r"^[\[]*[{]"), 1))
-        if self._loaded and found[1] == STRING and not self._loaded.is_blank(self._pipeline.rows.name, opens):
+        if self._existing and found[1] == STRING and not self._existing.is_blank(self._pipeline.rows.name, opens):
             raise self._pipeline.refusal(key, f"{path} is an object in some records and not in others, so it is text")
 
     def _find(self, key: KeyPath, path: str, *, may_lack: bool = True) -> Typed:
@@ -98,7 +100,7 @@ class _Shaper:
                 self._require_no_objects(key, ".".join(steps[:index]), found)
             fields = Schema(_element(found[1]).fields) if found else data
             if (field := fields.find(step) or fields.find(storable(step))) is None:
-                if self._loaded and may_lack:
+                if self._existing and may_lack:
                     self._warnings.append((key, f"no record of this run has {path}, so it is null"))
                     return _NULL
                 owner = f"{'.'.join(steps[:index])} is {found[1]}, and" if found else "at this point the row"
@@ -178,7 +180,7 @@ class _Shaper:
         computed = {}
         for index, (path, column) in enumerate(shape.columns.items()):
             key = [*self._at, "columns", path]
-            is_stored = bool(self._loaded and shape.listed[path] in self._loaded.schema)
+            is_stored = bool(self._existing and shape.listed[path] in self._existing.schema)
             text = column.expression
             value = parse_expression(text) if text else self._find(key, path, may_lack=is_stored)[0]
             step = cast_step(key, value, column.cast) if column.cast else Computed(key, value)
@@ -208,14 +210,14 @@ class _Shaper:
         self._pipeline.project(outputs)
 
     def _was_flattened_before(self, name: str, separator: str) -> bool:
-        stored = self._loaded.schema if self._loaded else Schema(())
+        stored = self._existing.schema if self._existing else Schema(())
         return name not in stored and any(
             each.lower().startswith(f"{name}{separator}".lower()) for each in stored.names
         )
 
 
 def _checked(key: KeyPath, name: str, fault: exp.Expr, failure: str, reason: str) -> Computed:
-    """The column's value, except where `fault` holds."""
+    """The column's value. Where `fault` holds, it fails the load or makes the row bad."""
     value = build.column(name)
     trial = Trial(build.case((fault, None), otherwise=value), fault, reason)
     return Computed(key, failing_where(fault, value), failure, trial)

@@ -30,14 +30,14 @@ _DAYS_WITH_ONE_TEXT = {"yyyy-MM-dd": 0, "yyyyMMdd": 0, "yyyy-MM": 30, "yyyyMM": 
 
 
 def _same_slice(values: Mapping[str, exp.Expr], alias: str) -> exp.Expr:
-    """Null is a value here, so that the rules get to judge a row whose slice is null."""
+    """Null equals null here, so that the rules get to judge a row whose slice is null."""
     return build.all_of(
         build.operator(exp.NullSafeEQ, value, build.column(name, alias)) for name, value in values.items()
     )
 
 
 def rows_in(rows: str | exp.Query, names: Sequence[str], by: Mapping[str, exp.Expr], slices: Relation) -> exp.Select:
-    """`slices` has each slice once, in columns that are named as in `by`, and unlike any of `names`."""
+    """The `rows` in `slices`, which has each slice once. Its columns are the keys of `by`, and not in `names`."""
     return build.join(build.select(build.columns(names), rows), slices.name, _SLICES, _same_slice(by, _SLICES))
 
 
@@ -75,14 +75,14 @@ def _closeness(value: exp.Expr, schema: Schema) -> Closeness | None:
 
 
 def _gives_a_time(value: exp.Expr) -> bool:
-    """Of a value that has a closeness. One level of truncation is followed, on top of casts and zones."""
+    """Whether an expression that `_closeness` accepts still gives a date or a time, and not text or a year."""
     if isinstance(value, exp.Anonymous):
         return value.name in ("from_utc_timestamp", "to_utc_timestamp", "date_trunc", "trunc")
     return True
 
 
 def _period(function: str, arguments: Sequence[exp.Expr]) -> tuple[exp.Expr, int] | None:
-    """The time that the call takes, and by how many days two times that give one result may differ."""
+    """The call's time argument, and how many days apart two times with the same result can be."""
     texts = [argument.name if argument.is_string else None for argument in arguments]
     match function, texts:
         case "date_trunc", [str(unit), None] if unit.lower() in _DAYS_IN:
@@ -101,7 +101,7 @@ def _period(function: str, arguments: Sequence[exp.Expr]) -> tuple[exp.Expr, int
 def near_changes(
     engine: Engine, scan: Relation, changed: Relation, by: Sequence[exp.Expr], partitions: Sequence[str]
 ) -> str | exp.Query:
-    """The rows of `scan`, less those that by one column's statistics can't share a slice with a `changed` row."""
+    """The rows of `scan` that may share a slice with a `changed` row, pruned by one column's file statistics."""
     kinds = [*DATETIME_KINDS, *INTEGER_DIGITS] + ([] if engine.logs_queries else [Kind.STRING])  # text may be PII
     usable = [near for value in by if (near := closeness(value, scan.schema)) and near.column.type.kind in kinds]
     if not usable:
@@ -125,7 +125,7 @@ def near_changes(
 
 
 def _values(engine: Engine, rows: Relation, value: exp.Expr) -> tuple[list[str], bool, bool]:
-    """The distinct values as text, whether null is one, and whether there are so many that only the ends are given."""
+    """The distinct values as text, whether any is null, and whether the list is just the minimum and maximum."""
     distinct = build.select({"v": value}, rows.name, group_by=[value])
     text = build.cast(build.column("v"), STRING)
     found = [row["v"] for row in engine.fetch(build.select({"v": text}, distinct).limit(_MOST_VALUES))]

@@ -91,7 +91,7 @@ def set_filter_outcome(pipeline: Pipeline) -> None:
         return
     outcome = build.case((build.is_true(build.column(KEPT)), Outcome.CHECKED.value), otherwise=Outcome.FILTERED.value)
     pipeline.compute({OUTCOME: Computed(["filter_expression"], outcome)})
-    if pipeline.bundle.ingestion.delete_when:  # the flag tells rows apart, at a watermark and among duplicates
+    if pipeline.bundle.ingestion.delete_when:  # the watermark and the deduplication need the flag
         flag_deletions(pipeline)
         if DELETES not in pipeline.rows.schema:  # an empty source has only the table's columns
             flag_deletions(pipeline, build.literal(False))
@@ -109,7 +109,7 @@ def _set_outcome_in_a_log(pipeline: Pipeline) -> None:
 
 
 def flag_deletions(pipeline: Pipeline, known: exp.Expr | None = None) -> None:
-    """`known` is true for the rows that are deletions whatever the contract says today."""
+    """Add the column `DELETES`. `known` matches rows that are deletions whatever the contract says today."""
     ingestion, is_checked = pipeline.bundle.ingestion, has_outcome(Outcome.CHECKED)
     if conditions := list(filter(None, [known, deletion_flag.condition(ingestion, pipeline.rows.schema)])):
         path = [ingestion.deletion_key]

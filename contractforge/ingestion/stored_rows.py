@@ -18,14 +18,14 @@ from contractforge.storage.base import Table
 @dataclass(frozen=True)
 class StoredRows:
     rows: Relation
-    is_mended: bool = False
+    has_filled_flags: bool = False
     """Another mode or writer left a null `is_current` or `is_active`, now filled in. The table must be rewritten."""
 
 
 def stored_rows(
     engine: Engine, ingestion: Ingestion, table: Table, schema: SchemaPlan, run: RunRow, is_checked: bool
 ) -> StoredRows:
-    """`is_checked` says that the rows and columns are as a load with this mode and these keys left them."""
+    """`is_checked` means that the table is unchanged since a load with this mode and these keys checked it."""
     rows = engine.scan(table)
     if run.full_refresh or is_checked:
         return StoredRows(rows)
@@ -50,4 +50,4 @@ def stored_rows(
     values = build.columns(rows.schema.names)
     for name, value in defaults.items():
         values[rows.schema[name].name] = build.call("coalesce", build.column(name), value)
-    return StoredRows(engine.define(build.select(values, rows.name)), is_mended=True)
+    return StoredRows(engine.define(build.select(values, rows.name)), has_filled_flags=True)

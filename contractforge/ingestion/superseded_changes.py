@@ -57,7 +57,7 @@ def without_superseded(engine: Engine, staged: Staged, keys: Sequence[str], *, k
 
 
 def with_last_flag(engine: Engine, staged: Staged, keys: Sequence[str]) -> tuple[Staged, exp.Expr]:
-    """Only the changes that compete, and the condition of each key's last one."""
+    """The checked changes that have a key, and a condition that is true for each key's last change."""
     values = build.columns(staged.rows.schema.names) | {_RANK: _is_last(keys)}
     rows = engine.define(build.select(values, staged.rows.name, where=_competes(keys)))
     return replace(staged, rows=rows), build.column(_RANK)

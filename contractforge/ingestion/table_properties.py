@@ -106,5 +106,5 @@ def changed_properties(bundle: Bundle, info: TableInfo) -> dict[str, str]:
     elif retention.FILES_PROPERTY in stored and retention.of_log(listed) < retention.of_files(stored):
         wanted.pop(retention.LOG_PROPERTY, None)  # maintain has lengthened both, and Delta allows no shorter log
     if statistics.COLUMNS_PROPERTY in wanted and any(new not in info.schema for _, new in renames(bundle.ingestion)):
-        wanted |= statistics.indexing(statistics.indexed(info.schema, wanted))  # Spark refuses a name that is to come
+        wanted |= statistics.indexing(statistics.indexed(info.schema, wanted))  # Spark refuses a future name
     return _differing(wanted, info) | changed_statistics(bundle, info) | tags.once_moved(info)

@@ -14,7 +14,7 @@ from contractforge.file_formats.file_faults import OR_QUARANTINE
 from contractforge.ingestion import deletion_flag, exact_cast, log_columns
 from contractforge.ingestion.bad_values import not_valid
 from contractforge.ingestion.columns import Naming
-from contractforge.ingestion.conversion_flags import Faults
+from contractforge.ingestion.conversion_flags import ConversionFlags
 from contractforge.ingestion.pipeline import KEPT, Computed, Pipeline, Trial
 from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sources.trial_conversion import loses_a_value
@@ -30,9 +30,9 @@ def renamed(bundle: Bundle, planner: Planner, source: Relation, naming: Naming) 
     outputs |= log_columns.copies(bundle.ingestion, source.schema)
     if bundle.ingestion.on_bad_value is OnBadValue.FAIL:
         return Pipeline(bundle, planner, planner.define(build.select(outputs, source.name)))
-    faults, used = Faults(), {value.name for value in outputs.values()} - {FILE_NUMBER}
-    flagged = faults.of_source(source.schema, used, bundle.ingestion.source.read.path_schema)
-    pipeline = Pipeline(bundle, planner, planner.define(build.select(flagged, source.name)), faults)
+    flags, used = ConversionFlags(), {value.name for value in outputs.values()} - {FILE_NUMBER}
+    flagged = flags.of_source(source.schema, used, bundle.ingestion.source.read.path_schema)
+    pipeline = Pipeline(bundle, planner, planner.define(build.select(flagged, source.name)), flags)
     pipeline.project(outputs)
     return pipeline
 

@@ -23,7 +23,7 @@ _PREVIOUS = (f"{INTERNAL_PREFIX}previous_position", f"{INTERNAL_PREFIX}previous_
 def as_deletions(
     engine: Engine, staged: Staged, keys: Sequence[str], earlier: Sequence[exp.Select], snapshot: Snapshot | None
 ) -> Staged:
-    """`earlier` select the keys that earlier loads have left, in the table or in the quarantine."""
+    """`earlier` are queries for the keys that earlier loads left in the table or in the quarantine."""
     truncates = staged.count(engine, is_a(ChangeKind.TRUNCATE))
     if not (truncates or snapshot):
         return staged
@@ -47,7 +47,7 @@ def as_deletions(
 
 
 def _cuts(engine: Engine, staged: Staged, snapshot: Snapshot | None) -> Relation:
-    """Each point at which the source's table is empty, with the point before it."""
+    """The cuts: each log position at which the source table was empty, with the previous cut's position."""
     names = build.columns([*_PLACE, CHANGED_AT])
     found: exp.Query = build.select(names, staged.rows.name, where=is_a(ChangeKind.TRUNCATE))
     if snapshot:
@@ -63,7 +63,7 @@ def _cuts(engine: Engine, staged: Staged, snapshot: Snapshot | None) -> Relation
 
 
 def _comes_before(cut: Sequence[str]) -> exp.Expr:
-    """Whether the change `e` comes before the place that two columns of `c` give."""
+    """Whether the change (alias `e`) comes before the position and step in these two columns of the cut (`c`)."""
     (position, step), (cut_position, cut_step) = build.columns(_PLACE, "e").values(), build.columns(cut, "c").values()
     is_earlier_step = build.all_of([build.equals(position, cut_position), build.operator(exp.LT, step, cut_step)])
     return build.is_true(build.any_of([build.operator(exp.LT, position, cut_position), is_earlier_step]))
@@ -84,7 +84,7 @@ def _ended_keys(staged: Staged, keys: Sequence[str], earlier: Sequence[exp.Selec
 
 
 def _not_written_again(staged: Staged, keys: Sequence[str], ended: exp.Select) -> exp.Select:
-    """A key that the same transaction writes again was never seen to be gone."""
+    """Leaves out keys that the same transaction writes again, since no reader ever saw them missing."""
     rows = build.select(build.columns([*keys, *_PLACE]), staged.rows.name, where=has_outcome(Outcome.CHECKED))
     same = [build.equals(build.column(name, "d"), build.column(name, "e")) for name in (*keys, POSITION)]
     is_later = build.operator(exp.GT, build.column(STEP, "e"), build.column(STEP, "d"))

@@ -45,7 +45,7 @@ class UnchangedSource:
         self._warnings_before = len(self._record.warnings)
         ingestion, traits = self._ingestion, self._ingestion.mode.traits
         is_repeatable = not (traits.only_adds_rows or ingestion.watermark_columns or ingestion.window_columns)
-        is_repeatable = is_repeatable and not ingestion.detect_deletes  # its counts include keys that it didn't read
+        is_repeatable = is_repeatable and not ingestion.detect_deletes  # it counts keys that it didn't read
         skips_folders = folder_conditions(ingestion, context.placeholder)  # a digest would read them
         is_wanted = is_repeatable and not (self._record.run.dry_run or skips_folders)
         is_wanted = is_wanted and registry.are_repeatable(ingestion) and not context.accept
@@ -62,16 +62,19 @@ class UnchangedSource:
         run, columns = self._record.run, [(column.name, str(column.type)) for column in schema]
         bundle = self._writer.bundle
         contract = {key: value for key, value in bundle.resolved.items() if key not in RUN_LABELS}
-        places = [bundle.locator.file, outline(bundle.locator.data)]  # warnings cite them
+        places = [bundle.locator.file, outline(bundle.locator.data)]  # warnings cite file and line
         release = [run.framework_version, run.engine]
-        # A folder that was put back may reach a version again by other commits. A load's own is known by its number.
+        # A table restored from a backup may reuse a version number. A load's own commit is known by its load number.
         origin = other_writers_commit(table.history()) if table and table.location else None
         return digest_of(
             [source.digest, contract, places, self._parameters, release, columns, origin, *(self._consulted or ())]
         )
 
     def remember(self, planned: Planned, table: Table | None, rejected: Relation | None) -> None:
-        """Called after a full comparison, so that the next load can repeat it."""
+        """Record the digest of this load's inputs, if the next load may repeat its result.
+
+        Call after a full comparison.
+        """
         record, run = self._record, self._record.run
         if self._source and self._would_repeat(planned) and self._source.is_current():
             will_commit = planned.change.write or rejected
@@ -125,7 +128,7 @@ class UnchangedSource:
         return last if not table.location or by_path(table).has_whole_files() else None
 
     def _rejected_rows(self, last: RunRow) -> Relation | None:
-        """Every load quarantines the rows that it rejects. None if the quarantine no longer has all of that load's."""
+        """The last load's rejected rows, to quarantine again. None if the quarantine no longer has them all."""
         engine = self._writer.engine
         held = self._record.history.quarantined_by(engine, [last])
         rows = engine.materialize(build.select(build.columns(quarantine.COLUMNS), held))

@@ -1,8 +1,8 @@
 """Which of a bundle's quarantined rows a replay is to try.
 
-A load that is repeated under its run key doesn't quarantine a row twice. It records which rows it rejected, and those
-then belong to it. A row waits until a replay settles it, or a later load makes it obsolete: one of the whole table,
-one of its slice, or one that deletes its key.
+A load that is rerun under its run key doesn't quarantine a row twice. It records the fingerprints of the rows that it
+rejected, and those rows then count as the rerun's. A row waits until a replay settles it, or a later load makes it
+obsolete by replacing the whole table, replacing the row's slice, or deleting its key.
 """
 
 from __future__ import annotations
@@ -23,17 +23,17 @@ from contractforge.ledger.column_lineage import ColumnLineage
 from contractforge.ledger.erasures import Action
 from contractforge.ledger.history import History
 from contractforge.ledger.predicates import among
-from contractforge.ledger.rows import Mark, RunRow
+from contractforge.ledger.rows import FingerprintKind, RunRow
 from contractforge.ledger.runs import replaces_all_rows, standing_runs
 from contractforge.sql import build
 from contractforge.sql.types import BIGINT
 from contractforge.storage.base import Table
 from contractforge.storage.versions import changes_rows
 
-PAYLOAD, RUN, PRINT, ORDER, VERSION, LOSES_TIES = (
+PAYLOAD, RUN, FINGERPRINT, ORDER, VERSION, LOSES_TIES = (
     f"{INTERNAL_PREFIX}{name}" for name in ("payload", "run", "print", "order", "version", "loses_ties")
 )
-"""The row as JSON, its run, its fingerprint, its run's place among the others, and the two fields of `_Rejection`."""
+"""The row as JSON, its run's id, its fingerprint, its run's index among the rejecting runs, and `_Rejection`."""
 NAMES = f"{INTERNAL_PREFIX}names"
 """In a replay, the columns that a row has."""
 BAD_ROW = f"{INTERNAL_PREFIX}whole_payload"
@@ -45,7 +45,7 @@ class _Rejection:
     """How to tell whether a key has had a newer version since a run rejected its row."""
 
     version: int | None
-    """The version of the table to compare with. None if that can't tell, so that only new keys load."""
+    """The table version to compare with. None if a comparison can't show that, so that only new keys load."""
     loses_ties: bool
     """Whether a stored row with the same watermark may be the later one."""
 
@@ -74,32 +74,34 @@ class WaitingRows:
         self.warnings: list[str] = []
 
     def read(self) -> Relation | None:
-        """None if no run's rejected rows count any more."""
+        """The waiting rows. None if no run's rejected rows count any more."""
         if not (rejections := self._rejections()):
             return None
         order = build.column(ORDER)
         live = {at: run.run_id for at, run in enumerate(self._rejecting) if run.run_id in rejections}
-        owned = build.columns([PAYLOAD, BAD_ROW, PRINT, ORDER]) | {
+        owned = build.columns([PAYLOAD, BAD_ROW, FINGERPRINT, ORDER]) | {
             RUN: _looked_up(order, live.items()),
             VERSION: build.cast(_looked_up(order, ((at, rejections[run].version) for at, run in live.items())), BIGINT),
             LOSES_TIES: _looked_up(order, ((at, rejections[run].loses_ties) for at, run in live.items())),
         }
         settled = build.select(
-            {RUN: build.column("origin_run_id"), PRINT: build.column("row_fingerprint")},
+            {RUN: build.column("origin_run_id"), FINGERPRINT: build.column("row_fingerprint")},
             self._history.rejection_fingerprints(self._engine, self._replays),
         )
-        same = build.all_of(build.equals(build.column(name, "q"), build.column(name, "d")) for name in (RUN, PRINT))
+        same = build.all_of(
+            build.equals(build.column(name, "q"), build.column(name, "d")) for name in (RUN, FINGERPRINT)
+        )
         waits = build.all_of([build.is_not_null(build.column(RUN, "q")), build.is_null(build.column(RUN, "d"))])
         rows = build.select(build.columns(owned, "q"), build.select(owned, self._by_last_run()), alias="q", where=waits)
         return self._engine.materialize(self._without_obsolete(build.join(rows, settled, "d", same, side="LEFT")))
 
     @property
     def lost_its_version(self) -> exp.Expr | None:
-        """Whether an erasure has removed all that told if a waiting row's key has changed since it was rejected."""
+        """Matches the rows for which an erasure removed the table versions that show whether their key has changed."""
         return among(RUN, sorted(self._unknown_since_an_erasure)) if self._unknown_since_an_erasure else None
 
     def placeable_in_slices(self, rows: Relation, slice_columns: Sequence[str]) -> Relation:
-        """For replace mode: less the rows that were rejected under other keys or slices."""
+        """For replace mode: `rows` without those that were rejected under another mode or other slice columns."""
         runs = unplaceable_runs(self._runs, slice_columns, ColumnLineage(self._history))
         if not (places := [at for at, run in enumerate(self._rejecting) if run.run_id in runs]):
             return rows
@@ -118,9 +120,9 @@ class WaitingRows:
         return _looked_up(build.column(ORDER), ((at, run.sequence or 0) for at, run in enumerate(self._rejecting)))
 
     def _without_obsolete(self, rows: exp.Select) -> exp.Select:
-        """Less the rows whose slice a later load has delivered again, or whose key it has deleted.
+        """`rows` without those whose slice a later load has delivered again, or whose key it has deleted.
 
-        A load of a log also marks rows of its own. Those marks count as if the next load had made them.
+        A load of a log also makes some of its own rejected rows obsolete. That counts as done by the next load.
         """
         key, sequence = build.column("row_fingerprint"), build.column("sequence")
         of_logs = ((run.run_id, run.sequence) for run in self._rejecting if run.changes_note)
@@ -130,13 +132,15 @@ class WaitingRows:
         )
         counted_from = build.case((is_own, build.operator(exp.Add, sequence, 1)), otherwise=sequence)
         last = {"row_fingerprint": key, "sequence": build.call("max", counted_from)}
-        marks = build.select(last, self._history.marks(self._engine, Mark.OBSOLETE), group_by=[key])
+        obsolete = build.select(
+            last, self._history.fingerprints(self._engine, FingerprintKind.OBSOLETE), group_by=[key]
+        )
         counts = build.negate(build.is_true(build.operator(exp.GT, sequence, self.load_number)))
         waiting = build.select(build.columns(rows.named_selects), rows, where=counts)
-        return build.join(waiting, marks, "m", build.equals(key, build.column(PRINT)), side="LEFT")
+        return build.join(waiting, obsolete, "m", build.equals(key, build.column(FINGERPRINT)), side="LEFT")
 
     def _by_last_run(self) -> exp.Select:
-        """The quarantined rows, each with the place of the last run that rejected it."""
+        """The quarantined rows, each with the index (`ORDER`) of the last run that rejected it."""
         runs = list(enumerate(self._rejecting))
         first_under_key = {run.run_key or run.run_id: at for at, run in reversed(runs)}
 
@@ -144,7 +148,7 @@ class WaitingRows:
             named = [(name, at, run) for at, run in runs if (name := getattr(run, column))]
             works = ((name, first_under_key[run.run_key or run.run_id]) for name, _, run in named)
             return {
-                PRINT: build.column("row_fingerprint"),
+                FINGERPRINT: build.column("row_fingerprint"),
                 ORDER: build.cast(_looked_up(build.column(column), ((name, at) for name, at, _ in named)), BIGINT),
                 "work": build.cast(_looked_up(build.column(column), works), BIGINT),
             }
@@ -159,18 +163,18 @@ class WaitingRows:
         if len(first_under_key) == len(runs):
             return held
         newest_first = [build.ordered(build.column(ORDER), descending=True), build.ordered(build.column(PAYLOAD))]
-        copy = build.over(build.call("row_number"), build.columns(["work", PRINT]).values(), newest_first)
+        copy = build.over(build.call("row_number"), build.columns(["work", FINGERPRINT]).values(), newest_first)
         numbered = build.select(build.columns(values) | {"copy": copy}, held)
         rejected_again = build.select(
             placed("intent_id") | {"copies": build.column("row_count")},
             self._history.rejection_fingerprints(self._engine, self._rejecting),
         )
-        on = [build.equals(build.column(name, "q"), build.column(name, "a")) for name in ("work", PRINT)]
+        on = [build.equals(build.column(name, "q"), build.column(name, "a")) for name in ("work", FINGERPRINT)]
         on.append(build.operator(exp.LTE, build.column("copy", "q"), build.column("copies", "a")))
         last = build.call("greatest", build.column(ORDER, "q"), build.call("max", build.column(ORDER, "a")))
         each_row = build.columns(numbered.named_selects, "q").values()
         rows = build.select(
-            build.columns([PAYLOAD, BAD_ROW, PRINT], "q") | {ORDER: last}, numbered, alias="q", group_by=each_row
+            build.columns([PAYLOAD, BAD_ROW, FINGERPRINT], "q") | {ORDER: last}, numbered, alias="q", group_by=each_row
         )
         return build.join(rows, rejected_again, "a", build.all_of(on), side="LEFT")
 
@@ -217,7 +221,7 @@ class WaitingRows:
 
     @cached_property
     def _changing_versions(self) -> list[int]:
-        """Those that may have changed a row of somebody who was not erased. One that the log has lost counts."""
+        """The table versions that may have changed a row other than by erasure, including any that the log has lost."""
         assert self._table
         harmless = {commit["version"] for commit in self._table.history() if not changes_rows(commit)}
         for run in (run for run in self._successes if run.write_committed and not run.restored_run_id):
@@ -226,7 +230,10 @@ class WaitingRows:
         return [version for version in range((self._table.version or 0) + 1) if version not in harmless]
 
     def _unlisted_reruns(self, place: Mapping[str, int], since: int) -> dict[str, int]:
-        """Release 0.1.0 did not record what a rerun rejected. If it was the same rows, they take its place."""
+        """Run id to a later index, for reruns by release 0.1.0, which did not record what a rerun rejected.
+
+        If the counts show that they were the same rows, the first try's rows count as the last rerun's.
+        """
         tries: dict[str, list[RunRow]] = {}
         for run in self._rejecting:
             if run.run_key and run.sequence is None:

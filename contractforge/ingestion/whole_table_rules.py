@@ -1,4 +1,4 @@
-"""The rules about a whole load, for a load that computes only some slices of its table, or applies changes."""
+"""Applies `min_rows`, `unique_key` and `max_null_ratio` to the whole table, when a load computes only a part of it."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ def _settings(rules: QualityRules) -> dict[str, object]:
     return {key: getattr(rules, key) for key in _KEYS}
 
 
-def are_in(ingestion: Ingestion) -> bool:
+def are_set(ingestion: Ingestion) -> bool:
     return _settings(ingestion.quality_rules) != _settings(QualityRules())
 
 
-def without_them(ingestion: Ingestion) -> Ingestion:
+def disabled(ingestion: Ingestion) -> Ingestion:
     rules = ingestion.quality_rules.model_copy(update=_settings(QualityRules()))
     return ingestion.model_copy(update={"quality_rules": rules})
 
@@ -44,7 +44,7 @@ def check(engine: Engine, ingestion: Ingestion, staged: Staged, others: Relation
 
 def check_after(ingestion: Ingestion, batch: Batch, change: Change) -> list[Check]:
     """Judge the rows that are current once the change is written. A load that changes none judges nothing anew."""
-    if not are_in(ingestion) or (batch.current and not change.write):
+    if not are_set(ingestion) or (batch.current and not change.write):
         return []
     flag, outcome = ingestion.mode.traits.current_flag, {OUTCOME: build.literal(Outcome.CHECKED.value)}
     is_current = build.column(flag) if flag else None

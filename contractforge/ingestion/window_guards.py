@@ -23,11 +23,11 @@ from contractforge.windows.grid import FOREVER
 from contractforge.windows.spans import Spans, Window
 
 _MOST_RANGES = 50
-"""In one condition."""
+"""The most ranges to put in one SQL condition."""
 
 
 class WindowGuards:
-    """A contract with a watermark needs none of them, since it never reads a row twice or out of order."""
+    """A contract with a watermark needs no guard, since it never reads a row twice or out of order."""
 
     def __init__(self, writer: Writer, context: RunContext, work: WindowWork, loaded: Spans, table: Table) -> None:
         self._bundle, self._ingestion = writer.bundle, writer.bundle.ingestion
@@ -58,7 +58,7 @@ class WindowGuards:
 
     @cached_property
     def _column(self) -> Column | None:
-        """The table's column, if it has one that windows can cut."""
+        """The table's window column, if it exists and has a type that windows can cut."""
         column = self._table.schema.find(self._ingestion.window_columns[0])
         return None if column is None or type_refusal(column, self._windowing) else column
 
@@ -110,9 +110,9 @@ class WindowGuards:
         return [f"replacing a window also removes any rows that {name} has loaded in it" for name in without_windows]
 
     def _require_later_changes_to_stand(self, staged: Staged) -> None:
-        """Nothing orders a key's changes, so this window's would win over those of a later window.
+        """Without a sequence column, this window's changes would overwrite those of a later window.
 
-        An upsert is put right by the later windows of its own run. A history would keep the wrong versions.
+        In an upsert, the later windows of the same run correct that. A history would keep the wrong versions.
         """
         ingestion, later = self._ingestion, Window(self._window.end, FOREVER)
         keeps_history, [name] = ingestion.mode.traits.keeps_history, ingestion.window_columns
@@ -138,7 +138,7 @@ class WindowGuards:
         return self._engine.define(build.select(build.columns(self._ingestion.keys), rows.name, where=is_current))
 
     def _count_keys(self, staged: Staged, where: exp.Expr, stored: Relation, *, are_stored: bool) -> int:
-        """The staged rows whose key is among the stored rows, or else those whose key is not."""
+        """How many staged rows have a key that is in `stored` or, without `are_stored`, that is not."""
         keys = [self._table.schema[key] for key in self._ingestion.keys]
 
         def in_stored_type(key: Column) -> exp.Expr:

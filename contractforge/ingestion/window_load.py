@@ -26,7 +26,7 @@ from contractforge.windows.coverage import Coverage
 
 
 def coverage_in(state: StateRow, writer: Writer) -> Coverage:
-    """Windows of another column say nothing about this one."""
+    """The loaded windows. Raises if they were cut by another column."""
     ingestion = writer.bundle.ingestion
     assert ingestion.execution.windowing
     coverage, [name] = Coverage.parse(state.windows_json, ingestion.execution.windowing.zone), ingestion.window_columns
@@ -44,7 +44,7 @@ class WindowLoad(Load):
         self._guards: WindowGuards | None = None
 
     def attempt(self, pinned: Pinned) -> RunRow:
-        """A run that loses a race comes here again, and finds what the winner has loaded."""
+        """After a commit conflict this runs again, and skips the window if the other run has loaded it."""
         pinned, record = realigned(self._writer, pinned), self._record
         self._coverage = coverage_in(record.starting_state(), self._writer)
         if self._coverage.loaded.covers(self._window) and not self._work.is_reload:

@@ -16,7 +16,7 @@ from contractforge.ingestion.window_load import coverage_in
 from contractforge.ingestion.writer import Writer
 from contractforge.ledger.journal import Pinned
 from contractforge.ledger.rows import now
-from contractforge.ledger.window_history import UnderKey, under_key
+from contractforge.ledger.window_history import RunKeyWork, under_key
 from contractforge.windows import selection
 from contractforge.windows.coverage import Coverage
 from contractforge.windows.grid import BEGINNING
@@ -31,7 +31,7 @@ class WindowPlan:
     refreshes: bool = False
     """The first load that commits is a full refresh."""
     replaces_table: bool = False
-    """It refreshes a table that exists."""
+    """The full refresh is of a table that already exists."""
     skip_reason: str | None = None
     """Why there are no windows."""
 
@@ -82,7 +82,7 @@ class WindowPlanner:
             raise UsageError("no window has ended yet, so a full refresh has nothing to load")
         return WindowPlan(planned, refreshes=True, replaces_table=replaces_table)
 
-    def _in_range(self, coverage: Coverage, key: UnderKey) -> tuple[list[Window], list[Window]]:
+    def _in_range(self, coverage: Coverage, key: RunKeyWork) -> tuple[list[Window], list[Window]]:
         if self._ingestion.watermark_columns:
             raise UsageError(
                 "execution.catchup loads only what lies past the watermark, so it takes no --from or --to; "
@@ -101,7 +101,7 @@ class WindowPlanner:
             )
         return [], asked.windows
 
-    def _by_time(self, coverage: Coverage, key: UnderKey) -> tuple[list[Window], list[Window]]:
+    def _by_time(self, coverage: Coverage, key: RunKeyWork) -> tuple[list[Window], list[Window]]:
         """The windows that are due, and those to load again."""
         context, grid, until = self._context, self._grid, self._until
         if self._ingestion.watermark_columns:
@@ -154,7 +154,7 @@ class WindowPlanner:
         start = min(max(start, BEGINNING), self._now)
         return start - min(lookback, start - BEGINNING) if isinstance(lookback, timedelta) else start
 
-    def _nothing_due(self, key: UnderKey) -> str:
+    def _nothing_due(self, key: RunKeyWork) -> str:
         if key.since:
             return "every window has been loaded under this run key"
         following = next(self._grid.ending_after(self._until), None)

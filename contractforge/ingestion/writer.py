@@ -12,7 +12,6 @@ from contractforge.engines.base import Append, Engine, Overwrite, Relation, sele
 from contractforge.errors import DataError, GovernanceError, SchemaError
 from contractforge.ingestion import layout, log_columns, mode_change, quality
 from contractforge.ingestion.column_metadata import settle_properties
-from contractforge.ingestion.comebacks import require_no_comeback
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.missing_columns import missing_columns
@@ -26,6 +25,7 @@ from contractforge.ingestion.obsolete_rows import obsolete_rows
 from contractforge.ingestion.pii_statistics import pii_columns
 from contractforge.ingestion.planned_table import check_table
 from contractforge.ingestion.progress.base import Checkpoint
+from contractforge.ingestion.retired_columns import require_no_retired_columns
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema, protection_refusals, with_column_changes
 from contractforge.ingestion.scope import Scope
@@ -79,7 +79,7 @@ class Writer:
             afresh, choices = self._chosen_changes(replace(batch, current=None) if record.run.full_refresh else batch)
             record.check(check_table(afresh))
         with record.timed("compare"):
-            rewrites = schema.rewrites or bool(stored and stored.is_mended)
+            rewrites = schema.rewrites or bool(stored and stored.has_filled_flags)
             if afresh.current and (ingestion.mode.traits.keeps_history or (rewrites and ingestion.keys)):
                 require_one_row_a_key(batch, afresh.current)
             change = MODES[ingestion.mode](afresh)
@@ -90,7 +90,11 @@ class Writer:
             names = FormerNames(self.engine, record.history, table)
             obsolete = obsolete_rows(afresh, change, record.history, names) if afresh.current else None
             change = replace(
-                change, marks=[*filter(None, [obsolete]), *(m for c in (*choices, change) for m in c.marks)]
+                change,
+                fingerprint_rows=[
+                    *filter(None, [obsolete]),
+                    *(rows for each in (*choices, change) for rows in each.fingerprint_rows),
+                ],
             )
             if table and (rewrites or record.run.full_refresh):
                 change = as_rewrite(afresh, change, retype=schema.rewrites, origins=schema.origins)
@@ -106,7 +110,7 @@ class Writer:
         return Planned(tally, schema, batch, change)
 
     def _chosen_changes(self, batch: Batch) -> tuple[Batch, list[Change]]:
-        """The batch as the mode is to apply it, and the counts and marks of the choices that led to it."""
+        """The batch after `detect_deletes` and `sequence_by`, and the counts and fingerprint rows that they add."""
         choices = []
         if batch.current and batch.scope.source_keys:
             batch, choice = with_absent_keys(batch, batch.current, batch.scope.source_keys)
@@ -123,7 +127,7 @@ class Writer:
         plan = plan_schema(ingestion, staged.data, tally.all_null, existing, afresh=run.full_refresh)
         plan = with_column_changes(plan, table, self.store.capabilities)
         self.record.schema_changes = plan.changes
-        require_no_comeback(self.record, table, [column.name for column in plan.new_columns])
+        require_no_retired_columns(self.record, table, [column.name for column in plan.new_columns])
         if not run.is_replay and run.rows_read:
             missing = missing_columns(ingestion, self.record, plan)
             self.record.schema_changes = [*plan.changes, *missing.changes]
@@ -202,7 +206,7 @@ class Writer:
         """The bundle's last load that had rows for the table, if the table's rows are still as it left them."""
         run = self.record.run
         last = self.record.history.last_key_check()
-        if last is None or last.sequence != run.sequence:  # a table that was put back has used its versions again
+        if last is None or last.sequence != run.sequence:  # a restored backup may reuse version numbers
             return None
         checked, left = last.table_version_before, last.table_version_after
         # An append lands even if another writer has committed since the check.
@@ -229,8 +233,8 @@ class Writer:
         """Commit the planned change, with the `checkpoint` if the load has moved it.
 
         `settled` holds the fingerprints of the quarantined rows that a replay has dealt with, and forces a commit.
-        `rejected_again` holds those of the rows that a repeated load rejects, and is stored even without one.
-        `last_check` may raise once the table exists, and before any row is written.
+        `rejected_again` holds the fingerprints of the rows that a rerun rejects, and is stored even without a commit.
+        `last_check` runs once the table exists and before any row is written, and may raise.
         """
         record, schema = self.record, planned.schema
         if record.run.dry_run:
@@ -239,14 +243,21 @@ class Writer:
         record.at_table(table)
         record.store_schema(schema)
         intent_id = new_id()
-        if not (planned.change.write or planned.change.marks or rejected or checkpoint or settled or schema.changes):
+        if not (
+            planned.change.write
+            or planned.change.fingerprint_rows
+            or rejected
+            or checkpoint
+            or settled
+            or schema.changes
+        ):
             if rejected_again:
                 record.run.intent_id = intent_id
                 self.journal.keep_fingerprints(record.run, [rejected_again])
             return record.close_without_commit(Status.SUCCESS)
         last_check()
         record.store_contract()
-        state, fingerprints = (checkpoint.state, checkpoint.fingerprints) if checkpoint else (None, settled)
+        state, fingerprints = (checkpoint.state, checkpoint.watermark_fingerprints) if checkpoint else (None, settled)
         state = replace(state, watermark_rows_id=intent_id) if state and fingerprints else state
         record.ledger.add(checkpoint.files if checkpoint else ())
         intent = self._intent(intent_id, pinned, table, state, has_rejected_rows=rejected is not None)
@@ -264,8 +275,8 @@ class Writer:
             rejected,
             [
                 *filter(None, [fingerprints, rejected_again]),
-                *planned.change.marks,
-                *(checkpoint.marks if checkpoint else ()),
+                *planned.change.fingerprint_rows,
+                *(checkpoint.fingerprint_rows if checkpoint else ()),
             ],
             lambda: layout.prepare_for_write(self.bundle, stored, schema),
             write,
@@ -317,7 +328,7 @@ class Writer:
         )
 
     def _cleared_states(self, pinned: Pinned, sequence: int) -> list[StateRow]:
-        """Once their rows are gone, the other bundles start from the beginning."""
+        """Empty states for the other bundles, if this load replaces their rows, so that they start over."""
         run = self.record.run
         if not (pinned.table and replaces_all_rows(run)):
             return []

@@ -29,7 +29,7 @@ def unrecorded_loads(table: Table, *, has_no_record: bool = False) -> Alignment:
 
 
 def own_marker(history: History, table: Table, marker: Marker) -> Marker:
-    """The marker or, if its load is recorded in another bundle's control tables, the last one recorded in ours."""
+    """`marker` or, if other control tables record its load, the newest commit marker that these ones record."""
 
     def is_own(each: Marker) -> bool:
         return each.evidence in (None, history.home) or each.bundle == history.bundle
@@ -38,7 +38,7 @@ def own_marker(history: History, table: Table, marker: Marker) -> Marker:
 
 
 def align(history: History, table: Table, marker: Marker | None, recorded: int) -> Alignment:
-    """`marker` is the table's last commit marker, if its log has one. `recorded` is the last number on record."""
+    """Compare the table's last commit marker, if its log has one, with the last `recorded` load number."""
     if marker and marker.sequence > recorded:
         may_be_anothers = marker.intent_id and marker.evidence is None
         return Alignment() if may_be_anothers else unrecorded_loads(table, has_no_record=not recorded)
@@ -70,7 +70,7 @@ def align(history: History, table: Table, marker: Marker | None, recorded: int) 
 
 
 def _restored_version(table: Table, loaded_at: int) -> int | None:
-    """The version from before the last load to which Delta's own RESTORE has taken the rows, if it has."""
+    """The version that Delta's own RESTORE has gone back to, if that is from before the last load."""
     if table.version is None or table.version <= loaded_at:
         return None
     version = table.version

@@ -36,9 +36,9 @@ from contractforge.sql import build
 from contractforge.step_result import Status
 from contractforge.storage.base import Marker, Store, StoreWithViews, Table, Transaction
 
-_NEVER_TO_LAND = (DataError, SchemaError, SqlError)
+_PERMANENT_ERRORS = (DataError, SchemaError, SqlError)
 _MOST_FAILED_REPLAYS = 3
-"""For an error that might pass. The write is then void, and its rows are read from the source again."""
+"""After this many transient failures a write is voided, and its rows are read from the source again."""
 _LONGEST_WRITE = timedelta(days=1)
 _STILL_STAGED = "the rows are staged, and the next run will complete their write"
 _LATEST = "sequence is_void"
@@ -59,7 +59,7 @@ def keep_rows(engine: Engine, store: Store, name: TableName, rows: Relation) -> 
 
 
 class DeltaLog:
-    """The write carries its number as a Delta transaction, and the table's history shows who has it."""
+    """The write carries its load number as a Delta transaction, and the table's history shows which run took it."""
 
     def __init__(self, engine: Engine, tables: ControlTables) -> None:
         self._engine = engine
@@ -67,7 +67,7 @@ class DeltaLog:
         self.warnings: list[str] = []
 
     def settled(self, table: Table) -> tuple[Table, Marker]:
-        """The table and its last load, once no write that has a number is outstanding."""
+        """The table and its last commit marker, after finishing any numbered write that is still outstanding."""
         return table, table.marker()
 
     def is_still(self, table: Table, marker: Marker) -> bool:
@@ -103,7 +103,7 @@ class RedoLog(DeltaLog):
         return self._tables.newest(kind, by, *limit, target_table=name, table_incarnation=incarnation)
 
     def _latest(self, table: Table, at_most: int | None = None) -> CommitRow | None:
-        """Read afresh, since a rival run may be at work."""
+        """The newest commit row, read again each time, since another run may be at work."""
         self._tables.refresh(CommitRow)
         return self._newest(CommitRow, _LATEST, table, at_most)
 
@@ -120,7 +120,7 @@ class RedoLog(DeltaLog):
         return table, self._marker_of(row, table, None)
 
     def is_still(self, table: Table, marker: Marker) -> bool:
-        """A rival may have taken the next number, or voided the write just before its staged rows were found gone."""
+        """Another run may have taken the next number, or voided the write and dropped its staged rows."""
         row = self._newest(CommitRow, _LATEST, table, None)
         return row is None or (row.sequence, "" if row.is_void else row.intent_id) == (
             marker.sequence,
@@ -185,7 +185,7 @@ class RedoLog(DeltaLog):
         try:
             self._carry_out(row, None)
         except ContractForgeError as error:
-            if not (isinstance(error, _NEVER_TO_LAND) or self._has_failed_too_often(row)):
+            if not (isinstance(error, _PERMANENT_ERRORS) or self._has_failed_too_often(row)):
                 raise _still_staged(error) from None
             if not self._has_landed(row):  # its run may have died just after the write, and only repeating that fails
                 self._void(row)
@@ -197,7 +197,10 @@ class RedoLog(DeltaLog):
         self._complete(row)
 
     def _has_failed_too_often(self, row: CommitRow) -> bool:
-        """Whether this is the third later run that it stops. A write whose own run may be at work is left alone."""
+        """Whether this is the third later run that the write has failed.
+
+        False while its own run may still be at work.
+        """
         self._tables.refresh(IntentRow, RunRow)
         if not (intents := self._tables.read(IntentRow, intent_id=row.intent_id)):
             return False

@@ -54,7 +54,7 @@ def later_than(moment: datetime | None) -> datetime:
 
 @contextmanager
 def beside_erasures(tables: ControlTables, but_for: str | None = None) -> Iterator[None]:
-    """A file that goes missing while an erasure is at work is a conflict, and so the work is tried again."""
+    """Turn a missing file into a conflict while an erasure is running, so that the work is retried."""
     began = now()
     try:
         yield
@@ -71,7 +71,7 @@ def _nobody() -> exp.Select:
 
 
 class Register:
-    """As it was when this object was made."""
+    """A snapshot of the erasures table, taken when this object is created."""
 
     def __init__(self, tables: ControlTables) -> None:
         self._tables = tables
@@ -88,7 +88,7 @@ class Register:
 
     @property
     def kinds(self) -> set[str]:
-        """The kinds of which somebody has been erased."""
+        """The kinds of subject, such as `customer`, of which somebody has been erased."""
         return {kind for row in self.in_force if row.action == Action.ERASE for kind in json.loads(row.people_json)}
 
     def has_moved(self) -> bool:
@@ -99,13 +99,13 @@ class Register:
 
     @property
     def unfinished(self) -> list[ErasureRow]:
-        """Those in force that were killed, failed, or wait for a platform."""
+        """The erasures and lifts in force that were killed, failed, or wait for a platform."""
         return [
             row for row in self.in_force if self.status_of(row.erasure_id) not in (Progress.ERASED, Progress.LIFTED)
         ]
 
     def was_at_work(self, since: datetime, but_for: str | None = None) -> bool:
-        """Whether an erasure, other than that one, may have removed files since then."""
+        """Whether any erasure other than `but_for` may have removed files after `since`."""
         others = [row for row in self.rows if row.erasure_id != but_for and not row.target_table]
         open_since = {
             row.erasure_id: row.recorded_at_utc if row.status == Progress.RECORDED else None for row in others
@@ -114,7 +114,7 @@ class Register:
         return is_open or any(row.recorded_at_utc >= since for row in others)
 
     def count_lifted(self, erasure: ErasureRow) -> int:
-        """How many of its people a later lift has let in again."""
+        """How many of the erasure's people a later lift has let in again."""
         later = self.in_force[self.in_force.index(erasure) :]
         if all(row.action != Action.LIFT for row in later):
             return 0
@@ -179,7 +179,10 @@ class Register:
         return build.select(person, ranked, where=matching(rank=1, action=Action.ERASE.value))
 
     def record(self, opening: ErasureRow, people: Sequence[Person], planned: Iterable[ErasureRow]) -> None:
-        """The hashes go first, and count only once `opening` is there."""
+        """Record an erasure or a lift.
+
+        Its people's hashes are written first, and count only once `opening` is written.
+        """
         moment = later_than(self.rows[-1].recorded_at_utc if self.rows else None)
         own = {"erasure_id": opening.erasure_id, "action": opening.action, "recorded_at_utc": moment}
         self._tables.write(ErasureRow, lambda table: None)  # so that hashes without this table mean that it was lost

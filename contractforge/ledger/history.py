@@ -15,8 +15,8 @@ from contractforge.ledger.rows import (
     ERASURE_MODES,
     CommitRow,
     FileRow,
+    FingerprintKind,
     FingerprintRow,
-    Mark,
     QuarantineRow,
     Row,
     RunRow,
@@ -32,7 +32,7 @@ from contractforge.step_result import Status
 
 @dataclass(frozen=True)
 class History:
-    """An earlier table under the same name has another incarnation, and a history of its own."""
+    """One incarnation of a table. An earlier table under the same name has a history of its own."""
 
     tables: ControlTables
     target: str
@@ -73,7 +73,7 @@ class History:
         return {run.run_id for run in runs} - {run.run_id for run in standing_runs(runs)}
 
     def _not_undone(self) -> exp.Expr:
-        """Leaves out the runs that a restore has undone, whose work is there to be done again."""
+        """Matches the runs that no restore has undone."""
         return build.negate(among("run_id", sorted(self.undone_run_ids())))
 
     def _last_standing_run(self, by: str, *conditions: exp.Expr, **values: build.Scalar) -> RunRow | None:
@@ -123,7 +123,7 @@ class History:
         return self.tables.newest(RunRow, "run_ts_utc", own, unlike(rows_inserted=0, rows_updated=0, rows_unchanged=0))
 
     def runs_with_id(self, run_id: str) -> list[RunRow]:
-        """On this table or on an earlier one of its name."""
+        """The rows of that run, on this table or on an earlier table of the same name."""
         return self.tables.read(RunRow, target_table=self.target, run_id=run_id)
 
     def schema_changes(self) -> list[SchemaChangeRow]:
@@ -200,17 +200,17 @@ class History:
         return self._query(engine, QuarantineRow, among("run_id", (run.run_id for run in runs)))
 
     def rejection_fingerprints(self, engine: QueryEngine, runs: Iterable[RunRow]) -> exp.Select:
-        """Of the rows that these replays settled, or that these repeated loads rejected again."""
+        """The fingerprints of the rows that these replays settled, or that these reruns rejected again."""
         theirs = among("intent_id", (run.intent_id for run in runs))
         return self._query(engine, FingerprintRow, theirs, unlike(origin_run_id=None), matching(kind=None))
 
     def watermark_fingerprints(self, engine: QueryEngine, state: StateRow) -> exp.Select:
-        """Of the rows that were read at that state's watermark."""
+        """The fingerprints of the rows that were read at that state's watermark."""
         at_watermark = matching(intent_id=state.watermark_rows_id, sequence_value=None, origin_run_id=None, kind=None)
         return self._query(engine, FingerprintRow, at_watermark)
 
     def deletion_fingerprints(self, engine: QueryEngine) -> exp.Select:
-        """Of the keys that were deleted from a historical table, each with the sequence value of its deletion."""
+        """A history's tombstones: the fingerprint of each deleted key, with the sequence value of its deletion."""
         own = matching(target_table=self.target, kind=None)
         return self._query(engine, FingerprintRow, own, unlike(sequence_value=None))
 
@@ -218,12 +218,12 @@ class History:
         """The rejected rows of every bundle that loads the table, also those that a restore has undone."""
         return self._query(engine, QuarantineRow, self.of_the_table())
 
-    def marks(self, engine: QueryEngine, kind: Mark) -> exp.Select:
-        """Those that any bundle has left since the last full refresh, each with its load's `sequence`."""
+    def fingerprints(self, engine: QueryEngine, kind: FingerprintKind) -> exp.Select:
+        """All bundles' fingerprints of this kind since the last full refresh, each with its load's `sequence`."""
         start = self._last_standing_run("finished_at_utc", full_refresh=True, is_replay=False)
         since = at_least("sequence", (start and start.sequence) or 0)
         runs = self._query(engine, RunRow, self.of_the_table(write_committed=True), since, self._not_undone())
-        marks = self._query(engine, FingerprintRow, matching(target_table=self.target, kind=kind.value))
+        stored = self._query(engine, FingerprintRow, matching(target_table=self.target, kind=kind.value))
         values = build.columns(["origin_run_id", "row_fingerprint", "row_count", "sequence_value"], "m")
-        counted = build.select(values | build.columns(["sequence"], "r"), marks, alias="m")
+        counted = build.select(values | build.columns(["sequence"], "r"), stored, alias="m")
         return build.join(counted, runs, "r", build.equals(*(build.column("intent_id", side) for side in "mr")))

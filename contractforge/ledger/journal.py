@@ -16,11 +16,11 @@ from contractforge.engines.base import Append, Engine, Relation, Write
 from contractforge.errors import ConflictError, ContractForgeError, TerminalError
 from contractforge.ledger.alignment import Alignment, align, own_marker, unrecorded_loads
 from contractforge.ledger.commit_logs import DeltaLog, RedoLog, keep_rows
-from contractforge.ledger.foresight import foresee_load
 from contractforge.ledger.history import History
 from contractforge.ledger.intents import Intent, intent_of, pending_table
 from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.predicates import at_least
+from contractforge.ledger.prefetch import prefetch_load
 from contractforge.ledger.rows import (
     ContractRow,
     FingerprintRow,
@@ -58,12 +58,12 @@ class Journal:
         self._ledger, self._tables, self._store = ledger, ledger.tables, ledger.tables.store
         self._log = (DeltaLog if self._store.capabilities.has_commit_markers else RedoLog)(engine, self._tables)
         self.warnings = self._log.warnings
-        """About the writes of earlier runs that were given up."""
+        """Warnings about earlier runs' writes that were voided."""
         self.landed: RunRow | None = None
         """The run, from the moment that its commit is known to be in the table."""
 
     def pin(self, run: RunRow | None = None) -> Pinned:
-        """Open the table, and settle what earlier runs left unfinished. What a load's `run` will ask is read ahead."""
+        """Open the table, and finish what earlier runs left unfinished. With `run`, also prefetch a load's reads."""
         table = self._store.open(self._target)
         if table is None:
             self._tables.refresh()
@@ -74,7 +74,7 @@ class Journal:
         self._tables.open_ahead([IntentRow, StateRow, RunRow, ContractRow, SchemaRow], [QualityRow])
         history = History(self._tables, str(self._target), table.info.incarnation, self._stem)
         marker = own_marker(history, table, last)
-        self._tables.read_ahead(lambda: self._foresee(history, table, marker, run))
+        self._tables.read_ahead(lambda: self._prefetch(history, table, marker, run))
         if not self._log.is_still(table, last):
             return self.pin(run)
         intents = self._intents(history, since=marker.sequence) if marker.is_exact else []
@@ -102,11 +102,11 @@ class Journal:
         return Pinned(table, sequence, [*self._voided(marker, intents), *undecided], alignment)
 
     def _voided(self, marker: Marker, intents: Sequence[Intent]) -> list[Intent]:
-        """The intents under the last number, if the redo log gave up its write. Their new columns have stayed."""
+        """The intents under the last number, if the redo log voided its write. The columns that they added remain."""
         numbered = [intent for intent in intents if marker.intent_id == "" and intent.sequence == marker.sequence]
         return [] if any(map(self._is_published, numbered)) else numbered
 
-    def _foresee(self, history: History, table: Table, marker: Marker, run: RunRow | None) -> None:
+    def _prefetch(self, history: History, table: Table, marker: Marker, run: RunRow | None) -> None:
         self._log.is_still(table, marker)
         self._intents(history, since=marker.sequence)
         self._has_run(marker.intent_id)
@@ -114,13 +114,13 @@ class Journal:
         if marker.table_version != table.version or not self._store.capabilities.has_commit_markers:
             history.last_commit()
         if run:
-            foresee_load(self._ledger, history, self._bundle, run)
+            prefetch_load(self._ledger, history, self._bundle, run)
 
     def _intents(self, history: History, since: int) -> list[Intent]:
         return list(map(intent_of, self._tables.read(IntentRow, history.of_the_table(), at_least("sequence", since))))
 
     def _finish_last_load(self, history: History, marker: Marker, intents: Sequence[Intent]) -> bool:
-        """Publish its evidence if that is missing. Returns False if the record has another load under its number."""
+        """Publish the last load's evidence if it is missing. False if another load is recorded under its number."""
         decided = [intent for intent in intents if intent.sequence == marker.sequence]
         winners = [intent for intent in decided if marker.intent_id in (None, intent.id)]
         is_on_record = bool(winners) or not (decided and marker.intent_id)
@@ -133,7 +133,7 @@ class Journal:
         return is_on_record
 
     def _finish_lost_load(self, history: History, recorded: int, intents: Sequence[Intent]) -> None:
-        """A run died while it published its evidence, and then the table was put back to before its commit."""
+        """Finish the evidence of a run that died while publishing it, and whose commit a backup then undid."""
         begun = [intent for intent in intents if intent.sequence == recorded and _has_state(history, intent)]
         if begun and not any(map(self._is_published, begun)):
             self._publish(begun[-1], Marker(recorded))
@@ -215,7 +215,10 @@ class Journal:
         return bool(self._tables.read(RunRow, target_table=target, intent_id=intent_id or "", write_committed=True))
 
     def _publish(self, intent: Intent, marker: Marker) -> RunRow:
-        """Safe to repeat, also at once by two runs. The state shows that it began, and the run's row that it ended."""
+        """Safe to repeat, even concurrently.
+
+        The state is written first and the run's row last, to show the progress.
+        """
         run = _committed(intent, marker)
         run = finished(run, Status.SUCCESS) if self.landed and self.landed.run_id == run.run_id else run
         once = Transaction(f"contractforge/{run.target_table}/{run.table_incarnation}", intent.sequence)

@@ -37,20 +37,28 @@ from contractforge.sql import build
 from contractforge.step_result import Status
 from contractforge.storage.base import Store
 
-_OF_EVERY_LOAD: tuple[type[Row], ...] = (RunRow, ContractRow, SchemaRow, StepRow, IntentRow, StateRow, QualityRow)
+_TABLES_OF_EVERY_LOAD: tuple[type[Row], ...] = (
+    RunRow,
+    ContractRow,
+    SchemaRow,
+    StepRow,
+    IntentRow,
+    StateRow,
+    QualityRow,
+)
 _NO_ERASURE = build.negate(build.is_true(among("mode", ERASURE_MODES)))
 _LOADS = matching(_NO_ERASURE, status=Status.SUCCESS, is_replay=False, restored_run_id=None)
 
 
 def _saw_columns(**values: build.Scalar) -> exp.Expr:
-    """The runs that show what a table publishes. A run that read nothing has seen no column."""
+    """Matches the runs that show which columns a table publishes. A run that read nothing has seen no column."""
     did_something = build.any_of([unlike(rows_read=0), matching(write_committed=True)])
     return matching(did_something, unlike(schema_digest=None), status=Status.SUCCESS, is_replay=False, **values)
 
 
 def usual_tables(bundle: Bundle) -> list[TableName]:
     """The control tables that nearly every run of the bundle's four steps opens."""
-    kinds = list(_OF_EVERY_LOAD)
+    kinds = list(_TABLES_OF_EVERY_LOAD)
     kinds += [AnnotationRow] * bool(bundle.annotations) + [OperationsRow] * bool(bundle.operations)
     kinds += [AccessRow, AppliedAccessRow] if bundle.access else []
     return [control_table(bundle.evidence_home, kind.table) for kind in kinds]
@@ -82,7 +90,7 @@ class Ledger:
 
     def check_versions(self) -> list[str]:
         """Check the control tables that a job will use, which costs a worker no statement. Returns the current ones."""
-        kinds: list[type[Row]] = [*_OF_EVERY_LOAD, CommitRow]
+        kinds: list[type[Row]] = [*_TABLES_OF_EVERY_LOAD, CommitRow]
         return [kind.table for kind in kinds if self.tables.open(kind) and kind.table in self.tables.known_current]
 
     def trust_versions(self, checked: Iterable[str]) -> None:
@@ -92,7 +100,7 @@ class Ledger:
         return History(self.tables, run.target_table, run.table_incarnation, run.bundle)
 
     def erasures(self, home: tuple[str, str] | None = None) -> Register:
-        """Read afresh, from these control tables or from those of `home`."""
+        """The register of erasures, read again from these control tables or from those in `home`."""
         return Register(self.tables.at(home) if home else self.tables)
 
     # Contracts and schemas, each stored once under its digest
@@ -107,7 +115,7 @@ class Ledger:
         return json.loads(row.schema_json) if row else None
 
     def _stored_schema(self, target: str, digest: str | None) -> SchemaRow | None:
-        """It is nearly always the newest, which can be asked for before the digest is known."""
+        """The schema with that digest. It is nearly always the newest, which can be prefetched without the digest."""
         newest = self.tables.newest(SchemaRow, "recorded_at_utc", target_table=target)
         if newest is None or newest.schema_digest == digest:
             return newest
@@ -128,22 +136,22 @@ class Ledger:
     # Loads, whichever incarnation of the table they were made on
 
     def last_load(self, bundle: Bundle) -> RunRow | None:
-        """By this bundle or else, as after a rename, by any other."""
+        """The table's last load by this bundle or else, as after a rename, by any other."""
         self.tables.open_ahead([RunRow, ContractRow, SchemaRow])
-        self.tables.read_ahead(lambda: self.foresee_last_load(bundle))
+        self.tables.read_ahead(lambda: self.prefetch_last_load(bundle))
         return self._last_load(bundle, bundle=bundle.stem) or self._last_load(bundle)
 
     def _last_load(self, target_of: Bundle, **values: str) -> RunRow | None:
         return self.tables.newest(RunRow, "run_ts_utc", _saw_columns(target_table=str(target_of.target), **values))
 
-    def foresee_last_load(self, bundle: Bundle) -> None:
+    def prefetch_last_load(self, bundle: Bundle) -> None:
         """Ask for the last load, and for the contract and the schema that it most likely had."""
         self._last_load(bundle, bundle=bundle.stem)
         self.contract(bundle.digest)
         self._stored_schema(str(bundle.target), None)
 
     def loads(self, **values: str | None) -> list[RunRow]:
-        """Of one `project`, or of one `target_table` and `table_incarnation`, oldest first."""
+        """The loads of one `project`, or of one `target_table` and `table_incarnation`, oldest first."""
         return sorted(self.tables.read(RunRow, _saw_columns(**values)), key=lambda run: run.run_ts_utc)
 
     def loads_since(self, moment: datetime) -> list[RunRow]:
@@ -151,7 +159,7 @@ class Ledger:
         return sorted(runs, key=lambda run: run.run_ts_utc)
 
     def successes_on(self, table: str) -> list[RunRow]:
-        """Runs of every kind, also on earlier tables of that name."""
+        """The successful runs of every kind, also on earlier tables of that name."""
         return self.tables.read(RunRow, target_table=table, status=Status.SUCCESS)
 
     def positions(self, project: str | None, kind: str) -> list[StateRow]:
@@ -184,7 +192,7 @@ class Ledger:
         return self.tables.read(StepRow, at_least("started_at_utc", since), dag_id=dag_id)
 
     def applied_annotations(self, bundle: Bundle, *, changes_only: bool) -> list[AnnotationRow]:
-        """Oldest first. Without `changes_only`, also those that a run found to be in place."""
+        """The applied annotations, oldest first. Without `changes_only`, also those that were already in place."""
         self.tables.open_ahead([AnnotationRow], [OperationsRow] if bundle.operations else [])
         own = matching(target_table=str(bundle.target), bundle=bundle.stem, status="APPLIED")
         rows = self.tables.read(AnnotationRow, own, *([among("action", ["set", "remove"])] if changes_only else []))

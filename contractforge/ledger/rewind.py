@@ -21,7 +21,7 @@ RESTORE_MODE = "restore"
 class Rewind:
     run_id: str
     kept: Sequence[RunRow]
-    """The runs whose work the table held then, oldest first. The last is the one to go back to."""
+    """The runs whose work the table held then, oldest first. The last is the run to go back to."""
     undone: Sequence[RunRow]
     states: Sequence[StateRow]
     """The state of each bundle that has loaded the table, with the restoring bundle's first."""
@@ -50,7 +50,7 @@ def _states(history: History, runs: Sequence[RunRow], kept: Sequence[RunRow]) ->
 def commit_rewind(
     journal: Journal, pinned: Pinned, rewind: Rewind, run: RunRow, write: Write, changes: Sequence[SchemaChangeRow] = ()
 ) -> RunRow:
-    """`run` is the restore's own row. It names the restored run's contract and schema, which made the rows."""
+    """Commit a restore. Its own row, `run`, gets the contract and schema of the run that made the restored rows."""
     table, to = pinned.table, next(reversed(rewind.kept), None)
     assert table
     intent_id, sequence = new_id(), pinned.sequence + 1

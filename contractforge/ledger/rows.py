@@ -147,7 +147,7 @@ class RunRow(Counts, TaskRow):
     sequence: int | None = None
     """The number of this run's commit or, if it made none, of the table's last load."""
     inputs_digest: str | None = None
-    """Of all that decided this load's result, if a later load of the same inputs may repeat it."""
+    """A digest of all that decided this load's result, set if a later load of the same inputs may repeat it."""
     input_warnings_json: str | None = None
     """The warnings that such a load repeats."""
     repeated_run_id: str | None = None
@@ -185,7 +185,7 @@ class RunRow(Counts, TaskRow):
 
     @property
     def read_rows_of_its_own(self) -> bool:
-        """A load or a replay did. A restore and an erasure only went over the table's."""
+        """True for a load or a replay. False for a restore or an erasure, which only rewrite the table's rows."""
         return not self.restored_run_id and self.mode not in ERASURE_MODES
 
 
@@ -299,7 +299,7 @@ class IntentRow(Row):
 
 @dataclass(kw_only=True)
 class CommitRow(Row):
-    """On Databricks, the intent that has a load's number. A second row, marked void, takes it back."""
+    """On Databricks, records which intent took a load number. A second row with `is_void` gives the number up."""
 
     table = "commits"
 
@@ -310,8 +310,11 @@ class CommitRow(Row):
     is_void: bool = False
 
 
-class Mark(StrEnum):
-    """What a fingerprint with a `kind` records. It counts while the run that names its intent stands."""
+class FingerprintKind(StrEnum):
+    """What a fingerprint with a `kind` records.
+
+    It counts once its run has committed, until a restore undoes that run.
+    """
 
     DELETED = "deleted"
     """A key that an upsert deleted, with the deletion's `sequence_by` values."""
@@ -320,12 +323,12 @@ class Mark(StrEnum):
     OBSOLETE = "obsolete"
     """A quarantined row whose slice was delivered again, or whose key was deleted."""
     KEPT_SLICE = "kept_slice"
-    """A slice whose rows `origin_run_id` all rejected, with a `row_count` of 1, or that a replay replaced, with -1."""
+    """A slice whose new rows `origin_run_id` all rejected (`row_count` 1), or that a replay has since replaced (-1)."""
 
 
 @dataclass(kw_only=True)
 class FingerprintRow(Row):
-    """Hashes, written before the commit and so harmless if it never lands. Without a `Mark` as `kind`, they are:
+    """Hashes, written before the commit and so harmless if it never lands. Without a `kind`, they are:
 
     - The rows at a watermark, which count once a state names their intent.
     - With `origin_run_id`, the quarantined rows that a replay settled, which count once a run names their intent.
@@ -356,7 +359,7 @@ class FileRow(Row):
     modified_at_utc: datetime | None
     content_hash: str | None
     path_digest: str | None = None
-    """Identifies the file, since secrets are struck from `path`."""
+    """Identifies the file, since secrets are redacted from `path`."""
     moved_from: str | None = None
     """The `path_digest` that the file had before."""
     slices_json: str | None = None
@@ -482,7 +485,7 @@ class ErasureRow(TaskRow):
     people_json: str
     """For each kind of person, how many were named."""
     people_digest: str
-    """A keyed hash of the whole list, by which a second run knows the first."""
+    """A keyed hash of the whole list of people, by which a second run of the same erasure finds the first."""
     key_check: str
     starts_over: bool = False
     plan_digest: str | None = None

@@ -43,6 +43,6 @@ def standing_runs(runs: Iterable[RunRow], up_to: str | None = None) -> list[RunR
 
 
 def replaces_all_rows(run: RunRow) -> bool:
-    """An overwrite that reads the table itself only tidies it."""
+    """Whether the run discarded the table's rows. An overwrite that reads its own target only rearranges them."""
     reads_its_target = run.target_table in run.source_tables
     return not run.is_replay and (run.full_refresh or (traits_of(run.mode).replaces_all_rows and not reads_its_target))

@@ -71,15 +71,15 @@ class ControlTables:
         self._answers: dict[type[Row], dict[Read, list[dict[str, Any]]]] = {}
         self._gathered: list[tuple[type[Row], Read]] | None = None
         self.known_current: set[str] = set()
-        """The tables that were seen to be just as this release creates them. In a catalog, each look is a statement."""
+        """The tables whose schema is known to be this release's. In a catalog, each check would cost a statement."""
         self.appended: list[Sequence[Row]] | None = None
-        """During a step, the rows that it has written. Only then are tables and answers kept, until `refresh`."""
+        """The rows that the current step has written, or None outside a step. Only a step caches tables and reads."""
 
     def name(self, suffix: str) -> TableName:
         return control_table(self._home, suffix)
 
     def at(self, home: tuple[str, str]) -> ControlTables:
-        """Those of another schema, as a shadow run needs for the real erasures."""
+        """The control tables of another schema, as a shadow run needs for the real erasures."""
         return self if home == self._home else ControlTables(self.store, home, is_remote=self._is_remote)
 
     def refresh(self, *kinds: type[Row]) -> None:
@@ -117,7 +117,7 @@ class ControlTables:
             self._side_by_side(fetch, [*read, *written, StepRow])
 
     def _side_by_side(self, action: Callable[[type[Row]], object], kinds: Sequence[type[Row]]) -> None:
-        """Every table is tried, whichever fails. In an object store their round trips overlap."""
+        """Run the action for every table, even if one fails. In an object store they run concurrently."""
         with ExitStack() as stack:
             pool = stack.enter_context(ThreadPoolExecutor(len(kinds))) if self._is_remote and kinds else None
             for kind in reversed(kinds):
@@ -202,9 +202,9 @@ class ControlTables:
         return next(iter(self._read(kind, Read(matching(*conditions, **values), tuple(by.split())))), None)
 
     def read_ahead(self, ask: Callable[[], object]) -> None:
-        """In a catalog, answer all the reads that `ask` makes with one statement, and keep the answers for later.
+        """In a catalog, answer all the reads that `ask` makes with one statement, and cache the answers.
 
-        `ask` itself gets no rows. A read that it didn't foresee costs a statement of its own, and nothing more.
+        `ask` itself gets no rows. A read that it leaves out still works, and costs a statement of its own.
         """
         if self.appended is None or self.store.capabilities.tables_by_path:
             return

@@ -62,7 +62,7 @@ def _drop_pending_rows(tables: ControlTables, theirs: exp.Expr, rejected_before:
 
 
 def _old_fingerprints(bundle: Bundle, tables: ControlTables, vacuum_hours: int | None) -> exp.Expr:
-    """The fingerprints of watermarks as old as the vacuumed files. A restore, or a run at work, may need later ones."""
+    """Matches watermark fingerprints as old as the vacuumed files. A restore or a running load may need later ones."""
     table = tables.store.open(bundle.target)
     kept_for = retention.of_files(table.info.properties if table else {})
     cutoff = now() - (kept_for if vacuum_hours is None else timedelta(hours=vacuum_hours))

@@ -16,7 +16,7 @@ from contractforge.windows.spans import Spans, Window
 
 
 @dataclass(frozen=True)
-class UnderKey:
+class RunKeyWork:
     """The work that was done under one run key."""
 
     finished: RunRow | None
@@ -37,16 +37,16 @@ def _spans(runs: Iterable[RunRow]) -> Spans:
 
 
 def _standing(history: History, runs: list[RunRow]) -> list[RunRow]:
-    """Without the successes that a restore has undone."""
+    """`runs` without the successful runs that a restore has undone."""
     if not (runs and history.has_restores()):
         return runs
     standing = {run.run_id for run in standing_runs(history.successes())}
     return [run for run in runs if run.run_id in standing or run.status != Status.SUCCESS]
 
 
-def under_key(history: History, run_key: str | None) -> UnderKey:
+def under_key(history: History, run_key: str | None) -> RunKeyWork:
     if run_key is None:
-        return UnderKey(None, [], Spans(), has_refreshed=False)
+        return RunKeyWork(None, [], Spans(), has_refreshed=False)
     own = history.of_the_table(bundle=history.bundle, run_key=run_key, dry_run=False)
     found = history.tables.read(RunRow, own, unlike(window_start=None))
     runs = sorted(_standing(history, found), key=lambda run: run.run_ts_utc)
@@ -54,7 +54,7 @@ def under_key(history: History, run_key: str | None) -> UnderKey:
     loads = [run for run in runs[: last + 1] if run.status == Status.SUCCESS]
     since = [run for run in runs[last + 1 :] if run.status == Status.SUCCESS]
     failed = _spans(run for run in runs[last + 1 :] if run.status == Status.FAILED)
-    return UnderKey(loads[-1] if loads else None, since, failed, any(run.full_refresh for run in (*loads, *since)))
+    return RunKeyWork(loads[-1] if loads else None, since, failed, any(run.full_refresh for run in (*loads, *since)))
 
 
 def finished_window(history: History, run: RunRow, **key: str | None) -> RunRow | None:

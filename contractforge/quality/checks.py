@@ -20,7 +20,7 @@ class Check:
     message: str
     observed: float | None = None
     binding: bool = False
-    """The table depends on the rule, so no run can be let past it."""
+    """The table's integrity depends on the rule, so `--accept` can't override it."""
     is_accepted: bool = False
 
     @property
@@ -33,7 +33,7 @@ class Check:
 
 
 def accepting(check: Check, names: Set[str]) -> Check:
-    """The check as it counts in a run that may fail the rules with these lower-case names."""
+    """The check, turned into an accepted warning if it failed and its lower-case name is in `names`."""
     is_chosen = check.name.lower() in names and not check.binding and check.severity is not Severity.WARN
     return replace(check, effect=OnQualityFail.WARN, is_accepted=True) if is_chosen and check.failed_count else check
 

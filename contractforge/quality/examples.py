@@ -25,7 +25,7 @@ IsPersonal = Callable[[str, exp.Query | None], bool]
 
 
 def without_examples(message: str) -> str:
-    """Examples end their line."""
+    """The message without its example rows, which run to the end of their line."""
     return _CLAUSE.sub("", message)
 
 
@@ -48,7 +48,7 @@ class Examples:
     def of_rows(
         self, rows: Relation, names: Sequence[str], where: exp.Expr | None, query: exp.Query | None = None
     ) -> str:
-        """A clause with its leading comma. A nested value is left out, since any of its fields may be PII."""
+        """A clause that starts with `OPENING`. A nested value is left out, since any of its fields may be PII."""
         columns = [column for name in dict.fromkeys(names) if not (column := rows.schema[name]).type.is_nested]
         if not (columns := list(dict.fromkeys(columns))[:_MOST_COLUMNS]):
             return ""
@@ -65,7 +65,7 @@ class Examples:
         return f"{OPENING}{'; '.join(dict.fromkeys(shown))}"
 
     def of_failures(self, rows: Relation, keys: Sequence[str], judged: Sequence[str], where: exp.Expr) -> str:
-        """Beside PII, text that has the wrong form is left out: it may be another field's, in the wrong place."""
+        """If the table has PII, failing text values are left out: they may be PII that landed in the wrong column."""
         safe = [name for name in judged if rows.schema[name].type != STRING or not self.has_personal()]
         return self.of_rows(rows, [*keys, *safe], where)
 

@@ -60,7 +60,7 @@ class Condition:
     shown: tuple[str, ...] = ()
     """The columns whose values the message gives for a few failing rows."""
     unless_in: Reference | None = None
-    """A row for which `passes` is not true passes all the same if this table has its key."""
+    """A row that fails `passes` still passes if this referenced table has its key."""
     is_accepted: bool = False
 
     def effect(self, on_fail: OnQualityFail) -> OnQualityFail:
@@ -129,9 +129,9 @@ class Rule(Generic[Setting]):
     key: ClassVar[str | None] = None
     """The rule's key under `quality_rules`. None for a rule that other keys of the contract imply."""
     severity: ClassVar[Severity]
-    """Unless `severities` gives another."""
+    """The default, unless `severities` gives another."""
     is_repeatable: ClassVar[bool] = True
-    """False if it may judge the same rows otherwise on another day. An unchanged source is then still loaded."""
+    """False if the same rows may get another result on another day. An unchanged source is then still loaded."""
 
     def __init__(self, ingestion: Ingestion) -> None:
         self.ingestion = ingestion
@@ -174,11 +174,11 @@ class Rule(Generic[Setting]):
         return ()
 
     def when_repeated(self, check: Check) -> Check:
-        """The result that is named after the rule's key, for a load that finds the last load's inputs unchanged."""
+        """The rule's result for a load that skips an unchanged source, given the last load's result."""
         return check
 
     def severity_of(self, name: str, own: Severity | None = None) -> Severity:
-        """`severities` by the result's name comes first, then by the rule's key."""
+        """The severity from `severities` by the result's name, then by the rule's key, then `own`, then the default."""
         given = {key.lower(): value for key, value in self.ingestion.quality_rules.severities.items()}
         return (self.key and (given.get(name.lower()) or given.get(self.key))) or own or self.severity
 

@@ -60,7 +60,7 @@ def _require_clear_bounds(given: dict[str, str], path: KeyPath) -> None:
 
 
 def _within(column: Column, path: KeyPath, text: str, *, is_max: bool) -> exp.Expr:
-    """Text is compared as what the bound is, and fails if it isn't that."""
+    """Text is converted to the bound's type, a number or a time, and fails if it doesn't convert."""
     value: exp.Expr = build.column(column.name)
     kind, compare = column.type.kind, exp.LTE if is_max else exp.GTE
     number, moment = as_number(text), as_time(text, is_max=is_max)

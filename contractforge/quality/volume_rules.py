@@ -17,7 +17,7 @@ class _RatioRule(Rule[float | None]):
     severity = Severity.ABORT
 
     def judged(self, part: float, whole: float, what: str) -> Check:
-        """`what` has a place for the percentage."""
+        """`what` is a message with `{}` for the percentage."""
         assert self.key
         assert self.setting is not None
         ratio = part / whole if whole else 0.0

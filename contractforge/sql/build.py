@@ -251,7 +251,7 @@ def as_text(value: exp.Expr, sql_type: SqlType) -> exp.Expr:
 
 
 def shortest_text(value: exp.Expr, sql_type: SqlType) -> exp.Expr:
-    """Without the zeros that a wider type adds: 7 for 7.00, and a date for its midnight."""
+    """The value as text, without the zeros that a wider type adds: 7 for 7.00, and a date for its midnight."""
     text = as_text(value, sql_type)
     if sql_type.kind in TIMESTAMP_KINDS:
         return call("replace", text, " 00:00:00", "")

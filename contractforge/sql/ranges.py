@@ -12,14 +12,14 @@ from contractforge.sql.types import Column
 
 @dataclass(frozen=True)
 class Range:
-    """It holds its start and not its end. Both are texts that cast to the column's type."""
+    """From `start` inclusive to `end` exclusive. Both are texts that cast to the column's type."""
 
     column: Column
     start: str
     end: str
 
     def holds(self, table: str | None = None) -> exp.Expr:
-        """The condition on a row. It is null if the column is."""
+        """Whether a row is in the range. Null if the column is null."""
         value = build.column(self.column.name, table)
         start, end = (build.cast(build.literal(text), self.column.type) for text in (self.start, self.end))
         return build.all_of([build.operator(exp.GTE, value, start), build.operator(exp.LT, value, end)])

@@ -18,7 +18,7 @@ from contractforge.sql.types import DATE
 
 
 def is_traced(value: exp.Expr) -> bool:
-    """Whether it has no column of another origin."""
+    """Whether every column in the expression was traced back to the table."""
     return not any(node.meta_get("is_foreign") for node in value.walk())
 
 
@@ -39,7 +39,7 @@ def _with_fields(value: exp.Expr, fields: Sequence[str]) -> exp.Expr:
 
 
 def over_one_table(value: exp.Expr) -> exp.Expr:
-    """An expression that knows no table's alias, in the form that `Lineage` gives: `a.b` is a field of `a`."""
+    """An expression without table aliases, in the form that `Lineage` gives: `a.b` is a field of `a`."""
 
     def rewritten(node: exp.Expr) -> exp.Expr:
         if not isinstance(node, exp.Column):
@@ -87,7 +87,7 @@ class Lineage:
         self._other_aliases = {each.alias_or_name.lower() for each in sources if each is not source}
 
     def output(self, name: str) -> exp.Expr | None:
-        """None if the SELECT isn't known to have the column."""
+        """An output column as an expression over the table. None if the SELECT isn't known to have the column."""
         outputs = self._select.selects
         for index, output in enumerate(outputs):
             if isinstance(output, exp.Alias | exp.Column | exp.Dot) and output.output_name.lower() == name:
@@ -119,7 +119,7 @@ class Lineage:
         return window.args.get("partition_by") or []
 
     def _origin(self, value: exp.Expr, aliases: int | None = None, *, through_joins: bool = True) -> exp.Expr:
-        """The value may name the first `aliases` outputs of the SELECT, or any if that is None."""
+        """`value` as an expression over the table. It may use the SELECT's first `aliases` outputs, or all if None."""
 
         def traced(node: exp.Expr) -> exp.Expr:
             if not isinstance(node, exp.Column):
@@ -186,5 +186,5 @@ def _equalities(condition: exp.Expr | None) -> Iterator[tuple[exp.Column, exp.Ex
 
 
 def comes_through_a_join(value: exp.Expr) -> bool:
-    """Whether the result may have another table's column in its place, so that only the rows can show they agree."""
+    """Whether the expression was traced through a join, so that only the result's rows can confirm their slice."""
     return any(node.meta_get("is_joined") for node in value.walk())

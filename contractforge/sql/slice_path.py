@@ -1,4 +1,4 @@
-"""The SELECTs through which a table's rows reach a query's result, if each row goes its own way through them."""
+"""The SELECTs between a table and a query's result. Refuses any clause by which one slice may depend on another."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Level:
 
     select: exp.Select
     source: exp.Expr | None = None
-    """What brings it the table's rows, after FROM or JOIN. None for a step that works on the result."""
+    """The table or subquery, after FROM or JOIN, that supplies the table's rows. None for a step on the result."""
     renamed: Sequence[str] = ()
     """The names that a list such as `AS t(a, b)` gives to the columns of the level below."""
 

@@ -147,7 +147,7 @@ def _store_watermark(bundle: Bundle, workspace: Workspace, context: RunContext, 
         staging.set_filter_outcome(pipeline)
         watermark.flag_loaded_rows(pipeline)
         end = watermark.advance(staging.stage(engine, pipeline, []), start)
-        if end.fingerprints:
-            Journal(bundle, engine, ledger).keep_fingerprints(record.run, [end.fingerprints])
+        if end.watermark_fingerprints:
+            Journal(bundle, engine, ledger).keep_fingerprints(record.run, [end.watermark_fingerprints])
             state = replace(end.state, watermark_rows_id=record.run.intent_id)
             ledger.publish(record.next_state(Status.SUCCESS, state))

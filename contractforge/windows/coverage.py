@@ -18,7 +18,10 @@ FORMAT = 1
 class Coverage:
     loaded: Spans = field(default_factory=Spans)
     owed: Spans = field(default_factory=Spans)
-    """What a full refresh has removed and not yet loaded again. Any run loads it, whatever its time."""
+    """The spans that a full refresh has removed and not yet loaded again.
+
+    The next run loads them, whatever its time.
+    """
     column: str | None = None
     clock_zone: str | None = None
     """If the column holds dates or times without a zone, the zone in which they were read."""

@@ -63,7 +63,7 @@ class Grid(ABC):
 @dataclass(frozen=True)
 class Listed(Grid):
     windows: tuple[Window, ...]
-    """In order."""
+    """Sorted by time."""
     zone: tzinfo
 
     def ending_after(self, moment: datetime) -> Iterator[Window]:
@@ -84,9 +84,9 @@ class Regular(Grid):
     every: Every
     zone: tzinfo
     start: datetime | None = None
-    """As written. Without one, windows start at midnight, on Mondays, or on the first of the month."""
+    """As the contract gives it. Without one, windows start at midnight, on Mondays, or on the first of the month."""
     end: datetime | None = None
-    """As written. The last window is cut short at it."""
+    """As the contract gives it. The last window is cut short there."""
 
     def ending_after(self, moment: datetime) -> Iterator[Window]:
         for step in count(max(self._step_near(moment) - 2, self._first_step)):

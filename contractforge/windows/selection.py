@@ -13,7 +13,7 @@ from contractforge.windows.grid import BEGINNING, FOREVER, Grid
 from contractforge.windows.spans import Spans, Window, instant, parse_moment, shown
 
 MOST_WINDOWS = 10_000
-"""In one run."""
+"""The most windows that one run may load."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Asked:
 
 
 def in_order(windows: Iterable[Window], grid: Grid) -> list[Window]:
-    """Each once. It stops as soon as there are too many."""
+    """The distinct windows, sorted. Raises as soon as there are more than `MOST_WINDOWS`."""
     found: set[Window] = set()
     for window in windows:
         found.add(window)
@@ -77,12 +77,15 @@ def up_to(grid: Grid, spans: Spans, now: datetime) -> Iterator[Window]:
 
 
 def for_a_full_refresh(grid: Grid, coverage: Coverage, until: datetime, now: datetime) -> Iterator[Window]:
-    """Those that have ended, and also the later ones that the table holds: a run's time may be long past."""
+    """The windows that ended by `until`, and any later ones that the table holds, since `until` may be long past."""
     return chain(ended_in(grid, BEGINNING, until), up_to(grid, Spans.of([*coverage.loaded, *coverage.owed]), now))
 
 
 def unloaded_parts(windows: Iterable[Window], loaded: Spans, grid: Grid) -> list[Window]:
-    """For an append. A window is partly loaded once `every`, `start` or `end` has changed."""
+    """The parts of the windows that an append has yet to load.
+
+    A change of `every`, `start` or `end` leaves such parts.
+    """
     parts = ((window, gap) for window in windows for gap in loaded.gaps_in(window))
     return [
         window if gap == window else Window(gap.start, gap.end, shown(gap.start, grid.zone)) for window, gap in parts
@@ -127,7 +130,7 @@ def _extent(grid: Grid, now: datetime) -> str:
 
 
 def named(windows: Sequence[Window], grid: Grid, at_most: int = 3) -> str:
-    """Neighbours are named as one range."""
+    """The windows as text for a message. Adjacent windows are named as one range."""
     spans = Spans.of(windows).spans
     more = f" and {len(spans) - at_most:,} more ranges" if len(spans) > at_most else ""
     return ", ".join(span.shown(grid.zone) for span in spans[:at_most]) + more

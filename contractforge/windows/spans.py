@@ -32,7 +32,7 @@ def wall_clock(moment: datetime, zone: tzinfo) -> datetime:
 
 
 def starts_a_day(moment: datetime, zone: tzinfo) -> bool:
-    """Also at 01:00, on a day whose clocks skip midnight."""
+    """Whether the moment is the start of a local day. That is 01:00 on a day whose clocks skip midnight."""
     return moment == instant(datetime.combine(wall_clock(moment, zone), time()), zone)
 
 

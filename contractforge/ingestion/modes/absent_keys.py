@@ -8,14 +8,14 @@ from sqlglot import exp
 
 from contractforge.engines.base import Relation, total_rows
 from contractforge.errors import DataError
-from contractforge.ingestion.fingerprints import key_fingerprint, marks
+from contractforge.ingestion.fingerprints import as_fingerprint_rows, key_fingerprint
 from contractforge.ingestion.modes.batch import Batch, Change
-from contractforge.ledger.rows import Counts, Mark
+from contractforge.ledger.rows import Counts, FingerprintKind
 from contractforge.sql import build
 
 
 def with_absent_keys(batch: Batch, current: Relation, source_keys: Relation) -> tuple[Batch, Change]:
-    """The keys were read before the rows, so a key that has a row in the batch is not absent."""
+    """The batch with its `absent` keys. A key with a row in the batch is not absent: the keys were read earlier."""
     engine, flag = batch.engine, batch.ingestion.mode.traits.current_flag
     counted = [build.is_not_null(build.column(key, "t")) for key in batch.keys]
     counted += [build.column(flag, "t")] if flag else []
@@ -29,8 +29,10 @@ def with_absent_keys(batch: Batch, current: Relation, source_keys: Relation) -> 
     counts = Counts(rows_read=count, rows_deleted=count, rows_expired=count if flag else 0)
     if batch.scope.mirrors:  # a key that returns is a change like any other
         return replace(batch, absent=absent), Change(None, counts)
-    removed = engine.define(marks(Mark.ABSENT, absent.name, key_fingerprint(batch.table, batch.keys)))
-    return replace(batch, absent=absent), Change(None, counts, marks=[removed])
+    removed = engine.define(
+        as_fingerprint_rows(FingerprintKind.ABSENT, absent.name, key_fingerprint(batch.table, batch.keys))
+    )
+    return replace(batch, absent=absent), Change(None, counts, fingerprint_rows=[removed])
 
 
 def require_some_key_left(batch: Batch, current: Relation, absent: int) -> None:

@@ -35,7 +35,7 @@ class Change:
     write: Write | None
     counts: Counts
     warnings: list[str] = field(default_factory=list)
-    marks: Sequence[Relation] = ()
+    fingerprint_rows: Sequence[Relation] = ()
     """Rows for the fingerprints table, such as the tombstones of this load's deletions."""
     supersedes: Relation | Range | None = None
     """The keys, slices or window whose earlier rows are gone, so that their quarantined rows are obsolete."""
@@ -49,7 +49,7 @@ class Batch:
     rows: Relation
     """The accepted rows: the columns that the source supplies, under the table's names and types.
 
-    If the contract has deletions, so has the column `DELETES`. In a history, a log's rows have their position and time.
+    It has `DELETES` if the contract has deletions. In a history, a log's rows also have their position and time.
     """
     count: int
     table: Schema
@@ -103,7 +103,10 @@ class Batch:
         return build.all_of(build.equals(build.column(key, left), build.column(key, right)) for key in self.keys)
 
     def differs(self, left: str, right: str) -> exp.Expr:
-        """A new sequence is always stored, or a change from before it would not be seen to be late."""
+        """Whether two rows differ.
+
+        A `sequence_by` value always counts, or an older change would not be seen as late.
+        """
         return build.any_of(
             build.differs(build.column(name, left), build.column(name, right), self.table[name].type)
             for name in dict.fromkeys([*self.compared, *self.ingestion.change_order])
@@ -134,14 +137,14 @@ class Batch:
         return self.engine.define(self.as_table(self.fresh_values(), self.rows.name))
 
     def with_removals(self, rows: exp.Query, removed: Relation) -> Relation:
-        """The rows of a flagged write. `rows` has the table's columns, and `removed` has each key once."""
+        """`rows` and the `removed` keys in one relation, told apart by `REMOVES`. `removed` has each key once."""
         kept = build.select(build.columns(self.table.names) | {REMOVES: build.literal(False)}, rows)
         keys = self.as_table(build.columns(self.keys), removed.name)
         flagged = build.select(build.columns(self.table.names) | {REMOVES: build.literal(True)}, keys)
         return self.engine.define(build.union_all(kept, flagged))
 
     def near(self, stored: Relation, rows: Relation) -> Relation:
-        """The `stored` rows, less most of those whose key is not in `rows`."""
+        """The `stored` rows in the key range of `rows`. It prunes files, and may keep rows of other keys."""
         return in_key_range(self.engine, stored, rows, self.keys)
 
     def in_scope(self, stored: Relation) -> Relation:

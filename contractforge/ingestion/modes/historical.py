@@ -76,17 +76,17 @@ def _first_versions(batch: Batch) -> Change:
 
 
 def _rows_of_changed_keys(batch: Batch, current: Relation) -> Relation:
-    """Leaves out each key whose rows all repeat a stored version. That is a join, and a timeline is several sorts."""
+    """Leaves out each key whose rows all repeat a stored version. This join is cheaper than the timeline's sorts."""
     order, names = next(iter(batch.ingestion.version_columns), None), batch.rows.schema.names
     flagged = build.select(build.columns(names) | {IS_DELETE: batch.is_deletion}, batch.rows.name)
     is_that_version = (
         build.equals(build.column(order, "s"), build.column(order, "t")) if order else build.column("is_current", "t")
     )
     is_unmatched = build.is_null(build.column(batch.keys[0], "t"))
-    is_news = build.any_of([build.column(IS_DELETE, "s"), is_unmatched, batch.differs("s", "t")])
+    is_change = build.any_of([build.column(IS_DELETE, "s"), is_unmatched, batch.differs("s", "t")])
     on = build.all_of([batch.same_key("s", "t"), is_that_version])
     by_key = order or batch.is_in_log_order
-    news = build.select(build.columns(batch.keys if by_key else names, "s"), flagged, alias="s", where=is_news)
+    news = build.select(build.columns(batch.keys if by_key else names, "s"), flagged, alias="s", where=is_change)
     news = build.join(news, current.name, "t", on, side="LEFT")
     if by_key:
         keys = build.columns(batch.keys)
@@ -118,7 +118,7 @@ def _write_timelines(batch: Batch) -> Change:
     if not written:
         return Change(None, counts)
     kept_rows = batch.as_table(build.columns(batch.table.names), versions.name, build.negate(is_delete))
-    # The windows have shuffled the keys. In order, a file holds a narrow range of them, and later loads skip it.
+    # Window functions have shuffled the keys. Sorted, each file holds a narrow key range that later loads can skip.
     # A key's versions stay in order too: where their times and sequence values tie, nothing else says which came first.
     order = [build.ordered(build.column(name), nulls_first=True) for name in (*batch.keys, ORDER, PHASE, POSITION)]
     rows = batch.engine.define(kept_rows.order_by(*order))
@@ -129,7 +129,9 @@ def _write_timelines(batch: Batch) -> Change:
             "sequence_value": build.cast(build.column(ORDER), STRING),
         }
         tombstones.append(batch.engine.define(build.select(kept, versions.name, where=deletes)))
-    return Change(Replace(rows, batch.keys) if batch.current else Append(rows, batch.keys), counts, marks=tombstones)
+    return Change(
+        Replace(rows, batch.keys) if batch.current else Append(rows, batch.keys), counts, fingerprint_rows=tombstones
+    )
 
 
 def _require_sortable_sequence(batch: Batch) -> None:

@@ -1,6 +1,6 @@
-"""A history that follows a table, where a key's latest row may go back to an earlier one, or return after it was gone.
+"""A history under `read.changes`, where a key's latest row may revert to an earlier one, or return after deletion.
 
-By its sequence such a row is no news, so it becomes the current version at the run's time, after all the others.
+Its sequence value doesn't show such a row as new, so it becomes the current version at the run's time.
 """
 
 from __future__ import annotations
@@ -22,7 +22,11 @@ _RANK, _DELETES, _WAS_OPEN, _CHANGED, _END = (
 
 
 def with_latest_rows_current(batch: Batch, current: Relation, change: Change) -> Change:
-    """The batch has all of the source's rows of its keys. If `change` writes, it has every version of each of its."""
+    """Make each key's latest source row its current version.
+
+    The batch has all of the source's rows for its keys. A write in `change` has every version of each key that it
+    touches.
+    """
     if not (batch.count and batch.ingestion.version_columns):
         return change
     engine, names = batch.engine, build.columns(batch.table.names)
@@ -53,8 +57,8 @@ def _latest_rows_not_current(batch: Batch, versions: Relation) -> exp.Select:
         for name in batch.compared
     )
     changed = build.call("nullif", build.call("concat_ws", ",", *differing), "") if batch.compared else None
-    is_news = build.any_of([build.negate(was_open), batch.differs("s", "t")])
-    is_wrong = build.case((build.column(_DELETES, "s"), was_open), otherwise=is_news)
+    is_change = build.any_of([build.negate(was_open), batch.differs("s", "t")])
+    is_wrong = build.case((build.column(_DELETES, "s"), was_open), otherwise=is_change)
     outputs = build.columns([*names, _DELETES], "s") | {_WAS_OPEN: was_open, _CHANGED: build.case((was_open, changed))}
     where = build.all_of([build.equals(build.column(_RANK, "s"), 1), is_wrong])
     open_versions = build.select(build.columns(batch.table.names), versions.name, where=build.column("is_current"))
@@ -91,7 +95,7 @@ def _opened(batch: Batch, versions: Relation, latest: Relation) -> exp.Select:
 
 
 def _recounted(counts: Counts, effects: dict[str, int]) -> Counts:
-    """Each row that was read has one outcome, so one that the timeline has already written isn't counted again."""
+    """Move rows from unchanged or late to these `effects`. A row that the timeline wrote is not counted twice."""
     for effect, count in effects.items():
         unchanged = min(count, counts.rows_unchanged)
         late = min(count - unchanged, counts.rows_late_ignored)

@@ -19,7 +19,7 @@ _RANK, _DELETIONS = f"{INTERNAL_PREFIX}rank", f"{INTERNAL_PREFIX}deletions"
 
 
 def with_presence(batch: Batch, current: Relation, change: Change) -> Change:
-    """`change` is the batch's own. If it writes, it has every version of each of its keys."""
+    """Add closed and reopened keys to `change`, whose write has every version of each key that it touches."""
     engine, names = batch.engine, batch.table.names
     written = change.write.rows if change.write else engine.define(batch.no_rows())
     parts, counts = [], replace(change.counts)
@@ -52,7 +52,9 @@ def _still_there(batch: Batch, returned: Relation) -> Relation:
     return batch.engine.materialize(build.select(keys, grouped, where=build.equals(build.column(_DELETIONS), 0)))
 
 
-def _with(batch: Batch, values: dict[str, exp.Expr], rows: exp.Select, where: exp.Expr | None = None) -> exp.Select:
+def _with_values(
+    batch: Batch, values: dict[str, exp.Expr], rows: exp.Select, where: exp.Expr | None = None
+) -> exp.Select:
     changed = {batch.table[name].name: build.cast(value, batch.table[name].type) for name, value in values.items()}
     return build.select(build.columns(batch.table.names) | changed, rows, where=where)
 
@@ -63,7 +65,7 @@ def _closed(batch: Batch, versions: exp.Select) -> exp.Select:
         "changed_columns": build.literal(DELETED),
     }
     values = {n: build.case((build.column("is_current"), end), otherwise=build.column(n)) for n, end in ends.items()}
-    return _with(batch, values | {"is_current": build.literal(False)}, versions)
+    return _with_values(batch, values | {"is_current": build.literal(False)}, versions)
 
 
 def _reopened(batch: Batch, versions: Relation) -> exp.Select:
@@ -78,4 +80,4 @@ def _reopened(batch: Batch, versions: Relation) -> exp.Select:
         "changed_columns": exp.Null(),
     }
     is_closed = build.all_of([build.equals(build.column(_RANK), 1), build.negate(build.column("is_current"))])
-    return _with(batch, values, ranked, is_closed)
+    return _with_values(batch, values, ranked, is_closed)

@@ -10,17 +10,17 @@ from sqlglot import exp
 from contractforge.engines.base import Relation, select_all, total_rows
 from contractforge.errors import QualityError, SchemaError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.fingerprints import key_fingerprint, marks
+from contractforge.ingestion.fingerprints import as_fingerprint_rows, key_fingerprint
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.modes.upsert import require_one_row_a_key
 from contractforge.ingestion.text_order import require_sortable
 from contractforge.ledger.history import History
-from contractforge.ledger.rows import Counts, Mark
+from contractforge.ledger.rows import Counts, FingerprintKind
 from contractforge.quality.uniqueness import count_duplicates
 from contractforge.sql import build
 from contractforge.sql.types import STRING, Column
 
-_RANK, _IS_LATE, _IS_KNOWN, _IS_STORED, _PRINT = (
+_RANK, _IS_LATE, _IS_KNOWN, _IS_STORED, _FINGERPRINT = (
     f"{INTERNAL_PREFIX}{name}" for name in ("rank", "is_late", "is_known", "is_stored", "print")
 )
 
@@ -39,20 +39,26 @@ def latest_changes(batch: Batch, history: History) -> tuple[Batch, Change]:
         rows = batch.engine.materialize(_against_tombstones(batch, _against_stored(batch, rows, order), order, history))
     is_late = build.column(_IS_LATE) if may_be_late else build.literal(False)
     is_known = build.column(_IS_KNOWN) if may_be_late else build.literal(False)
-    is_news = build.all_of([batch.is_deletion, build.negate(is_late), build.negate(is_known)])
-    chosen, late, deletions = batch.count_where(rows, [build.literal(True), is_late, is_news])
+    is_change = build.all_of([batch.is_deletion, build.negate(is_late), build.negate(is_known)])
+    chosen, late, deletions = batch.count_where(rows, [build.literal(True), is_late, is_change])
 
     counts, tombstones = Counts(rows_deduplicated=batch.count - chosen, rows_late_ignored=late), []
     if deletions:
         values = build.call("to_json", build.call("array", *(build.cast(build.column(c.name), STRING) for c in order)))
-        deleted = select_all(rows, is_news)
+        deleted = select_all(rows, is_change)
         tombstones.append(
-            batch.engine.define(marks(Mark.DELETED, deleted, key_fingerprint(batch.table, batch.keys), value=values))
+            batch.engine.define(
+                as_fingerprint_rows(
+                    FingerprintKind.DELETED, deleted, key_fingerprint(batch.table, batch.keys), value=values
+                )
+            )
         )
     kept = batch.engine.define(
         build.select(build.columns(batch.rows.schema.names), rows.name, where=build.negate(is_late))
     )
-    return replace(batch, rows=kept, count=chosen - late, is_known_unique=True), Change(None, counts, marks=tombstones)
+    return replace(batch, rows=kept, count=chosen - late, is_known_unique=True), Change(
+        None, counts, fingerprint_rows=tombstones
+    )
 
 
 def _require_sortable(batch: Batch, order: Sequence[Column]) -> None:
@@ -73,7 +79,10 @@ def _first_ranked(batch: Batch, rows: Relation, function: str, terms: Sequence[e
 
 
 def _one_for_each_key(batch: Batch, order: Sequence[Column]) -> Relation:
-    """A deletion often has the sequence of the row that it deletes, so it wins a tie. A change may come twice."""
+    """Each key's latest change. A deletion wins a tie, since it often has the deleted row's sequence value.
+
+    The same change delivered twice is not a tie.
+    """
     keys = build.columns(batch.keys)
 
     def repeated(rows: str | exp.Query) -> int:
@@ -100,7 +109,7 @@ def _one_for_each_key(batch: Batch, order: Sequence[Column]) -> Relation:
 
 
 def _is_before(own: Sequence[exp.Expr], other: Sequence[exp.Expr], *, or_equal: exp.Expr) -> exp.Expr:
-    """Several columns compare in their order. Nothing is before a null."""
+    """Whether `own` sorts before `other`, or equals it where `or_equal` holds. False if a null decides."""
     pairs = list(zip(own, other, strict=True))
     is_tie = build.all_of([*(build.equals(*pair) for pair in pairs), or_equal])
     return build.is_true(build.any_of([build.lexicographic(exp.LT, pairs), is_tie]))
@@ -123,7 +132,7 @@ def _against_stored(batch: Batch, rows: Relation, order: Sequence[Column]) -> Re
 def _against_tombstones(batch: Batch, rows: Relation, order: Sequence[Column], history: History) -> exp.Select:
     """A stored row is later than its key's tombstones, so only the other keys are looked up."""
     engine, values = batch.engine, build.columns(rows.schema.names, "s")
-    tombstones = engine.materialize(history.marks(engine, Mark.DELETED))
+    tombstones = engine.materialize(history.fingerprints(engine, FingerprintKind.DELETED))
     if not total_rows(batch.engine, tombstones):
         return build.select(values | {_IS_KNOWN: build.literal(False)}, rows.name, alias="s")
     newest_first = [build.ordered(build.column("sequence"), descending=True)]
@@ -132,7 +141,7 @@ def _against_tombstones(batch: Batch, rows: Relation, order: Sequence[Column], h
     texts = build.call("from_json", build.column("sequence_value"), "array<string>")
     typed = {f"v{at}": build.try_cast(build.call("get", texts, at), column.type) for at, column in enumerate(order)}
     last = build.select(
-        typed | {_PRINT: build.column("row_fingerprint")}, ranked, where=build.equals(build.column(_RANK), 1)
+        typed | {_FINGERPRINT: build.column("row_fingerprint")}, ranked, where=build.equals(build.column(_RANK), 1)
     )
 
     own, deleted = [build.column(column.name, "s") for column in order], list(build.columns(typed, "d").values())
@@ -145,4 +154,4 @@ def _against_tombstones(batch: Batch, rows: Relation, order: Sequence[Column], h
         (build.negate(build.column(_IS_STORED, "s")), key_fingerprint(batch.table, batch.keys, "s"))
     )
     flagged = build.select(values | flags, rows.name, alias="s")
-    return build.join(flagged, last, "d", build.equals(build.column(_PRINT, "d"), fingerprint), side="LEFT")
+    return build.join(flagged, last, "d", build.equals(build.column(_FINGERPRINT, "d"), fingerprint), side="LEFT")

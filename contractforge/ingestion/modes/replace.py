@@ -10,9 +10,9 @@ from sqlglot import exp
 from contractforge.engines.base import Append, Overwrite, Relation, Replace, Write, select_all, total_rows
 from contractforge.errors import DataError, SchemaError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.fingerprints import marks, slice_fingerprint, window_text
+from contractforge.ingestion.fingerprints import as_fingerprint_rows, slice_fingerprint, window_text
 from contractforge.ingestion.modes.batch import Batch, Change, SliceCounts
-from contractforge.ledger.rows import Counts, Mark
+from contractforge.ledger.rows import Counts, FingerprintKind
 from contractforge.sql import build
 from contractforge.sql.ranges import Range
 from contractforge.sql.types import STRING
@@ -21,7 +21,7 @@ _BEFORE, _AFTER, _ACCEPTED, _READ = (f"{INTERNAL_PREFIX}{name}" for name in ("be
 _STAYING = f"{INTERNAL_PREFIX}staying"
 _LISTED_SLICES = 20
 _SORTED_FROM = 100_000
-"""From this many rows on, they are written in their slices' order, so that a slice is in few files."""
+"""From this many rows on, a write is sorted by slice, so that each slice is in few files."""
 
 
 def write(batch: Batch) -> Change:
@@ -71,7 +71,7 @@ def _write(batch: Batch, counts: Counts, removed: Relation, *others: exp.Select)
 
 
 def _tally(batch: Batch, parts: Sequence[tuple[Relation, dict[str, exp.Expr]]]) -> Relation:
-    """For each slice, the sum of each count that the parts give to a row."""
+    """One row for each slice, with the sums of the counters that each part assigns to its rows."""
     keys = build.columns(batch.keys)
     zeros = dict.fromkeys((_BEFORE, _AFTER, _ACCEPTED, _READ, _STAYING), build.literal(0))
     rows = build.union_all(*(build.select(keys | zeros | ones, origin.name) for origin, ones in parts))
@@ -127,9 +127,11 @@ def _replace_slices(batch: Batch, counts: Counts) -> Change:
     if not found["kept"]:
         return change
     fingerprint = slice_fingerprint(batch.key_columns)
-    kept_marks = marks(Mark.KEPT_SLICE, kept.name, fingerprint, origin=build.literal(batch.run_id))
+    kept_slices = as_fingerprint_rows(
+        FingerprintKind.KEPT_SLICE, kept.name, fingerprint, origin=build.literal(batch.run_id)
+    )
     what = "a slice" if found["kept"] == 1 else f"{found['kept']:,} slices"
-    return replace(change, warnings=[_stays(what)], marks=[engine.define(kept_marks)])
+    return replace(change, warnings=[_kept_warning(what)], fingerprint_rows=[engine.define(kept_slices)])
 
 
 def _typed(batch: Batch, slices: Relation) -> Relation:
@@ -137,7 +139,7 @@ def _typed(batch: Batch, slices: Relation) -> Relation:
     return batch.engine.define(build.select(values, slices.name))
 
 
-def _stays(what: str) -> str:
+def _kept_warning(what: str) -> str:
     return f"every new row of {what} was quarantined, so the stored rows stay until a later load or a replay"
 
 
@@ -192,14 +194,16 @@ def _replace_window(batch: Batch, window: Range, counts: Counts) -> Change:
     before = total_rows(batch.engine, stored) if stored else 0
     if before and not batch.count and batch.keys_read and batch.count_where(batch.keys_read, [window.holds()])[0]:
         one_row = build.select(build.columns(batch.keys), batch.keys_read.name).limit(1)
-        kept = marks(
-            Mark.KEPT_SLICE,
+        kept = as_fingerprint_rows(
+            FingerprintKind.KEPT_SLICE,
             one_row,
             slice_fingerprint([]),
             origin=build.literal(batch.run_id),
             value=window_text(window),
         )
-        return Change(None, counts, [_stays("the window")], marks=[batch.engine.define(kept)], supersedes=window)
+        return Change(
+            None, counts, [_kept_warning("the window")], fingerprint_rows=[batch.engine.define(kept)], supersedes=window
+        )
     counts.rows_overwritten = before
     _require_rows(
         batch, counts, f"the window from {window.start} to {window.end} has no rows", has_rows=batch.count > 0
@@ -211,7 +215,7 @@ def _replace_window(batch: Batch, window: Range, counts: Counts) -> Change:
 
 
 def _add_replayed_rows(batch: Batch, counts: Counts) -> Change:
-    """A row joins the others of its delivery. The slices of the scope still have an earlier delivery, which goes."""
+    """Add replayed rows to their slices. The slices in `scope.slices` first lose their outdated stored rows."""
     if not (batch.current and batch.scope.slices):
         return Change(_write(batch, counts, batch.rows), counts)
     engine, outdated = batch.engine, batch.scope.slices

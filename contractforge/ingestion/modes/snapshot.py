@@ -18,7 +18,7 @@ def write(batch: Batch) -> Change:
 
 
 def _write_log(batch: Batch) -> Change:
-    """A log names the keys to deactivate. Each of those rows was read, and so counts as deleted or as unchanged."""
+    """Deactivate the keys that a log deletes. Each deletion was read, so it counts as deleted or as unchanged."""
     engine, data = batch.engine, build.columns(name for name in batch.rows.schema.names if name in batch.table)
     [deletions] = batch.count_where(batch.rows, [batch.is_deletion])
     rows = engine.define(build.select(data, batch.rows.name, where=build.negate(batch.is_deletion)))

@@ -79,7 +79,7 @@ def _first_rows(batch: Batch) -> Change:
 
 
 def _deleted_keys(batch: Batch) -> Relation | None:
-    """With a sequence, a tombstone tells whether a quarantined row came before its key's deletion or after."""
+    """The keys whose quarantined rows this load makes obsolete. With `sequence_by`, tombstones decide that instead."""
     if not batch.has_deletions or batch.ingestion.change_order:
         return None
     return batch.engine.define(build.select(build.columns(batch.keys), batch.rows.name, where=batch.is_deletion))

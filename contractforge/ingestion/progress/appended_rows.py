@@ -55,7 +55,7 @@ def stored_copies(pipeline: Pipeline, table: Relation, identity: list[str]) -> e
 
 
 class AppendedRows:
-    """The table of an append that keeps progress. `earlier` is the last run that wrote this source's rows to it."""
+    """The target of an append that keeps progress. `earlier` is the last run that wrote this source's rows to it."""
 
     def __init__(
         self, bundle: Bundle, engine: Engine, table: Table, earlier: RunRow | None, *, is_shared: bool
@@ -94,7 +94,7 @@ class AppendedRows:
         return [f"{known}, and an append keeps their first values"] if count else []
 
     def require_no_overlap(self, staged: Staged, order: WatermarkOrder) -> None:
-        """After a load that moved no watermark, only the rows past the table's latest are sure to be new."""
+        """Stop if rows were loaded without this watermark, and the source has rows no later than the table's latest."""
         if (run := self._untracked) is None:
             return
         doubtful = [has_outcome(Outcome.CHECKED), build.negate(order.is_unordered(staged.data))]

@@ -1,4 +1,4 @@
-"""What a load holds back when a bad row doesn't say which key or slice it belongs to."""
+"""Keeps a load from removing keys or emptying slices when a bad row's key or slice can't be read."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from contractforge.storage.base import Table
 
 
 class BadRows(Progress):
-    """It comes after the other kinds of progress, since it judges what they cover."""
+    """Must come after the other kinds of progress, since it checks the scope that they set."""
 
     def __init__(self, ingestion: Ingestion, engine: Engine, record: RunRecord, table: Table | None) -> None:
         self._ingestion, self._engine, self._record, self._table = ingestion, engine, record, table
 
     def extend(self, staged: Staged, scope: Scope) -> Scope:
         ingestion, traits = self._ingestion, self._ingestion.mode.traits
-        self._look_at_counts(staged)
+        self._check_bad_row_count(staged)
         if self._record.run.full_refresh or ingestion.refresh:
             return scope
         if scope.lacks_keys:
@@ -41,7 +41,7 @@ class BadRows(Progress):
             )
         return scope
 
-    def _look_at_counts(self, staged: Staged) -> None:
+    def _check_bad_row_count(self, staged: Staged) -> None:
         run, ingestion = self._record.run, self._ingestion
         overwrites = ingestion.mode.traits.replaces_all_rows and self._table is not None
         rule = next((each for each in staged.rules if each.path == bad_values.RULE.path), None)
@@ -57,7 +57,10 @@ class BadRows(Progress):
             self._record.warnings.append(f"{rule.name}: {rule.reason} ({bad:,} of the rows)")
 
     def read_again(self, staged: Staged) -> exp.Expr | None:
-        """A row in no slice is not made obsolete by the next load, which reads it again for want of a watermark."""
+        """Bad rows without a slice.
+
+        They have no watermark either, so every load reads them, and none is made obsolete.
+        """
         ingestion = self._ingestion
         is_read_again = ingestion.watermark_columns and not (
             ingestion.source.tracks_files or self._record.resumes_position
@@ -69,8 +72,8 @@ class BadRows(Progress):
     def _count(self, staged: Staged, names: tuple[str, ...]) -> int:
         if not names:
             return 0
-        unplaced = bad_values.lacks(staged.rows.schema, names)
-        return staged.count(self._engine, build.all_of([has_outcome(Outcome.CHECKED), unplaced]))
+        unidentified = bad_values.lacks(staged.rows.schema, names)
+        return staged.count(self._engine, build.all_of([has_outcome(Outcome.CHECKED), unidentified]))
 
     def _warn(self, effect: str) -> None:
         keys = ", ".join(self._ingestion.keys)

@@ -20,9 +20,10 @@ class Checkpoint:
     """Where a load leaves off. It is stored before the commit, and counts only once the commit has landed."""
 
     state: StateRow
-    fingerprints: Relation | None = None
+    watermark_fingerprints: Relation | None = None
     files: Sequence[FileRow] = ()
-    marks: Sequence[Relation] = ()
+    fingerprint_rows: Sequence[Relation] = ()
+    """Other rows for the fingerprints table."""
 
 
 class Progress:
@@ -38,7 +39,7 @@ class Progress:
         return wanted
 
     def note_read(self, source: SourceRows) -> None:
-        """Called with each read that `narrow` has led to. The last one counts."""
+        """Called after each read of the source. If there are two, the second counts."""
 
     def flag_loaded_rows(self, pipeline: Pipeline) -> None:
         """Give the outcome ALREADY_LOADED to the rows that the source could not leave out."""
@@ -48,7 +49,7 @@ class Progress:
         return staged
 
     def needs_more(self, staged: Staged) -> bool:
-        """Asked once. If so, the load starts again from `narrow`, and drops these rows."""
+        """Whether the load must drop these rows and start again from `narrow`. Asked only once."""
         return False
 
     def advance(self, staged: Staged, checkpoint: Checkpoint) -> Checkpoint:
@@ -68,7 +69,7 @@ class Progress:
         return None
 
     def read_again(self, staged: Staged) -> exp.Expr | None:
-        """The condition on the rows that every load reads anew, and that must be quarantined only once."""
+        """Matches the rows that every load reads again, and that must be quarantined only once."""
         return None
 
     def acknowledge(self) -> None:

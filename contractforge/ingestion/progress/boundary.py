@@ -19,8 +19,8 @@ from contractforge.contracts.quality import OnBadValue
 from contractforge.engines.base import Engine
 from contractforge.errors import DataError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.fingerprints import fingerprint, marked_as_deletion
-from contractforge.ingestion.former_names import PRINTED_AS
+from contractforge.ingestion.fingerprints import fingerprint, with_deletion_suffix
+from contractforge.ingestion.former_names import FINGERPRINTED_AS
 from contractforge.ingestion.pipeline import Computed, Pipeline
 from contractforge.ingestion.progress.appended_rows import AppendedRows
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
@@ -30,7 +30,7 @@ from contractforge.ledger.rows import StateRow
 from contractforge.sql import build
 from contractforge.sql.types import Column, Schema, parse_type
 
-_PRINT, _HELD, _COUNT, _IS_SEEN = (f"{INTERNAL_PREFIX}{name}" for name in ("print", "held", "count", "is_seen"))
+_FINGERPRINT, _HELD, _COUNT, _IS_SEEN = (f"{INTERNAL_PREFIX}{name}" for name in ("print", "held", "count", "is_seen"))
 
 
 class Boundary:
@@ -42,7 +42,7 @@ class Boundary:
         self._engine = engine
         self._keeps_bad_rows = ingestion.on_bad_value is OnBadValue.QUARANTINE
         self._covered: dict[str, dict[str, str]] = json.loads(state.watermark_rows_columns or "{}")
-        """The columns that the fingerprints cover, each with its type and how it was made."""
+        """The columns that the fingerprints cover, each with its type and a digest of the transforms that made it."""
         self._held: exp.Select | None = None
         if state.watermark_rows_id:
             values = {_HELD: build.column("row_fingerprint"), _COUNT: build.column("row_count")}
@@ -59,15 +59,18 @@ class Boundary:
         return digest_of(own)[:16]
 
     def _is_made_alike(self, name: str, was: Mapping[str, str]) -> bool:
-        """A rename may add the mapping from the old name to the new, or remove the one from the new to the old."""
+        """Whether the same transforms make the column as when it was fingerprinted.
+
+        A rename may add a `column_mapping` from the old name to the new, or remove one from the new to the old.
+        """
         if was["made_by"] == self._made_by(name):
             return True
-        if PRINTED_AS not in was:
+        if FINGERPRINTED_AS not in was:
             return False
         mapped = (old for old, new in self._ingestion.column_mapping.items() if new.lower() == name.lower())
         origin = next(mapped, name)
         return was["made_by"] == self._made_by(
-            name, {} if origin.lower() == was[PRINTED_AS].lower() else {origin: name}
+            name, {} if origin.lower() == was[FINGERPRINTED_AS].lower() else {origin: name}
         )
 
     def _intact(self, data: Schema) -> dict[str, dict[str, str]]:
@@ -81,8 +84,10 @@ class Boundary:
 
     def _fingerprint(self, data: Schema, covered: dict[str, dict[str, str]]) -> exp.Expr:
         columns = Schema.of(Column(name, parse_type(was["type"])) for name, was in covered.items())
-        value = fingerprint(data, columns, {name.lower(): was.get(PRINTED_AS, name) for name, was in covered.items()})
-        return marked_as_deletion(value) if self._ingestion.delete_when else value
+        value = fingerprint(
+            data, columns, {name.lower(): was.get(FINGERPRINTED_AS, name) for name, was in covered.items()}
+        )
+        return with_deletion_suffix(value) if self._ingestion.delete_when else value
 
     @cached_property
     def _held_count(self) -> int:
@@ -90,9 +95,9 @@ class Boundary:
         return int(self._engine.fetch(build.select(total, self._held))[0]["n"] or 0) if self._held else 0
 
     def is_unseen(self, pipeline: Pipeline, at_watermark: exp.Expr, *, can_read_again: bool) -> exp.Expr:
-        """The condition on the rows at the watermark that no earlier run has read.
+        """Matches the rows at the watermark that no earlier run has read.
 
-        With `can_read_again`, a key keeps a row that is wrongly taken for new from being doubled.
+        `can_read_again` means that the load has a key, so a row that is wrongly taken for new is not doubled.
         """
         if self._held is None:  # an adopted watermark, whose rows count as loaded
             return build.literal(False)
@@ -100,31 +105,34 @@ class Boundary:
             if not can_read_again:
                 self._require_the_tables_rows(pipeline, at_watermark)
             return at_watermark if can_read_again else build.literal(False)
-        printed, value = (
-            build.column(_PRINT),
+        fingerprinted, value = (
+            build.column(_FINGERPRINT),
             build.case((at_watermark, self._fingerprint(pipeline.data, self._covered))),
         )
-        pipeline.compute({_PRINT: Computed(["watermark_columns"], value)})
-        pipeline.join(self._with_replayed(self._held, at_watermark), build.equals(printed, build.column(_HELD)))
+        pipeline.compute({_FINGERPRINT: Computed(["watermark_columns"], value)})
+        pipeline.join(self._with_replayed(self._held, at_watermark), build.equals(fingerprinted, build.column(_HELD)))
         # Equal rows are numbered, filtered ones last. A filtered row still counts as present in the source.
-        group = [*build.columns(self._ingestion.watermark_columns).values(), printed]
+        group = [*build.columns(self._ingestion.watermark_columns).values(), fingerprinted]
         copy = build.over(build.call("row_number"), group, [build.ordered(build.column(OUTCOME))])
         is_seen = build.operator(exp.LTE, copy, build.call("coalesce", build.column(_COUNT), 0))
         pipeline.compute({_IS_SEEN: Computed(["watermark_columns"], is_seen)})
         return build.all_of([at_watermark, build.negate(build.column(_IS_SEEN))])
 
     def _with_replayed(self, held: exp.Select, at_watermark: exp.Expr) -> exp.Select:
-        """A bad row's fingerprint lacks its bad values. Once it is mended and replayed, the table has its new form."""
+        """`held`, and the fingerprints of the table's rows at the watermark.
+
+        A bad row was fingerprinted without its bad values, so once it is replayed only the table has its new form.
+        """
         appended = self._appended
         if not (self._keeps_bad_rows and appended) or appended.identity or appended.is_shared:
             return held
         if not all(name in appended.table.schema for name in self._covered):
             return held
         stored, key = self._engine.scan(appended.table), build.column(_HELD)
-        printed = build.select(
+        fingerprinted = build.select(
             {_HELD: self._fingerprint(stored.schema, self._covered)}, stored.name, where=at_watermark
         )
-        counted = build.select({_HELD: key, _COUNT: build.count_rows()}, printed, group_by=[key])
+        counted = build.select({_HELD: key, _COUNT: build.count_rows()}, fingerprinted, group_by=[key])
         most = {_HELD: key, _COUNT: build.call("max", build.column(_COUNT))}
         return build.select(most, build.union_all(held, counted), group_by=[key])
 
@@ -135,7 +143,9 @@ class Boundary:
         intact = {name: was for name, was in intact.items() if name in stored.schema}
         sides = [
             build.select(
-                {_PRINT: self._fingerprint(rows.schema, intact), "read": build.literal(read)}, rows.name, where=where
+                {_FINGERPRINT: self._fingerprint(rows.schema, intact), "read": build.literal(read)},
+                rows.name,
+                where=where,
             )
             for rows, read, where in (
                 (pipeline.rows, 1, build.all_of([at_watermark, has_outcome(Outcome.CHECKED)])),
@@ -143,7 +153,9 @@ class Boundary:
             )
         ]
         read, held = (build.count_where(build.equals(build.column("read"), side)) for side in (1, 0))
-        groups = build.select({"read": read, "held": held}, build.union_all(*sides), group_by=[build.column(_PRINT)])
+        groups = build.select(
+            {"read": read, "held": held}, build.union_all(*sides), group_by=[build.column(_FINGERPRINT)]
+        )
         matched = build.call("least", build.column("read"), build.column("held"))
         totals = {"read": build.call("sum", build.column("read")), "matched": build.call("sum", matched)}
         [found] = self._engine.fetch(build.select(totals, groups))
@@ -179,7 +191,7 @@ class Boundary:
             for c in run_independent_columns(self._ingestion, data)
         }
         covered, key = self._covered if held else fresh, build.column(_HELD)
-        printed = build.select({_HELD: self._fingerprint(data, covered)}, rows, where=at_watermark)
-        counted = build.select({_HELD: key, _COUNT: build.count_rows()}, printed, group_by=[key])
+        fingerprinted = build.select({_HELD: self._fingerprint(data, covered)}, rows, where=at_watermark)
+        counted = build.select({_HELD: key, _COUNT: build.count_rows()}, fingerprinted, group_by=[key])
         most = {"row_fingerprint": key, "row_count": build.call("max", build.column(_COUNT))}
         return json.dumps(covered), build.select(most, build.union_all(counted, *filter(None, [held])), group_by=[key])

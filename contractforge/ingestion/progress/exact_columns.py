@@ -20,7 +20,7 @@ from contractforge.sql.types import parse_schema
 
 
 def exact_columns(bundle: Bundle, record: RunRecord, names: Sequence[str]) -> dict[str, str]:
-    """Name in the source to name in the table. An edit of the contract leaves the stored rows as they were."""
+    """Source name to table name. A column is left out if stored rows were loaded under other rules for it."""
 
     @cache
     def loaded_under(digest: str | None) -> dict[str, str | None]:

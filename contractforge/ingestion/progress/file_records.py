@@ -21,9 +21,9 @@ _NAMED_AT_MOST = 5
 @dataclass(eq=False)
 class LoadedFile:
     row: FileRow
-    """Of the version that was loaded last."""
+    """The record of the file's last loaded version."""
     load: int
-    """Counts the loads up to the one that first read the file."""
+    """The index of the load that first read the file."""
     listed: ListedFile | None = None
     """None if the file is gone."""
     has_changed: bool = False
@@ -59,7 +59,7 @@ def identity(name: str) -> str:
 
 
 def latest_versions(chain: Sequence[FileRow], *, forgets_old_paths: bool) -> dict[str, LoadedFile]:
-    """By the identity of its path, each file of the chain, which starts with the last load's."""
+    """Path digest to the file's last loaded version. `chain` is newest first."""
     files: dict[str, LoadedFile] = {}
     loads: dict[str, int] = {}
     for row in reversed(chain):
@@ -76,7 +76,7 @@ def folders_among(ingestion: Ingestion, names: Collection[str]) -> Schema:
 
 
 def folders_of(row: FileRow, columns: Schema) -> tuple[str | None, ...] | None:
-    """None if the recorded path doesn't tell: it is from before these columns, or a value is withheld."""
+    """The file's values in these folder columns. None if its path predates the columns, or a value is withheld."""
     try:
         return (
             None
@@ -88,6 +88,6 @@ def folders_of(row: FileRow, columns: Schema) -> tuple[str | None, ...] | None:
 
 
 def in_same_folders(files: Iterable[LoadedFile], rows: Iterable[FileRow], columns: Schema) -> list[LoadedFile]:
-    """The files that may have the values of one of the rows' files in these folder columns."""
+    """The `files` that may share their values in these folder columns with any file in `rows`."""
     values = {folders_of(row, columns) for row in rows}
     return [file for file in files if None in values or folders_of(file.row, columns) in (None, *values)]

@@ -1,6 +1,6 @@
-"""How a load of new and corrected files replaces their slices, and leaves the slices' other files their rows.
+"""Plans how new and corrected files replace their slices, while other files keep their rows in those slices.
 
-A slice is rebuilt if all of its other files can be read again as they were. Otherwise its stored rows are kept, less
+A slice is rebuilt if all of its other files can be read again as they were. Otherwise its stored rows are kept, except
 those of the corrected files. Slices are known here only by their fingerprints.
 """
 
@@ -13,7 +13,7 @@ from contractforge.errors import DataError
 from contractforge.ingestion.progress.file_records import LoadedFile, first_few
 
 Slices = frozenset[str] | None
-"""None if they aren't known, and so may be any."""
+"""Fingerprints of slices. None means unknown, and so possibly any slice."""
 NO_SLICES: frozenset[str] = frozenset()
 
 
@@ -24,7 +24,7 @@ class Neighbour:
     file: LoadedFile
     slices: Slices
     reads_the_same: bool
-    """Reading it again would give the rows that it gave, by the contract, the parameters and its name."""
+    """The contract and the file's name are unchanged, so reading it again would give the same rows."""
     had_other_parameters: bool = False
 
     @property
@@ -65,9 +65,11 @@ def plan_slices(
         )
     touched = union([arriving, old])
     sharing = [each for each in neighbours if _overlap(each.slices, touched)]
-    awkward = [each for each in sharing if None in (touched, each.slices) or each.obstacle or not each.reads_the_same]
-    held = union(each.slices for each in awkward)
-    kept: Slices = NO_SLICES if not awkward else None if touched is None or held is None else held & touched
+    not_rebuildable = [
+        each for each in sharing if None in (touched, each.slices) or each.obstacle or not each.reads_the_same
+    ]
+    held = union(each.slices for each in not_rebuildable)
+    kept: Slices = NO_SLICES if not not_rebuildable else None if touched is None or held is None else held & touched
     rebuilt = NO_SLICES if touched is None or kept is None else touched - kept
     if old and not knows_rows_by_name:  # only a rebuilt slice loses the corrected files' rows
         rebuilt, kept = rebuilt | old, None if kept is None else kept - old
@@ -78,6 +80,6 @@ def plan_slices(
             f"({reasons}), so nothing was loaded. Put those back as they were, or run a full refresh. If that has a "
             "read.file_column, such files' rows stay without being read"
         )
-    known = [each.file for each in awkward if kept and _overlap(each.slices, kept)]
+    known = [each.file for each in not_rebuildable if kept and _overlap(each.slices, kept)]
     needed = union(each.slices for each in again)
     return SlicePlan(rebuilt if needed is None or kept is None else rebuilt & needed, again, kept, known)

@@ -31,7 +31,7 @@ from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, is_kept, set_outcome
 from contractforge.ingestion.volatility import depends_only_on_rows
-from contractforge.ledger.rows import FileRow, Mark
+from contractforge.ledger.rows import FileRow, FingerprintKind
 from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sources.request import Wanted
 from contractforge.sql import build
@@ -40,7 +40,7 @@ from contractforge.sql.types import INTEGER_DIGITS, Column, Kind, Schema, parse_
 from contractforge.storage.base import Table
 
 _MOST_IN_A_FILE, _MOST_IN_A_LOAD = 1000, 500_000
-"""A file with more slices than the first, or than its share of the second, is recorded without them."""
+"""A file's slices aren't recorded if they exceed the first limit, or the file's share of the second."""
 _DIGITS = 16
 _SAME_TEXT = (*INTEGER_DIGITS, Kind.STRING, Kind.DATE, Kind.BOOLEAN)
 """A value's text stays the same if its column changes between these types."""
@@ -51,7 +51,7 @@ _KEYS_THAT_MAKE_ROWS = (
 
 
 @dataclass(frozen=True)
-class _Noted:
+class _SlicesRecord:
     """A file's `slices_json`."""
 
     by: Sequence[Sequence[str]] = ()
@@ -65,22 +65,24 @@ class _Noted:
     """A digest of the parameters in those keys, if there are any."""
 
     @classmethod
-    def of(cls, row: FileRow) -> _Noted:
-        noted = json.loads(row.slices_json or "{}")
-        return cls(**{key: noted[key] for key in cls.__annotations__ if key in noted})
+    def of(cls, row: FileRow) -> _SlicesRecord:
+        record = json.loads(row.slices_json or "{}")
+        return cls(**{key: record[key] for key in cls.__annotations__ if key in record})
 
 
-def _name_print(name: str) -> str:
+def _name_fingerprint(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:_DIGITS]
 
 
-def _is_among(value: exp.Expr, prints: Collection[str]) -> exp.Expr:
-    found = exp.In(this=build.call("substring", value, 1, _DIGITS), expressions=[*map(build.literal, sorted(prints))])
-    return build.is_true(found) if prints else build.literal(False)
+def _is_among(value: exp.Expr, fingerprints: Collection[str]) -> exp.Expr:
+    found = exp.In(
+        this=build.call("substring", value, 1, _DIGITS), expressions=[*map(build.literal, sorted(fingerprints))]
+    )
+    return build.is_true(found) if fingerprints else build.literal(False)
 
 
 def _lacks_some(before: Slices, now: Slices) -> bool:
-    """Whether a corrected file is known, or for lack of a record must be feared, to have left a slice."""
+    """Whether a corrected file no longer has one of its slices. True also if its earlier slices weren't recorded."""
     return now is not None and (before is None or not before <= now)
 
 
@@ -105,10 +107,10 @@ class FileSlices(Progress):
         self._columns: list[Column] = []
         self._file_column: str | None = None
         self._found: dict[int, Slices] = {}
-        """By file number."""
+        """The slices of each file that was read, by file number."""
         self._old: dict[Arrival, Slices] = {}
         self._old_names: set[str] = set()
-        """Of the corrected files, if all of their stored rows can be told by `file_column`."""
+        """Fingerprints of the corrected files' names, if `file_column` identifies all of their stored rows."""
         self._plan = SlicePlan()
 
     def narrow(self, wanted: Wanted) -> Wanted:
@@ -136,7 +138,7 @@ class FileSlices(Progress):
         return bool(self._plan.read_again)
 
     def _as_stored(self, column: Column) -> Column:
-        """With the type that the table will have, which one delivery's inferred type may only fit."""
+        """The column in the type that the table will have, which may be wider than this delivery's inferred type."""
         declared = {name.lower(): each.type for name, each in self._ingestion.columns.items()}
         if text := declared.get(column.name.lower()):
             return Column(column.name, parse_type(text))
@@ -149,7 +151,7 @@ class FileSlices(Progress):
         return [[c.name.lower(), "" if c.type.kind in _SAME_TEXT else str(c.type)] for c in self._columns]
 
     def _fingerprint(self, rows: Schema | None = None) -> exp.Expr:
-        """Of a row's slice, in the table's types or in those of `rows`. Null for a row that names none."""
+        """The fingerprint of a row's slice, after casting from the types of `rows`. Null if a slice column is null."""
         retyped = {c.name: c.type for c in self._columns if rows and rows[c.name].type != c.type}
         names_one = build.all_of(build.is_not_null(build.column(c.name)) for c in self._columns)
         fingerprint = slice_fingerprint(self._columns)
@@ -177,11 +179,11 @@ class FileSlices(Progress):
         return {number: None if None in slices else frozenset(slices) for number, slices in found.items()}
 
     def _recorded(self, row: FileRow) -> Slices:
-        noted = _Noted.of(row)
+        record = _SlicesRecord.of(row)
         declared = self._ingestion.columns.items()
         renamed = {old.lower(): name.lower() for name, column in declared for old in column.renamed_from}
-        by = [[renamed.get(name, name), kind] for name, kind in noted.by]
-        return frozenset(noted.slices) if noted.slices is not None and by == self._by else None
+        by = [[renamed.get(name, name), kind] for name, kind in record.by]
+        return frozenset(record.slices) if record.slices is not None and by == self._by else None
 
     def _slices_before(self, arrival: Arrival, now: Slices) -> Slices:
         assert arrival.corrects
@@ -215,20 +217,20 @@ class FileSlices(Progress):
         table = self._table
         return self._engine.scan(table) if table and all(c.name in table.schema for c in self._columns) else None
 
-    def _has_name(self, prints: Collection[str]) -> exp.Expr:
-        if not (prints and self._file_column):
+    def _has_name(self, fingerprints: Collection[str]) -> exp.Expr:
+        if not (fingerprints and self._file_column):
             return build.literal(False)
-        return _is_among(build.call("sha2", build.column(self._file_column), 256), prints)
+        return _is_among(build.call("sha2", build.column(self._file_column), 256), fingerprints)
 
     def _names_in_the_table(self, corrections: list[Arrival]) -> set[str]:
         column = self._file_column
         if not (corrections and column and (stored := self._stored) and column in stored.schema):
             return set()
-        noted = {each: _Noted.of(each.corrects.row).name for each in corrections if each.corrects}
-        names = {each: name or _name_print(each.listed.name) for each, name in noted.items()}
-        if not set(names.values()).isdisjoint(_Noted.of(file.row).name for file in self._files.others):
+        record = {each: _SlicesRecord.of(each.corrects.row).name for each in corrections if each.corrects}
+        names = {each: name or _name_fingerprint(each.listed.name) for each, name in record.items()}
+        if not set(names.values()).isdisjoint(_SlicesRecord.of(file.row).name for file in self._files.others):
             return set()
-        value, guessed = build.column(column), {names[each] for each, name in noted.items() if not name}
+        value, guessed = build.column(column), {names[each] for each, name in record.items() if not name}
         [nameless] = count_rows(self._engine, stored, build.is_null(value))
         if nameless and guessed:
             return set()
@@ -239,7 +241,7 @@ class FileSlices(Progress):
         return set(names.values())
 
     def _neighbours(self, data: Schema) -> list[Neighbour]:
-        """A file whose slices aren't on record is left out if its path shows that it shares none."""
+        """The other loaded files. One without recorded slices is left out if its path shows that it shares none."""
         recorded = {file: self._recorded(file.row) for file in self._files.others}
         unknown = [file for file, slices in recorded.items() if slices is None]
         names, arrivals = self._ingestion.slice_columns, self._files.arrivals
@@ -251,10 +253,10 @@ class FileSlices(Progress):
         neighbours = []
         for file, slices in recorded.items():
             if slices is not None or file in near:
-                noted = _Noted.of(file.row)
-                is_renamed = file.listed and noted.name not in (None, _name_print(file.listed.name))
-                reads_the_same = is_timeless and noted.recipe == self._recipe and not is_renamed
-                neighbours.append(Neighbour(file, slices, reads_the_same, noted.parameters != self._parameters))
+                record = _SlicesRecord.of(file.row)
+                is_renamed = file.listed and record.name not in (None, _name_fingerprint(file.listed.name))
+                reads_the_same = is_timeless and record.recipe == self._recipe and not is_renamed
+                neighbours.append(Neighbour(file, slices, reads_the_same, record.parameters != self._parameters))
         return neighbours
 
     def flag_loaded_rows(self, pipeline: Pipeline) -> None:
@@ -271,20 +273,22 @@ class FileSlices(Progress):
         rows = []
         for each in self._files.arrivals:
             slices = self._found.get(numbers.get(each, -1), NO_SLICES)
-            name = _name_print(each.listed.name) if self._file_column else None
+            name = _name_fingerprint(each.listed.name) if self._file_column else None
             rows.append(
-                self._noting(each.row, _Noted(name=name, recipe=self._recipe, parameters=self._parameters), slices)
+                self._with_slices(
+                    each.row, _SlicesRecord(name=name, recipe=self._recipe, parameters=self._parameters), slices
+                )
             )
         rows += self._rows_of_files_read_again(len(numbers))
         paths = {row.path_digest for row in rows}
         return replace(checkpoint, files=[*rows, *(row for row in checkpoint.files if row.path_digest not in paths)])
 
-    def _noting(self, row: FileRow, noted: _Noted, slices: Slices) -> FileRow:
-        noted = replace(noted, by=self._by, slices=None if slices is None else sorted(slices))
-        return replace(row, slices_json=json.dumps(asdict(noted)))
+    def _with_slices(self, row: FileRow, record: _SlicesRecord, slices: Slices) -> FileRow:
+        record = replace(record, by=self._by, slices=None if slices is None else sorted(slices))
+        return replace(row, slices_json=json.dumps(asdict(record)))
 
     def _rows_of_files_read_again(self, first: int) -> list[FileRow]:
-        """For the files that now have rows in a slice which isn't on their record."""
+        """New records for the files that were read again, and now have rows in a slice that isn't on their record."""
         rows, rebuilt = [], self._plan.rebuilt
         for number, each in enumerate(self._plan.read_again, first):
             if (found := self._found.get(number, NO_SLICES)) is None:
@@ -299,7 +303,9 @@ class FileSlices(Progress):
                     "is read again with today's contract and parameters, so nothing was loaded; run a full refresh"
                 )
             if slices != each.slices:
-                rows.append(self._noting(self._files.listed_again(each.file), _Noted.of(each.file.row), slices))
+                rows.append(
+                    self._with_slices(self._files.listed_again(each.file), _SlicesRecord.of(each.file.row), slices)
+                )
         return rows
 
     def extend(self, staged: Staged, scope: Scope) -> Scope:
@@ -316,7 +322,7 @@ class FileSlices(Progress):
             is_kept_slice = listed if plan.kept else build.negate(listed)
             keeps.append(build.all_of([is_kept_slice, build.negate(self._has_name(self._old_names))]))
             scope = replace(scope, shared=listed if plan.kept else outdated and build.all_of([is_kept_slice, outdated]))
-        self._record.warnings += self._surprises(staged)
+        self._record.warnings += self._warnings(staged)
         return replace(scope, slices=self._vacated(stored), keeps=build.any_of(keeps) if keeps else None)
 
     def _waiting_slices(self) -> list[tuple[str, str]]:
@@ -324,11 +330,11 @@ class FileSlices(Progress):
         history = self._record.history
         if not (self._files.run_ids and history.has_rejected_rows()):
             return []
-        kept = self._engine.fetch(uncancelled(history.marks(self._engine, Mark.KEPT_SLICE)))
+        kept = self._engine.fetch(uncancelled(history.fingerprints(self._engine, FingerprintKind.KEPT_SLICE)))
         pairs = ((row["row_fingerprint"][:_DIGITS], row["origin_run_id"]) for row in kept)
         return [(each, run_id) for each, run_id in pairs if run_id in self._files.run_ids]
 
-    def _surprises(self, staged: Staged) -> Iterator[str]:
+    def _warnings(self, staged: Staged) -> Iterator[str]:
         """Warnings of rows that stay or go, where whoever sent the files may have meant otherwise."""
         if gone := first_few(file.row.path for file in self._plan.kept_for if file.listed is None):
             yield f"gone from the folder, but its rows stay in the slices of this load: {gone}"
@@ -362,15 +368,18 @@ class FileSlices(Progress):
         return self._engine.materialize(build.distinct(values, stored.name, where=had))
 
     def _is_of_an_unread_file(self, stored: Relation) -> exp.Expr | None:
-        """By `file_column`. It keeps the rows of files that aren't on the list, as after a bundle is renamed."""
+        """Matches stored rows whose `file_column` names no file of this load, as after a bundle is renamed.
+
+        They stay.
+        """
         if not (self._file_column and self._file_column in stored.schema):
             return None
         files = self._files
         loaded = [*files.read_again_too, *filter(None, (each.corrects for each in files.arrivals))]
-        if not (self._old_names or all(_Noted.of(file.row).name for file in loaded)):
+        if not (self._old_names or all(_SlicesRecord.of(file.row).name for file in loaded)):
             return None  # their rows may have other names, and would then stay beside their replacements
-        names = {_name_print(file.name) for file in (*(each.listed for each in files.arrivals), *files.to_read)}
-        names.update(filter(None, (_Noted.of(file.row).name for file in loaded)))
+        names = {_name_fingerprint(file.name) for file in (*(each.listed for each in files.arrivals), *files.to_read)}
+        names.update(filter(None, (_SlicesRecord.of(file.row).name for file in loaded)))
         return build.all_of([build.is_not_null(build.column(self._file_column)), build.negate(self._has_name(names))])
 
     def _warn_of_unlisted_rows(self, stored: Relation, unread: exp.Expr | None) -> None:

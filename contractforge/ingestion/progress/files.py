@@ -74,7 +74,7 @@ def _has_a_precise_date(row: FileRow) -> bool:
 
 
 def _is_same_file(name: str, row: FileRow, loaded: FileRow, source_has_moved: bool) -> bool:
-    """Whether a file with the content of a vanished one is that file, moved or renamed. If so, it has kept its date."""
+    """Whether a new file with a vanished file's content is that file, moved or renamed. A move keeps the date."""
     if _has_only_a_redacted_path(loaded) and re.fullmatch(
         ".+".join(map(re.escape, loaded.path.split(_REDACTED))), name
     ):
@@ -103,11 +103,11 @@ class LoadedFiles(Progress):
         """Loaded files under their new paths."""
         self.loaded: list[LoadedFile] = []
         self.run_ids: set[str] = set()
-        """Of the loads that listed those files."""
+        """The ids of the runs that listed the `loaded` files."""
         self.arrivals: list[Arrival] = []
         """The new files, and those that are reloaded."""
         self.read_again_too: list[LoadedFile] = []
-        """Unchanged files that the mode needs beside them."""
+        """Unchanged files that the write mode needs to read again, beside the arrivals."""
 
     @property
     def others(self) -> list[LoadedFile]:
@@ -117,7 +117,7 @@ class LoadedFiles(Progress):
 
     @property
     def read_arrivals(self) -> list[Arrival]:
-        """A file of no bytes has no rows, in any format."""
+        """The arrivals that are not empty. A file of no bytes has no rows, in any format."""
         return [each for each in self.arrivals if each.row.size_bytes]
 
     @property
@@ -127,7 +127,7 @@ class LoadedFiles(Progress):
 
     @property
     def has_arrived(self) -> exp.Expr:
-        """The condition that a row is of an arrival, and not of a file that is read again."""
+        """Matches the rows of arrivals, and not those of files that are read again."""
         return build.operator(exp.LT, build.column(FILE_NUMBER), len(self.read_arrivals))
 
     def narrow(self, wanted: Wanted) -> Wanted:
@@ -162,7 +162,7 @@ class LoadedFiles(Progress):
         return self.to_read
 
     def compare(self, files: list[ListedFile]) -> None:
-        """A second read in one load goes by the first one's files. A file in a skipped folder is not opened."""
+        """Compare the files with the loaded ones, once for each load. A file in a skipped folder is not opened."""
         if self._warnings is None:
             self._warnings = self._compare(files)
         self._record.warnings += self._warnings
@@ -220,7 +220,10 @@ class LoadedFiles(Progress):
         return has_its_date and isinstance(file.location, Path) and not (self._bundle.root / loaded.path).exists()
 
     def _settle_changes(self, changed: Sequence[tuple[ListedFile, LoadedFile, str | None]]) -> list[str]:
-        """Each has the file, its loaded version, and the digest of its old path if it was moved. Returns warnings."""
+        """Apply `on_changed_file`, and return warnings.
+
+        Each item has the file, its loaded version, and the digest of its old path if it was moved.
+        """
         if not changed:
             return []
         for _, loaded, _ in changed:

@@ -36,7 +36,7 @@ from contractforge.storage.base import Store, Table
 from contractforge.storage.versions import Break, changing_commits
 
 
-class _EverythingError(Exception):
+class _AllSlicesNeededError(Exception):
     """All slices must be computed. The message says why."""
 
 
@@ -67,17 +67,17 @@ class Following(Progress):
         stored = record.starting_state().refresh_json
         try:
             note = self._plan(Basis.parse(stored) if stored else None)
-        except _EverythingError as reason:
+        except _AllSlicesNeededError as reason:
             note = f"all slices, because {reason}"
         self._record.run.refresh_note = note
 
     def _checked_slicing(self) -> Slicing:
-        """Validation did not know the table's columns, one of which may hide an alias of the query."""
+        """The slicing, checked again with the input's real columns, one of which may hide an alias in the query."""
         followed = self._inputs.get(followed_table(self._bundle))
         return slicing_of(self._bundle, self._context.placeholder, followed.table.schema.names if followed else None)
 
     def _plan(self, last: Basis | None) -> str:
-        """Choose the slices, and say what was chosen. Raises `_EverythingError`."""
+        """Choose the slices, and say what was chosen. Raises `_AllSlicesNeededError`."""
         last = self._comparable(last)
         commits = {name: self._commits(name, last) for name in self._names}
         if self._basis.inputs == last.inputs:
@@ -85,47 +85,47 @@ class Following(Progress):
             return "no slice, because no input has changed"
         for name in sorted(self._bundle.referenced):
             if name not in commits or commits[name]:  # any slice may have a row that passes or fails by that
-                raise _EverythingError(f"{name}, which its rows reference, has changed")
+                raise _AllSlicesNeededError(f"{name}, which its rows reference, has changed")
         followed = self._slicing.table
         for name in (name for name in commits if name != followed and commits[name]):
             if total_rows(self._engine, self._changed_rows(name, commits[name])):
-                raise _EverythingError(f"{name} has changed")
+                raise _AllSlicesNeededError(f"{name} has changed")
         try:
             self._part, count = self._changed_part(commits[followed])
         except DataError:  # on a row that the query may never get to, since its WHERE leaves it out
-            raise _EverythingError(f"refresh.by can't be computed for some row of {followed}") from None
+            raise _AllSlicesNeededError(f"refresh.by can't be computed for some row of {followed}") from None
         if not count:
             return "no slice, because no value that the query uses has changed"
         return f"{count:,} slice{'s' * (count > 1)}, in which rows of {followed} have changed"
 
     def _comparable(self, last: Basis | None) -> Basis:
-        """The last run's basis, if only the inputs' rows can have made the result differ from the table."""
+        """The last run's basis. Raises unless the inputs' rows are all that can have changed since."""
         if self._record.run.full_refresh:
-            raise _EverythingError("this is a full refresh")
+            raise _AllSlicesNeededError("this is a full refresh")
         if self._table is None or last is None:
-            raise _EverythingError("no earlier run has recorded what it read")
+            raise _AllSlicesNeededError("no earlier run has recorded what it read")
         columns = (name for each in self._inputs.values() for name in each.table.schema.names)
         if reason := (
             self._basis.difference(last)
             or unrepeatable(self._bundle, self._context, self._slicing.query, columns)
             or foreign_change(self._table, self._record.history.finished_run(run_id=last.run_id))
         ):
-            raise _EverythingError(reason)
+            raise _AllSlicesNeededError(reason)
         return last
 
     def _commits(self, name: TableName, last: Basis) -> Sequence[int]:
         """The input's commits since the last run that may have changed a row."""
         now, then = self._basis.inputs.get(str(name)), last.inputs.get(str(name))
         if name not in self._inputs:
-            raise _EverythingError(f"{name} does not exist")
+            raise _AllSlicesNeededError(f"{name} does not exist")
         if now is None:
-            raise _EverythingError(
+            raise _AllSlicesNeededError(
                 f"{name} has no versions to compare, as a view or a filtered or masked table has not"
             )
         if then is None:
-            raise _EverythingError(f"{name} had no versions at the last run")
+            raise _AllSlicesNeededError(f"{name} had no versions at the last run")
         if isinstance(found := changing_commits(self._inputs[name].table, now, then), Break):
-            raise _EverythingError(f"{name} {found}")
+            raise _AllSlicesNeededError(f"{name} {found}")
         return found
 
     def _changed_rows(self, name: TableName, commits: Sequence[int]) -> Relation:
@@ -133,13 +133,15 @@ class Following(Progress):
         try:
             versions = around_commits(self._engine, table, commits)
             if is_mostly_rewritten(versions):
-                raise _EverythingError(f"most files of {name} were rewritten")
+                raise _AllSlicesNeededError(f"most files of {name} were rewritten")
             return changed_rows(self._engine, versions, _used_columns(self._slicing.query, table.schema))
         except ContractForgeError:
-            raise _EverythingError(f"{name} can no longer be compared with the version that was last read") from None
+            raise _AllSlicesNeededError(
+                f"{name} can no longer be compared with the version that was last read"
+            ) from None
 
     def _changed_part(self, commits: Sequence[int]) -> tuple[_Part, int]:
-        """Also how many slices it has."""
+        """The slices to compute, and how many they are."""
         engine, followed = self._engine, self._inputs[self._slicing.table]
         scan = followed.rows
         no_rows = engine.define(select_all(scan, build.literal(False)))
@@ -221,7 +223,7 @@ class Following(Progress):
 
     def rows_that_stay(self) -> Relation | None:
         """Rules about a whole load would see every slice under `overwrite`, so they do here too."""
-        if not (self._part and self._table and whole_table_rules.are_in(self._bundle.ingestion)):
+        if not (self._part and self._table and whole_table_rules.are_set(self._bundle.ingestion)):
             return None
         return self._outside(self._engine.scan(self._table), self._part.slices)
 

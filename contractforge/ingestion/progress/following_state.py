@@ -1,4 +1,4 @@
-"""What a table that follows others was last made from, and whether anything but their rows has changed since."""
+"""The stored state of `refresh` and `read.changes`: the contract and the input versions of the last load."""
 
 from __future__ import annotations
 
@@ -30,13 +30,13 @@ class Appended:
     recipe: str | None
     """A digest of the transforms that made the rows' values. None if it was not the same for all rows."""
     columns: Sequence[str]
-    """Those that every load has supplied, in lower case."""
+    """The columns that every load has supplied, in lower case."""
     last_columns: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Basis:
-    """It is stored as `refresh_json`, and holds no value of a row or of a parameter."""
+    """What a load was computed from. Stored as `refresh_json`, it holds no value of a row or of a parameter."""
 
     run_id: str
     contract: str
@@ -57,7 +57,7 @@ class Basis:
         return cls(found["run_id"], found["contract"], found["parameters"], found["release"], inputs, appended)
 
     def difference(self, earlier: Basis) -> str | None:
-        """Apart from the inputs."""
+        """What has changed since `earlier`, other than the inputs' versions. None if nothing has."""
         if self.contract != earlier.contract:
             return "the contract has changed"
         if self.parameters != earlier.parameters:
@@ -83,7 +83,7 @@ class Input:
         self._engine = engine
         self.table = table
         self.version = version_of(table)
-        """None if the table can only be read as it is at each moment."""
+        """None if the table allows no time travel."""
         if self.version and store.capabilities.enforces_access:
             try:
                 _ = self.rows

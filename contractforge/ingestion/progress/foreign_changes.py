@@ -8,11 +8,11 @@ from contractforge.ledger.runs import standing_runs
 from contractforge.storage.base import Table, newest_marker
 from contractforge.storage.versions import Commit, changes_rows, commits_from
 
-_MAKING_ROOM = ("CREATE TABLE", "ADD COLUMN", "ADD COLUMNS", "CLUSTER BY")
+_LAYOUT_OPERATIONS = ("CREATE TABLE", "ADD COLUMN", "ADD COLUMNS", "CLUSTER BY")
 
 
 def foreign_change(table: Table, last: RunRow | None, replays_in: History | None = None) -> str | None:
-    """Why the target may not be as the run `last` left it. Given the history, the bundle's replays don't count."""
+    """Why the table may differ from how the run `last` left it. With `replays_in`, the bundle's replays are ignored."""
     if table.version is None:
         return "the table's history can't be read, so others' changes to it can't be seen"
     load, causes = ("load", "a restore") if replays_in else ("refresh", "a restore, a replay")
@@ -24,7 +24,9 @@ def foreign_change(table: Table, last: RunRow | None, replays_in: History | None
         return changed
     if len(commits) != table.version - last.table_version_before:
         return f"the table's log no longer shows all that happened since its last {load}"
-    others = [c for c in commits if changes_rows(c) and c.get("operation") not in _MAKING_ROOM and not _is_of(last, c)]
+    others = [
+        c for c in commits if changes_rows(c) and c.get("operation") not in _LAYOUT_OPERATIONS and not _is_of(last, c)
+    ]
     if others and replays_in:
         runs = standing_runs(replays_in.successes())
         replays = [run for run in runs if run.is_replay and run.write_committed and run.bundle == last.bundle]

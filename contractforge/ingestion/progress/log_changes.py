@@ -14,7 +14,7 @@ from contractforge.engines.base import Engine, Relation, total_rows
 from contractforge.errors import DataError
 from contractforge.ingestion import log_columns, quarantine, truncations
 from contractforge.ingestion.columns import storable
-from contractforge.ingestion.fingerprints import marks
+from contractforge.ingestion.fingerprints import as_fingerprint_rows
 from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.key_recipe import KeyRecipe
 from contractforge.ingestion.progress.base import Checkpoint, Progress
@@ -24,7 +24,7 @@ from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
 from contractforge.ingestion.superseded_changes import with_last_flag, without_superseded
-from contractforge.ledger.rows import Mark
+from contractforge.ledger.rows import FingerprintKind
 from contractforge.sources.changes import ChangeKind, ChangesWanted, Snapshot
 from contractforge.sources.request import SourceRows, Wanted
 from contractforge.sql import build
@@ -83,7 +83,10 @@ class LogChanges(Progress):
         return build.select(outputs, self._engine.scan(table).name, where=is_current)
 
     def _stored_rows(self) -> Relation | None:
-        """A rejected change leaves an older row in the table."""
+        """The current rows, in the columns that equal the source's.
+
+        None if a rejected change may have left one stale.
+        """
         ingestion, table, altered = self._ingestion, self._table, altered_columns(self._ingestion)
         if not (table and ingestion.keys) or altered.intersection(map(str.lower, ingestion.keys)):
             return None
@@ -148,7 +151,7 @@ class LogChanges(Progress):
         return found
 
     def advance(self, staged: Staged, checkpoint: Checkpoint) -> Checkpoint:
-        """In a history, a rejected version that a later change has followed is quarantined, and never replays."""
+        """In a history, make a rejected version obsolete if a later change follows it, so that it is never replayed."""
         if not (self._ingestion.mode.traits.keeps_history and log_columns.CHANGE in staged.rows.schema):
             return checkpoint
         if not staged.count(self._engine, staged.is_rejected):
@@ -159,13 +162,15 @@ class LogChanges(Progress):
             for where in (build.negate(is_last), is_last)
         )
         own, other = (build.column("row_fingerprint", side) for side in "fl")
-        prints = build.select({"print": own}, followed, alias="f", where=build.is_null(other), group_by=[own])
-        prints = build.join(prints, last, "l", build.equals(own, other), side="LEFT")
-        made = marks(Mark.OBSOLETE, prints, build.column("print"), origin=build.literal(self._record.run.run_id))
+        fingerprints = build.select({"print": own}, followed, alias="f", where=build.is_null(other), group_by=[own])
+        fingerprints = build.join(fingerprints, last, "l", build.equals(own, other), side="LEFT")
+        made = as_fingerprint_rows(
+            FingerprintKind.OBSOLETE, fingerprints, build.column("print"), origin=build.literal(self._record.run.run_id)
+        )
         obsolete = self._engine.materialize(made)
         if not total_rows(self._engine, obsolete):
             return checkpoint
-        return replace(checkpoint, marks=[*checkpoint.marks, obsolete])
+        return replace(checkpoint, fingerprint_rows=[*checkpoint.fingerprint_rows, obsolete])
 
     def extend(self, staged: Staged, scope: Scope) -> Scope:
         if not self._ingestion.keys:

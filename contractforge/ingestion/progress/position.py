@@ -52,7 +52,7 @@ class SourcePosition(Progress):
         record.resumes_position = self._stored is not None
 
     def _why_it_starts_over(self) -> str | None:
-        """Where a load of only the new rows would lose the others."""
+        """Why the saved position can't be used: loading only the new rows would lose the others."""
         ingestion, traits = self._ingestion, self._ingestion.mode.traits
         if ingestion.execution.windowing:
             return "each window needs all of its rows"
@@ -132,7 +132,10 @@ class SourcePosition(Progress):
         return replace(state, position_json=self._reached)
 
     def read_again(self, staged: Staged) -> exp.Expr | None:
-        """From a position on, a run that is repeated under its key reads other rows than it did before."""
+        """Matches no row.
+
+        With a saved position, a rerun under the same run key reads new rows, and not the same ones.
+        """
         return build.literal(False) if self._stored else None
 
     def acknowledge(self) -> None:

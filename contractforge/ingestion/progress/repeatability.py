@@ -20,7 +20,7 @@ from contractforge.sql.dialect import parse_expression
 from contractforge.sql.row_expressions import AGGREGATES, WINDOW_FUNCTIONS
 from contractforge.sql.tables import ROW_GENERATORS
 
-_OF_THE_SESSION = (exp.TableSample, exp.CurrentUser, exp.SessionUser, exp.CurrentCatalog, exp.CurrentSchema)
+_SESSION_DEPENDENT = (exp.TableSample, exp.CurrentUser, exp.SessionUser, exp.CurrentCatalog, exp.CurrentSchema)
 
 
 def unrepeatable(bundle: Bundle, context: RunContext, query: exp.Query, columns: Iterable[str]) -> str | None:
@@ -34,7 +34,7 @@ def unrepeatable(bundle: Bundle, context: RunContext, query: exp.Query, columns:
 
 
 def unrepeatable_choice(ingestion: Ingestion, context: RunContext, columns: Iterable[str]) -> str | None:
-    """Why the same rows may have other keys at another time, or others of them may be kept."""
+    """Why the same source rows may get other keys in a later run, or be filtered or deduplicated differently."""
     names, reasons = [*columns, *ingestion.transform.derive], dict[str, str | None]()
 
     def inherited(used: Iterable[str]) -> str | None:
@@ -54,9 +54,9 @@ def unrepeatable_choice(ingestion: Ingestion, context: RunContext, columns: Iter
 
 
 def window_across(keys: Iterable[str], ingestion: Ingestion, context: RunContext) -> str | None:
-    """The contract's first key with a window function that may see rows with other values in one of `keys`.
+    """The first contract key with a window function that is not partitioned by all of `keys`.
 
-    Without `keys`, that is any window function.
+    Without `keys`, any window function counts.
     """
     wanted = set(map(str.lower, keys))
     for path, tree in _expressions(ingestion, context):
@@ -77,7 +77,7 @@ def _why_unrepeatable(path: KeyPath, tree: exp.Expr, columns: Iterable[str]) -> 
     from contractforge.spark_sql.functions import FUNCTIONS  # slow to import
 
     where, known = ".".join(map(str, path)), {*FUNCTIONS, *AGGREGATES, *WINDOW_FUNCTIONS, *ROW_GENERATORS}
-    if uses_clock_or_chance(tree, columns) or tree.find(*_OF_THE_SESSION):
+    if uses_clock_or_chance(tree, columns) or tree.find(*_SESSION_DEPENDENT):
         return f"{where} depends on the clock, chance or the user"
     if any(column.parts[0].name.lower() == "_metadata" for column in tree.find_all(exp.Column)):
         return f"{where} depends on the files that hold the rows"

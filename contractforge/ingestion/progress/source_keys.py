@@ -18,14 +18,14 @@ from contractforge.engines.base import Engine, Relation, count_rows, total_rows
 from contractforge.errors import DataError
 from contractforge.ingestion import bad_values
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.fingerprints import key_fingerprint, marks, uncancelled
+from contractforge.ingestion.fingerprints import as_fingerprint_rows, key_fingerprint, uncancelled
 from contractforge.ingestion.key_recipe import KeyRecipe
 from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Staged, load_again
 from contractforge.ledger.history import History
-from contractforge.ledger.rows import Mark
+from contractforge.ledger.rows import FingerprintKind
 from contractforge.sources.request import SourceRows, Wanted
 from contractforge.sql import build
 from contractforge.storage.base import Table
@@ -71,7 +71,7 @@ class SourceKeys(Progress):
 
     def _returned_keys(self, history: History) -> Relation | None:
         engine = self._engine
-        removed = engine.materialize(uncancelled(history.marks(engine, Mark.ABSENT)))
+        removed = engine.materialize(uncancelled(history.fingerprints(engine, FingerprintKind.ABSENT)))
         if not total_rows(engine, removed):
             return None
         keys = build.select(build.columns(self._keys.schema.names, "k"), self._keys.name, alias="k")
@@ -106,10 +106,12 @@ class SourceKeys(Progress):
         rejected = {_RETURNS: build.count_where(staged.is_rejected)}
         grouped = build.select(keys | rejected, staged.rows.name, where=self._has_returned, group_by=keys.values())
         settled = build.select(build.columns(keys), grouped, where=build.equals(build.column(_RETURNS), 0))
-        cancelling = self._engine.materialize(marks(Mark.ABSENT, settled, self._fingerprint(), count=-1))
+        cancelling = self._engine.materialize(
+            as_fingerprint_rows(FingerprintKind.ABSENT, settled, self._fingerprint(), count=-1)
+        )
         if not total_rows(self._engine, cancelling):
             return checkpoint
-        return replace(checkpoint, marks=[*checkpoint.marks, cancelling])
+        return replace(checkpoint, fingerprint_rows=[*checkpoint.fingerprint_rows, cancelling])
 
     def extend(self, staged: Staged, scope: Scope) -> Scope:
         keys = None if self._lacks_keys else self._keys

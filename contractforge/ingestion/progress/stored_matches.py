@@ -14,7 +14,7 @@ from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcom
 from contractforge.sql import build
 from contractforge.sql.types import Schema
 
-_PRINT, _WHOLE, _HELD, _COPIES, _IS_STORED, _IS_UNSURE = (
+_FINGERPRINT, _WHOLE, _HELD, _COPIES, _IS_STORED, _IS_UNSURE = (
     f"{INTERNAL_PREFIX}match_{name}" for name in ("print", "whole", "held", "copies", "is_stored", "is_unsure")
 )
 
@@ -22,15 +22,15 @@ _PRINT, _WHOLE, _HELD, _COPIES, _IS_STORED, _IS_UNSURE = (
 def without_stored_rows(
     engine: Engine, staged: Staged, stored: Relation, common: Sequence[str], columns: Sequence[str]
 ) -> Staged | None:
-    """Each stored row makes one row with its values in the `common` columns ALREADY_LOADED.
+    """Match rows one for one with stored rows on the `common` columns, and give them the outcome ALREADY_LOADED.
 
     None if that would have to choose among rows that differ in the rest of the `columns`.
     """
     covered, names = Schema.of(stored.schema[name] for name in common), build.columns(staged.rows.schema.names)
-    own, whole, copies = build.column(_PRINT), build.column(_WHOLE), build.column(_COPIES)
-    prints = {_PRINT: build.case((has_outcome(Outcome.CHECKED), fingerprint(staged.data, covered)))}
+    own, whole, copies = build.column(_FINGERPRINT), build.column(_WHOLE), build.column(_COPIES)
+    fingerprints = {_FINGERPRINT: build.case((has_outcome(Outcome.CHECKED), fingerprint(staged.data, covered)))}
     others = Schema.of(staged.data[name] for name in columns if name not in common)
-    prints[_WHOLE] = fingerprint(staged.data, others)
+    fingerprints[_WHOLE] = fingerprint(staged.data, others)
     held = build.select({_HELD: fingerprint(stored.schema, covered)}, stored.name)
     counts = build.select(
         {_HELD: build.column(_HELD), _COPIES: build.count_rows()}, held, group_by=[build.column(_HELD)]
@@ -42,7 +42,7 @@ def without_stored_rows(
         _IS_STORED: build.is_true(build.operator(exp.LTE, place, copies)),
         _IS_UNSURE: build.all_of([has_more, build.operator(exp.NEQ, least, greatest)]),
     }
-    flagged = build.select(names | flags, build.select(names | prints, staged.rows.name))
+    flagged = build.select(names | flags, build.select(names | fingerprints, staged.rows.name))
     rows = engine.materialize(build.join(flagged, counts, "h", build.equals(own, build.column(_HELD)), side="LEFT"))
     if others.columns and count_rows(engine, rows, build.column(_IS_UNSURE))[0]:
         return None

@@ -23,12 +23,12 @@ from contractforge.storage.base import Store, Table
 from contractforge.storage.versions import Break, changing_commits
 
 SOURCE = TableName("source", "delta", "table")
-"""The source's name in the state, where a path must not be: it may hold a secret."""
+"""The source's name in the state. Its path is not stored, since a path may hold a secret."""
 GONE = "the source's files of the version that was last read are gone"
 
 
-class InDoubtError(Exception):
-    """The source's changes can't be told, or would not be enough. The message says why all rows are read."""
+class FullReadNeededError(Exception):
+    """The source's changes are unknown, or are not enough. The message says why all rows are read."""
 
 
 def counted(count: int, noun: str) -> str:
@@ -60,11 +60,11 @@ class TableChanges(Progress):
     def start(self) -> TableChanges:
         try:
             if self._record.run.full_refresh:
-                raise InDoubtError("this is a full refresh")
+                raise FullReadNeededError("this is a full refresh")
             if self._table is None:
-                raise InDoubtError("this is the first load")
+                raise FullReadNeededError("this is the first load")
             changes = self._find_changes(self._table)
-        except InDoubtError as reason:
+        except FullReadNeededError as reason:
             self._record.run.changes_note, self._record.resumes_position = f"all rows, because {reason}", False
             self._prepare_for_all_rows(str(reason))
             return self
@@ -73,7 +73,7 @@ class TableChanges(Progress):
         return self
 
     def _find_changes(self, table: Table) -> str | None:
-        """Set `_rows` and say what they are, or return None if there is nothing to read. Raises `InDoubtError`."""
+        """Set `_rows` and say what they are, or return None if there are none. Raises `FullReadNeededError`."""
         raise NotImplementedError
 
     def _prepare_for_all_rows(self, reason: str) -> None:
@@ -82,9 +82,9 @@ class TableChanges(Progress):
     def _followed(self) -> tuple[Input, Basis]:
         """The source and the last load's basis, if each has a version."""
         if self._source is None or self._source.version is None:
-            raise InDoubtError("the source's versions can't be read, as those of a view or a masked table can't")
+            raise FullReadNeededError("the source's versions can't be read, as those of a view or a masked table can't")
         if self._last is None or str(SOURCE) not in self._last.inputs:
-            raise InDoubtError("no earlier load has recorded which version it read")
+            raise FullReadNeededError("no earlier load has recorded which version it read")
         return self._source, self._last
 
     def _commits(self, source: Input, last: Basis) -> Sequence[int] | Break:
@@ -92,7 +92,7 @@ class TableChanges(Progress):
         return changing_commits(source.table, source.version, last.inputs[str(SOURCE)])
 
     def _used_columns(self, source: Input) -> list[str]:
-        """A change in any other column changes no row of the target."""
+        """The source columns that the contract reads. A change in any other column changes no row of the target."""
         ingestion, names = self._ingestion, [column.name for column in source.table.schema if column.type.is_supported]
         named = {name.lower() for name in (*ingestion.select_columns, *deletion_flag.named_columns(ingestion))}
         used = [name for name in names if named & {name.lower(), storable(name).lower()}]
@@ -109,6 +109,6 @@ class TableChanges(Progress):
         return replace(checkpoint, state=replace(checkpoint.state, refresh_json=self._basis.as_json()))
 
     def advance_without_reading(self, state: StateRow) -> StateRow:
-        """The newer version has the same rows, and stays in the source's log for longer."""
+        """Record the source's newer version. It has the same rows, and stays in the source's log for longer."""
         assert self._last
         return replace(state, refresh_json=replace(self._last, inputs=self._basis.inputs).as_json())

@@ -18,7 +18,7 @@ from contractforge.ingestion.progress.base import Checkpoint
 from contractforge.ingestion.progress.following_state import Appended, Basis, Input
 from contractforge.ingestion.progress.repeatability import window_across
 from contractforge.ingestion.progress.stored_matches import without_stored_rows
-from contractforge.ingestion.progress.table_changes import GONE, SOURCE, InDoubtError, TableChanges, counted
+from contractforge.ingestion.progress.table_changes import GONE, SOURCE, FullReadNeededError, TableChanges, counted
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.volatility import run_independent_columns
 from contractforge.ledger.history import History
@@ -28,11 +28,11 @@ from contractforge.sql.types import INT, Schema
 from contractforge.storage.base import Table
 from contractforge.storage.versions import Break
 
-_MAKING_VALUES = ("column_mapping", "shape", "schemas", "transform")
+_KEYS_THAT_MAKE_VALUES = ("column_mapping", "shape", "schemas", "transform")
 
 
 def _recipe(contract: Mapping[str, Any]) -> str:
-    return digest_of([contract.get(key) for key in _MAKING_VALUES])
+    return digest_of([contract.get(key) for key in _KEYS_THAT_MAKE_VALUES])
 
 
 def _covers(history: History, last: Basis, earlier: RunRow | None) -> bool:
@@ -78,13 +78,13 @@ class GainedRows(TableChanges):
         if is_altered := commits is Break.ALTERED:
             commits = [last.inputs[str(SOURCE)].number + 1, source.table.version or 0]
         if isinstance(commits, Break):
-            raise InDoubtError(f"the source {commits}")
+            raise FullReadNeededError(f"the source {commits}")
         if not commits:
             return None
         changed = self._changed_rows(source, commits)
         gained, lost, has_copies = self._totals(changed)
         if lost and is_altered:  # the new columns may make the old rows look new
-            raise InDoubtError(f"the source {Break.ALTERED}")
+            raise FullReadNeededError(f"the source {Break.ALTERED}")
         if lost:
             self._record.warnings.append(
                 f"the source has lost or changed {counted(lost, 'row')}, and an append keeps the earlier ones; "
@@ -96,7 +96,7 @@ class GainedRows(TableChanges):
         return f"the {counted(gained, 'row')} that the source has gained"
 
     def _unrecorded(self, table: Table, earlier: RunRow | None) -> Appended | None:
-        """For a table that was loaded without `read.changes`, or adopted."""
+        """How the stored rows were made, for a table that was adopted or loaded without `read.changes`."""
         if earlier is None and self._record.history.has_other_bundles():
             return None
         contract = self._record.ledger.contract(earlier.contract_digest) if earlier else self._bundle.resolved
@@ -109,7 +109,7 @@ class GainedRows(TableChanges):
             alike = Apart(self._with_columns(versions.before, now), self._with_columns(versions.after, now))
             return changed_rows(self._engine, alike, self._used_columns(source))
         except ContractForgeError:
-            raise InDoubtError(GONE) from None
+            raise FullReadNeededError(GONE) from None
 
     def _with_columns(self, rows: Relation, wanted: Schema) -> Relation:
         """An earlier version under today's columns. A new name in a lost column's place is taken for a rename."""

@@ -20,7 +20,7 @@ from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.progress.following_state import Basis, Input
 from contractforge.ingestion.progress.foreign_changes import foreign_change
 from contractforge.ingestion.progress.repeatability import unrepeatable_choice, window_across
-from contractforge.ingestion.progress.table_changes import GONE, InDoubtError, TableChanges, counted
+from contractforge.ingestion.progress.table_changes import GONE, FullReadNeededError, TableChanges, counted
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.slice_rows import near_changes, rows_in
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
@@ -48,13 +48,13 @@ class ChangedKeys(TableChanges):
             or unrepeatable_choice(self._ingestion, self._context, source.table.schema.names)
             or self._foreign(table, last)
         ):
-            raise InDoubtError(reason)
+            raise FullReadNeededError(reason)
         if isinstance(commits := self._commits(source, last), Break):
-            raise InDoubtError(f"the source {commits}")
+            raise FullReadNeededError(f"the source {commits}")
         if not commits:
             return None
         if reason := self._why_keys_depend_on_others():
-            raise InDoubtError(reason)
+            raise FullReadNeededError(reason)
         changed = self._changed_rows(source, commits)
         keys = self._keys_of(changed, table)
         if not (count := total_rows(self._engine, keys)):
@@ -75,15 +75,15 @@ class ChangedKeys(TableChanges):
         return foreign_change(table, history.finished_run(run_id=last.run_id), replays_in=history)
 
     def _changed_rows(self, source: Input, commits: Sequence[int]) -> Relation:
-        """As they were and as they are."""
+        """The changed rows, in both their old and their new form."""
         names = self._used_columns(source)
         try:
             versions = around_commits(self._engine, source.table, commits)
             if is_mostly_rewritten(versions):
-                raise InDoubtError("most files of the source were rewritten")
+                raise FullReadNeededError("most files of the source were rewritten")
             changed = changed_rows(self._engine, versions, names)
         except ContractForgeError:
-            raise InDoubtError(GONE) from None
+            raise FullReadNeededError(GONE) from None
         return self._engine.define(build.select(build.columns(names), changed.name))
 
     def _keys_of(self, changed: Relation, table: Table) -> Relation:
@@ -92,10 +92,10 @@ class ChangedKeys(TableChanges):
             keyed = KeyRecipe(self._bundle).applied(self._engine, changed, table.schema, self._context.placeholder)
             return self._engine.materialize(build.distinct(values, keyed.rows.name))
         except ContractForgeError:  # it may be a row that has since been corrected
-            raise InDoubtError("the key of a changed row can't be computed") from None
+            raise FullReadNeededError("the key of a changed row can't be computed") from None
 
     def _rows_with_like_keys(self, source: Input, changed: Relation, keys: Relation) -> Relation:
-        """The source's rows that agree with a changed key in each part that is a column of the source."""
+        """The source's rows that match a changed key in each key column that comes unaltered from the source."""
         engine, ingestion, scan = self._engine, self._ingestion, source.rows
         plain = set(map(str.lower, ingestion.keys)) - altered_columns(ingestion)
         by: dict[str, exp.Expr] = {
@@ -118,7 +118,7 @@ class ChangedKeys(TableChanges):
             pipeline.rows = self._engine.define(rows_in(rows.name, rows.schema.names, by, self._keys))
 
     def extend(self, staged: Staged, scope: Scope) -> Scope:
-        """A quarantined row keeps its key. A snapshot finds the keys that it lacks by itself."""
+        """A key whose row is quarantined counts as present. The snapshot mode finds its absent keys by itself."""
         key = [self._as_stored(staged.data[name]) for name in self._ingestion.keys]
 
         def distinct(values: dict[str, exp.Expr], rows: Relation, where: exp.Expr | None = None) -> Relation:
@@ -134,10 +134,13 @@ class ChangedKeys(TableChanges):
         return replace(scope, mirrors=True, changed_keys=changed, source_keys=present)
 
     def _as_stored(self, column: Column) -> Column:
-        """In the type that the table has for it, unless this load widens that."""
+        """The column in the table's type, unless this load widens that type."""
         stored = self._table.schema.find(column.name) if self._table else None
         return stored if stored and fits(column.type, stored.type) else column
 
     def read_again(self, staged: Staged) -> exp.Expr | None:
-        """A rejected row that has a key is quarantined anew, since the load makes that key's earlier ones obsolete."""
+        """Matches rows with a null key.
+
+        Other rejected rows are quarantined again, as their earlier ones become obsolete.
+        """
         return build.any_of(build.is_null(build.column(key)) for key in self._ingestion.keys)

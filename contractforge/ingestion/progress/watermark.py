@@ -119,7 +119,7 @@ class Watermark(Progress):
         return None if start is None else (column, start)
 
     def _for_an_api(self, latest: str | None = None) -> str | None:
-        """A time is in ISO 8601. Text goes back as the API gave it."""
+        """The watermark to send to an API: a time in ISO 8601, and text as the API gave it."""
         if not self._stored:
             return None
         stored = self._order.stored_types[self._names[0].lower()]
@@ -152,7 +152,7 @@ class Watermark(Progress):
             self._appended.flag_stored_rows(pipeline, self._order, self._stored)
 
     def _require_new_rows(self, staged: Staged) -> list[str]:
-        """Stop an append that might load a row a second time. Returns the warnings of one that can't."""
+        """Stop an append that might load a row twice. Otherwise return its warnings."""
         if self._appended is None:
             return []
         stable = stable_columns(self._bundle.ingestion, staged.data)
@@ -208,4 +208,4 @@ class Watermark(Progress):
                 f"the watermark is now {watermark[0]}, and no earlier row will load; "
                 f"if that {first} is wrong, mend or filter it and run a full refresh"
             )
-        return replace(checkpoint, state=state, fingerprints=engine.define(fingerprints))
+        return replace(checkpoint, state=state, watermark_fingerprints=engine.define(fingerprints))

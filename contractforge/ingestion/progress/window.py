@@ -97,7 +97,7 @@ class OneWindow(Progress):
         return range_of(self._work.window, column, self._windowing)
 
     def _type(self, data: Schema) -> SqlType:
-        """The table's, so that a row is in the same window before and after it is stored."""
+        """The window column's type. The table's type wins, so that a row stays in its window once it is stored."""
         found = self._stored_type or data[self._name].type
         return STRING if found == VOID else found
 
@@ -114,7 +114,10 @@ class OneWindow(Progress):
         return self._is_outside(some) if is_told else None
 
     def _in_the_source(self, source: Schema) -> Range | None:
-        """Unless a transform changes the column. Text is read whole, so that a value which is no date is noticed."""
+        """The range to push down to the source. None if a transform changes the column.
+
+        Text is read whole, so that a value which is no date is noticed.
+        """
         if (column := unaltered_origin(self._bundle.ingestion, source, self._name)) is None:
             return None
         is_time = column.type.kind in DATETIME_KINDS and not type_refusal(column, self._windowing)
@@ -125,7 +128,7 @@ class OneWindow(Progress):
         return value if data[self._name].type == wanted else build.try_cast(value, wanted)
 
     def _is_no_date(self, data: Schema) -> exp.Expr:
-        """Text goes by the date that it starts with, which an offset from the contract's zone would make wrong."""
+        """Matches text that is no date, or whose offset is not the contract's zone's and so may mean another day."""
         if self._type(data) != STRING:
             return build.literal(False)
         offset = "(Z|[+]00:?00)?" if self._windowing.timezone == "UTC" else ""

@@ -21,8 +21,11 @@ def changes_in_contract(record: RunRecord, run: RunRow | None) -> set[tuple[str,
     return keys
 
 
-def require_no_comeback(record: RunRecord, table: Table | None, names: Iterable[str]) -> None:
-    """A name is free again once the bundle that retired it has loaded without that key, or is removed."""
+def require_no_retired_columns(record: RunRecord, table: Table | None, names: Iterable[str]) -> None:
+    """Stop a load that would add a column that another bundle has renamed or dropped.
+
+    The name is free again once that bundle is removed, or has loaded without its `renamed_from` or `drop_columns`.
+    """
     lacking = [name.lower() for name in names if table and name not in table.schema]
     if not (table and lacking and may_have_been_altered(record.history, table)) or record.run.full_refresh:
         return
@@ -31,8 +34,8 @@ def require_no_comeback(record: RunRecord, table: Table | None, names: Iterable[
         stem = step.run.bundle
         last = next(run for run in reversed(lineage.runs) if run.bundle == stem and run.read_rows_of_its_own)
         is_removed = any(run.bundle == stem for run in others.removed)
-        for old in (name for name in lacking if name in step.heirs):
-            new = step.heirs[old]
+        for old in (name for name in lacking if name in step.new_names):
+            new = step.new_names[old]
             if (old, new and new.lower()) in changes_in_contract(record, last) and not is_removed:
                 remedy = f"Call it {new} here too, with column_mapping" if new else "Put it in drop_columns here too"
                 raise SchemaError(

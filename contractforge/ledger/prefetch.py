@@ -1,4 +1,4 @@
-"""The questions that a load usually asks the ledger, so that a catalog can answer them in one statement."""
+"""The reads that a load usually makes from the ledger, so that a catalog can answer them all in one statement."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import RunRow
 
 
-def foresee_load(ledger: Ledger, history: History, bundle: Bundle, run: RunRow) -> None:
+def prefetch_load(ledger: Ledger, history: History, bundle: Bundle, run: RunRow) -> None:
     """For `ControlTables.read_ahead`. Each question costs a scan, so a rare one is left to a statement of its own."""
     ingestion = bundle.ingestion
-    ledger.foresee_last_load(bundle)
+    ledger.prefetch_last_load(bundle)
     history.state()
     history.finished_run(run_key=run.run_key)
     if ingestion.mode.traits.matches_stored_rows or ingestion.mode.traits.replaces_all_rows:
