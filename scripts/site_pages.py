@@ -67,6 +67,7 @@ def _set_blocks_apart(tokens: list[Token], lines: list[str]) -> None:
     starts = {token.map[0] for token in tokens if token.type in _BLOCKS and token.map and token.level == 0}
     inner = [span for span in _lines_of(tokens, "fence", "table_open") if lines[span[0]].startswith(" ")]
     starts |= {at for span in inner for at in (span.start, span.stop)}
-    starts |= {span.stop for span in _lines_of(tokens, "list_item_open") if any(not lines[at] for at in span)}
+    items = _lines_of(tokens, "list_item_open")
+    starts |= {item.stop for item in items if any(at in starts or not lines[at] for at in item[1:])}
     for at in starts & set(range(1, len(lines))):
         lines[at] = "\n" * bool(lines[at - 1].strip()) + lines[at]

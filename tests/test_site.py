@@ -66,6 +66,12 @@ def test_anchors_are_githubs_and_a_linked_source_file_gets_a_page(tmp_path):
     assert [("shown" in each, "hidden" in each) for each in sources] == [(True, False)] * 2
 
 
+def test_lists_keep_the_blocks_that_are_indented_as_github_allows(tmp_path):
+    text = "# Home\nText:\n- a\n  - b\n- c\n\nText\n\n1. a\n   ```\n   b\n   ```\n   c\n2. d\n\n   e\n3. f\n"
+    build(manual(tmp_path, {"docs/index.md": text}), tmp_path / "site")
+    assert blocks(article(tmp_path / "site/index.html")) == {"h1": 1, "ul": 2, "ol": 1, "li": 6, "pre": 1}
+
+
 @pytest.mark.parametrize("target", ["missing.md", "other.md#missing", "#missing", "../missing.py", "missing.png"])
 def test_a_broken_link_fails_the_build(tmp_path, target):
     pages = {"docs/index.md": f"# Home\n[good](other.md#other), [bad]({target})", "docs/other.md": "# Other"}
