@@ -17,8 +17,9 @@ from contractforge.ingestion.progress.following import Following
 from contractforge.ingestion.progress.item_watermarks import ItemWatermarks
 from contractforge.ingestion.progress.log_changes import LogChanges
 from contractforge.ingestion.progress.position import SourcePosition
+from contractforge.ingestion.progress.removed import check_removed_progress
 from contractforge.ingestion.progress.source_keys import SourceKeys
-from contractforge.ingestion.progress.table_changes_appended import GainedRows, require_not_followed_before
+from contractforge.ingestion.progress.table_changes_appended import GainedRows
 from contractforge.ingestion.progress.table_changes_by_key import ChangedKeys
 from contractforge.ingestion.progress.watermark import Watermark
 from contractforge.ingestion.progress.whole_slices import WholeSlices
@@ -62,7 +63,7 @@ class ProgressChoice:
         with record.timed("read"):
             progress += [*self._source_keys(), *self._followers()]
         if table and ingestion.mode.traits.only_adds_rows and not (progress or ingestion.window_columns):
-            require_not_followed_before(record.history, record.run, state)
+            record.warnings += check_removed_progress(record.history, record.run, state)
         if ingestion.on_bad_value is OnBadValue.QUARANTINE:
             progress.append(BadRows(ingestion, engine, record, table))
         return progress

@@ -15,6 +15,7 @@ from contractforge.contracts.names import TableName
 from contractforge.engines.base import Engine, Relation
 from contractforge.errors import ContractForgeError
 from contractforge.formats import require_readable
+from contractforge.ledger.history import History
 from contractforge.ledger.rows import RunRow
 from contractforge.storage.base import Store, Table
 from contractforge.storage.versions import Version, version_of
@@ -95,3 +96,11 @@ class Input:
         """A table in a folder is a snapshot already. One in a catalog is read as it is now, unless it is pinned."""
         version = None if self.table.location else self.version
         return self._engine.scan(self.table.as_of(version.number) if version else self.table)
+
+
+def is_covered(history: History, last: Basis, earlier: RunRow | None) -> bool:
+    """False if the run `earlier` loaded rows without `read.changes` after `last` was stored."""
+    if earlier is None or earlier.run_id == last.run_id:
+        return True
+    recording = history.finished_run(run_id=last.run_id)
+    return recording is not None and (earlier.sequence or 0) < (recording.sequence or 0)

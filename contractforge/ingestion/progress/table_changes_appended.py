@@ -15,14 +15,14 @@ from contractforge.ingestion.changed_rows import GAINED, around_commits, changed
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.progress.appended_rows import last_writing_run
 from contractforge.ingestion.progress.base import Checkpoint
-from contractforge.ingestion.progress.following_state import Appended, Basis, Input
+from contractforge.ingestion.progress.following_state import Appended, Input, is_covered
 from contractforge.ingestion.progress.repeatability import window_across
 from contractforge.ingestion.progress.stored_matches import without_stored_rows
-from contractforge.ingestion.progress.table_changes import GONE, SOURCE, FullReadNeededError, TableChanges, counted
+from contractforge.ingestion.progress.table_changes import GONE, SOURCE, FullReadNeededError, TableChanges
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.volatility import run_independent_columns
-from contractforge.ledger.history import History
-from contractforge.ledger.rows import RunRow, StateRow
+from contractforge.ledger.rows import RunRow
+from contractforge.plurals import counted
 from contractforge.sql import build
 from contractforge.sql.types import INT, Schema
 from contractforge.storage.base import Table
@@ -35,32 +35,6 @@ def _recipe(contract: Mapping[str, Any]) -> str:
     return digest_of([contract.get(key) for key in _KEYS_THAT_MAKE_VALUES])
 
 
-def _covers(history: History, last: Basis, earlier: RunRow | None) -> bool:
-    """False if the run `earlier` loaded rows without `read.changes` after `last` was stored."""
-    if earlier is None or earlier.run_id == last.run_id:
-        return True
-    recording = history.finished_run(run_id=last.run_id)
-    return recording is not None and (earlier.sequence or 0) < (recording.sequence or 0)
-
-
-def require_not_followed_before(history: History, run: RunRow, state: StateRow) -> None:
-    """Stop an append that keeps no progress, if it was following the same source with `read.changes` until now."""
-    if not (state.refresh_json and (last := Basis.parse(state.refresh_json)).appended):
-        return
-    earlier = history.last_writing_run()
-    if earlier and _covers(history, last, earlier) and _share_a_source(earlier, run):
-        raise DataError(
-            f"earlier loads appended this source's rows to {run.target_table} with read.changes, and without it this "
-            "load would append them again, so nothing was written. Put read.changes back, set watermark_columns in "
-            "its place, or run a full refresh"
-        )
-
-
-def _share_a_source(earlier: RunRow, run: RunRow) -> bool:
-    has_its_path = earlier.source_path is not None and earlier.source_path == run.source_path
-    return has_its_path or not set(earlier.source_tables).isdisjoint(run.source_tables)
-
-
 class GainedRows(TableChanges):
     _stored: Appended | None = None
     """How the table's rows of this source were made. None if it has none."""
@@ -70,7 +44,7 @@ class GainedRows(TableChanges):
 
     def _find_changes(self, table: Table) -> str | None:
         earlier = self._earlier = last_writing_run(self._bundle, self._record, self._record.other_writers())
-        if self._last and not (self._last.appended and _covers(self._record.history, self._last, earlier)):
+        if self._last and not (self._last.appended and is_covered(self._record.history, self._last, earlier)):
             self._last = None
         self._stored = self._last.appended if self._last else self._unrecorded(table, earlier)
         source, last = self._followed()
