@@ -19,6 +19,7 @@ from contractforge.ledger.column_lineage import DROP, RENAME, ColumnLineage
 from contractforge.ledger.intents import Intent
 from contractforge.ledger.journal import Pinned
 from contractforge.ledger.rows import SchemaChangeRow
+from contractforge.plurals import counted
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed
 from contractforge.sql.types import Column, Schema, parse_type
@@ -111,7 +112,7 @@ def _conflicts(writer: Writer, view: AlteredTable) -> Iterator[str]:
             old, new = conformed(build.column(change.old.name), change.old.type, kind), build.column(change.new)
             clash = build.all_of([build.is_not_null(old), build.is_not_null(new), build.differs(old, new, kind)])
             if count := count_rows(writer.engine, writer.engine.scan(view.stored), clash)[0]:
-                rows = f"{count:,} row{'s' * (count > 1)}"
+                rows = counted(count, "row")
                 found = f"the table has both {change.old.name} and {change.new}, and they differ in {rows}"
                 yield f"{found}. {column_changes.keep_one(change)}"
 

@@ -156,7 +156,7 @@ class ErasedRows:
         )
         yield bad_values.FINGERPRINT, matcher.labels(kind, candidates)
 
-    def extend(self, staged: Staged, scope: Scope) -> Scope:
+    def extend(self, scope: Scope) -> Scope:
         """Add the slices whose new rows are all erased people's. They were delivered, so their stored rows go."""
         if self._slices is None:
             return scope

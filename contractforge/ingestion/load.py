@@ -95,7 +95,7 @@ class Load:
         end = reduce(lambda checkpoint, each: each.advance(staged, checkpoint), progress, start)
         record.warnings += staging.filtered_deletions(self._engine, staged, self._ingestion)
         scope = reduce(lambda covered, each: each.extend(staged, covered), progress, Scope())
-        scope = erased.extend(staged, scope)
+        scope = erased.extend(scope)
         with locating_misfits(self._source):
             planned = self._plan(staged, table, scope, progress)
         rejected, again = new_rejections(self._writer, staged, planned, progress, is_repeat=same_key is not None)

@@ -17,6 +17,7 @@ from contractforge.ingestion.writer import Writer
 from contractforge.ledger.journal import Pinned
 from contractforge.ledger.rows import now
 from contractforge.ledger.window_history import RunKeyWork, under_key
+from contractforge.plurals import counted
 from contractforge.windows import selection
 from contractforge.windows.coverage import Coverage
 from contractforge.windows.grid import BEGINNING
@@ -62,9 +63,8 @@ class WindowPlanner:
         coverage = coverage_in(self._record.with_new_names(state), self._writer) if state else coverage
         due, again = self._in_range(coverage, key) if is_ranged else self._by_time(coverage, key)
         if key.since:
-            count = len(key.since)
             self._record.warnings.append(
-                f"going on under this run key, which has loaded {count:,} window{'s' * (count > 1)}"
+                f"going on under this run key, which has loaded {counted(len(key.since), 'window')}"
             )
         done, owed = key.done, selection.up_to(self._grid, coverage.owed, self._now)
         # A run that failed at an earlier window may be cleared after its own window was corrected.

@@ -13,6 +13,7 @@ from contractforge.contracts.rule_tables import bind_rule_query, parse_rule_quer
 from contractforge.durations import spoken
 from contractforge.engines.base import Relation, total_rows
 from contractforge.errors import DataError, SqlError
+from contractforge.plurals import counted
 from contractforge.quality.checks import Check
 from contractforge.quality.rule import Condition, MissingTableError, PlannedLoad, Rule, UnfitRuleError
 from contractforge.sql import build
@@ -108,5 +109,5 @@ class Queries(Rule[tuple[QueryRule, ...]]):
             return self.result(rule.name, 1, f"not checked, since the query failed: {error}")
         except SqlError as error:
             raise UnfitRuleError(path, str(error)) from None
-        found = f"the query returns {count:,} row{'s' * (count != 1)}, and none is allowed{examples}"
+        found = f"the query returns {counted(count, 'row')}, and none is allowed{examples}"
         return self.result(rule.name, count, f"{rule.message.rstrip('.')}: {found}" if rule.message else found, count)

@@ -28,6 +28,7 @@ from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.slice_rows import closeness, near_changes, rows_in, rows_outside
 from contractforge.ingestion.staging import Staged
+from contractforge.plurals import counted
 from contractforge.sources.request import Wanted
 from contractforge.sql import build
 from contractforge.sql.slice_lineage import comes_through_a_join
@@ -96,7 +97,7 @@ class Following(Progress):
             raise _AllSlicesNeededError(f"refresh.by can't be computed for some row of {followed}") from None
         if not count:
             return "no slice, because no value that the query uses has changed"
-        return f"{count:,} slice{'s' * (count > 1)}, in which rows of {followed} have changed"
+        return f"{counted(count, 'slice')}, in which rows of {followed} have changed"
 
     def _comparable(self, last: Basis | None) -> Basis:
         """The last run's basis. Raises unless the inputs' rows are all that can have changed since."""

@@ -31,10 +31,6 @@ class FullReadNeededError(Exception):
     """The source's changes are unknown, or are not enough. The message says why all rows are read."""
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _are_the_same(one: Table, other: Table) -> bool:
     if one.location and other.location:
         return one.location == other.location

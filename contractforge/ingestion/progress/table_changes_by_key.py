@@ -20,10 +20,11 @@ from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.progress.following_state import Basis, Input
 from contractforge.ingestion.progress.foreign_changes import foreign_change
 from contractforge.ingestion.progress.repeatability import unrepeatable_choice, window_across
-from contractforge.ingestion.progress.table_changes import GONE, FullReadNeededError, TableChanges, counted
+from contractforge.ingestion.progress.table_changes import GONE, FullReadNeededError, TableChanges
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.slice_rows import near_changes, rows_in
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
+from contractforge.plurals import counted
 from contractforge.sql import build
 from contractforge.sql.fitting import fits
 from contractforge.sql.types import Column
