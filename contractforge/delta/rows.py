@@ -11,7 +11,7 @@ from deltalake.table import TableMerger
 
 from contractforge.delta.files import TableFiles
 from contractforge.delta.table import FolderTable, commit_properties, delta_schema
-from contractforge.sql.types import Kind, Schema
+from contractforge.sql.types import FLOAT_KINDS, Schema
 from contractforge.storage import statistics
 from contractforge.storage.altered import Origins, carried, followed
 from contractforge.storage.base import Transaction
@@ -71,7 +71,7 @@ class RowWriter:
     def _merger(self, keys: Sequence[str], *conditions: str) -> TableMerger:
         on = " AND ".join([*_same_key(self._table, keys), *conditions])
         # Without streaming, delta-rs skips files by the keys' minimum and maximum, which a NaN makes meaningless.
-        streamed = any(self._table.schema[key].type.kind in (Kind.FLOAT, Kind.DOUBLE) for key in keys)
+        streamed = any(self._table.schema[key].type.kind in FLOAT_KINDS for key in keys)
         return self._table.delta.merge(
             self._rows, on, "s", "t", streamed_exec=streamed, commit_properties=self._properties
         )

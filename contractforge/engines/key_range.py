@@ -6,14 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from contractforge.engines.base import Engine, Relation
 from contractforge.sql import build
-from contractforge.sql.types import INTEGER_DIGITS, STRING, Column, Kind
-
-_TIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
+from contractforge.sql.types import DATETIME_KINDS, INTEGER_DIGITS, STRING, Column, Kind
 
 
 def key_bounds(engine: Engine, rows: Relation, keys: Sequence[str]) -> Iterator[tuple[Column, str, str]]:
     """The minimum and maximum, as text, of each key column whose type allows file skipping."""
-    kinds = [*INTEGER_DIGITS, *_TIMES] + ([] if engine.logs_queries else [Kind.STRING])  # text may be PII
+    kinds = [*INTEGER_DIGITS, *DATETIME_KINDS] + ([] if engine.logs_queries else [Kind.STRING])  # text may be PII
     ranged = [column for key in keys if (column := rows.schema[key]).type.kind in kinds]
     ends = {f"{end}_{n}": build.call(end, build.column(c.name)) for n, c in enumerate(ranged) for end in ("min", "max")}
     texts = {name: build.cast(value, STRING) for name, value in ends.items()}
@@ -22,7 +20,7 @@ def key_bounds(engine: Engine, rows: Relation, keys: Sequence[str]) -> Iterator[
         least, greatest = found[f"min_{n}"], found[f"max_{n}"]
         # The engines format a year past 9999 differently.
         if least is not None and (
-            column.type.kind not in _TIMES or (least[:4].isdigit() and least[4] == greatest[4] == "-")
+            column.type.kind not in DATETIME_KINDS or (least[:4].isdigit() and least[4] == greatest[4] == "-")
         ):
             yield column, least, greatest
 

@@ -22,9 +22,9 @@ from contractforge.sources.text_formats import (
     plain_spellings,
     spelling_of_any,
 )
-from contractforge.sources.text_values import ISO_DAY, TIMES, has_nanoseconds, matches_whole, ungrouped
+from contractforge.sources.text_values import ISO_DAY, has_nanoseconds, matches_whole, ungrouped
 from contractforge.sql import build, types
-from contractforge.sql.types import Column, Kind, Schema, SqlType
+from contractforge.sql.types import TIMESTAMP_KINDS, Column, Kind, Schema, SqlType
 
 SAMPLE_ROWS = 1024
 _LONGEST_PLAIN = 64
@@ -50,7 +50,7 @@ def infer_schema(engine: Engine, text: Relation, options: FileOptions, stored: S
 
     def settled(name: str, found: Format) -> Format:
         """Times with nanoseconds stay text, to keep every digit, unless the options or the table make them times."""
-        is_stored_time = stored is not None and name in stored and stored[name].type.kind in TIMES
+        is_stored_time = stored is not None and name in stored and stored[name].type.kind in TIMESTAMP_KINDS
         if Format.NANOSECONDS in found and (options.truncateNanoseconds or options.timestampFormat or is_stored_time):
             return found ^ Format.NANOSECONDS | Format.TIMESTAMP
         return found

@@ -11,11 +11,9 @@ from sqlglot import exp
 from contractforge.contracts.file_options import FileOptions
 from contractforge.sources.text_formats import is_spelled, spelling_of_type
 from contractforge.sql import build, types
-from contractforge.sql.types import INTEGER_DIGITS, Kind, SqlType
+from contractforge.sql.types import DATETIME_KINDS, FLOAT_KINDS, NUMBER_KINDS, TIMESTAMP_KINDS, Kind, SqlType
 
-TIMES = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 _FRACTIONS = (Kind.DECIMAL, Kind.DOUBLE, Kind.FLOAT)
-NUMBERS = (*INTEGER_DIGITS, *_FRACTIONS)
 ISO_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _SHEET_TIME = ISO_DAY + r"( [0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?)?"
 
@@ -66,9 +64,9 @@ def would_drop_time(text: exp.Expr) -> exp.Expr:
 
 def would_misread(text: exp.Expr, to: SqlType) -> exp.Expr | None:
     """A cast takes a spreadsheet's day number, such as 45321, for a year, and too large a number for infinity."""
-    if to.kind in (Kind.DATE, *TIMES):
+    if to.kind in DATETIME_KINDS:
         return matches_whole(text, " *[0-9]{5,} *")
-    if to.kind in (Kind.DOUBLE, Kind.FLOAT):
+    if to.kind in FLOAT_KINDS:
         has_digits = build.operator(exp.RegexpLike, text, "[0-9]")
         return build.all_of([has_digits, is_infinite(build.try_cast(text, to))])
     return None
@@ -87,7 +85,7 @@ def has_nanoseconds(text: exp.Expr, time_format: str | None = None) -> exp.Expr:
 
 def _failing_if_lossy(text: exp.Expr, to: SqlType, options: FileOptions, depth: int = 0) -> exp.Expr:
     """Replace a value that the cast would round or truncate with `?`, so that the cast fails."""
-    if not any(map(to.contains, (Kind.DECIMAL, Kind.DATE, *(() if options.truncateNanoseconds else TIMES)))):
+    if not any(map(to.contains, (Kind.DECIMAL, Kind.DATE, *(() if options.truncateNanoseconds else TIMESTAMP_KINDS)))):
         return text
     if to.kind is Kind.STRUCT:
         fields = ((f.name, _failing_if_lossy(build.field(text, f.name), f.type, options, depth)) for f in to.fields)
@@ -114,7 +112,7 @@ def converted(
     """
     if to == types.STRING:
         return text
-    text = ungrouped(text, options) if to.kind in NUMBERS else text
+    text = ungrouped(text, options) if to.kind in NUMBER_KINDS else text
     if _time_format(to, options) or not (spelling := spelling_of_type(to, options.decimalSeparator)):
         return converted_by_general_rules(text, to, options, or_null=or_null)
     has_comma = to.kind in _FRACTIONS and options.decimalSeparator != "."
@@ -127,7 +125,9 @@ def converted(
 
 
 def _time_format(to: SqlType, options: FileOptions) -> str | None:
-    return options.dateFormat if to.kind is Kind.DATE else options.timestampFormat if to.kind in TIMES else None
+    if to.kind is Kind.DATE:
+        return options.dateFormat
+    return options.timestampFormat if to.kind in TIMESTAMP_KINDS else None
 
 
 def converted_by_general_rules(text: exp.Expr, to: SqlType, options: FileOptions, *, or_null: bool = False) -> exp.Expr:

@@ -12,15 +12,15 @@ from contractforge.engines.base import Planner, Relation
 from contractforge.sources.as_read import text_of
 from contractforge.sources.text_formats import Format
 from contractforge.sources.text_inference import format_of
-from contractforge.sources.text_values import TIMES, converted, ungrouped
+from contractforge.sources.text_values import converted, ungrouped
 from contractforge.sql import build
 from contractforge.sql.fitting import fits
-from contractforge.sql.types import INTEGER_DIGITS, STRING, Column, Kind, Schema, SqlType
+from contractforge.sql.types import INTEGER_DIGITS, STRING, TIMESTAMP_KINDS, Column, Kind, Schema, SqlType
 
 _WHOLE = Format.INT | Format.EXACT_AS_DOUBLE | Format.BIGINT | Format.LONG_INTEGER
 _FORMATS = {
     **dict.fromkeys(INTEGER_DIGITS, _WHOLE),
-    **dict.fromkeys(TIMES, Format.DATE | Format.TIMESTAMP | Format.NANOSECONDS),
+    **dict.fromkeys(TIMESTAMP_KINDS, Format.DATE | Format.TIMESTAMP | Format.NANOSECONDS),
     Kind.DOUBLE: Format.INT | Format.EXACT_AS_DOUBLE | Format.FRACTION,
     Kind.BOOLEAN: Format.BOOLEAN,
     Kind.DATE: Format.DATE,

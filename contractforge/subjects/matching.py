@@ -8,13 +8,13 @@ from sqlglot import exp
 
 from contractforge.engines.base import Engine, Relation
 from contractforge.sql import build
-from contractforge.sql.types import BIGINT, INTEGER_DIGITS, STRING, Kind, SqlType, parse_type
+from contractforge.sql.types import BIGINT, FLOAT_KINDS, NUMBER_KINDS, STRING, Kind, SqlType, parse_type
 from contractforge.subjects.keys import DIGITS, Form, Key, keyed_hash
 from contractforge.subjects.people import NOT_SIGNIFICANT, spelled
 
 _FORMS = {
     **dict.fromkeys((Kind.STRING, Kind.DATE, Kind.VOID), Form.TEXT),
-    **dict.fromkeys((*INTEGER_DIGITS, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE), Form.NUMBER),
+    **dict.fromkeys(NUMBER_KINDS, Form.NUMBER),
     Kind.BINARY: Form.BINARY,
 }
 _DECIMALS = (parse_type("decimal(38,20)"), parse_type("decimal(38,0)"))
@@ -28,7 +28,7 @@ def form_of(sql_type: SqlType) -> Form | None:
 
 def _spelled(value: exp.Expr, sql_type: SqlType) -> exp.Expr:
     """The value as text. A double goes through a decimal, since its own text may have an exponent."""
-    if sql_type.kind not in (Kind.FLOAT, Kind.DOUBLE):
+    if sql_type.kind not in FLOAT_KINDS:
         return build.shortest_text(value, sql_type)
     text = build.cast(value, STRING)
     decimals = (build.shortest_text(build.try_cast(text, each), each) for each in _DECIMALS)

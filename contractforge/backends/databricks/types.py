@@ -12,7 +12,19 @@ from decimal import Decimal
 from typing import Any, Protocol
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import INTEGER_DIGITS, STRING, Column, Kind, SqlType, array, map_of, parse_type, struct
+from contractforge.sql.types import (
+    FLOAT_KINDS,
+    INTEGER_DIGITS,
+    STRING,
+    TIMESTAMP_KINDS,
+    Column,
+    Kind,
+    SqlType,
+    array,
+    map_of,
+    parse_type,
+    struct,
+)
 
 _OPENING = re.compile(r"\s*(array|map|struct)<", re.I)
 _SCALAR = re.compile(r"\s*([a-z_]+(?:\([\w, ]+\))?)(?: (?!NOT NULL|COMMENT ')[\w.`]+)*", re.I)
@@ -20,8 +32,8 @@ _SEPARATOR = re.compile(r"(?: NOT NULL)?(?: COMMENT '(?:[^'\\]|\\.)*')?([,>])", 
 _QUOTED_NAME = re.compile(r" ?`((?:[^`]|``)*)`:")
 _DECODERS: dict[Kind, Callable[[str], Any]] = {
     **dict.fromkeys(INTEGER_DIGITS, int),
-    **dict.fromkeys((Kind.FLOAT, Kind.DOUBLE), float),
-    **dict.fromkeys((Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ), datetime.fromisoformat),
+    **dict.fromkeys(FLOAT_KINDS, float),
+    **dict.fromkeys(TIMESTAMP_KINDS, datetime.fromisoformat),
     Kind.BOOLEAN: lambda text: text == "true",
     Kind.DECIMAL: Decimal,
     Kind.DATE: date.fromisoformat,

@@ -10,7 +10,7 @@ from functools import reduce
 from typing import Any
 
 from contractforge.spark_sql import quote_name, quote_text
-from contractforge.sql.types import INTEGER_DIGITS, Column, Kind, Schema, SqlType
+from contractforge.sql.types import FLOAT_KINDS, INTEGER_DIGITS, Column, Kind, Schema, SqlType
 from contractforge.storage.base import TableInfo
 from contractforge.storage.statistics import indexed
 
@@ -30,7 +30,7 @@ def partition_text(column: Column) -> str:
         text = f"if({is_storable}, {year} || strftime({name}, '{after_year}'), error({refusal}))"
         is_plain_date = f"{name} BETWEEN DATE '0001-01-01' AND DATE '9999-12-31'"  # its cast is many times as fast
         return f"if({is_plain_date}, CAST({name} AS VARCHAR), {text})" if column.type.kind is Kind.DATE else text
-    if column.type.kind in (Kind.FLOAT, Kind.DOUBLE):  # Java reads no other spelling
+    if column.type.kind in FLOAT_KINDS:  # Java reads no other spelling
         return f"replace(replace(CAST({name} AS VARCHAR), 'inf', 'Infinity'), 'nan', 'NaN')"
     # DuckDB spells an integer as Delta does, and sorts rows into partitions faster by a number than by text.
     return name if column.type.kind in INTEGER_DIGITS else f"CAST({name} AS VARCHAR)"

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from contractforge.delta.files import DataFile, TableFiles
 from contractforge.spark_sql import duckdb_type, quote_name, quote_text
-from contractforge.sql.types import INTEGER_DIGITS, Column, Kind, SqlType
+from contractforge.sql.types import DATETIME_KINDS, INTEGER_DIGITS, TIMESTAMP_KINDS, Column, Kind, SqlType
 from contractforge.storage.base import TableInfo
 
 FILE_NUMBER = "__cf_file"
-ORDERED_KINDS = (*INTEGER_DIGITS, Kind.STRING, Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
+ORDERED_KINDS = (*INTEGER_DIGITS, Kind.STRING, *DATETIME_KINDS)
 """The types whose min and max statistics are trusted for file skipping."""
 
 
@@ -59,7 +59,7 @@ def skipped_files_query(table: TableFiles, column: Column, least: str, greatest:
         f" unnest({has_nulls}) AS has_nulls"
     )
     # Other writers truncate a timestamp's bounds to milliseconds, and a string's bounds to a prefix.
-    if column.type.kind in (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
+    if column.type.kind in TIMESTAMP_KINDS:
         least = f"{least} - INTERVAL 1 MILLISECOND"
     elif column.type.kind is Kind.STRING:
         least = f"left({least}, length(high))"

@@ -21,12 +21,12 @@ from contractforge.redaction import without_values
 from contractforge.sources.databases.addresses import require_encoded_password, server_of
 from contractforge.sources.databases.client import Bind, Client, Described, Origin, Output, SourceColumn, fetched_arrays
 from contractforge.sources.databases.client_reading import LOOSE
-from contractforge.sources.databases.conditions import TIMES, Comparison, Value, is_exact_number
+from contractforge.sources.databases.conditions import Comparison, Value, is_exact_number
 from contractforge.sources.databases.failures import database_error
 from contractforge.sources.databases.jdbc_urls import sqlalchemy_url
 from contractforge.sources.databases.postgres_types import UNDECLARED_NUMERIC
 from contractforge.sql import types
-from contractforge.sql.types import MAX_PRECISION, Kind, Schema, SqlType
+from contractforge.sql.types import DATETIME_KINDS, MAX_PRECISION, TIMESTAMP_KINDS, Kind, Schema, SqlType
 
 _NOT_PASSED_ON = ("url", "dbtable", "query", "truncatenanoseconds", "fetchsize", "user", "password")
 _POSTGRES = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY", "SET TIME ZONE 'UTC'", "SET DateStyle = ISO")
@@ -47,8 +47,8 @@ _ROWS_SAMPLED = 1000
 """How many rows are searched for a first value, if `read.schema` gives the column's type anyway."""
 _ORACLE_TIME = "TO_CHAR(CAST({} AS TIMESTAMP(9)), 'YYYY-MM-DD HH24:MI:SS.FF9')"
 _TIMES_AS_TEXT = {
-    "postgresql": dict.fromkeys((Kind.DATE, *TIMES), "CAST({} AS VARCHAR)"),
-    "mssql": dict.fromkeys(TIMES, _AS_TEXT["mssql"]),
+    "postgresql": dict.fromkeys(DATETIME_KINDS, "CAST({} AS VARCHAR)"),
+    "mssql": dict.fromkeys(TIMESTAMP_KINDS, _AS_TEXT["mssql"]),
     "oracle": {Kind.TIMESTAMP_NTZ: _ORACLE_TIME, Kind.TIMESTAMP: _ORACLE_TIME.format("SYS_EXTRACT_UTC({})")},
 }
 """Times that are read as text, because Python's `datetime` would lose an infinity, a seventh digit or a zone."""
@@ -256,7 +256,7 @@ class AlchemyClient(Client):
             return comparison.sql(value, bind)
         if kind is Kind.STRING:
             return comparison.sql(value, bind) if all(str(each).isascii() for each in comparison.values) else None
-        return _by_second(value, comparison, bind, kind is Kind.TIMESTAMP) if kind in TIMES else None
+        return _by_second(value, comparison, bind, kind is Kind.TIMESTAMP) if kind in TIMESTAMP_KINDS else None
 
     def arrays(self, sql: str, parameters: Any, outputs: Sequence[Output]) -> Iterator[list[pa.Array]]:
         with _explained(self.place), self._run(sql, parameters, streams=True) as result:

@@ -12,7 +12,6 @@ from contractforge.engines.frames import require_distinct
 from contractforge.errors import DataError, UsageError, suggestion
 from contractforge.sources.databases.client import Client, Described, Origin, Output, Parameters, SourceColumn
 from contractforge.sources.databases.conditions import (
-    TIMES,
     Joined,
     compares_alike,
     condition_sql,
@@ -24,7 +23,7 @@ from contractforge.sources.filled_keys import declared_schema
 from contractforge.sources.request import Reading
 from contractforge.sql import types
 from contractforge.sql.fitting import fits
-from contractforge.sql.types import Kind, Schema, SqlType
+from contractforge.sql.types import TIMESTAMP_KINDS, Kind, Schema, SqlType
 
 NO_COLUMNS = Schema(())
 LOOSE = "any"
@@ -86,7 +85,7 @@ def _may_read_as(column: SourceColumn, to: SqlType) -> bool:
         or fits(given, to)
         or (is_exact_number(given) and (is_exact_number(to) or to == types.BOOLEAN))
         or (given, to) == (types.STRING, types.BINARY)
-        or (given.kind in TIMES and to.kind in TIMES)
+        or (given.kind in TIMESTAMP_KINDS and to.kind in TIMESTAMP_KINDS)
     )
 
 

@@ -9,11 +9,10 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 from contractforge.sources.request import Wanted
-from contractforge.sql.types import INTEGER_DIGITS, Column, Kind, Schema, SqlType
+from contractforge.sql.types import INTEGER_DIGITS, TIMESTAMP_KINDS, Column, Kind, Schema, SqlType
 
 Value = bool | int | Decimal | str | date | datetime
 """A `datetime` has no zone, and is in UTC."""
-TIMES = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 IS_NULL, IS_NOT_NULL = "IS NULL", "IS NOT NULL"
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?)?)?", re.ASCII)
 
@@ -60,7 +59,7 @@ def is_exact_number(type_: SqlType) -> bool:
 def compares_alike(native: SqlType, loaded: SqlType) -> bool:
     """Whether values keep their order and their equality when they are read as another type."""
     are_numbers = is_exact_number(native) and is_exact_number(loaded)
-    return native == loaded or are_numbers or (native.kind in TIMES and loaded.kind in TIMES)
+    return native == loaded or are_numbers or (native.kind in TIMESTAMP_KINDS and loaded.kind in TIMESTAMP_KINDS)
 
 
 def value_of(text: str, type_: SqlType) -> Value | None:
@@ -68,7 +67,7 @@ def value_of(text: str, type_: SqlType) -> Value | None:
     try:
         if type_.kind is Kind.DATE:
             return date.fromisoformat(text) if len(text) == 10 and _MOMENT.fullmatch(text) else None
-        if type_.kind in TIMES and _MOMENT.fullmatch(text):
+        if type_.kind in TIMESTAMP_KINDS and _MOMENT.fullmatch(text):
             if (moment := datetime.fromisoformat(text)).tzinfo is None:
                 return moment
             return moment.astimezone(UTC).replace(tzinfo=None) if type_.kind is Kind.TIMESTAMP else None

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from contractforge.engines.embedded.arrow_types import arrow_type
 from contractforge.errors import DataError
-from contractforge.sql.types import INTEGER_DIGITS, Column, Kind, SqlType
+from contractforge.sql.types import DATETIME_KINDS, FLOAT_KINDS, INTEGER_DIGITS, Column, Kind, SqlType
 
 _ISO_TIME = re.compile(
     r"(\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?)(?:(?<=\.\d{6})0*)? ?(Z|[+-]\d\d(?::?\d\d)?)?"
@@ -34,7 +34,7 @@ def refusing(column: Column, dates_remedy: str = "") -> Iterator[None]:
         else:
             fault = f"a value that {column.type} can't hold exactly"
             remedy = "give it another type in read.schema, where string always works"
-        is_time = kind in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
+        is_time = kind in DATETIME_KINDS
         raise DataError(f"the column '{column.name}' holds {fault}; {remedy}{dates_remedy * is_time}") from None
 
 
@@ -55,7 +55,7 @@ def from_text(texts: pa.Array, to: SqlType, is_known_to_fit: bool = False) -> pa
         form = rf"^-?0*\d{{0,{whole}}}(\.\d{{0,{to.scale}}}0*)?$"
         _require(pc.all(pc.match_substring_regex(texts, form), min_count=0).as_py())
         texts = pc.replace_substring_regex(texts, r"^(-?)0*(\d+)(?:(\.\d*[1-9])0*|\.0*)?$", r"\1\2\3")
-    if to.kind in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
+    if to.kind in DATETIME_KINDS:
         times = texts.cast(pa.date32() if to.kind is Kind.DATE else pa.timestamp("us"))
         _require(not pc.any(pc.starts_with(texts, "0000")).as_py())
         return times.cast(arrow_type(to))
@@ -83,10 +83,10 @@ def from_values(values: Sequence[Any], to: SqlType, bytes_as_text: bool = True) 
     if to.kind is Kind.BINARY:
         _require(classes <= {*_BYTES, str})
         return each(lambda value: value.encode() if isinstance(value, str) else bytes(value), pa.binary())
-    if to.kind in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
+    if to.kind in DATETIME_KINDS:
         return each(lambda value: _as_time(value, to.kind), arrow_type(to))
     _require(classes <= {bool, int, float, Decimal})
-    if to.kind in (Kind.FLOAT, Kind.DOUBLE):
+    if to.kind in FLOAT_KINDS:
         doubles = pa.array(values, pa.float64()) if classes <= {float} else each(_as_double, pa.float64())
         return _as_floats(doubles) if to.kind is Kind.FLOAT else doubles
     if to.kind in INTEGER_DIGITS and classes <= {int}:

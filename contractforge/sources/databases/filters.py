@@ -15,7 +15,6 @@ from contractforge.sources.databases.conditions import (
     EVERY_ROW,
     IS_NOT_NULL,
     IS_NULL,
-    TIMES,
     Comparison,
     Condition,
     Joined,
@@ -24,7 +23,16 @@ from contractforge.sources.databases.conditions import (
 )
 from contractforge.sources.request import Reading
 from contractforge.sql.dialect import number_suffix, parse_expression
-from contractforge.sql.types import INTEGER_DIGITS, Column, Kind, Schema, SqlType, type_from_node
+from contractforge.sql.types import (
+    DATETIME_KINDS,
+    INTEGER_DIGITS,
+    TIMESTAMP_KINDS,
+    Column,
+    Kind,
+    Schema,
+    SqlType,
+    type_from_node,
+)
 
 _OPERATORS: dict[type, str] = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -102,11 +110,11 @@ def _constant(node: exp.Expr, type_: SqlType) -> Value | None:
         return bool(node.this) if isinstance(node, exp.Boolean) else None
     if type_.kind is Kind.STRING:  # some databases take an empty text for null
         return node.name if node.is_string and node.name.strip() and node.name.isprintable() else None
-    if type_.kind is Kind.DATE or type_.kind in TIMES:
+    if type_.kind in DATETIME_KINDS:
         if not (isinstance(node, exp.Cast) and node.this.is_string):
             return value_of(node.name, type_) if node.is_string else None
         written = type_from_node(node.to)
-        is_alike = written.kind is Kind.DATE or (written.kind in TIMES and type_.kind in TIMES)
+        is_alike = written.kind is Kind.DATE or (written.kind in TIMESTAMP_KINDS and type_.kind in TIMESTAMP_KINDS)
         return value_of(node.this.name, type_) if is_alike and value_of(node.this.name, written) else None
     sign, node = ("-", node.this) if isinstance(node, exp.Neg) and not node.this.is_string else ("", node)
     is_exact = isinstance(node, exp.Literal) and number_suffix(node) not in ("F", "D")

@@ -14,7 +14,7 @@ from sqlglot import exp
 from contractforge.sources.databases.failures import OWN_MESSAGE
 from contractforge.sources.databases.native_sql import text_literal
 from contractforge.sql import build, types
-from contractforge.sql.types import MAX_PRECISION, Kind, SqlType
+from contractforge.sql.types import DATETIME_KINDS, MAX_PRECISION, Kind, SqlType
 
 UNDECLARED_NUMERIC = types.decimal(38, 18)
 _TYPES = {
@@ -30,7 +30,6 @@ _TYPES = {
     "timestamp without time zone": types.TIMESTAMP_NTZ,
     "money": types.decimal(22, 3),
 }
-_TIMES = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 _ITEM = "item"
 _AS_STRING = "give it the type string in read.schema"
 
@@ -70,7 +69,7 @@ def transport(value: str, postgres_type: str, to: SqlType, name: str, keeps_time
         return _array(value, transport(_ITEM, postgres_type.removesuffix("[]"), to.items[0], name, keeps_times), name)
     if to.kind is Kind.DECIMAL:
         return _decimal(value, to, name)
-    if to.kind is Kind.DATE or to.kind in _TIMES:
+    if to.kind in DATETIME_KINDS:
         sent = _time_itself(value, to) if keeps_times else _time_as_count(value, to)
         fault = f"infinity; {_AS_STRING}, or use NULLIF in a query"
         return replace(sent, sql=_guarded(value, f"isfinite({value})", sent.sql, name, fault))

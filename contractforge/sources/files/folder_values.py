@@ -10,7 +10,7 @@ from decimal import Decimal
 from functools import lru_cache
 from urllib.parse import unquote
 
-from contractforge.sql.types import Column, Kind, Schema, SqlType
+from contractforge.sql.types import TIMESTAMP_KINDS, Column, Kind, Schema, SqlType
 
 WITHHELD = "<value withheld>"
 _NULLS = ("", "__HIVE_DEFAULT_PARTITION__")
@@ -95,7 +95,7 @@ def _standard(written: str, to: SqlType) -> str | None:
         return date(*map(int, day.groups())).isoformat()
     if kind is Kind.DATE:
         return date.fromisoformat(text if re.fullmatch("[0-9-]+", text) else "").isoformat()
-    if kind in (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ) and re.fullmatch(_TIME, text):
+    if kind in TIMESTAMP_KINDS and re.fullmatch(_TIME, text):
         moment = datetime.fromisoformat(text)
         if kind is Kind.TIMESTAMP:
             return (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)).isoformat(" ")

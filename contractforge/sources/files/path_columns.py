@@ -14,10 +14,10 @@ from contractforge.errors import DataError
 from contractforge.sources.listed_files import FILE_NUMBER, ListedFile
 from contractforge.sources.nanoseconds import failing_where
 from contractforge.sources.request import Attempt, SourceRows
-from contractforge.sources.text_values import TIMES, has_nanoseconds, would_drop_time, would_round
+from contractforge.sources.text_values import has_nanoseconds, would_drop_time, would_round
 from contractforge.sql import build
 from contractforge.sql.fitting import fits
-from contractforge.sql.types import INT, Column, Kind, Schema, SqlType
+from contractforge.sql.types import INT, TIMESTAMP_KINDS, Column, Kind, Schema, SqlType
 
 
 class PathColumns:
@@ -91,5 +91,5 @@ def _differs(rows: Relation, label: str, column: Column) -> exp.Expr | None:
 def _exactly(text: exp.Expr, to: SqlType) -> exp.Expr:
     """The text cast to the type, or null where the cast would round or truncate it."""
     lossy = {Kind.DATE: would_drop_time(text), Kind.DECIMAL: would_round(text, to)}
-    lossy |= dict.fromkeys(TIMES, has_nanoseconds(text))
+    lossy |= dict.fromkeys(TIMESTAMP_KINDS, has_nanoseconds(text))
     return build.case((build.negate(lossy.get(to.kind, build.literal(False))), build.try_cast(text, to)))

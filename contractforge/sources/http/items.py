@@ -18,7 +18,17 @@ from contractforge.sources.http.item_requests import Item, Value
 from contractforge.sources.request import Reading, SourceRows
 from contractforge.sql import build, statements
 from contractforge.sql.fitting import fits
-from contractforge.sql.types import INTEGER_DIGITS, STRING, Column, Kind, Schema, SqlType, parse_schema
+from contractforge.sql.types import (
+    FLOAT_KINDS,
+    NUMBER_KINDS,
+    STRING,
+    TIMESTAMP_KINDS,
+    Column,
+    Kind,
+    Schema,
+    SqlType,
+    parse_schema,
+)
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -28,8 +38,6 @@ if TYPE_CHECKING:
 _ITEM_KEY_PREFIX = "__cf_item_"
 _VALUE_PREFIX = "="
 """A prefix for an item value in a record, so that no option or inference takes it for a time or a null."""
-_TIMES = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
-_NUMBERS = (*INTEGER_DIGITS, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE)
 
 
 def column_errors(for_each: ForEach, name: TableName, table: Shape, ddl: str | None) -> Iterator[Finding]:
@@ -60,12 +68,12 @@ def _is_current(schema: Schema) -> exp.Expr | None:
 
 def _value(stored: str, column: Column) -> Value:
     kind = column.type.kind
-    if kind in _NUMBERS:
+    if kind in NUMBER_KINDS:
         if not (number := Decimal(stored)).is_finite():
             raise DataError(f"source.for_each: {column.name} holds NaN or an infinity, which no request can carry")
-        text = format(number.normalize() if kind in (Kind.FLOAT, Kind.DOUBLE) else number, "f")
+        text = format(number.normalize() if kind in FLOAT_KINDS else number, "f")
         return Value(stored, text, Decimal(text))
-    text = stored.replace(" ", "T") + "Z" * (kind is Kind.TIMESTAMP) if kind in _TIMES else stored
+    text = stored.replace(" ", "T") + "Z" * (kind is Kind.TIMESTAMP) if kind in TIMESTAMP_KINDS else stored
     return Value(stored, text, stored == "true" if kind is Kind.BOOLEAN else text)
 
 
@@ -73,9 +81,9 @@ def _is_same(given: Any, value: Value, of: SqlType) -> bool:
     if (text := as_text(given) if not isinstance(given, Decimal) else str(given)) in (value.text, None):
         return True
     try:
-        if of.kind in _TIMES:
+        if of.kind in TIMESTAMP_KINDS:
             return datetime.fromisoformat(text) == datetime.fromisoformat(value.text)
-        return of.kind in _NUMBERS and isinstance(text, str) and bool(Decimal(text) == value.typed)
+        return of.kind in NUMBER_KINDS and isinstance(text, str) and bool(Decimal(text) == value.typed)
     except (ValueError, TypeError, ArithmeticError):
         return False
 

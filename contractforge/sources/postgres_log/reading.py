@@ -8,12 +8,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from contractforge.contracts.sources import Source
-from contractforge.errors import (
-    PositionLostError,
-    SourceRefusedError,
-    SourceUnavailableError,
-    UsageError,
-)
+from contractforge.errors import PositionLostError, SourceRefusedError, SourceUnavailableError, UsageError
 from contractforge.sources.changes import SNAPSHOT_NOTES, ChangesWanted, Snapshot
 from contractforge.sources.databases.adbc import Connections
 from contractforge.sources.databases.jdbc_database import jdbc_database

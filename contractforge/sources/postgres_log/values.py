@@ -16,10 +16,9 @@ from contractforge.sources.databases.adbc import Connections
 from contractforge.sources.postgres_log.batches import query_batches
 from contractforge.sources.postgres_log.columns import LogColumn
 from contractforge.sql import types
-from contractforge.sql.types import Kind, SqlType
+from contractforge.sql.types import DATETIME_KINDS, Kind, SqlType
 
 _NUMBERS = (Kind.SMALLINT, Kind.INT, Kind.BIGINT, Kind.FLOAT, Kind.DOUBLE)
-_TIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 
 
 def typed_values(texts: pa.Array, column: LogColumn, connections: Connections) -> pa.Array:
@@ -37,7 +36,7 @@ def _parsed(texts: pa.Array, column: LogColumn) -> pa.Array | None:
         if column.postgres_type == "character":
             return pc.ascii_rtrim(texts, " ")
         return None if column.has_own_cast and column.postgres_type != "xml" else texts
-    if kind in (*_NUMBERS, *_TIMES):
+    if kind in (*_NUMBERS, *DATETIME_KINDS):
         return texts.cast(column.arrow_type)
     if kind is Kind.DECIMAL and column.postgres_type == "numeric" and _all_fit(texts, column.type):
         return texts.cast(column.arrow_type)

@@ -19,7 +19,7 @@ import pyarrow as pa
 from contractforge.engines.embedded.arrow_types import arrow_type
 from contractforge.sources.python.inference import MisfitError
 from contractforge.sources.python.values import Unloadable
-from contractforge.sql.types import Kind, SqlType
+from contractforge.sql.types import FLOAT_KINDS, TIMESTAMP_KINDS, Kind, SqlType
 
 Convert = Callable[[Any], Any]
 _BITS = {Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INT: 32, Kind.BIGINT: 64}
@@ -217,8 +217,8 @@ def as_read(value: Any) -> str | None:
 
 _SCALARS: dict[Kind, Callable[..., Any]] = {
     **dict.fromkeys(_BITS, _integer),
-    **dict.fromkeys((Kind.FLOAT, Kind.DOUBLE), _fraction),
-    **dict.fromkeys((Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ), _timestamp),
+    **dict.fromkeys(FLOAT_KINDS, _fraction),
+    **dict.fromkeys(TIMESTAMP_KINDS, _timestamp),
     Kind.DECIMAL: _decimal,
     Kind.BOOLEAN: _boolean,
     Kind.DATE: _date,

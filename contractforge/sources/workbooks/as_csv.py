@@ -14,12 +14,11 @@ from contractforge.errors import DataError, suggestion
 from contractforge.file_formats.file_faults import OR_QUARANTINE
 from contractforge.file_formats.malformed_lines import Malformed
 from contractforge.sources.request import Wanted
-from contractforge.sources.text_values import NUMBERS
 from contractforge.sources.trial_conversion import expected_types
 from contractforge.sources.workbooks.cells import Cell, Padded, Unreadable
 from contractforge.sources.workbooks.sheet import Sheet, read_sheet
 from contractforge.sources.workbooks.table import CellFaultError, SheetTable, plain_text
-from contractforge.sql.types import Kind, Schema
+from contractforge.sql.types import NUMBER_KINDS, Kind, Schema
 from contractforge.storage.locations import Location
 
 _MOST_EMPTY_COLUMNS = 256
@@ -42,7 +41,7 @@ def _speller(kind: Kind | None, options: FileOptions) -> Callable[[Cell], str]:
         options.decimalSeparator,
     )
 
-    is_number = kind in NUMBERS
+    is_number = kind in NUMBER_KINDS
 
     def spell(cell: Cell) -> str:
         if isinstance(cell, str):
