@@ -121,7 +121,7 @@ def ingest(
     )
     context = narrowed_to(bundle, context)
     spark = spark or (frame.sparkSession if type(frame).__module__.startswith("pyspark") else None)  # type: ignore[union-attr]
-    workspace = _workspace(project.root, Settings(engine, warehouse), spark)
+    workspace = _workspace(project.root, Settings(engine, warehouse).or_warehouse(project.default_warehouse), spark)
     workspace.expect([bundle.ingestion.source])
     result = IngestResult(**opening(bundle, context))
     try:

@@ -40,6 +40,10 @@ class ContractForgeError(Exception):
     def __str__(self) -> str:
         return self.redacted or super().__str__()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Unpickling skips `__init__`, whose arguments differ between the subclasses."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
 
 class TerminalError(ContractForgeError):
     """The same contract and data would fail in the same way again."""

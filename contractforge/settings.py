@@ -40,6 +40,11 @@ class Settings:
         unset = [each.name for each in fields(self) if not getattr(self, each.name)]
         return replace(self, **{name: os.environ.get(f"CONTRACTFORGE_{name.upper()}") or None for name in unset})
 
+    def or_warehouse(self, default: str | None) -> Settings:
+        """An environment file's `warehouse` counts only where no argument, connection or variable names one."""
+        settings = self.with_environment()
+        return replace(settings, warehouse=settings.warehouse or default)
+
     @property
     def spark_options(self) -> dict[str, str]:
         return _texts(_object("spark_conf", self.spark_conf, '{"spark.executor.memory": "4g"}'))

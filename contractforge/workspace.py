@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -12,7 +12,8 @@ from contractforge.contracts.names import TableName
 from contractforge.errors import UsageError
 from contractforge.ledger.ledger import Ledger
 from contractforge.settings import Settings
-from contractforge.storage.locations import Remote
+from contractforge.storage.base import Deferred
+from contractforge.storage.locations import Location, Remote
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from contractforge.backends.base import Backend
     from contractforge.backends.databricks.api import Connect
     from contractforge.backends.databricks.jobs import Jobs
+    from contractforge.contracts.project import Project
     from contractforge.contracts.sources import Source
     from contractforge.engines.base import Engine, QueryEngine
     from contractforge.governance.catalog import Catalog
@@ -44,11 +46,21 @@ class Workspace:
         self.backend = (backend or chosen)(self.settings, self.folder, spark, connect)
         self.capabilities = self.backend.capabilities
         self._ledgers: dict[tuple[str, str], Ledger] = {}
+        self.deferred: Mapping[TableName, TableName] = {}
+
+    @classmethod
+    def of(cls, project: Project, settings: Settings) -> Self:
+        return cls(project.root, settings.or_warehouse(project.default_warehouse))
+
+    def defer(self, tables: Mapping[TableName, TableName], folder: Location | None = None) -> None:
+        """From here on, opening one of these names opens the other table, in `folder` if the warehouse is one."""
+        self.deferred = tables
+        self.store.deferred.update({name: Deferred(there, folder) for name, there in tables.items()})
 
     @property
     def may_have_tables(self) -> bool:
         """Answered without loading an engine."""
-        return not isinstance(self.folder, Path) or self.folder.is_dir()
+        return not isinstance(self.folder, Path) or self.folder.is_dir() or bool(self.deferred)
 
     @property
     def cautions(self) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import getpass
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from contractforge.cli import options, output
-from contractforge.cli.opening import open_bundle, open_project
+from contractforge.cli.opening import open_bundle, open_project, selected_graph
 from contractforge.context import RunContext
 from contractforge.errors import ContractForgeError, UsageError
 
@@ -39,8 +40,9 @@ def _case_report(path: Path | None, against: str | None) -> Report | None:
         raise UsageError(f"invalid input: {path} can't be read: {error.strerror}") from None
 
 
-@click.command()
+@click.command(cls=options.SelectingCommand)
 @click.argument("path", type=click.Path(path_type=Path, allow_dash=True), required=False)
+@options.selecting
 @click.option("--against", metavar="GIT_REF", help="Compare with this revision.  [default: what was last loaded]")
 @click.option("--strict", is_flag=True, help="Also fail on the problems that were already there.")
 @click.option(
@@ -53,6 +55,8 @@ def _case_report(path: Path | None, against: str | None) -> Report | None:
 @options.on_tables
 def impact(
     path: Path | None,
+    select: Sequence[str],
+    exclude: Sequence[str],
     against: str | None,
     strict: bool,
     form: str | None,
@@ -65,10 +69,12 @@ def impact(
 
     if as_json and form not in (None, "json"):
         raise UsageError(f"--json and --format {form} disagree")
-    if (report := _case_report(path, against)) is None:
+    if (report := None if select or exclude else _case_report(path, against)) is None:
         from contractforge.steps.impact import project_impact
 
         loader, workspace = open_project(path or Path(), **place)
+        if select or exclude:
+            output.warn(selected_graph(loader, select, exclude).warnings)
         with workspace, output.working("Comparing the contracts"):
             report = project_impact(loader, workspace, RunContext(parameters=parameters), against)
     output.warn(report.warnings)

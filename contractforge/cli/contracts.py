@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from contractforge.cli import options, output
-from contractforge.cli.opening import open_project, unused_parameters
+from contractforge.cli.opening import open_project, selected_graph, unused_parameters
 from contractforge.cli.testing import invalid_tests
 from contractforge.context import RunContext
 from contractforge.errors import ConsumerBreakError, ContractError
@@ -19,19 +20,27 @@ _STRICT = (
 )
 
 
-@click.command()
+@click.command(cls=options.SelectingCommand)
 @options.path
+@options.selecting
 @click.option("--strict", is_flag=True, help="Also fail on anything that is left unchecked.")
 @options.parameters
 @options.on_tables
-def validate(path: Path, strict: bool, parameters: dict[str, str], as_json: bool, **place: Any) -> None:
+def validate(
+    path: Path,
+    select: Sequence[str],
+    exclude: Sequence[str],
+    strict: bool,
+    parameters: dict[str, str],
+    as_json: bool,
+    **place: Any,
+) -> None:
     """Check a bundle or a folder of bundles, and write nothing."""
-    from contractforge.contracts.graph import build_graph
     from contractforge.contracts.subjects import coverage_warnings
     from contractforge.steps.validate import check, invalid_result
 
     loader, workspace = open_project(path, **place)
-    graph, context = build_graph(loader), RunContext(parameters=parameters)
+    graph, context = selected_graph(loader, select, exclude), RunContext(parameters=parameters)
     warnings = [*map(str, graph.warnings + coverage_warnings(loader)), *unused_parameters(graph, parameters)]
     output.warn(warnings)
     reports, status = [], 0

@@ -54,10 +54,11 @@ def doctor(
     has_project = bool(loader.project.file or loader.project.bundle_files)
     output.warn(unused_parameters(build_graph(loader), parameters) if has_project else ())
     chosen = Options(RunContext(parameters=parameters), for_access, timeout)
-    root, settings = loader.project.root, Settings(engine, warehouse)
     findings: list[Finding] = []
     with _signals_as_interrupts():
-        coming = examine(lambda: Workspace(root, settings), loader if has_project else None, chosen)
+        coming = examine(
+            lambda: Workspace.of(loader.project, Settings(engine, warehouse)), loader if has_project else None, chosen
+        )
         while finding := _next(coming):
             if not as_json:
                 _print(finding, is_first_of_area=not findings or findings[-1].area != finding.area)

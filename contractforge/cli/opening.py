@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,7 @@ def open_project(path: Path, env: str | None, engine: str | None, warehouse: str
     from contractforge.workspace import Workspace
 
     loader = Loader(path, env)
-    return loader, Workspace(loader.project.root, Settings(engine, warehouse))
+    return loader, Workspace.of(loader.project, Settings(engine, warehouse))
 
 
 def open_bundles(path: Path, **place: str | None) -> tuple[list[Bundle], Workspace]:
@@ -29,6 +29,17 @@ def open_bundles(path: Path, **place: str | None) -> tuple[list[Bundle], Workspa
 
     loader, workspace = open_project(path, **place)
     return [entry.require() for entry in build_graph(loader).entries.values()], workspace
+
+
+def selected_graph(loader: Loader, select: Sequence[str], exclude: Sequence[str]) -> Graph:
+    """Afterwards the loader chooses only the graph's bundles."""
+    from contractforge.contracts.graph import build_graph
+    from contractforge.contracts.selection import selected
+
+    graph = selected(build_graph(loader), loader.project.root, select, exclude)
+    if select or exclude:
+        loader.keep_only(graph.entries)
+    return graph
 
 
 def unused_parameters(graph: Graph, given: Iterable[str]) -> Iterator[str]:

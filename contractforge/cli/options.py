@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -51,8 +52,32 @@ engine = click.option("--engine", metavar="NAME", help="What runs the contract. 
 warehouse = click.option(
     "--warehouse",
     metavar="FOLDER",
-    help="Where the tables are.  [default: $CONTRACTFORGE_WAREHOUSE, else .contractforge/warehouse in the project]",
+    help="Where the tables are.  [default: $CONTRACTFORGE_WAREHOUSE, else the environment's "
+    "warehouse, else .contractforge/warehouse in the project]",
 )
+
+
+_SELECTING = ("--select", "-s", "--exclude")
+
+
+def selecting(command: F) -> F:
+    forms = "a bundle's name, +name with its upstreams, name+ with its dependants, tag:..., layer:... or folder:..."
+    select = click.option("--select", "-s", multiple=True, metavar="SELECTOR ...", help=f"Only these bundles: {forms}")
+    exclude = click.option("--exclude", multiple=True, metavar="SELECTOR ...", help="Leave these bundles out.")
+    return select(exclude(command))
+
+
+class SelectingCommand(click.Command):
+    """Takes `--select a b` as dbt does. A word that is a path ends the list, and is the command's PATH."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for word in args:
+            is_path = ":" not in word and ("/" in word or os.path.exists(word))  # noqa: PTH110
+            if len(spread) > 1 and spread[-2] in _SELECTING and not (word.startswith("-") or is_path):
+                spread.append(spread[-2])
+            spread.append(word)
+        return super().parse_args(ctx, spread)
 
 
 def on_tables(command: F) -> F:

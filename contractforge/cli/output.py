@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from textwrap import indent
@@ -14,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from contractforge.cli.progress import working as working
 from contractforge.errors import ContractError, ContractForgeError, SqlError, UsageError
 
 if TYPE_CHECKING:
@@ -60,19 +59,8 @@ def fail(message: object, prefix: str = "") -> None:
     click.secho(indent(str(message), prefix), fg="red", err=True)
 
 
-@contextmanager
-def working(what: str) -> Iterator[None]:
-    """On a terminal, a line that shows what is going on and for how long, until it ends."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        progress.add_task(what, total=None)
-        yield
+def status_word(status: str) -> str:
+    return click.style(f"{status:<8}", fg=_COLOURS.get(status, "yellow"))
 
 
 def print_step(result: StepResult, *, quiet: bool = False) -> None:
@@ -82,8 +70,7 @@ def print_step(result: StepResult, *, quiet: bool = False) -> None:
 def print_outcome(result: Mapping[str, Any], summary: str, *, quiet: bool) -> None:
     """Warnings and errors go to standard error, and so are printed even when standard output is kept for JSON."""
     if not quiet:
-        status = click.style(f"{result['status']:<8}", fg=_COLOURS.get(result["status"], "yellow"))
-        click.echo(f"  {result['step']:<16} {status} {summary}".rstrip())
+        click.echo(f"  {result['step']:<16} {status_word(result['status'])} {summary}".rstrip())
         for unchecked in result.get("unchecked", ()):
             click.echo(f"    unchecked: {unchecked}")
     warn(result["warnings"], "    ")

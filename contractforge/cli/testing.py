@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import click
 
 from contractforge.cli import options, output
+from contractforge.cli.opening import selected_graph
 from contractforge.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
@@ -24,8 +25,9 @@ if TYPE_CHECKING:
 _COLOURS = {"PASSED": "green", "FAILED": "red", "INVALID": "red"}
 
 
-@click.command()
+@click.command(cls=options.SelectingCommand)
 @options.path
+@options.selecting
 @click.option("--name", "-k", "names", multiple=True, metavar="TEXT", help="Only the tests whose name holds this text.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the results as JUnit XML.")
 @click.option("--jobs", type=click.IntRange(1, 61), metavar="N", help="Processes to run tests in.  [default: by cores]")
@@ -35,6 +37,8 @@ _COLOURS = {"PASSED": "green", "FAILED": "red", "INVALID": "red"}
 @options.as_json
 def test(
     path: Path,
+    select: Sequence[str],
+    exclude: Sequence[str],
     names: Sequence[str],
     junit: Path | None,
     jobs: int | None,
@@ -52,8 +56,14 @@ def test(
         _write(junit, None)
     request = Request(path, env, engine_for_tests(engine), parameters)
     loader, suites = open_tests(path, env)
-    output.warn(loader.project.warnings)
-    if not suites:
+    if select or exclude:
+        graph = selected_graph(loader, select, exclude)
+        output.warn(graph.warnings)
+        if not (suites := [suite for suite in suites if suite.stem in graph.entries]):
+            output.warn(["none of the selected bundles has tests"])
+    else:
+        output.warn(loader.project.warnings)
+    if not (suites or select or exclude):
         stem = loader.single().stem if loader.names_one_bundle else "<bundle>"
         raise UsageError(f"no tests in {path}: write them in {stem}.tests.yaml, beside {stem}.ingestion.yaml")
     outcomes: list[Outcome] = []
@@ -70,7 +80,7 @@ def test(
         tests = [each.as_json() for each in outcomes]
         output.print_json({"status": "FAILED" if status else "SUCCESS", **counts, "tests": tests})
     else:
-        click.echo(", ".join(f"{count:,} {name}" for name, count in counts.items() if count))
+        click.echo(", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no tests")
     raise SystemExit(status)
 
 

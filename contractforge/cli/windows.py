@@ -25,13 +25,9 @@ def resumable(context: RunContext, graph: Graph) -> RunContext:
     return replace(context, run_key=key)
 
 
-class WindowLines:
+def print_window(stem: str, report: WindowReport) -> None:
     """A line on standard error for each window. The result's own line says as much of a single window."""
-
-    stem = ""
-
-    def show(self, report: WindowReport) -> None:
-        if report.planned > 1:
-            place = f"[{report.number:>{len(str(report.planned))}}/{report.planned}]"
-            # A terminal's spinner replaces sys.stderr, to print above itself.
-            click.echo(f"{self.stem} {place} {report.label}: {report.status} {report.summary}", file=sys.stderr)
+    if report.planned > 1:
+        place = f"[{report.number:>{len(str(report.planned))}}/{report.planned}]"
+        # A terminal's spinner replaces sys.stderr, to print above itself.
+        click.echo(f"{stem} {place} {report.label}: {report.status} {report.summary}", file=sys.stderr)

@@ -78,12 +78,19 @@ class Loader:
         self.project = Project(self._single.folder if self._single else self.path, env)
         self._refs = TableRefs(self.project)
         self._entries: dict[Path, Entry] = {}
+        self._left_out: set[str] = set()
 
     @property
     def names_one_bundle(self) -> bool:
         return self._single is not None
 
+    def keep_only(self, stems: Container[str]) -> None:
+        """From here on, the project's other bundles are not chosen."""
+        self._left_out = {files.stem for files in self.project.bundle_files if files.stem not in stems}
+
     def chooses(self, bundle: Path) -> bool:
+        if bundle.name in self._left_out:
+            return False
         return bundle == self._single.path if self._single else bundle.parent.is_relative_to(self.path)
 
     def substitute(self, entry: Entry) -> None:

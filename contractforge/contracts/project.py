@@ -18,6 +18,7 @@ from contractforge.contracts.fields import Finding, Model, findings_of, repeats
 from contractforge.contracts.project_file import Environment, ProjectFile
 from contractforge.contracts.unread_keys import unread_in_environment_file, unread_in_project
 from contractforge.errors import ContractError, Problem, UsageError, suggestion
+from contractforge.settings import SPARK_CATALOG
 
 SECTIONS = ("ingestion", "annotations", "operations", "access", "environment", "consumers")
 _BUNDLE_FILE = re.compile(rf"([^.].*)\.({'|'.join(SECTIONS)})({'|'.join(map(re.escape, SUFFIXES))})", re.I)
@@ -127,6 +128,14 @@ class Project:
     @property
     def name(self) -> str:
         return self.settings.name or self.root.name
+
+    @property
+    def default_warehouse(self) -> str | None:
+        """The environment's `warehouse`. A relative folder starts at the project's root."""
+        written = self.environment.warehouse if self.environment else None
+        if written is None or "://" in written or written == SPARK_CATALOG:
+            return written
+        return os.path.normpath(self.root / Path(written).expanduser())
 
     def shown(self, path: Path) -> str:
         return path.as_posix().removeprefix(f"{self.root.as_posix().rstrip('/')}/")

@@ -99,6 +99,7 @@ class Environment(Model):
     evidence: EvidenceHome = EvidenceHome()
     catalogs: dict[NamePart, NamePart] = {}
     parameters: FreeMap = {}
+    warehouse: Name | None = None
     runtime: FreeMap = {}
     secrets: FreeMap = {}
     artifacts: FreeMap = {}

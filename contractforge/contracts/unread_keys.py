@@ -58,7 +58,7 @@ def unread_in_environment(data: Mapping[str, Any]) -> Iterator[Finding]:
     for name, value in (data.get("parameters") or {}).items():
         if not is_plain_value(value):
             yield ["parameters", name], f"{_NO_EFFECT}: a parameter's default is a text, a number, true or false"
-    read = "an environment sets evidence, catalogs and parameters"
+    read = "an environment sets evidence, catalogs, parameters and warehouse"
     reasons = dict.fromkeys(("runtime", "artifacts", "deployment", "capabilities"), read) | {
         "secrets": "secrets come from Airflow's connections, environment variables or Databricks's secret scopes",
         "defaults": "defaults belong in project.yaml",

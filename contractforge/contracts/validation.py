@@ -99,6 +99,9 @@ class _Validation:
         if own and project.chosen_env is not None:
             self.warn([([], "not used: another environment was chosen for this run")], "environment")
             return project.environment
+        if own and own.warehouse:
+            message = "a run has one warehouse, so name it in an environment file that project.yaml lists"
+            self.report([(["warehouse"], message)], "environment")
         if own:
             self.warn(unread_in_environment(self.draft.data["environment"]), "environment")
         return own or project.environment

@@ -18,6 +18,7 @@ from contractforge.errors import (
     StorageError,
 )
 from contractforge.sql.types import Schema
+from contractforge.storage.base import Deferred
 from contractforge.storage.capabilities import Capabilities
 from contractforge.storage.locations import Location, Remote, remove_tree
 from contractforge.storage.mirror import Mirrors
@@ -30,11 +31,14 @@ class FolderStore:
         self.root = root
         self._mirrors = mirrors
         self.capabilities = capabilities or Capabilities()
+        self.deferred: dict[TableName, Deferred] = {}
 
     def path(self, name: TableName) -> Location:
         return self.root / "/".join(name.parts)
 
     def open(self, name: TableName) -> FolderTable | None:
+        if (other := self.deferred.get(name)) and other.folder:
+            return open_at(other.folder / "/".join(other.name.parts), name)
         return open_at(self.path(name), name, self._mirrors)
 
     def create(

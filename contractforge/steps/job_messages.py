@@ -46,6 +46,8 @@ class Request:
     restored_run_id: str = ""
     confirmed: Confirmed | None = None
     """Without it, a restore's job only completes what earlier runs left unfinished."""
+    deferred: dict[str, str] = field(default_factory=dict)
+    """Under `run --defer`, a missing input table's name to the name that is read in its place."""
 
     def as_json(self) -> bytes:
         return TypeAdapter(Request).dump_json(self, exclude=_NOT_SENT)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 
@@ -33,6 +34,7 @@ class BundleRun:
     """In a dry run, the tables that it reads and that only a real run would create."""
     tried_before: list[str] = field(default_factory=list)
     """In a dry run, the upstream bundles whose changes it didn't see, and a real run would."""
+    seconds: float = 0
 
     @property
     def status(self) -> str:
@@ -52,26 +54,42 @@ class BundleRun:
         return "FAILED" in self.status and not any(step.step == "validate_access" for step in self.steps)
 
 
+class Dependencies:
+    """What the bundles that have ended mean for those that depend on them."""
+
+    def __init__(self, graph: Graph, context: RunContext) -> None:
+        self._graph, self._is_dry_run = graph, context.dry_run
+        self._held_up: set[str] = set()
+        self._unmade: set[str] = set()
+
+    def begin(self, stem: str) -> BundleRun:
+        return BundleRun(self._graph.entries[stem], waits_for=sorted(self._graph.upstream[stem] & self._held_up))
+
+    def end(self, run: BundleRun) -> BundleRun:
+        stem = run.entry.stem
+        if self._is_dry_run and run.status == "SUCCESS":
+            run.tried_before = sorted(self._graph.upstream[stem] & self._unmade)
+        if run.leaves_changes_unmade:
+            self._unmade.add(stem)
+        if run.holds_up_dependants:
+            self._held_up.add(stem)
+        return run
+
+
 def run_bundles(loader: Loader, graph: Graph, workspace: Workspace, context: RunContext) -> Generator[BundleRun]:
     """The workspace stays open until this is closed, which must not be left to the garbage collector."""
-    held_up: set[str] = set()
-    unmade: set[str] = set()
+    dependencies = Dependencies(graph, context)
     workspace.expect(entry.bundle.ingestion.source for entry in graph.entries.values() if entry.bundle)
     with workspace:
-        for stem, entry in graph.entries.items():
-            run = BundleRun(entry, waits_for=sorted(graph.upstream[stem] & held_up))
-            if not run.waits_for:
-                _run(run, loader, workspace, replace(context, run_id=new_id()))
-            if context.dry_run and run.status == "SUCCESS":
-                run.tried_before = sorted(graph.upstream[stem] & unmade)
-            if run.leaves_changes_unmade:
-                unmade.add(stem)
-            if run.holds_up_dependants:
-                held_up.add(stem)
-            yield run
+        for stem in graph.entries:
+            if not (run := dependencies.begin(stem)).waits_for:
+                run_steps(run, loader, workspace, context)
+            yield dependencies.end(run)
 
 
-def _run(run: BundleRun, loader: Loader, workspace: Workspace, context: RunContext) -> None:
+def run_steps(run: BundleRun, loader: Loader, workspace: Workspace, context: RunContext) -> None:
+    """Fills in `run`. Each bundle gets a run id of its own."""
+    context, started = replace(context, run_id=new_id()), time.monotonic()
     try:
         if (bundle := run.entry.bundle) is None:
             return record_invalid(run.entry, loader.project.environment, workspace, context)
@@ -89,3 +107,5 @@ def _run(run: BundleRun, loader: Loader, workspace: Workspace, context: RunConte
             raise
         run.error = error
         run.steps.append(error.result)
+    finally:
+        run.seconds = time.monotonic() - started

@@ -111,6 +111,7 @@ class LoadJob:
                     else None,
                 ),
                 checked_control_tables=self._workspace.ledger(bundle.evidence_home).check_versions(),
+                deferred={str(name): str(there) for name, there in self._workspace.deferred.items()},
             )
             jobs.put(f"{ticket.folder}/{REQUEST}", io.BytesIO(request.as_json()))
         return ticket

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from contractforge.backends.databricks.backend import DatabricksJob
 from contractforge.contracts.bundle import unpacked
+from contractforge.contracts.names import TableName
 from contractforge.errors import ContractError, ContractForgeError, UsageError
 from contractforge.ledger.rows import now
 from contractforge.redaction import Secrets
@@ -80,6 +81,7 @@ def _load_or_restore(folder: Path, workspace_for: Callable[[], Workspace]) -> St
     context = replace(request.context, secrets=Secrets(_secret), on_window=_reporting_to(folder / PROGRESS))
     workspace = workspace_for()
     workspace.ledger(bundle.evidence_home).trust_versions(request.checked_control_tables)
+    workspace.defer({TableName.parse(name): TableName.parse(there) for name, there in request.deferred.items()})
     if request.step == RESTORE:
         return restore_in_a_job(bundle, workspace, context, request.restored_run_id, request.confirmed)
     return load_here(request.step, bundle, workspace, context, request.protected)

@@ -178,7 +178,19 @@ class Table(Protocol):
         """The matching rows or, with `newest_by`, the one that sorts last by those columns."""
 
 
+@dataclass(frozen=True)
+class Deferred:
+    """Another environment's table, which is read in place of one that this environment lacks."""
+
+    name: TableName
+    folder: Location | None = None
+    """That environment's warehouse, unless a catalog knows its tables by name."""
+
+
 class Store(Protocol):
+    deferred: dict[TableName, Deferred]
+    """`open` gives these tables in place of the missing ones. They are never a load's target."""
+
     @property
     def capabilities(self) -> Capabilities: ...
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import atexit
-import gc
-import multiprocessing
 import os
-import signal
-import threading
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from contractforge.contracts.loading import Loader
 from contractforge.errors import UsageError
+from contractforge.processes import worker_pool
 from contractforge.settings import Settings
 from contractforge.testing.outcome import Outcome
 from contractforge.testing.suite import Suite, open_tests
@@ -78,34 +76,20 @@ def _running(stack: ExitStack, request: Request, loader: Loader, suites: Sequenc
 
 @contextmanager
 def _processes(request: Request, count: int) -> Iterator[ProcessPoolExecutor]:
-    """They are spawned, since delta-rs can't be used after a fork."""
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker, (request,))
     try:
-        yield pool
+        with worker_pool(count, partial(_start_worker, request)) as pool:
+            yield pool
     except BrokenExecutor:
         raise UsageError("a process that ran tests has died, perhaps for lack of memory; try --jobs 1") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 _workers_run: list[Callable[[Key], Outcome]] = []
 
 
 def _start_worker(request: Request) -> None:
-    gc.set_threshold(200_000)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the command ends its workers
-    threading.Thread(target=_end_with_the_command, daemon=True).start()
     stack = ExitStack()
-    atexit.register(gc.freeze)
     atexit.register(stack.close)
     _workers_run.append(_running(stack, request, *open_tests(request.path, request.env)))
-
-
-def _end_with_the_command() -> None:
-    """A worker of a command that was killed would wait for its next test for ever."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
 
 
 def _run_in_worker(key: Key) -> Outcome:

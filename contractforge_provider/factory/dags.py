@@ -17,6 +17,7 @@ from contractforge.contracts.documents import read_document
 from contractforge.contracts.graph import Graph, build_graph
 from contractforge.contracts.loading import Loader
 from contractforge.contracts.project import find_root, project_file_in
+from contractforge.contracts.selection import Selectors, needs_whole_graph, selected
 from contractforge.contracts.subjects import coverage_warnings
 from contractforge.errors import ContractForgeError, UsageError
 from contractforge.markdown import code_block
@@ -28,7 +29,6 @@ from contractforge_provider.factory.freshness_dag import freshness_dag, watched
 from contractforge_provider.factory.groups import ExternalTasks, TaskOptions
 from contractforge_provider.factory.lifecycle_dags import LifecycleDags
 from contractforge_provider.factory.running_task import discards_result, running_bundle
-from contractforge_provider.factory.selection import Selectors, selected
 from contractforge_provider.hooks.contractforge import ACCESS_CONN_ID, DEFAULT_CONN_ID
 from contractforge_provider.naming import lifecycle_dag_id
 from contractforge_provider.operators.base import as_ids
@@ -97,6 +97,7 @@ def build_dags(
             return factory.one_for_each_bundle() if split == "bundle" else [factory.one_for_all()]
 
         def chosen(around: str | None = None) -> Graph:
+            around = None if needs_whole_graph(select, exclude) else around
             return selected(build_graph(loader, around), loader.project.root, select, exclude)
 
         def access_and_freshness(graph: Graph) -> list[DAG]:

@@ -9,6 +9,7 @@ from airflow.sdk.definitions._internal.contextmanager import DagContext
 
 from contractforge.contracts.graph import build_graph
 from contractforge.contracts.loading import Loader
+from contractforge.contracts.selection import Selectors, selected
 from contractforge.errors import ContractForgeError
 from contractforge_provider.alerts import Notifier
 from contractforge_provider.factory.groups import (
@@ -19,7 +20,6 @@ from contractforge_provider.factory.groups import (
     link_external,
     take_turns,
 )
-from contractforge_provider.factory.selection import Selectors, selected
 from contractforge_provider.factory.trigger_form import has_windows, offer_to_accept, window_params
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID
 from contractforge_provider.naming import as_id

@@ -99,14 +99,15 @@ class ContractForgeHook(BaseHook):
                 "worker's own disk: set the extra engine to databricks, spark or embedded"
             )
 
-    def workspace(self, project_root: str | Path) -> Workspace:
-        workspace = self._workspace(project_root)
+    def workspace(self, project_root: str | Path, default_warehouse: str | None = None) -> Workspace:
+        """`default_warehouse` is the environment's, for a connection that names none."""
+        workspace = self._workspace(project_root, default_warehouse)
         chooser = "by the connection" if self.is_defined else "as there is no connection"
         self.log.info("Using %s, %s %s", workspace.describe(), chooser, self.conn_id)
         return workspace
 
-    def _workspace(self, project_root: str | Path) -> Workspace:
-        settings = self.get_conn().with_environment()
+    def _workspace(self, project_root: str | Path, default_warehouse: str | None) -> Workspace:
+        settings = self.get_conn().or_warehouse(default_warehouse)
         if (settings.engine or "").lower() != "databricks":
             return Workspace(Path(project_root), settings)
         if not (conn_id := settings.databricks_conn_id):

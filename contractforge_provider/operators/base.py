@@ -17,7 +17,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from contractforge.context import RunContext, Task
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.loading import Entry, Loader
-from contractforge.contracts.project import stem_of
+from contractforge.contracts.project import Project, stem_of
 from contractforge.errors import ConnectionLookupError, ContractForgeError, InternalError, TerminalError
 from contractforge.ledger.rows import now
 from contractforge.results import StepResult
@@ -49,12 +49,13 @@ def as_ids(ids: str | Iterable[str]) -> tuple[str, ...]:
 
 def open_project(context: Context, path: str, env: str | None, conn_id: str) -> tuple[Loader, Workspace]:
     loader = Loader(from_dag_folder(path, context["task"].get_dag()), env)
-    return loader, _workspace_of(context, ContractForgeHook(conn_id), loader.project.root)
+    return loader, _workspace_of(context, ContractForgeHook(conn_id), loader.project)
 
 
-def _workspace_of(context: Context, hook: ContractForgeHook, project_root: Path) -> Workspace:
+def _workspace_of(context: Context, hook: ContractForgeHook, project: Project) -> Workspace:
     """Fails if a connection that this DAG has used is gone: some secrets backends report an outage as "not found"."""
-    workspace, task, key = hook.workspace(project_root), context["ti"], f"contractforge_connection:{hook.conn_id}"
+    workspace = hook.workspace(project.root, project.default_warehouse)
+    task, key = context["ti"], f"contractforge_connection:{hook.conn_id}"
     if hook.is_defined:
         push(context, key, True)
         return workspace
@@ -196,7 +197,7 @@ class ContractStepOperator(BaseOperator):
                     contacts, bundle = Contacts.of(entry.facts), entry.bundle
                     if contacts.runbook_link:
                         RunbookLink().show(context, self, contacts.runbook_link)
-                    workspace, run = _workspace_of(context, hook, loader.project.root), self._run_context(context, hook)
+                    workspace, run = _workspace_of(context, hook, loader.project), self._run_context(context, hook)
                     if entry.bundle is None:
                         record_invalid(entry, loader.project.environment, workspace, run, self.step)
                     if entry.require().ingestion.execution.windowing:

@@ -18,7 +18,7 @@ from contractforge.sql import build
 from contractforge.sql.dialect import spark_sql
 from contractforge.sql.types import Column, Schema
 from contractforge.storage import features
-from contractforge.storage.base import TableInfo, Transaction
+from contractforge.storage.base import Deferred, TableInfo, Transaction
 from contractforge.storage.capabilities import Capabilities
 from contractforge.storage.named import NamedTable
 
@@ -88,9 +88,10 @@ class UnityStore:
     def __init__(self, warehouse: SqlWarehouse, capabilities: Capabilities) -> None:
         self._warehouse = warehouse
         self.capabilities = capabilities
+        self.deferred: dict[TableName, Deferred] = {}
 
     def open(self, name: TableName) -> UnityTable | None:
-        table = UnityTable(self._warehouse, name)
+        table = UnityTable(self._warehouse, self.deferred[name].name if name in self.deferred else name)
         return table if table.exists() else None
 
     def create(

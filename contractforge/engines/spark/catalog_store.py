@@ -17,7 +17,7 @@ from contractforge.engines.spark.session import WRITE_LOCK, Spark, delta_writer,
 from contractforge.errors import ContractForgeError
 from contractforge.sql import statements
 from contractforge.sql.types import Schema
-from contractforge.storage.base import Table, TableInfo, Transaction
+from contractforge.storage.base import Deferred, Table, TableInfo, Transaction
 from contractforge.storage.capabilities import Capabilities
 from contractforge.storage.compaction import CROWD, SMALL_FILE
 from contractforge.storage.locations import Location
@@ -117,9 +117,10 @@ class CatalogStore:
     def __init__(self, spark: Spark, capabilities: Capabilities) -> None:
         self._spark = spark
         self.capabilities = capabilities
+        self.deferred: dict[TableName, Deferred] = {}
 
     def open(self, name: TableName) -> Table | None:
-        table = CatalogTable(self._spark, name)
+        table = CatalogTable(self._spark, self.deferred[name].name if name in self.deferred else name)
         return table if table.exists() else None
 
     def create(
