@@ -9,11 +9,11 @@ from contractforge.errors import ContractError, ContractForgeError, QualityError
 from contractforge.version import __version__
 
 if TYPE_CHECKING:
-    from contractforge.api import ingest
+    from contractforge.api import ingest, query
     from contractforge.contracts.loading import load_bundle
     from contractforge.results import IngestResult
 
-_LAZY = {"ingest": "api", "load_bundle": "contracts.loading", "IngestResult": "results"}
+_LAZY = {"ingest": "api", "query": "api", "load_bundle": "contracts.loading", "IngestResult": "results"}
 __all__ = [
     "ContractError",
     "ContractForgeError",
@@ -24,6 +24,7 @@ __all__ = [
     "__version__",
     "ingest",
     "load_bundle",
+    "query",
 ]
 
 

@@ -1,4 +1,4 @@
-"""The Python form of a contract."""
+"""The Python forms of a contract and of a query."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from contractforge.context import RunContext
-from contractforge.contracts.loading import bundle_from_values
+from contractforge.contracts.loading import bundle_from_values, project_folder
 from contractforge.contracts.project import Project
 from contractforge.errors import ContractForgeError, QualityError, UsageError
 from contractforge.results import IngestResult
@@ -25,6 +25,7 @@ from contractforge.windows.reports import WindowReport
 from contractforge.workspace import Workspace
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from pyspark.sql import SparkSession
 
 
@@ -139,3 +140,32 @@ def ingest(
         raise
     result.warnings = list(dict.fromkeys(warnings))
     return result
+
+
+def query(
+    sql: str,
+    *,
+    project: str | Path = ".",
+    env: str | None = None,
+    warehouse: str | Path | None = None,
+    engine: str | None = None,
+    spark: SparkSession | None = None,
+    principal: str | None = None,
+) -> pa.Table:
+    """Run what `contractforge query` runs, and return every row as an Arrow table.
+
+    :param sql: read-only Spark SQL with three-part names, SHOW TABLES or DESCRIBE.
+    :param project: the project's folder, or one inside it.
+    :param principal: rehearse this principal's grants, row filters and masks.
+
+    The other arguments are those of `ingest`.
+    """
+    from contractforge.querying.statements import run_statement
+
+    if not Path(project).is_dir():
+        raise UsageError(f"project: {project} is not a folder")
+    opened = Project(project_folder(Path(project).resolve()), env)
+    with _workspace(
+        opened.root, Settings(engine, warehouse).or_warehouse(opened.default_warehouse), spark
+    ) as workspace:
+        return run_statement(sql, opened, workspace, principal).read_all()

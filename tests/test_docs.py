@@ -112,3 +112,9 @@ def test_the_recipes_for_replacing_and_deleting_run(embedded, project):
         embedded.load(rows, target_schema="crm", target_table="accounts", mode="overwrite")
         project.cli("run", accounts, "--warehouse", embedded.warehouse)
     assert embedded.rows("account_id", table="main.silver.accounts") == [(2,)]
+
+
+def test_the_daily_commands_run_on_the_example_project(project, monkeypatch):
+    project.copy_example()
+    Walkthrough("docs/commands.md", monkeypatch).follow()
+    assert (project.root / "orders.parquet").exists()

@@ -16,12 +16,14 @@ from contractforge.cli import (
     erasure,
     odcs,
     output,
+    querying,
     running,
     slots,
-    tables,
+    status,
     testing,
     upkeep,
 )
+from contractforge.cli.help import GROUPS, epilog_of
 from contractforge.errors import ContractForgeError
 from contractforge.unexpected import bugs_as_internal_errors
 from contractforge.version import __version__
@@ -35,8 +37,24 @@ class _Commands(click.Group):
         return [*self.commands, *entry_points(group=_PLUGIN_GROUP).names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        own = self.commands.get(_ALIASES.get(cmd_name, cmd_name))
-        return own or next((point.load() for point in entry_points(group=_PLUGIN_GROUP, name=cmd_name)), None)
+        command = self.commands.get(name := _ALIASES.get(cmd_name, cmd_name))
+        command = command or next((point.load() for point in entry_points(group=_PLUGIN_GROUP, name=name)), None)
+        if command:
+            command.epilog = command.epilog or epilog_of(name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """By job, each command with an example. A plug-in's commands come last."""
+        commands = {name: command for name in self.list_commands(ctx) if (command := self.get_command(ctx, name))}
+        others = {name: list[str]() for name in commands if not any(name in group for group in GROUPS.values())}
+        width = max(map(len, commands))
+        for title, group in {**GROUPS, "From plug-ins": others}.items():
+            if names := [name for name in group if name in commands]:
+                with formatter.section(title):
+                    for name in names:
+                        formatter.write_dl([(name.ljust(width), commands[name].get_short_help_str(200))])
+                        for example in group[name][:1]:  # not wrapped, so that it can be copied
+                            formatter.write(f"{'':{width + 4}}{click.style(f'$ contractforge {example}', dim=True)}\n")
 
     def invoke(self, ctx: click.Context) -> Any:
         wants_json = "--json" in ctx.args
@@ -66,7 +84,8 @@ for _command in (
     testing.test,
     contracts.resolve,
     running.run,
-    tables.query,
+    querying.query,
+    status.status,
     access.validate_access,
     access.governance_check,
     access.apply_access,

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
 from decimal import Decimal
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
@@ -14,11 +12,13 @@ import click
 
 from contractforge.cli.progress import working as working
 from contractforge.errors import ContractError, ContractForgeError, SqlError, UsageError
+from contractforge.json_values import to_json as to_json
 
 if TYPE_CHECKING:
     from contractforge.results import StepResult
 
 _COLOURS = {"SUCCESS": "green", "FAILED": "red"}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def problems_of(error: ContractForgeError) -> list[dict[str, object]]:
@@ -29,21 +29,6 @@ def exit_status(error: ContractForgeError | None) -> int:
     if error is None:
         return 0
     return 2 if isinstance(error, ContractError | UsageError | SqlError) else 1
-
-
-def to_json(value: Any) -> str:
-    """A decimal is written as a number with all of its digits, which `json.dumps` can't do."""
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{json.dumps(str(key))}: {to_json(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(to_json, value)) + "]"
-    if isinstance(value, Decimal):
-        return format(value, "f")
-    if isinstance(value, float) and not math.isfinite(value):
-        return f'"{json.dumps(value)}"'
-    if isinstance(value, date | bytes):
-        return json.dumps(value.isoformat() if isinstance(value, date) else value.hex())
-    return json.dumps(value, default=str)
 
 
 def print_json(value: Any) -> None:
@@ -98,4 +83,6 @@ def print_table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
 
 
 def _cell(value: Any) -> str:
-    return to_json(value) if isinstance(value, bool | list | dict | Decimal) else str(value)
+    """A control character in the data must not reach the terminal as a command."""
+    text = to_json(value) if isinstance(value, bool | list | dict | Decimal) else str(value)
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)

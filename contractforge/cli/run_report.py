@@ -38,9 +38,9 @@ def table_label(entry: Entry) -> str:
 def _outcome(run: BundleRun) -> str:
     if run.status != "SUCCESS":
         return "HELD UP" if run.waits_for else run.status
-    if any(step.status == "WARNED" for step in run.steps):
-        return "WARNED"
     load = next(step for step in run.steps if step.step == "ingest")
+    if load["quality_status"] == "WARNED" or any(step.status == "WARNED" for step in run.steps):
+        return "WARNED"
     return "SKIPPED" if load.status == "SKIPPED" and not load["dry_run"] else "SUCCESS"
 
 

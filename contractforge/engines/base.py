@@ -202,6 +202,9 @@ class QueryEngine(Planner, Protocol):
 
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]: ...
 
+    def stream(self, query: exp.Query) -> Any:
+        """The rows as a `pyarrow.RecordBatchReader`. No other query may run until it has been read."""
+
     def scan(self, table: Table) -> Relation: ...
 
     def optimize(self, table: Table, zorder: Sequence[str]) -> None: ...

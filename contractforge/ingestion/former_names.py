@@ -11,7 +11,7 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from contractforge.engines.base import Engine, Relation
+from contractforge.engines.base import QueryEngine, Relation
 from contractforge.ingestion.bad_values import known_in
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ledger.column_lineage import ColumnLineage, NameChanges, Step, trail
@@ -37,7 +37,7 @@ def may_have_been_altered(history: History, table: Table) -> bool:
 class FormerNames:
     """Translates stored state and rows to the column names that `table` has after this load."""
 
-    def __init__(self, engine: Engine, history: History, table: Table | None) -> None:
+    def __init__(self, engine: QueryEngine, history: History, table: Table | None) -> None:
         self._engine, self._history, self._table = engine, history, table
         self._lineage = ColumnLineage(history)
         self._pending = {change.old.name.lower(): change.new for change in recorded_changes(table)}

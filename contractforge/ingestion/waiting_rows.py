@@ -14,7 +14,7 @@ from functools import cached_property
 from sqlglot import exp
 
 from contractforge.contracts.modes import traits_of
-from contractforge.engines.base import Engine, Relation, count_rows, select_all
+from contractforge.engines.base import QueryEngine, Relation, count_rows, select_all
 from contractforge.ingestion.bad_values import is_of_a_bad_row
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.former_names import FormerNames
@@ -59,7 +59,7 @@ def _read_a_whole_snapshot(run: RunRow) -> bool:
 
 
 class WaitingRows:
-    def __init__(self, engine: Engine, history: History, table: Table | None, *, has_watermark: bool) -> None:
+    def __init__(self, engine: QueryEngine, history: History, table: Table | None, *, has_watermark: bool) -> None:
         self._has_watermark = has_watermark
         self._engine = engine
         self._history, self._table = history, table

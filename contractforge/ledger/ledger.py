@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.names import TableName
+from contractforge.engines.base import QueryEngine
 from contractforge.ledger.erasures import Register
 from contractforge.ledger.history import History
 from contractforge.ledger.predicates import among, at_least, matching, unlike
@@ -31,6 +32,7 @@ from contractforge.ledger.rows import (
     SchemaRow,
     StateRow,
     StepRow,
+    schema_of,
 )
 from contractforge.ledger.tables import ControlTables, control_table
 from contractforge.sql import build
@@ -187,6 +189,19 @@ class Ledger:
     def last_step(self, target_of: Bundle, step: str, **values: str) -> StepRow | None:
         """The last step of that name on the bundle's table, with the given `bundle` or `contract_digest`."""
         return self.tables.newest(StepRow, "finished_at_utc", target_table=str(target_of.target), step=step, **values)
+
+    def latest_steps(self, engine: QueryEngine, names: Sequence[str]) -> list[StepRow]:
+        """Of each bundle, the last of these steps to end with each status: in a dry run, and in a real one."""
+        if (table := self.tables.open(StepRow)) is None:
+            return []
+        is_dry_run = build.operator(exp.GT, build.call("instr", build.column("result_json"), '"dry_run": true'), 0)
+        alike = [*build.columns(["target_table", "bundle", "step", "status"]).values(), is_dry_run]
+        age = build.over(
+            build.call("row_number"), alike, [build.ordered(build.column("finished_at_utc"), descending=True)]
+        )
+        columns = build.columns(name for name in schema_of(StepRow).names if name in table.schema)
+        numbered = build.select(columns | {"age": age}, engine.scan(table).name, where=among("step", names))
+        return [StepRow(**row) for row in engine.fetch(build.select(columns, numbered, where=matching(age=1)))]
 
     def steps_of_dag(self, dag_id: str, since: datetime) -> list[StepRow]:
         return self.tables.read(StepRow, at_least("started_at_utc", since), dag_id=dag_id)

@@ -50,15 +50,22 @@ def table_references(query: exp.Expr) -> Iterator[tuple[exp.Table, tuple[str, ..
             yield table, parts
 
 
-def bind_tables(query: exp.Expr, relation_for: Callable[[tuple[str, ...]], str]) -> exp.Expr:
-    """The query with each table's name replaced by that of an engine's relation."""
+def bind_tables(
+    query: exp.Expr,
+    relation_for: Callable[[tuple[str, ...]], str],
+    version_for: Callable[[tuple[str, ...], exp.Version], str] | None = None,
+) -> exp.Expr:
+    """The query with each table's name replaced by that of an engine's relation. `version_for` takes `AS OF`."""
     bound = query.copy()
     qualifiers = set()
     for table, parts in table_references(bound):
         qualifiers |= {tuple(map(str.lower, parts[start:])) for start in range(len(parts) - 1)}
         if not table.alias:
             table.set("alias", exp.TableAlias(this=build.identifier(parts[-1])))
-        table.set("this", build.identifier(relation_for(parts)))
+        if version_for and (version := table.args.get("version")):
+            table.set("this", build.identifier(version_for(parts, version.pop())))
+        else:
+            table.set("this", build.identifier(relation_for(parts)))
         table.set("db", None)
         table.set("catalog", None)
     for column in bound.find_all(exp.Column):

@@ -38,6 +38,16 @@ class WarehouseEngine:
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
         return self._warehouse.run(spark_sql(self._expanded(query))).rows
 
+    def stream(self, query: exp.Query) -> Any:
+        """The SQL warehouse returns the whole result, or refuses one that is too large."""
+        import pyarrow as pa
+
+        from contractforge.engines.embedded.arrow_types import arrow_type
+
+        answer = self._warehouse.run(spark_sql(self._expanded(query)))
+        schema = pa.schema([(column.name, arrow_type(column.type)) for column in answer.schema])
+        return pa.Table.from_pylist(answer.rows, schema).to_reader()
+
     def scan(self, table: Table) -> Relation:
         named = by_name(table)
         pin = "" if named.earlier_version is None else f" VERSION AS OF {named.earlier_version}"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import pyarrow as pa
 from sqlglot import exp
 
 from contractforge.contracts.names import TableName
@@ -15,7 +16,7 @@ from contractforge.delta.store import open_at
 from contractforge.engines.base import Apart, Overwrite, Relation, Write, is_blind
 from contractforge.engines.differences import scan_apart
 from contractforge.engines.embedded import writes
-from contractforge.engines.embedded.failures import duckdb_errors
+from contractforge.engines.embedded.failures import duckdb_errors, errors_of_a_stream
 from contractforge.engines.embedded.readers import EmbeddedReaders
 from contractforge.engines.embedded.session import Session
 from contractforge.engines.partition_values import require_storable_partitions
@@ -67,6 +68,18 @@ class EmbeddedEngine:
         except OverflowError:
             raise DataError("the result holds a date outside the years 1 to 9999; cast it to string") from None
         return rows
+
+    def stream(self, query: exp.Query) -> pa.RecordBatchReader:
+        translated = translate(query, self._session.planner.schemas)
+        with duckdb_errors():
+            found = self._session.stream(translated.sql)
+        schema = found.schema.empty_table().rename_columns(translated.schema.names).schema
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with duckdb_errors(), errors_of_a_stream():
+                yield from (batch.rename_columns(schema.names) for batch in found)
+
+        return pa.RecordBatchReader.from_batches(schema, batches())
 
     def scan(self, table: Table) -> Relation:
         if isinstance(table, AlteredTable):

@@ -40,3 +40,13 @@ def duckdb_errors() -> Iterator[None]:
         if failure := store_failure(str(error)):  # from the rows that delta-rs streams
             raise StorageError(f"a table's store {failure.text}") from None
         raise DataError(without_values(re.sub(r"^[\w ]+ Error: ", "", str(error)))) from None
+
+
+@contextmanager
+def errors_of_a_stream() -> Iterator[None]:
+    """Arrow passes on a failure after the first batch as an `OSError` with DuckDB's text. This restores its class."""
+    try:
+        yield
+    except OSError as error:
+        classes = {"IO Error": duckdb.IOException, "Out of Memory Error": duckdb.OutOfMemoryException}
+        raise classes.get(str(error).partition(":")[0], duckdb.Error)(str(error)) from None

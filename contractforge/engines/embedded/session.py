@@ -243,7 +243,9 @@ class Session:
         if any(isinstance(each, RowStream) for each in self._inputs_of(quote_name(rows.name))):
             # delta-rs pulls the rows on its own threads, and panics if such a thread starts a delta-rs scan.
             rows = self.create("TABLE", f"FROM {quote_name(rows.name)}", rows.schema)
-        sql = f"FROM {quote_name(rows.name)}"
+        return self.stream(f"FROM {quote_name(rows.name)}")
+
+    def stream(self, sql: str) -> pa.RecordBatchReader:
         return self._run(sql, lambda: self.connection.sql(sql).to_arrow_reader(122_880))
 
 

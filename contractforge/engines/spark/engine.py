@@ -102,6 +102,11 @@ class SparkEngine:
     def fetch(self, query: exp.Query) -> list[dict[str, Any]]:
         return self._spark.rows(self._spark.sql(spark_sql(query)))
 
+    def stream(self, query: exp.Query) -> Any:
+        """The driver holds the whole result."""
+        with spark_errors():
+            return self._spark.sql(spark_sql(query)).toArrow().to_reader()
+
     def scan(self, table: Table) -> Relation:
         if isinstance(table, AlteredTable):
             return self.define(table.rows(self.scan(table.stored).name))
