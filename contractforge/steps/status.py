@@ -13,7 +13,7 @@ from contractforge.contracts.loading import Entry
 from contractforge.engines.base import count_rows
 from contractforge.errors import ContractForgeError, DataError
 from contractforge.governance.access_plan import Standing
-from contractforge.ingestion.waiting_rows import PAYLOAD, PRINT, WaitingRows
+from contractforge.ingestion.waiting_rows import FINGERPRINT, PAYLOAD, WaitingRows
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import RunRow, StateRow, StepRow, now
 from contractforge.sql import build
@@ -155,7 +155,7 @@ def _add_quarantine(
     rows, engine = None, workspace.quick_engine
     if table and history.has_rejected_rows():
         rows = WaitingRows(engine, history, table, has_watermark=bool(bundle.ingestion.watermark_columns)).read()
-    each_row = build.columns([PRINT, PAYLOAD])
+    each_row = build.columns([FINGERPRINT, PAYLOAD])
     distinct = rows and build.select(each_row, rows.name, group_by=each_row.values())
     status.rows_in_quarantine = count_rows(engine, distinct, build.literal(True))[0] if distinct else 0
 
