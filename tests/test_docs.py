@@ -117,4 +117,4 @@ def test_the_recipes_for_replacing_and_deleting_run(embedded, project):
 def test_the_daily_commands_run_on_the_example_project(project, monkeypatch):
     project.copy_example()
     Walkthrough("docs/commands.md", monkeypatch).follow()
-    assert (project.root / "orders.parquet").exists()
+    assert (project.root / "customers.parquet").exists()

@@ -99,7 +99,7 @@ def test_a_terminal_shows_progress_and_a_pipe_does_not(project):
     with suppress(OSError):
         while more := os.read(ours, 4096):
             shown += more
-    assert b"a (1 of 1)" in shown
+    assert b"a (0 of 1 done)" in shown
     assert json.loads(process.communicate()[0])["status"] == "SUCCESS"
 
 
