@@ -61,6 +61,8 @@ def test_the_reference_has_a_row_for_every_key_that_the_schemas_take(schema_keys
         ("commands.md", "## slots drop\n"),
         ("commands.md", "## airflow serve\n"),
         ("commands.md", "| `--timeout SECONDS` | `30` |"),
+        ("commands.md", "```sh\ncontractforge airflow serve"),
+        ("commands.md", "| `--key COLUMN` | A's keys or grain |"),
         ("settings.md", "| `memory_limit` | `CONTRACTFORGE_MEMORY_LIMIT` |"),
     ],
 )

@@ -57,17 +57,19 @@ def _prose(text: str | None) -> str:
 def _options(context: click.Context) -> Iterator[tuple[str, str, str]]:
     for option in context.command.params:
         if isinstance(option, click.Option) and (record := option.get_help_record(context)):
-            text, _, stated_default = (option.help or "").partition("  [default: ")
+            text, _, stated_default = (option.help or "").partition("[default: ")
             default = option.to_info_dict()["default"]
             has_default = not option.is_flag and isinstance(default, str | int | float)
             shown = _prose(stated_default.removesuffix("]")) or code([default] * has_default)
             repeats = " May be repeated." * (option.multiple and "repeat" not in text.lower())
-            yield code(record[0].split(", ")), "required" if option.required else shown, _prose(text) + repeats
+            flags = record[0].replace("INTEGER RANGE", "N").split(", ")
+            yield code(flags), "required" if option.required else shown, (_prose(text).strip() + repeats).strip()
 
 
-def _examples(epilog: str | None) -> str:
-    lines = [line.strip() for line in (epilog or "").replace("\b", "").splitlines()]
-    examples = [line for line in lines if line and not re.fullmatch("Examples?:", line)]
+def _examples(context: click.Context) -> str:
+    """A subcommand's examples may stand in its group's epilog."""
+    epilog = context.command.epilog or (context.parent and context.parent.command.epilog) or ""
+    examples = [line.strip() for line in epilog.splitlines() if context.command_path in line]
     return "\n".join(["```sh", *examples, "```"]) if examples else ""
 
 
@@ -78,7 +80,7 @@ def _section(context: click.Context) -> str:
         f"## {name}",
         f"`{usage}`",
         f"{_prose(command.help)} {explained_in(_TOPICS.get(name.split()[0], 'commands'))}".lstrip(),
-        _examples(command.epilog),
+        _examples(context),
         table(("Option", "Default", "Meaning"), list(_options(context))),
     )
 
