@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from decimal import Decimal
@@ -19,6 +20,43 @@ from tests.servers.databricks.metastore import ADMIN, LOADER
 
 def follow(recipe, monkeypatch):
     Walkthrough(f"docs/recipes/{recipe}.md", monkeypatch).follow()
+
+
+def test_a_pull_request_is_tried_on_productions_data_and_leaves_production_alone(project, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.org")
+    follow("pull-request", monkeypatch)
+    prod, ci = (Warehouse(project.root / ".contractforge" / name) for name in ("prod", "ci"))
+    assert prod.rows("order_id", table="main.shop.sales") == [(1,), (3,)]
+    assert prod.evidence("runs", "bundle") == [("orders",), ("revenue",), ("sales",)]
+    assert ci.rows("order_id", table="main.shop.sales") == [(1,)]
+    assert not ci.path("main.shop.orders").exists()
+
+
+def test_each_remedy_for_a_failed_night_leaves_the_right_rows(project, monkeypatch):
+    printed_ids = ["72f8b9087bb7459b939fc409de2a67e3", "ff343313883d41c5906641c8da4cd820"]
+
+    class WithOwnRunIds(Walkthrough):
+        """The reader copies a run's id from one command's output to the next command."""
+
+        own_ids = ()
+
+        def _run(self, command):
+            for printed, own in zip(printed_ids, self.own_ids, strict=False):
+                command = command.replace(printed, own)
+            status, output = super()._run(command)
+            if "SELECT run_id" in command:
+                self.own_ids = re.findall(r"\b[0-9a-f]{32}\b", output)
+                for printed, own in zip(printed_ids, self.own_ids, strict=True):
+                    output = output.replace(own, printed)
+            return status, output
+
+    WithOwnRunIds("docs/recipes/failed-at-night.md", monkeypatch).follow()
+    assert project.rows("order_id", "amount", table="main.shop.orders") == [(1, 30), (2, 15), (3, 20), (4, 25), (5, 40)]
+    assert ("min_rows", "ACCEPTED") in project.evidence("quality", "rule_name", "status")
+    assert project.json("status")["status"] == "SUCCESS"
 
 
 def test_a_breaking_change_is_stopped_rehearsed_and_shipped(project, monkeypatch):
