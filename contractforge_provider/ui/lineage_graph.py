@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,7 +10,7 @@ from contractforge_provider.ui.overview import ContractStatus
 
 MOST_NODES = 48
 """A larger project is shown as one table's neighbourhood."""
-WIDTH, HEIGHT, _STEP_X, _STEP_Y = 200, 64, 244, 78
+WIDTH, HEIGHT, _STEP_X, _GAP_Y = 200, 64, 244, 14
 
 
 @dataclass(eq=False)
@@ -96,36 +95,57 @@ def _depths(nodes: Iterable[Node]) -> dict[Node, int]:
 
 
 class Drawing:
+    """An edge that crosses a column gets a lane between its boxes, or it would seem to join the box that hides it."""
+
     def __init__(self, nodes: Sequence[Node]) -> None:
-        columns: dict[int, list[Node]] = defaultdict(list)
-        for node, depth in _depths(nodes).items():
-            columns[depth].append(node)
-        places: dict[Node, tuple[int, int]] = {}
-        for depth in sorted(columns):
-            wanted = {node: _beside_its_inputs(node, places) for node in columns[depth]}
-            y = -_STEP_Y
-            for node in sorted(wanted, key=lambda node: (wanted[node], node.name)):
-                places[node] = depth * _STEP_X, (y := max(y + _STEP_Y, wanted[node]))
-        self.places = places
-        self.width = max((x for x, _ in places.values()), default=0) + WIDTH
-        self.height = max((y for _, y in places.values()), default=0) + HEIGHT
+        self._depths = _depths(nodes)
+        self.places: dict[Node, tuple[int, int]] = {}
+        self.height = HEIGHT
+        self._middles: list[dict[Node, int]] = []
+        """For each column, the y of the middle of each box and of each lane. A node's edges share their lanes."""
+        for depth in sorted(set(self._depths.values())):
+            self._middles.append(self._fill_column(depth))
+        self.width = max((x for x, _ in self.places.values()), default=0) + WIDTH
+
+    def _fill_column(self, depth: int) -> dict[Node, int]:
+        previous = self._middles[-1] if depth else {}
+        boxes = {node: _beside_its_inputs(node, previous) for node, at in self._depths.items() if at == depth}
+        lanes = {node: y for node, y in previous.items() if any(self._depths.get(n, 0) > depth for n in node.after)}
+        wanted, middles, free = boxes | lanes, {}, 0
+        for node in sorted(wanted, key=lambda node: (wanted[node], node.name)):
+            height = HEIGHT if node in boxes else 0
+            top = max(free, wanted[node] - height // 2)
+            if node in boxes:
+                self.places[node] = depth * _STEP_X, top
+            middles[node], free = top + height // 2, top + height + _GAP_Y
+            self.height = max(self.height, top + (height or _GAP_Y))
+        return middles
 
     @property
     def edges(self) -> list[tuple[Node, Node, str]]:
         """Each with its SVG path."""
         pairs = [(first, second) for second in self.places for first in second.before if first in self.places]
-        return [(first, second, _curve(self.places[first], self.places[second])) for first, second in pairs]
+        return [(first, second, self._path(first, second)) for first, second in pairs]
+
+    def _path(self, first: Node, second: Node) -> str:
+        start, end = self._depths[first], self._depths[second]
+        x, y = start * _STEP_X + WIDTH, self._middles[start][first]
+        path = f"M{x} {y}"
+        for depth in range(start + 1, end):
+            left, lane = depth * _STEP_X, self._middles[depth][first]
+            path += f"{_curve(x, y, left, lane)}H{left + WIDTH}"
+            x, y = left + WIDTH, lane
+        return path + _curve(x, y, end * _STEP_X, self._middles[end][second])
 
     def left_out(self, node: Node) -> int:
         return sum(each not in self.places for each in (*node.before, *node.after))
 
 
-def _beside_its_inputs(node: Node, places: Mapping[Node, tuple[int, int]]) -> int:
-    heights = [places[each][1] for each in node.before if each in places]
-    return sum(heights) // len(heights) if heights else 0
+def _beside_its_inputs(node: Node, middles: Mapping[Node, int]) -> int:
+    heights = [middles[each] for each in node.before if each in middles]
+    return sum(heights) // len(heights) if heights else HEIGHT // 2
 
 
-def _curve(start: tuple[int, int], end: tuple[int, int]) -> str:
-    x1, y1, x2, y2 = start[0] + WIDTH, start[1] + HEIGHT // 2, end[0], end[1] + HEIGHT // 2
+def _curve(x1: int, y1: int, x2: int, y2: int) -> str:
     bend = (_STEP_X - WIDTH) // 2
-    return f"M{x1} {y1}C{x1 + bend} {y1} {x2 - bend} {y2} {x2} {y2}"
+    return f"C{x1 + bend} {y1} {x2 - bend} {y2} {x2} {y2}"
