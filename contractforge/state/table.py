@@ -115,7 +115,7 @@ def _access(terms: Terms, attempts: Sequence[Attempt]) -> Label:
     if terms.access_digest is None:
         if found and found.in_effect:
             return Label("In effect with no contract", "warn", ORPHAN_REMEDY, told[-1])
-        return Label("No contract")
+        return Label("No access contract")
     if not told:
         return Label("Not checked")
     last = told[-1]

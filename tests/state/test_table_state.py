@@ -93,9 +93,9 @@ def test_access_is_whatever_is_newest(events, text):
 @pytest.mark.parametrize(
     ("terms", "events", "text"),
     [
-        (Terms(), [], "No contract"),
+        (Terms(), [], "No access contract"),
         (Terms(), [saw(in_effect=1)], "In effect with no contract"),
-        (Terms(), [saw(in_effect=1), saw(mode=None)], "No contract"),
+        (Terms(), [saw(in_effect=1), saw(mode=None)], "No access contract"),
         (Terms(problem="a typo", unreadable=frozenset(["access"])), [saw()], "Not known"),
     ],
 )

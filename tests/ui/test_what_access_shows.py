@@ -199,5 +199,5 @@ def test_access_that_outlives_its_contract_is_pointed_out(deployed, log_in):
 
     deployed.edit("a.ingestion.yaml", "table: a", "table: another")
     deployed.deploy()
-    expect(deployed.listed(page, "a")).to_contain_text(reads("Never run", "no load is known", "No contract"))
+    expect(deployed.listed(page, "a")).to_contain_text(reads("Never run", "no load is known", "No access contract"))
     expect(deployed.listed(page, "a", "/access").get_by_role("cell").nth(1)).to_have_text("Not known")
