@@ -1,4 +1,6 @@
-"""Takes the manual's screenshots from the example project, in a private Airflow. It needs Chromium.
+"""Takes the manual's screenshots from the example project and the tutorial, each in a private Airflow.
+
+It needs Chromium.
 
 python -m scripts.screenshots            writes docs/images/
 python -m scripts.screenshots FOLDER     also writes every page there, wide and narrow, light and dark
@@ -8,13 +10,17 @@ import shutil
 import sys
 import tempfile
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
-from playwright.sync_api import Browser, sync_playwright
+import pytest
+from playwright.sync_api import Browser, Page
 
 from contractforge_provider.local.private_airflow import PrivateAirflow
+from tests.manual import tutorial
 from tests.projects import REPOSITORY, Project
 from tests.provider.running_airflow import eventually, heard_of_the_pause, running
+from tests.servers.chromium import chromium
 
 DAG, ACCESS_DAG = "contractforge_crm", "contractforge_crm_access_apply"
 PAGES = "/plugin/contractforge/contractforge"
@@ -31,27 +37,39 @@ ADDRESSES = {
     "approval": f"/dags/{ACCESS_DAG}/runs/change/tasks/approve/required_actions",
     "form": f"{PAGES}/dags/{DAG}/contracts/s_customers/apply",
 }
-IN_THE_MANUAL = {"contracts": 760, "contract": 1180, "calendar": 960, "lineage": 620, "access": 720, "evidence": 800}
-"""By name, the height."""
+Size = tuple[int, int]
+IN_THE_MANUAL = {
+    "contracts": (1280, 830),
+    "contract": (1280, 1160),
+    "calendar": (1280, 850),
+    "lineage": (1400, 620),
+    "access": (1280, 750),
+    "evidence": (1440, 700),
+}
+IN_THE_TUTORIAL = {"contracts": (1280, 480), "approval": (1440, 640)}
 
 
-def shoot(browser: Browser, address: str, heights: dict[str, int], file: str, width: int, scheme: str) -> None:
+def save(page: Page, size: Size, file: str) -> None:
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    page.wait_for_timeout(3000)
+    page.screenshot(path=file)
+
+
+def shoot(browser: Browser, address: str, sizes: dict[str, Size], file: str, scheme: str) -> None:
     page = browser.new_context(color_scheme=scheme).new_page()
     page.goto(address)
     for field in ("username", "password"):
         page.fill(f"input[name={field}]", "admin")
     page.click("button[type=submit]")
     page.get_by_role("link", name="Contracts").wait_for()
-    for name, height in heights.items():
-        page.set_viewport_size({"width": width, "height": height})
+    for name, size in sizes.items():
         page.goto(address + ADDRESSES[name])
         (
             page.get_by_text("Destructive").first
             if name == "approval"
             else page.frame_locator("iframe").locator("main")
         ).wait_for(state="attached")
-        page.wait_for_timeout(3000)
-        page.screenshot(path=file.format(name))
+        save(page, size, file.format(name))
 
 
 def parsed_again(api) -> None:
@@ -97,26 +115,37 @@ def a_week(project: Project, airflow: PrivateAirflow, api) -> None:
     eventually(lambda: heard_of_the_pause(airflow, "change"))
 
 
-def main() -> None:
+def shoot_the_tutorial(browser: Browser) -> None:
+    def on_picture(page: Page, name: str) -> None:
+        save(page, IN_THE_TUTORIAL[name], f"{REPOSITORY}/docs/images/tutorial-{name}.png")
+
+    with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
+        patch.chdir(scratch)
+        clicks = partial(tutorial.approve_in_the_browser, browser, on_picture=on_picture)
+        tutorial.follow(Path(sys.executable).with_name("contractforge"), patch, clicks)
+
+
+def shoot_the_example(browser: Browser) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         project = Project(Path(scratch, "crm")).copy_example(with_tills=True)
         airflow = PrivateAirflow(Path(scratch, "airflow"), {"warehouse": str(project.warehouse)})
         code = f"# An Airflow DAG\nfrom contractforge_provider import build_dags\nbuild_dags({str(project.root)!r})"
         (airflow.dags_folder / "project.py").write_text(code)
         airflow.migrate()
-        with running(airflow, {"admin": "admin"}) as clients, sync_playwright() as playwright:
+        with running(airflow, {"admin": "admin"}) as clients:
             a_week(project, airflow, clients["admin"])
             address = str(clients["admin"].base_url).removesuffix("/api/v2/")
-            only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[only_loopback])
-            shoot(browser, address, IN_THE_MANUAL, f"{REPOSITORY}/docs/images/{{}}.png", 1280, "light")
+            shoot(browser, address, IN_THE_MANUAL, f"{REPOSITORY}/docs/images/{{}}.png", "light")
             for folder in sys.argv[1:]:
                 for width, scheme in [(1280, "light"), (1280, "dark"), (390, "light"), (390, "dark")]:
                     heights = dict.fromkeys(ADDRESSES, 1100 if width > 400 else 1900) | {
                         "contract": 2000 if width > 400 else 3800
                     }
-                    shoot(browser, address, heights, f"{folder}/{{}}-{width}-{scheme}.png", width, scheme)
+                    sizes = {name: (width, height) for name, height in heights.items()}
+                    shoot(browser, address, sizes, f"{folder}/{{}}-{width}-{scheme}.png", scheme)
 
 
 if __name__ == "__main__":
-    main()
+    with chromium() as launched:
+        shoot_the_tutorial(launched)
+        shoot_the_example(launched)

@@ -1,21 +1,19 @@
-"""The product as a new user gets it: in a new environment, and from an empty folder."""
+"""The tutorial as a new user follows it: installed in a new environment, and from an empty folder."""
 
 import json
-import os
 import shutil
-import signal
 import subprocess
 import sys
 import sysconfig
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-import httpx
 import pytest
 
+from tests.manual import tutorial
 from tests.prerequisites import require
-from tests.projects import REPOSITORY
-from tests.provider.running_airflow import free_port
+from tests.projects import REPOSITORY, Project
+from tests.servers.chromium import chromium
 
 pytestmark = pytest.mark.slow
 
@@ -32,47 +30,30 @@ def lend_bytecode(venv):
             shutil.copytree(cache, copy, dirs_exist_ok=True)
 
 
-def installed_and_run(requirement, tmp_path):
-    """Returns the command, and the folder that it has run a project in."""
+def install_and_follow_the_tutorial(requirement, in_airflow, tmp_path, monkeypatch):
     uv("venv", "--python", sys.executable, tmp_path / "venv")
     uv("pip", "install", "--python", tmp_path / "venv", "--constraint", REPOSITORY / "constraints.txt", requirement)
     lend_bytecode(tmp_path / "venv")
-    command, folder = tmp_path / "venv/bin/contractforge", tmp_path / "empty"
-    folder.mkdir()
-    (folder / "people.csv").write_text("id;joined\n1;2024-01-31\n2;2024-02-01\n")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.chdir(tmp_path)
+    command = tmp_path / "venv/bin/contractforge"
+    tutorial.follow(command, monkeypatch, in_airflow)
 
-    def run(*arguments):
-        return json.loads(subprocess.check_output([command, *arguments, "--json"], cwd=folder))
-
-    run("init", "people.csv", "--target", "main.hr.people")
-    assert run("run")["bundles"][0]["ingest"]["rows_inserted"] == 2
-    [bundle] = run("airflow", "run")["bundles"]
-    assert (bundle["ingest"]["dag_id"], bundle["validate_access"]["status"]) == ("contractforge_empty", "SUCCESS")
-    return command, folder
+    rows = Project(tmp_path / "shop").rows("customer_id", "country", table="main.crm.customers")
+    assert rows == [(1, "PT"), (2, "NL"), (3, "FR"), (4, "ES")]
+    [bundle] = json.loads(subprocess.check_output([command, "airflow", "run", "--json"]))["bundles"]
+    assert (bundle["ingest"]["dag_id"], bundle["validate_access"]["status"]) == ("contractforge_shop", "SUCCESS")
 
 
-def test_the_wheel_runs_a_project_serves_its_pages_and_stops_cleanly(tmp_path):
+def test_the_wheel_runs_the_tutorial_with_its_clicks_in_airflow(tmp_path, monkeypatch):
+    require(shutil.which("chromium"), "needs Chromium")
     uv("build", "--wheel", "--out-dir", tmp_path, REPOSITORY)
-    command, folder = installed_and_run(next(tmp_path.glob("*.whl")), tmp_path)
-    arguments = [command, "airflow", "serve", "--json", "--port", str(free_port())]
-    server = subprocess.Popen(arguments, cwd=folder, stdout=subprocess.PIPE)
-    try:
-        login = json.loads(server.stdout.readline())
-        with httpx.Client(base_url=login["url"].partition("/plugin")[0], trust_env=False, timeout=60) as client:
-            token = client.post("/auth/token", json={"username": login["user"], "password": login["password"]}).json()
-            page = client.get("/contractforge/", headers={"Authorization": f"Bearer {token['access_token']}"}).text
-        assert "main.hr.people" in page.replace("<wbr>", "")
-        assert "Succeeded" in page
-        children = subprocess.check_output(["pgrep", "-P", str(server.pid)]).split()
-    finally:
-        server.send_signal(signal.SIGINT)
-        assert server.wait() == 0
-    for child in children:
-        with suppress(ProcessLookupError):
-            os.kill(int(child), 0)
-            pytest.fail("a process of Airflow's is left")
+    with chromium() as browser:
+        clicks = partial(tutorial.approve_in_the_browser, browser)
+        install_and_follow_the_tutorial(next(tmp_path.glob("*.whl")), clicks, tmp_path, monkeypatch)
 
 
-def test_a_git_url_runs_a_project(tmp_path):
+def test_a_git_url_runs_the_tutorial(tmp_path, monkeypatch):
     require((REPOSITORY / ".git").exists(), "needs a git clone")
-    installed_and_run(f"git+{REPOSITORY.as_uri()}", tmp_path)
+    url = f"git+{REPOSITORY.as_uri()}"
+    install_and_follow_the_tutorial(url, tutorial.approve_through_the_api, tmp_path, monkeypatch)

@@ -24,7 +24,7 @@ def _spaced(text):
     return " ".join(text.split())
 
 
-def _assert_printed(expected, output, command):
+def assert_printed(expected, output, command):
     printed = iter(map(_spaced, output.splitlines()))
     for line in filter(None, map(_spaced, expected)):
         pattern = ".*".join(re.escape(part.strip()) for part in line.split("..."))
@@ -57,7 +57,7 @@ class Walkthrough:
             status, output = self._run(command)
             stated = re.search(r"# exits with (\d)", command)
             assert status == (int(stated[1]) if stated else 0), f"{command}\n\n{output}"
-            _assert_printed(expected, output, command)
+            assert_printed(expected, output, command)
 
     def _run(self, command):
         name, *arguments = shlex.split(command, comments=True)

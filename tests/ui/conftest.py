@@ -14,6 +14,7 @@ from contractforge_provider.local.private_airflow import PrivateAirflow
 from tests.prerequisites import require
 from tests.projects import REPOSITORY, Project
 from tests.provider.running_airflow import eventually, running
+from tests.servers.chromium import chromium
 from tests.servers.postgres import PASSWORD
 from tests.ui.deployed import Deployed
 
@@ -121,12 +122,8 @@ def site(postgres_server, tmp_path_factory):
 @pytest.fixture(scope="package")
 def browser():
     require(shutil.which("chromium"), "needs Chromium")
-    from playwright.sync_api import sync_playwright
-
-    quiet = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
-    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*quiet.split(), only_loopback])
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture(scope="package")
