@@ -12,13 +12,15 @@ from itertools import groupby, islice, takewhile
 from typing import NamedTuple
 
 from contractforge.contracts.execution import Catchup, Windowing
-from contractforge.state.attempts import Tone
+from contractforge.state.attempts import Label, Tone
 from contractforge.windows.coverage import Coverage
 from contractforge.windows.grid import BEGINNING, Every, Listed, Regular
+from contractforge.windows.selection import overlapping
 from contractforge.windows.spans import Spans, Window, shown
 from contractforge_provider.calendars import Calendar, unpacked
 
 MOST_WINDOWS, MOST_GAPS, _LISTED_ON_A_PAGE = 90_000, 8, 200
+_MOST_COUNTED = 1000
 
 
 class State(Enum):
@@ -145,17 +147,31 @@ def _regular_windows(grid: Regular, first: datetime, last: datetime) -> tuple[Wi
     return tuple(islice(takewhile(lambda window: window.end > first, grid.ended_by(last)), MOST_WINDOWS))[::-1]
 
 
+def _first_shown(windowing: Windowing, tried: Spans, now: datetime) -> datetime:
+    """A catch-up starts at a watermark, so its calendar starts at its first load."""
+    if isinstance(windowing, Catchup):
+        return tried.spans[0].start if tried else now
+    return BEGINNING
+
+
 def _windows(windowing: Windowing, tried: Spans, now: datetime) -> Sequence[Window]:
-    """Those that have ended, or all that are listed. A catch-up starts at a watermark, and so at its first load."""
+    """The calendar's windows: every listed window, or the regular windows that have ended."""
     grid = windowing.grid
     if isinstance(grid, Listed):
         return grid.windows
     assert isinstance(grid, Regular)
-    first = BEGINNING
-    if isinstance(windowing, Catchup):
-        first = tried.spans[0].start if tried else now
     last = next(grid.ended_by(max(now, tried.spans[-1].end) if tried else now), None)
-    return _regular_windows(grid, first, last.end) if last else ()
+    return _regular_windows(grid, _first_shown(windowing, tried, now), last.end) if last else ()
+
+
+def _state(window: Window, loaded: Spans, failed: Spans, known_until: datetime, now: datetime) -> State:
+    if failed and failed.touches(window):
+        return State.FAILED
+    if not (gaps := loaded.gaps_in(window)):
+        return State.LOADED
+    if window.end > known_until:
+        return State.NOT_DUE if window.end > now else State.NOT_KNOWN
+    return State.MISSING if gaps == [window] else State.PARTLY_LOADED
 
 
 def cells_of(windowing: Windowing, calendar: Calendar, known_until: datetime, now: datetime) -> list[Cell]:
@@ -164,18 +180,29 @@ def cells_of(windowing: Windowing, calendar: Calendar, known_until: datetime, no
     errors = calendar.failures
     failed, cells = Spans.of(errors), []
     for window in _windows(windowing, Spans.of([*loaded, *failed]), now):
-        gaps = loaded.gaps_in(window)
-        if failed and failed.touches(window):
-            state = State.FAILED
-        elif not gaps:
-            state = State.LOADED
-        elif window.end > known_until:
-            state = State.NOT_DUE if window.end > now else State.NOT_KNOWN
-        else:
-            state = State.MISSING if gaps == [window] else State.PARTLY_LOADED
-        count = None if gaps or window.end > known_until else rows.get(window)
-        cells.append(Cell(window, state, count, errors.get(window, ""), not gaps))
+        state = _state(window, loaded, failed, known_until, now)
+        is_loaded = not loaded.gaps_in(window) if state is State.FAILED else state is State.LOADED
+        count = rows.get(window) if is_loaded and window.end <= known_until else None
+        cells.append(Cell(window, state, count, errors.get(window, ""), is_loaded))
     return cells
+
+
+def gaps_label(windowing: Windowing, calendar: Calendar, known_until: datetime, now: datetime) -> Label | None:
+    """The counts of failed, partly loaded and missing windows, or None if there is no such window.
+
+    Unlike `cells_of`, it doesn't visit the loaded windows, so a list of many tables can afford it.
+    """
+    grid, loaded = windowing.grid, Coverage.parse(calendar.coverage, windowing.zone).loaded
+    failed = Spans.of(calendar.failures)
+    first = next(grid.ending_after(_first_shown(windowing, Spans.of([*loaded, *failed]), now)), None)
+    unloaded = loaded.gaps_in(Window(first.start, known_until)) if first and first.start < known_until else []
+    windows = (window for span in (*failed, *unloaded) for window in overlapping(grid, span))
+    visited = list(islice(windows, _MOST_COUNTED))
+    counts = Counter(_state(window, loaded, failed, known_until, now) for window in set(visited))
+    if not (states := [state for state in _GAPS if counts[state]]):
+        return None
+    text = ", ".join(f"{counts[state]:,} {state.text.lower()}" for state in states)
+    return Label(f"At least {text}" if len(visited) == _MOST_COUNTED else text, states[0].tone)
 
 
 def _gaps(cells: Sequence[Cell]) -> list[Gap]:

@@ -16,6 +16,7 @@ from contractforge_provider.reports import FRESHNESS_TASK, LOADED, Card, Headlin
 from contractforge_provider.ui.attempts import attempt_of
 from contractforge_provider.ui.database import Contract, Database, Slot
 from contractforge_provider.ui.run_evidence import Work, failed_upstream, works_without_a_card
+from contractforge_provider.ui.windows_panel import window_gaps
 
 _CRITICALITY = ["critical", "high", "medium", "low", None]
 
@@ -27,6 +28,8 @@ class ContractStatus:
     blockers: Sequence[ContractStatus] = ()
     """If it is held up, the contracts whose failure is the cause."""
     attempts: Sequence[Attempt] = ()
+    window_gaps: Label | None = None
+    """None unless some of its windows are known to have failed or to be missing."""
 
     def held_log(self, earlier: Iterable[Attempt] = ()) -> Label | None:
         """None unless its source has a slot."""
@@ -41,6 +44,7 @@ class ContractStatus:
         applies = {
             "failed": self.state.load.tone == "bad",
             "stale": self.state.freshness.tone == "bad",
+            "gaps": self.window_gaps is not None,
             "quality": self.state.quality.tone in ("bad", "warn"),
             "access": self.state.access.tone in ("bad", "warn", "busy"),
         }
@@ -48,7 +52,8 @@ class ContractStatus:
 
     @property
     def urgency(self) -> tuple[bool, int, int, str]:
-        card, tones = self.contract.card, {label.tone for label in (*self.state.labels, self.held_log()) if label}
+        card = self.contract.card
+        tones = {label.tone for label in (*self.state.labels, self.held_log(), self.window_gaps) if label}
         worst = 0 if "bad" in tones else 1 if "warn" in tones or "access" in self.flags else 2
         return self.state.load.tone != "bad", worst, _CRITICALITY.index(card.contacts.criticality), card.table
 
@@ -59,7 +64,7 @@ class ContractStatus:
         pii = [f"pii {name} {each.get('type', '')}" for name, each in card.pii.items()]
         people = [*card.owners.values(), *(value for _, value in card.contacts if value)]
         words = [card.table, card.stem, self.contract.dag_id, card.description, *people, *pii, *more]
-        text = " ".join([*words, *(label.text for label in self.state.labels)]).casefold()
+        text = " ".join([*words, *(label.text for label in (*self.state.labels, self.window_gaps) if label)]).casefold()
         return all(word in text for word in query.casefold().split())
 
 
@@ -116,6 +121,7 @@ def overview(database: Database, contracts: Sequence[Contract]) -> list[Contract
     recorded = _loads_on_record(database, contracts, unknown)
 
     moment, statuses = now(), {}
+    gaps = window_gaps(database, contracts, moment)
     for contract in contracts:
         card, attempts = contract.card, own[contract.key]
         for work in governed[card.access_dag_id, card.stem]:
@@ -125,7 +131,10 @@ def overview(database: Database, contracts: Sequence[Contract]) -> list[Contract
             if card.is_about(loads.tables.get(card.stem)):
                 attempts.append(Attempt("freshness", Outcome.SUCCEEDED, at := loads.at[card.stem], loaded_at=at))
         statuses[contract.key] = ContractStatus(
-            contract, table_state(terms_of(card), attempts, moment), attempts=attempts
+            contract,
+            table_state(terms_of(card), attempts, moment),
+            attempts=attempts,
+            window_gaps=gaps.get(contract.key),
         )
     _name_the_blockers(list(statuses.values()))
     return sorted(statuses.values(), key=lambda each: each.urgency)

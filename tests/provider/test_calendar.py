@@ -17,11 +17,12 @@ from contractforge.ledger.rows import now
 from contractforge.settings import Settings
 from contractforge.steps.ingest import ingest
 from contractforge.windows.coverage import Coverage
-from contractforge.windows.spans import Spans
+from contractforge.windows.grid import BEGINNING
+from contractforge.windows.spans import Spans, Window
 from contractforge.workspace import Workspace
 from contractforge_provider.calendars import Calendar, packed, unpacked
 from contractforge_provider.reports import LOADED, Card, Loads
-from contractforge_provider.ui.calendar import calendar_view, cells_of
+from contractforge_provider.ui.calendar import calendar_view, cells_of, gaps_label
 
 DAYS = """
 mode: replace
@@ -82,10 +83,33 @@ class Stage:
 
         return [Found(slot, "r", -1, value)] if (value := kind.parsed(self.xcoms.get(slot[1:]))) else []
 
-    def tries_in(self, runs, task_ids):
+    def newest(self, kind, keys, dag_ids):
+        from contractforge_provider.ui.database import Slot
+
+        slots = [Slot("f" if task == "check" else "d", task, key) for task, key in self.xcoms if key in keys]
+        return [found for slot in slots if slot.dag_id in dag_ids for found in self.history(kind, slot, 1)]
+
+    def latest_tries(self, tasks):
+        return {}
+
+    def current_access_runs(self, dag_ids):
+        return []
+
+    def contracts(self):
+        return [self.contract]
+
+    def broken_projects(self):
+        return []
+
+    def list_page(self, **query):
+        from contractforge_provider.ui.routes import contracts
+
+        return text_of(contracts(self, **query).body.decode().partition("<main")[2])
+
+    def tries_in(self, runs, task_ids=()):
         from contractforge_provider.ui.database import Instance, Try
 
-        return [Try(Instance("d", "r", "t.ingest", -1, self.state, None, None, None, None), None, None)]
+        return [Try(Instance(*run, "t.ingest", -1, self.state, None, None, None, None), None, None) for run in runs]
 
     @property
     def panel(self):
@@ -181,6 +205,43 @@ def test_the_calendar_follows_failures_the_command_line_a_restore_and_a_cleaning
 
     del stage.xcoms["check", "contractforge_calendar:t"]
     assert "Not known: they have changed since they were last read" in stage.page
+
+
+def test_the_list_of_contracts_flags_a_table_while_it_has_failed_or_missing_windows(stage, project):
+    assert "Missing windows" not in stage.list_page()
+    stage.load(window_from="2026-03-02", window_to="2026-03-03")
+    assert stage.days == ["○", 1, "○", "○"]
+    assert "1 Missing windows" in stage.list_page()
+    assert "Windows: 3 missing" in stage.list_page(show="gaps")
+    assert "Windows: 3 missing" in stage.list_page(q="missing")
+
+    project.edit("rows.csv", "4,2026-03-03", ",2026-03-03")
+    with pytest.raises(ContractForgeError):
+        stage.load()
+    assert "Windows: 1 failed, 1 missing" in stage.list_page()
+
+    project.write("rows.csv", ROWS)
+    project.cli("run")
+    stage.check_freshness()
+    assert "Windows:" not in stage.list_page()
+    assert "No contract matches" in stage.list_page(show="gaps")
+
+
+@pytest.mark.parametrize(
+    ("windowing", "text"),
+    [
+        (Windows(column="at", every="1 day", start="2026-06-28"), "2 missing"),
+        (Windows(column="at", every="2 days", start="2026-06-28"), "2 partly loaded"),
+        (Windows(column="at", every="1 hour", start="2020-01-01"), "At least 1,000 missing"),
+        (Windows(column="at", windows=[{"start": f"2026-0{n}", "end": f"2026-0{n + 1}"} for n in (5, 7)]), "1 missing"),
+        (Catchup(every="1 day"), "1 missing"),
+    ],
+)
+def test_the_list_counts_the_gaps_that_the_calendar_shows(windowing, text):
+    loaded = Spans.of([Window(datetime(2026, 6, 29, tzinfo=UTC), datetime(2026, 7, 3, tzinfo=UTC))])
+    calendar = Calendar(at=JULY, table="t", coverage=Coverage(loaded).as_json())
+    assert gaps_label(windowing, calendar, JULY, JULY).text == text
+    assert gaps_label(windowing, calendar, BEGINNING, JULY) is None
 
 
 def test_a_new_grid_keeps_what_is_loaded_and_a_table_that_is_gone_or_put_back_has_nothing(stage, project, tmp_path):
