@@ -78,7 +78,7 @@ def unread_in_environment_file(document: Mapping[str, Any]) -> Iterator[Finding]
 
 def unread_in_project(document: Mapping[str, Any]) -> Iterator[Finding]:
     for path, message in _unknown_in(document, ProjectFile):
-        is_misplaced = path[-1] in ("parameters", "catalogs", "evidence")
+        is_misplaced = path[-1] in ("parameters", "catalogs", "evidence", "warehouse")
         yield path, f"{_NO_EFFECT} here; put it in an environment file" if is_misplaced else message
     reasons = {
         "schedule.queue": "give an Airflow queue in task_args of build_dags",

@@ -23,13 +23,17 @@ _CUT = "\n... and more; contractforge doctor prints all of it"
 
 
 def run_test(
-    open_workspace: Callable[[Path], Workspace], secrets: Secrets, extras: Mapping[str, Any], is_for_access: bool
+    open_workspace: Callable[[Path, str | None], Workspace],
+    secrets: Secrets,
+    extras: Mapping[str, Any],
+    is_for_access: bool,
 ) -> tuple[bool, str]:
     if (role := extras.get("test_role") or _ROLES[is_for_access]) not in _ROLES:
         raise UsageError(f"test_role must be {' or '.join(_ROLES)}")
     project = extras.get("test_project")
     loader = Loader(str(project), extras.get("test_env") or None) if project else None
-    workspace = open_workspace(loader.project.root if loader else Path.cwd())
+    root, warehouse = (loader.project.root, loader.project.default_warehouse) if loader else (Path.cwd(), None)
+    workspace = open_workspace(root, warehouse)
     findings = list(examine(lambda: workspace, loader, Options(RunContext(secrets=secrets), role == "access")))
     signed_in = [each.message for each in findings if (each.subject, each.status) == (SIGN_IN.subject, Status.OK)]
     lines = [_line(each) for status in _WORST_FIRST for each in findings if each.status is status]

@@ -65,6 +65,7 @@ def test_a_key_of_a_bundle_that_nothing_reads_draws_a_warning(project, source, e
         ("project.yaml", "shedule: {}", "shedule: not a key that this product reads; it has no effect. Did you mean"),
         ("project.yaml", "other: 1", "other: not a key that this product reads; it has no effect. The keys here are"),
         ("project.yaml", "parameters: {a: 1}", "parameters: has no effect here; put it in an environment file"),
+        ("project.yaml", "warehouse: lake", "warehouse: has no effect here; put it in an environment file"),
         ("project.yaml", "schedule: {queue: a}", "schedule.queue: has no effect"),
         ("project.yaml", "defaults: {mode: {slver: upsert}}", "defaults.mode.slver: applies only to bundles whose"),
         ("dev.yaml", "evidence: {catlog: a}", "evidence.catlog: not a key that this product reads"),

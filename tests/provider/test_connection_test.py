@@ -64,6 +64,16 @@ def test_with_a_project_its_secrets_come_from_airflows_connections(project, run_
     assert [request.headers["Authorization"] for request in api.requests] == ["Bearer hunter2"]
 
 
+def test_it_checks_the_warehouse_that_the_projects_environment_names(project, run_test):
+    project.write("project.yaml", "environments: {dev: dev.yaml}")
+    project.write("dev.yaml", "warehouse: lake")
+    project.write("rows.csv", "id\n1\n")
+    project.bundle("a")
+    assert run_test(test_project=str(project.root)) == (True, f"{project.root}/lake (embedded engine)")
+    _, message = run_test(test_project=str(project.root), warehouse=str(project.root / "own"))
+    assert message == f"{project.root}/own (embedded engine)"
+
+
 def test_a_long_answer_fits_what_airflow_keeps(project, run_test):
     for number in range(20):
         project.bundle(f"b{number}", f"s.absent{number}")
