@@ -12,6 +12,7 @@ from contractforge.erasure.request import TableReport, Unreached
 from contractforge.governance.access_plan import AccessPlan
 from contractforge.impact.findings import Details, Findings
 from contractforge.ledger.rows import DRY_RUN, RunRow
+from contractforge.plurals import counted
 from contractforge.state.attempts import acceptance
 from contractforge.step_result import RESULT_VERSION as RESULT_VERSION
 from contractforge.step_result import Status
@@ -191,7 +192,7 @@ class ErasureResult(StepResult):
         if self.action == "lift":
             return "nothing was changed" if self.status == Status.SKIPPED else "lifted: loads take their rows again"
         rows, rejected = (sum(getattr(each, name) for each in self.tables) for name in ("rows", "rejected_rows"))
-        counts = f"{rows:,} row{'s' * (rows != 1)} and {rejected:,} rejected row{'s' * (rejected != 1)}"
+        counts = f"{counted(rows, 'row')} and {counted(rejected, 'rejected row')}"
         if self.status == Status.SKIPPED:
             return f"nothing was changed; {counts} would go"
         if self.status == Status.PENDING:

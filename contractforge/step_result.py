@@ -60,6 +60,14 @@ class StepResult(Mapping[str, Any]):
         times = {key: value.isoformat() for key, value in values.items() if isinstance(value, date)}
         return values | times | {"status": str(self.status)}
 
+    @property
+    def original(self) -> Mapping[str, Any]:
+        """The result of the try that did the work: this one, or the earlier load that had the same run key."""
+        return next(iter(self.records.get("earlier", ())), self)
+
+    def set_failed(self, error: Exception) -> None:
+        self.status, self.error_type, self.error_message = Status.FAILED, type(error).__name__, str(error)
+
     def summary(self) -> str:
         """What happened, in a line."""
         return ""

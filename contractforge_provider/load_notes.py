@@ -6,13 +6,10 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from contractforge.plurals import counted
 from contractforge.state.attempts import acceptance
 
 _MOST_COLUMNS = 3
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def accepted_in(load: Mapping[str, Any]) -> list[str]:

@@ -97,6 +97,10 @@ class Bundle:
             return replace(name, schema=self.shadow.schema)
         return name
 
+    def queried_table(self, parts: Sequence[str]) -> TableName:
+        """`real_name` for a table reference in the source's SQL. Raises ValueError for an invalid name."""
+        return self.real_name(split_name(".".join(parts)))
+
     @property
     def evidence_home(self) -> tuple[str, str]:
         catalog, schema = self.environment.evidence_home
@@ -110,7 +114,7 @@ class Bundle:
             return (self.real_name(split_name(source.table)),)
         if source.warehouse_query:
             references = table_references(parse_filled(source.warehouse_query, parse_query))
-            return tuple(sorted({self.real_name(split_name(".".join(parts))) for _, parts in references}))
+            return tuple(sorted({self.queried_table(parts) for _, parts in references}))
         return ()
 
     def consulted_name(self, parts: Sequence[str]) -> TableName:

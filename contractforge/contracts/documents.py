@@ -54,6 +54,13 @@ class Items(list[Any]):
         self.places: dict[int, Place] = {}
 
 
+def value_at(data: Any, path: KeyPath) -> Any:
+    """The value under these keys of nested maps, or None."""
+    for key in path:
+        data = data.get(key) if isinstance(data, Mapping) else None
+    return data
+
+
 def without(block: Mapping[str, Any], *dropped: str) -> Block:
     kept = Block()
     for key in block:

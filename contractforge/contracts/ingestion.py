@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from contractforge.contracts.documents import value_at
 from contractforge.contracts.execution import Execution
 from contractforge.contracts.fields import (
     ByColumn,
@@ -35,6 +36,7 @@ from contractforge.contracts.refresh import Refresh
 from contractforge.contracts.shape import JsonType, Shape
 from contractforge.contracts.sources import AnySource, Log
 from contractforge.contracts.transforms import Transform
+from contractforge.sql.types import Column, Schema, parse_type
 
 RESERVED_COLUMNS = ("ingestion_ts_utc", "__run_id")
 RUN_LABELS = ("parent_run_id", "run_group_id", "master_job_id", "master_run_id")
@@ -97,15 +99,9 @@ def _type_shorthand(value: Any) -> Any:
     return {"type": value} if isinstance(value, str) else value
 
 
-def _at(data: Any, *path: str) -> Any:
-    for key in path:
-        data = data.get(key) if isinstance(data, Mapping) else None
-    return data
-
-
 def _with_the_sources_watermark(data: Mapping[str, Any]) -> Mapping[str, Any]:
     """A source's own `incremental.watermark_column` is the watermark, where the contract names no other."""
-    column = _at(data, "source", "incremental", "watermark_column")
+    column = value_at(data, ["source", "incremental", "watermark_column"])
     if not isinstance(column, str) or data.get("watermark_columns"):
         return data
     renamed = mapping if isinstance(mapping := data.get("column_mapping"), Mapping) else {}
@@ -115,9 +111,8 @@ def _with_the_sources_watermark(data: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _with_partitions_as_slices(data: Mapping[str, Any]) -> Mapping[str, Any]:
     """An upsert with `merge_strategy: replace_partitions` is a replace by its `merge_partition_column`."""
-    strategy, column = (
-        _at(data, "extensions", "databricks", f"merge_{key}") for key in ("strategy", "partition_column")
-    )
+    extension = value_at(data, ["extensions", "databricks"])
+    strategy, column = value_at(extension, ["merge_strategy"]), value_at(extension, ["merge_partition_column"])
     mode = str(as_word(data.get("mode")))
     traits = traits_of(MODE_ALIASES.get(mode, mode))
     if as_word(strategy) == "replace_partitions" and column and traits.takes_merge_strategy:
@@ -195,6 +190,16 @@ class Ingestion(Model):
         if self.shape:
             return ["shape"], self.shape
         return (["transform", "shape"], self.transform.shape) if self.transform.shape else None
+
+    @property
+    def declared_schema(self) -> Schema:
+        """The names and types under `columns`."""
+        return Schema.of(Column(name, parse_type(column.type)) for name, column in self.columns.items())
+
+    @property
+    def never_null_columns(self) -> tuple[str, ...]:
+        """The columns that a load checks for nulls even without a `not_null` rule."""
+        return *self.identifying_columns, *(name for name, column in self.columns.items() if not column.nullable)
 
     @property
     def subject_columns(self) -> dict[str, tuple[str, ...]]:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from contractforge.sql.types import BOOLEAN, STRING, TIMESTAMP, SqlType
+from contractforge.sql.types import BOOLEAN, STRING, TIMESTAMP, Column, Schema, SqlType
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,11 @@ class Mode(StrEnum):
     @property
     def is_keyed(self) -> bool:
         return self.traits.needs_keys
+
+    @property
+    def technical_schema(self) -> Schema:
+        """The `added_columns` with their types."""
+        return Schema.of(Column(name, sql_type) for name, sql_type in self.traits.columns.items())
 
     @property
     def added_columns(self) -> tuple[str, ...]:

@@ -62,5 +62,10 @@ class TableName:
     def quoted(self) -> str:
         return ".".join(f"`{part}`" for part in self.parts)
 
+    @property
+    def quoted_schema(self) -> str:
+        """The catalog and the schema, quoted."""
+        return f"`{self.catalog}`.`{self.schema}`"
+
     def __str__(self) -> str:
         return ".".join(self.parts)

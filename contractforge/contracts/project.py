@@ -130,6 +130,11 @@ class Project:
         return self.settings.name or self.root.name
 
     @property
+    def effective_environment(self) -> Environment:
+        """The chosen environment, or the default settings if none is chosen."""
+        return self.environment or Environment()
+
+    @property
     def default_warehouse(self) -> str | None:
         """The environment's `warehouse`. A relative folder starts at the project's root."""
         written = self.environment.warehouse if self.environment else None

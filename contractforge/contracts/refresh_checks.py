@@ -95,7 +95,7 @@ def slicing_of(bundle: Bundle, resolve: Resolve = as_written, columns: Iterable[
     try:
         if bundle.target in bundle.reads:
             raise CrossesSlicesError(f"the query reads {bundle.target} itself, so each run changes its input")
-        uses = [node for node, parts in table_references(query) if _real_name(bundle, parts) == table]
+        uses = [node for node, parts in table_references(query) if bundle.queried_table(parts) == table]
         if len(uses) > 1:
             raise second_use(str(table))
         levels = [*levels_above(uses[0], query, str(table)), *_steps(ingestion, resolve)]
@@ -114,10 +114,6 @@ def slicing_of(bundle: Bundle, resolve: Resolve = as_written, columns: Iterable[
     if findings:
         raise ContractError(bundle.problems(findings))
     return Slicing(table, query, by)
-
-
-def _real_name(bundle: Bundle, parts: tuple[str, ...]) -> TableName:
-    return bundle.real_name(split_name(".".join(parts)))
 
 
 def _without_casts(value: exp.Expr) -> exp.Expr:

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.quality import Severity
-from contractforge.contracts.rule_names import ROW_RULES, RuleName, choices, rule_names
-from contractforge.errors import suggestion
+from contractforge.contracts.rule_names import ROW_RULES, RuleName, choices, rule_hint, rule_names
 
 _MAY_SHARE_A_NAME = {"not_null", "accepted_values", "max_null_ratio", "expressions", "required_columns", "min_rows"}
 _MAY_SHARE_A_NAME |= {"unique_key"}
@@ -38,9 +37,7 @@ def _severity_errors(ingestion: Ingestion, names: list[RuleName]) -> Iterator[Fi
         path = ["quality_rules", "severities", written]
         chosen = [rule for rule in names if written.lower() in (rule.key, rule.name.lower())]
         if not chosen:
-            known = choices(ingestion)
-            hint = suggestion(written, known) or f" Its rules are: {', '.join(known) or 'none'}"
-            yield path, f"the contract has no such rule.{hint}"
+            yield path, f"the contract has no such rule.{rule_hint(written, choices(ingestion))}"
         elif severity is Severity.QUARANTINE and any(rule.key not in ROW_RULES for rule in chosen):
             yield path, "this rule judges the whole load, and has no row to quarantine; use warn or abort"
 

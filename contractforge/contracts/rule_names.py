@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from contractforge.contracts.documents import KeyPath
@@ -49,10 +49,14 @@ def choices(ingestion: Ingestion) -> list[str]:
     return list(dict.fromkeys(name.lower() for rule in rule_names(ingestion) for name in (rule.key, rule.name)))
 
 
+def rule_hint(name: str, known: Sequence[str]) -> str:
+    """For an error about an unknown rule: the closest known name, or else all of them."""
+    return suggestion(name, known) or f" Its rules are: {', '.join(known) or 'none'}"
+
+
 def accepted_names(ingestion: Ingestion, accept: Iterable[str]) -> frozenset[str]:
     """The lower-case names of the results that `accept` chooses."""
     known, chosen = choices(ingestion), {name.strip().lower() for name in accept}
     for name in sorted(chosen.difference(known)):
-        hint = suggestion(name, known) or f" Its rules are: {', '.join(known) or 'none'}"
-        raise UsageError(f"the contract has no rule '{name}' to accept.{hint}")
+        raise UsageError(f"the contract has no rule '{name}' to accept.{rule_hint(name, known)}")
     return frozenset(rule.name.lower() for rule in rule_names(ingestion) if {rule.key, rule.name.lower()} & chosen)

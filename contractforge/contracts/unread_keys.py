@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from contractforge.contracts.documents import KeyPath
+from contractforge.contracts.documents import value_at
 from contractforge.contracts.fields import Finding, Model, keys_of, under
 from contractforge.contracts.ingestion import DatabricksExtension, Extensions
 from contractforge.contracts.project_file import Environment, EvidenceHome, ProjectFile, is_plain_value
@@ -13,12 +13,6 @@ from contractforge.errors import suggestion
 
 _LAYERS = ("bronze", "silver", "gold", "default")
 _NO_EFFECT = "has no effect"
-
-
-def _at(data: Any, path: KeyPath) -> Any:
-    for key in path:
-        data = data.get(key) if isinstance(data, Mapping) else None
-    return data
 
 
 def unknown_keys(block: Any, known: Iterable[str], *path: str) -> Iterator[Finding]:
@@ -30,12 +24,12 @@ def unknown_keys(block: Any, known: Iterable[str], *path: str) -> Iterator[Findi
 
 
 def _unknown_in(data: Any, model: type[Model], *path: str) -> Iterator[Finding]:
-    return unknown_keys(_at(data, path), {*keys_of(model), *model.synonyms}, *path)
+    return unknown_keys(value_at(data, path), {*keys_of(model), *model.synonyms}, *path)
 
 
 def _without_effect(data: Any, reasons: Mapping[str, str]) -> Iterator[Finding]:
     for dotted, reason in reasons.items():
-        if _at(data, path := dotted.split(".")):
+        if value_at(data, path := dotted.split(".")):
             yield path, f"{_NO_EFFECT}: {reason}"
 
 
@@ -85,10 +79,10 @@ def unread_in_project(document: Mapping[str, Any]) -> Iterator[Finding]:
         "schedule.adapters": "the schedule is the same on every engine",
     }
     yield from _without_effect(document, reasons)
-    adapters = _at(document, ["defaults", "adapters"]) or ()
+    adapters = value_at(document, ["defaults", "adapters"]) or ()
     for defaults in (["defaults"], *(["defaults", "adapters", name] for name in adapters)):
         for key in ("schemas", "mode", "schema_policy", "on_quality_fail"):
-            by_layer = _at(document, [*defaults, key])
+            by_layer = value_at(document, [*defaults, key])
             for layer in by_layer if isinstance(by_layer, Mapping) else ():
                 # A layer may have any name, so only a near miss of a usual name gets a warning.
                 if not any(usual in layer.lower() for usual in _LAYERS) and (hint := suggestion(layer, _LAYERS)):

@@ -99,7 +99,7 @@ def _delta_in_a_catalog(spark: Spark) -> str:
     name = f"doctor_{new_id()}"
     table = spark.catalog_name(TableName(INTERNAL_CATALOG, "scratch", name))
     with spark_errors(), ExitStack() as cleanup:
-        if not spark.session.catalog.databaseExists(table.quoted.rpartition(".")[0]):
+        if not spark.session.catalog.databaseExists(table.quoted_schema):
             table = spark.catalog_name(TableName(INTERNAL_CATALOG, name, name))
             cleanup.callback(spark.sql, f"DROP SCHEMA IF EXISTS {table.quoted.rpartition('.')[0]} CASCADE")
             spark.sql(f"CREATE SCHEMA {table.quoted.rpartition('.')[0]}")

@@ -17,6 +17,7 @@ from contractforge.erasure.task_results import XCOMS, last_cleaned, steps_with_v
 from contractforge.errors import PrivilegeError
 from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import ContractRow
+from contractforge.plurals import counted
 from contractforge.storage.locations import shown_path
 from contractforge.subjects.matching import Matcher
 
@@ -82,18 +83,18 @@ def in_a_table(
     """`named` has the people of this request, if it has any."""
     if found and (unnamed := found.count_unnamed()):
         why = "they have no identifier, so whose they are can't be told"
-        yield Unreached(f"{_rows(unnamed)} of {target.name}", why)
+        yield Unreached(f"{counted(unnamed, 'row')} of {target.name}", why)
     if rejected and rejected.unsearchable:
         why = "they lack the subject's column. `maintain --quarantine-days` removes old ones"
-        yield Unreached(f"{_rows(rejected.unsearchable)} in the quarantine of {target.name}", why)
+        yield Unreached(f"{counted(rejected.unsearchable, 'row')} in the quarantine of {target.name}", why)
     searched = filter(None, [found, rejected.found if rejected else None])
     if similar := named and sum(each.count_similar(named) for each in searched):
         why = "the identifier differs in letter case, spaces, hyphens or leading zeros. If it is theirs, name it too"
-        yield Unreached(f"{_rows(similar)} of {target.name}", why)
+        yield Unreached(f"{counted(similar, 'row')} of {target.name}", why)
     ingestion = target.bundle.ingestion
     if found and ingestion.mode.traits.keeps_history and (others := found.count_under_their_keys(ingestion.keys)):
         why = "other versions of their rows' keys have another identifier, or none. If it was theirs, name it too"
-        yield Unreached(f"{_rows(others)} of {target.name}", why)
+        yield Unreached(f"{counted(others, 'row')} of {target.name}", why)
 
 
 def in_airflow(targets: Sequence[Target], others: Sequence[Target]) -> Iterator[Unreached]:
@@ -103,16 +104,12 @@ def in_airflow(targets: Sequence[Target], others: Sequence[Target]) -> Iterator[
     own = [at for each, at in zip(targets, cleaned, strict=True) if not each.bundle.shadow]
     cleaned += [min(filter(None, own)) if all(own) else None] * len(others)
     for target, since in zip((*targets, *others), cleaned, strict=True):
-        name, identifying = str(target.name), set[str]().union(*(each.names for each in target.subjects))
+        name, identifying = str(target.name), target.identifying_names
         if steps_with_values(target.ledger, name, identifying, since):
             tables.append(name)
     if tables:
         why = f"the tasks that loaded {', '.join(tables)} may keep samples and example rows"
         yield Unreached(XCOMS, f"{why}. Afterwards, run the project's erasure DAG with the action verify")
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
 
 
 def outside_the_project(request: Request, ledger: Ledger) -> Iterator[Unreached]:

@@ -46,7 +46,7 @@ def cleaned(value: Any, identifying: Set[str], name: str = "") -> Any:
 
 
 def clean_messages(engine: Engine, target: Target) -> None:
-    tables, identifying = target.ledger.tables, set[str]().union(*(each.names for each in target.subjects))
+    tables, identifying = target.ledger.tables, target.identifying_names
     for kind, columns in COLUMNS.items():
         for column in columns:
             tables.refresh(kind)

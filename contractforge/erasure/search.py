@@ -146,7 +146,7 @@ def in_quarantine(matcher: Matcher, target: Target, table: Table | None) -> Reje
             columns.append((subject, Column(name, sql_type)))
     rows = engine.materialize(build.select({PAYLOAD: payload, **values}, payloads.name))
     matches = [each for subject, column in columns for each in _in_payloads(matcher, rows, subject, column)]
-    named = set[str]().union(*(subject.names for subject in target.subjects))
+    named = target.identifying_names
     lacking = sum(each["n"] for each in layouts if named.isdisjoint(map(str.lower, each["names"] or ())))
     return Rejected(Found(matcher, rows, matches), lacking)
 

@@ -43,6 +43,11 @@ class Target:
         return self.bundle.target
 
     @property
+    def identifying_names(self) -> set[str]:
+        """Every name that its subject columns have had, in lower case."""
+        return {name for subject in self.subjects for name in subject.names}
+
+    @property
     def register_home(self) -> tuple[str, str]:
         return self.bundle.environment.evidence_home
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from contractforge.erasure.request import TableReport, Unreached
 from contractforge.ledger.erasures import Action
+from contractforge.plurals import counted
 
 AFTER_A_LIFT = (
     "No row comes back by itself. The next load that reads their rows loads them: with a watermark, windows or "
@@ -23,7 +24,7 @@ def headline(action: str, people: Mapping[str, int]) -> str:
 def table_line(report: TableReport) -> str:
     if report.error or not report.columns:
         return report.error or report.waits_for or ""
-    counts = f"{report.rows:,} row{'s' * (report.rows != 1)}" if report.incarnation else "no table"
+    counts = counted(report.rows, "row") if report.incarnation else "no table"
     counts += f", {report.rejected_rows:,} in the quarantine" * bool(report.rejected_rows)
     return f"{counts}, by {' and '.join(report.columns)}" + (
         f"; pending: {report.waits_for}" if report.waits_for else ""

@@ -73,6 +73,6 @@ def acceptable(bundle: Bundle | None, result: Mapping[str, Any]) -> Sequence[str
     if not (bundle and stopped_by):
         return ()
     ingestion = bundle.ingestion
-    never_null = [*ingestion.identifying_columns, *(n for n, each in ingestion.columns.items() if not each.nullable)]
-    can_pass = set(choices(ingestion)) - {name_for_column("not_null", name).lower() for name in never_null}
+    key_checks = {name_for_column("not_null", name).lower() for name in ingestion.never_null_columns}
+    can_pass = set(choices(ingestion)) - key_checks
     return stopped_by if can_pass.issuperset(map(str.lower, stopped_by)) else ()

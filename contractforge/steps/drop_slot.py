@@ -14,7 +14,6 @@ from contractforge.sources.postgres_log.names import is_default_name
 from contractforge.sources.postgres_log.publication import drop_publication, has_publication
 from contractforge.step_result import Status, StepResult
 from contractforge.steps.recording import recorded
-from contractforge.steps.slot_records import evidence_home_of
 from contractforge.steps.slot_survey import Listed, Survey, Use
 from contractforge.workspace import Workspace
 
@@ -87,7 +86,7 @@ def drop_slot(
         held_log_bytes=chosen.slot.held_bytes if chosen.slot else None,
         consequence=_consequence(chosen, survey),
     )
-    home = bundle.evidence_home if bundle else record.evidence_home if record else evidence_home_of(project)
+    home = (bundle or record or project.effective_environment).evidence_home
     with recorded(result, workspace.ledger(home), workspace, context):
         with connect(chosen.database.source, timeout_seconds=survey.timeout_seconds) as session:
             _require_droppable(session, chosen.name)

@@ -46,8 +46,7 @@ def erase_in_a_job(folder: Path, workspace: Workspace, secrets: Secrets) -> Eras
             findings = work.carry_out(sent.opening, workspace.engine_name) if sent.opening else work.survey()
         result.tables, result.unreached, result.warnings = findings.tables, findings.unreached, findings.warnings
     except Exception as error:
-        failure = reportable(error, context)
-        result.status, result.error_type, result.error_message = Status.FAILED, type(failure).__name__, str(failure)
+        result.set_failed(reportable(error, context))
     return result
 
 

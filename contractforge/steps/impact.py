@@ -12,7 +12,6 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.loading import Entry, Loader
 from contractforge.contracts.names import TableName
-from contractforge.contracts.project_file import Environment
 from contractforge.errors import ContractError, ContractForgeError, UsageError
 from contractforge.impact.compatibility import Published, judge
 from contractforge.impact.downstream import judge_reader
@@ -70,7 +69,7 @@ class _Comparison:
             if last := last_load(bundle, workspace.ledger(bundle.evidence_home)):
                 yield _Earlier(last.bundle, last.digest, last.columns)
         if self._loader.path == project.root:
-            ledger = workspace.ledger((project.environment or Environment()).evidence_home)
+            ledger = workspace.ledger(project.effective_environment.evidence_home)
             runs = ledger.loads(project=project.name)
             written = {str(entry.target) for entry in self._entries}
             for table, run in {run.target_table: run for run in runs if run.target_table not in written}.items():

@@ -14,8 +14,7 @@ from contractforge.contracts.column_changes import retired_names
 from contractforge.contracts.expressions import expressions_in, parameters_in
 from contractforge.contracts.fields import Finding
 from contractforge.contracts.ingestion import Ingestion
-from contractforge.contracts.modes import TECHNICAL_TYPES
-from contractforge.contracts.names import TableName, split_name
+from contractforge.contracts.names import TableName
 from contractforge.contracts.placeholders import PLACEHOLDER, Resolve, parse_filled
 from contractforge.contracts.source_kinds import blaming_plugin
 from contractforge.engines.embedded.planner import SchemaPlanner
@@ -32,7 +31,7 @@ from contractforge.sources.unsupported_columns import selected_unsupported
 from contractforge.sql.dialect import parse_query
 from contractforge.sql.query_columns import QueryColumns
 from contractforge.sql.tables import bind_tables
-from contractforge.sql.types import Column, Schema, parse_type
+from contractforge.sql.types import Schema
 from contractforge.steps.item_prediction import with_item_columns
 from contractforge.workspace import Workspace
 
@@ -56,11 +55,6 @@ class Prediction:
     warnings: list[Finding] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     """What could not be checked, apart from the columns that the contract names."""
-
-
-def _declared(bundle: Bundle) -> Shape:
-    columns = bundle.ingestion.columns
-    return Shape.of(Schema.of(Column(name, parse_type(column.type)) for name, column in columns.items()))
 
 
 def _shaped_names(ingestion: Ingestion, names: list[str]) -> list[str] | None:
@@ -128,9 +122,10 @@ class Predictor:
             found.source = Shape(unknown_because=self._context.secrets.redact(str(error)))
         self._allow_for_bare_deletions(bundle, found)
         unshaped = Shape(unknown_because=found.source.unknown_because or "the shape's columns depend on the rows")
-        found.produced = (
-            _declared(bundle) if bundle.ingestion.columns else unshaped if bundle.ingestion.reshaping else found.source
-        )
+        if bundle.ingestion.columns:
+            found.produced = Shape.of(bundle.ingestion.declared_schema)
+        else:
+            found.produced = unshaped if bundle.ingestion.reshaping else found.source
         names = found.source.names or bundle.ingestion.select_columns
         if not names:
             return False
@@ -239,8 +234,10 @@ class Predictor:
     def table(self, reader: Bundle, name: TableName) -> Shape:
         """The table's columns when it is read: those it has now, and those that its bundles will add."""
         writers = self._writers(name) if name != reader.target else []
-        shapes = [_declared(w) if w.ingestion.columns else self._written_by(w) for w in writers]
-        added = [Column(column, TECHNICAL_TYPES[column]) for w in writers for column in w.ingestion.mode.added_columns]
+        shapes = [
+            Shape.of(w.ingestion.declared_schema) if w.ingestion.columns else self._written_by(w) for w in writers
+        ]
+        added = [column for writer in writers for column in writer.ingestion.mode.technical_schema]
         shapes.append(Shape.of(Schema.of(added)))
         if unknown := next((shape for shape in shapes if shape.names is None), None):
             return Shape(unknown_because=f"the columns of {name} aren't known yet: {unknown.unknown_because}")
@@ -261,16 +258,13 @@ class Predictor:
         query, planner = parse_filled(text, parse_query, self._placeholder_values(bundle)), SchemaPlanner()
         assert isinstance(query, exp.Query)
 
-        def real(parts: tuple[str, ...]) -> TableName:
-            return bundle.real_name(split_name(".".join(parts)))
-
         inputs = {name: self.table(bundle, name) for name in bundle.reads}
         stems = tuple(dict.fromkeys(stem for shape in inputs.values() for stem in shape.as_last_loaded))
         found.source = Shape(as_last_loaded=stems)
         relations = {name: planner.declare(shape.typed).name for name, shape in inputs.items() if shape.typed}
         reason = next((shape.unknown_because for shape in inputs.values() if shape.unknown_because), "")
         if len(relations) == len(inputs):
-            bound = bind_tables(query, lambda parts: relations[real(parts)])
+            bound = bind_tables(query, lambda parts: relations[bundle.queried_table(parts)])
             assert isinstance(bound, exp.Query)
             try:
                 return replace(Shape.of(planner.define(bound).schema), as_last_loaded=stems)
@@ -278,7 +272,7 @@ class Predictor:
                 if not self._workspace.capabilities.runs_spark:
                     raise
                 reason = "it uses SQL that only Spark can judge"
-        by_name = QueryColumns(query, lambda parts: inputs.get(real(parts), Shape()).names)
+        by_name = QueryColumns(query, lambda parts: inputs.get(bundle.queried_table(parts), Shape()).names)
         by_name.check()
         has_names = all(shape.names is not None for shape in inputs.values())
         reason = reason or "the types of its tables depend on the rows"

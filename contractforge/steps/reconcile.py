@@ -9,7 +9,6 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.loading import Loader
 from contractforge.contracts.names import TableName
-from contractforge.contracts.project_file import Environment
 from contractforge.errors import ReconciliationError, UsageError
 from contractforge.governance.personal_data import declared_in, tagged_or_masked_in
 from contractforge.impact.findings import Request
@@ -75,7 +74,7 @@ def reconcile(
     a: str, b: str, request: Request, loader: Loader, workspace: Workspace, context: RunContext
 ) -> ReconcileResult:
     """`a` and `b` are three-part names, each with an optional `@version`. A difference raises, with the result."""
-    environment, sides = loader.project.environment or Environment(), [_parsed(a), _parsed(b)]
+    environment, sides = loader.project.effective_environment, [_parsed(a), _parsed(b)]
     home, real = environment.evidence_home, environment.real_tables(name for name, _ in sides)
     target = real[sides[0][0]]
     result = ReconcileResult(

@@ -131,7 +131,7 @@ def _step_row(result: StepResult, workspace: Workspace, context: RunContext, sta
 
 
 def _fail(result: StepResult, error: ContractForgeError) -> ErrorRow:
-    result.status, result.error_type, result.error_message = Status.FAILED, type(error).__name__, str(error)
+    result.set_failed(error)
     error.result = result
     if isinstance(error, QualityError) and isinstance(result, IngestResult | ValidationResult):
         result.stopped_by = list(error.rules)

@@ -99,6 +99,5 @@ def restore_in_a_job(
             else:
                 result.status = Status.SKIPPED
     except Exception as error:
-        failure = reportable(error, context)
-        result.status, result.error_type, result.error_message = Status.FAILED, type(failure).__name__, str(failure)
+        result.set_failed(reportable(error, context))
     return result

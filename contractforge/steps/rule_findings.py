@@ -69,7 +69,7 @@ def rule_findings(bundle: Bundle | None, result: StepResult) -> list[dict[str, A
     """The result's quality rows, each with `observed` and `allowed` where they can be told."""
     rows = result.records.get("quality", [])
     # A load that is skipped shows an earlier try's results, which may be of another contract.
-    judged_by = next(iter(result.records.get("earlier", ())), result)["contract_digest"]
+    judged_by = result.original["contract_digest"]
     if not (bundle and rows and judged_by == bundle.digest):
         return rows
     keys = {rule.name.lower(): rule.key for rule in rule_names(bundle.ingestion)}

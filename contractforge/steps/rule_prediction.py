@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.documents import KeyPath
-from contractforge.contracts.modes import TECHNICAL_TYPES
 from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.placeholders import PLACEHOLDER
 from contractforge.contracts.quality import QueryRule, Reference
@@ -24,7 +23,7 @@ from contractforge.quality.references import matched_values, referenced_column
 from contractforge.quality.rule import UnfitRuleError
 from contractforge.sources.base import Shape
 from contractforge.sql.query_columns import QueryColumns
-from contractforge.sql.types import STRING, Column, Schema
+from contractforge.sql.types import STRING, Schema
 from contractforge.steps.prediction import Prediction
 
 
@@ -67,9 +66,9 @@ class RulePrediction:
         produced, stored = self._found.produced, self._stored(target)
         if produced.names is None:
             return produced
-        added = [Column(name, TECHNICAL_TYPES[name]) for name in self._bundle.ingestion.mode.added_columns]
+        added = self._bundle.ingestion.mode.technical_schema
         if produced.typed is None:
-            return Shape([*produced.names, *(stored.names or ()), *(column.name for column in added)])
+            return Shape([*produced.names, *(stored.names or ()), *added.names])
         # A stored column keeps its type, which the columns of an empty file don't show.
         columns = {column.name.lower(): column for column in (*produced.typed, *added, *(stored.typed or ()))}
         return Shape.of(Schema.of(columns.values()))

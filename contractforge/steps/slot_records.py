@@ -8,8 +8,6 @@ from datetime import datetime
 from typing import Any
 
 from contractforge.contracts.bundle import Bundle
-from contractforge.contracts.project import Project
-from contractforge.contracts.project_file import Environment
 from contractforge.ingestion.progress.position import read_position, stored_position
 from contractforge.ledger.history import History
 from contractforge.workspace import Workspace
@@ -27,11 +25,6 @@ class SlotRecord:
     target_table: str
     evidence_home: tuple[str, str]
     at: datetime
-
-
-def evidence_home_of(project: Project) -> tuple[str, str]:
-    """For what belongs to no bundle."""
-    return (project.environment or Environment()).evidence_home
 
 
 def current_position(bundle: Bundle, workspace: Workspace) -> Mapping[str, Any] | None:

@@ -19,7 +19,7 @@ from contractforge.sources.postgres_log.names import PREFIX, default_name, names
 from contractforge.sources.postgres_log.slots import SlotState, all_slots, server_id
 from contractforge.sources.reading import filled_source
 from contractforge.steps.recording import reportable, require_runnable
-from contractforge.steps.slot_records import KIND, SlotRecord, current_position, evidence_home_of, slot_records
+from contractforge.steps.slot_records import KIND, SlotRecord, current_position, slot_records
 from contractforge.workspace import Workspace
 
 
@@ -84,7 +84,8 @@ class Surveyor:
         bundles = [entry.bundle for entry in entries if entry.bundle]
         for bundle in bundles:
             require_runnable(bundle, self._context)
-        homes = [evidence_home_of(project), *(entry.facts.evidence_home for entry in entries if entry.facts)]
+        homes = [project.effective_environment.evidence_home]
+        homes += [entry.facts.evidence_home for entry in entries if entry.facts]
         records = slot_records(project.name, homes, self._workspace)
         for entry in entries:
             if _may_have_a_slot(entry, records):

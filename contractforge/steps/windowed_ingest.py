@@ -164,7 +164,7 @@ class WindowedIngest:
             if not isinstance(result := error.result, IngestResult):
                 raise
             self._failures.append((window, error))
-            result.status, result.error_type, result.error_message = Status.FAILED, type(error).__name__, str(error)
+            result.set_failed(error)
             return result
         finally:
             self._workspace.release_engines()

@@ -27,14 +27,6 @@ from contractforge.testing.values import distinct
 from contractforge.workspace import Workspace
 
 
-def declared(ingestion: Ingestion) -> Schema:
-    return Schema.of(Column(name, parse_type(column.type)) for name, column in ingestion.columns.items())
-
-
-def technical(ingestion: Ingestion) -> Schema:
-    return Schema.of(Column(name, sql_type) for name, sql_type in ingestion.mode.traits.columns.items())
-
-
 def cast_types(ingestion: Ingestion) -> Schema:
     derived = set(map(str.lower, ingestion.transform.derive))
     return Schema.of(Column(n, parse_type(t)) for n, t in ingestion.transform.cast.items() if n.lower() not in derived)
@@ -110,9 +102,9 @@ class Upstreams:
 
     def _written_by(self, writer: Bundle) -> Known:
         ingestion, source = writer.ingestion, writer.ingestion.source
-        whole = declared(ingestion) if ingestion.columns else self._predictor.predict(writer).produced.typed
+        whole = ingestion.declared_schema if ingestion.columns else self._predictor.predict(writer).produced.typed
         own = whole or cast_types(ingestion)
-        types = Schema.of([*own, *(column for column in technical(ingestion) if column.name not in own)])
+        types = Schema.of([*own, *(column for column in ingestion.mode.technical_schema if column.name not in own)])
         reads_text = source.file_format in ("csv", "excel") and not file_options(source).inferSchema
         makes_none = not (ingestion.transform.derive or ingestion.reshaping or source.read.folder_columns)
         return Known(types, whole is not None, reads_text and makes_none, ingestion)

@@ -27,7 +27,7 @@ from contractforge.sql import build
 from contractforge.sql.types import STRING, Column, Schema, SqlType
 from contractforge.step_result import Status
 from contractforge.storage.base import INCARNATION_PROPERTY
-from contractforge.testing.columns import cast_types, declared, technical
+from contractforge.testing.columns import cast_types
 from contractforge.testing.given_source import family
 from contractforge.testing.tables import NO_COLUMNS, Listed, as_arrow, create
 from contractforge.testing.values import distinct, inferred, is_moment, typed
@@ -43,7 +43,9 @@ def store_existing(
     engine, ingestion = embedded_engine(workspace), bundle.ingestion
     if not (schema := _schema(ingestion, rows, loaded.schema if loaded else NO_COLUMNS)).columns:
         return
-    schema = Schema.of([*(c for c in schema if c.name not in technical(ingestion)), *technical(ingestion)])
+    schema = Schema.of(
+        [*(c for c in schema if c.name not in ingestion.mode.technical_schema), *ingestion.mode.technical_schema]
+    )
     stored = _with_row_hash(engine, ingestion, engine.readers.frame(as_arrow(rows, schema, ingestion)))
     create(workspace.store, engine, bundle.target, stored, {INCARNATION_PROPERTY: new_id()})
     if rows.rows and ingestion.watermark_columns and all(name in schema for name in ingestion.watermark_columns):
@@ -77,13 +79,13 @@ def embedded_engine(workspace: Workspace) -> Engine:
 
 
 def _schema(ingestion: Ingestion, rows: Listed, loaded: Schema) -> Schema:
-    published, written = declared(ingestion), set(map(str.lower, rows.names))
+    published, written = ingestion.declared_schema, set(map(str.lower, rows.names))
     formerly = {old: new for old, new in renames(ingestion) if old in written}
     if published.columns:
-        allowed = [*published.names, *technical(ingestion).names, *formerly, *ingestion.drop_columns]
+        allowed = [*published.names, *ingestion.mode.technical_schema.names, *formerly, *ingestion.drop_columns]
         rows.require_among([*allowed, *rows.stated.names], "the table")
     elif not formerly:
-        rows.refuse_misspellings([*loaded.names, *technical(ingestion).names])
+        rows.refuse_misspellings([*loaded.names, *ingestion.mode.technical_schema.names])
     for at, row in enumerate(rows.rows):
         if name := next((name for name in row if storable(name) != name), None):
             raise rows.given.refusal(f"a table can't have this name; it would be '{storable(name)}'", at, name)
@@ -119,7 +121,7 @@ def _follows_the_values(ingestion: Ingestion, column: Column, values: list[objec
 
 
 def _with_row_hash(engine: Engine, ingestion: Ingestion, rows: Relation) -> Relation:
-    if "row_hash" not in technical(ingestion):
+    if "row_hash" not in ingestion.mode.technical_schema:
         return rows
     batch = Batch(engine, ingestion, _data(engine, ingestion, rows), 0, rows.schema, None, None, None, "", now())
     if not all(name in rows.schema for name in ingestion.listed_compared):
@@ -129,7 +131,7 @@ def _with_row_hash(engine: Engine, ingestion: Ingestion, rows: Relation) -> Rela
 
 
 def _data(engine: Engine, ingestion: Ingestion, rows: Relation) -> Relation:
-    names = (name for name in rows.schema.names if name not in technical(ingestion))
+    names = (name for name in rows.schema.names if name not in ingestion.mode.technical_schema)
     return engine.define(build.select(build.columns(names), rows.name))
 
 

@@ -22,7 +22,7 @@ from contractforge.sources.kafka.columns import message_columns
 from contractforge.sources.kafka.config import KafkaConfig
 from contractforge.sources.request import Reading, SourceRows
 from contractforge.sql.types import Schema, parse_schema
-from contractforge.testing.columns import declared, in_source, named_of_source, used_of_source
+from contractforge.testing.columns import in_source, named_of_source, used_of_source
 from contractforge.testing.given_source import stored_values
 from contractforge.testing.model import Row
 from contractforge.testing.tables import Known, Listed, as_arrow, schema_for
@@ -81,7 +81,7 @@ def _table_schema(ingestion: Ingestion, rows: Listed, existing: Listed | None, r
         known = Known(Schema.of([*parse_schema(ddl), *changes.COLUMNS]), is_whole=True)
     else:
         rows.refuse_misspellings([*named_of_source(ingestion), *changes.COLUMNS.names])
-        known = Known(as_the_source_names_them(ingestion, declared(ingestion)))
+        known = Known(as_the_source_names_them(ingestion, ingestion.declared_schema))
     used = used_of_source(ingestion, rows.names)
     has_whole_row = any(str(kind).lower() not in ("delete", "truncate") for kind in rows.values(changes.CHANGE))
     used += in_source(ingestion, existing.names) if existing and not has_whole_row else []

@@ -26,7 +26,7 @@ from contractforge.sources.http import documents, json_paths
 from contractforge.sources.http.config import HttpConfig
 from contractforge.sql import statements
 from contractforge.sql.types import Kind, Schema, parse_schema
-from contractforge.testing.columns import declared, in_source, named_of_source, used_of_source
+from contractforge.testing.columns import in_source, named_of_source, used_of_source
 from contractforge.testing.model import Row
 from contractforge.testing.suite import Given
 from contractforge.testing.tables import NO_COLUMNS, Known, Listed, as_arrow, listed, schema_for
@@ -135,7 +135,7 @@ class StandIn:
     def _of_rows(self, rows: Listed, existing: Listed | None) -> Source:
         ingestion, kind = self._ingestion, family(self._source.file_format)
         if self._ddl and (for_each := for_each_of(self._source)):
-            own, known = parse_schema(self._ddl), Known(as_the_source_names_them(ingestion, declared(ingestion)))
+            own, known = parse_schema(self._ddl), Known(as_the_source_names_them(ingestion, ingestion.declared_schema))
             typed = schema_for(rows, known, for_each.names, "the source", stored_values(ingestion, existing))
             added = (f"{statements.name(name)} {typed[name].type}" for name in for_each.names if name not in own)
             self._ddl = ", ".join([*added, self._ddl])
@@ -154,7 +154,7 @@ class StandIn:
                 options.pop(option, None)
         kind = "csv" if kind == "excel" else kind if kind in ("csv", "json") else "parquet"
         if kind == "parquet":
-            known = Known(schema if self._ddl else as_the_source_names_them(ingestion, declared(ingestion)))
+            known = Known(schema if self._ddl else as_the_source_names_them(ingestion, ingestion.declared_schema))
             typed = schema_for(rows, known, names, "the source", stored_values(ingestion, existing))
             table = as_arrow(rows, Schema.of(typed[name] for name in names))
         for name, positions in self._by_file(rows, kind).items():

@@ -9,6 +9,7 @@ from textwrap import indent
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.contracts.rule_names import rule_names
 from contractforge.errors import ContractForgeError, QualityError
+from contractforge.plurals import counted
 from contractforge.results import IngestResult
 from contractforge.testing.model import Expect
 
@@ -33,7 +34,7 @@ def faults(
     broken = _broken(result)
     for rule, count in expect.breaks.items():
         if (found := sum(n for name, n in broken.items() if _chooses(rule, name, ingestion))) != count:
-            yield f"{rule} is broken {found:,} time{'s' * (found != 1)}, expected {count:,}"
+            yield f"{rule} is broken {counted(found, 'time')}, expected {count:,}"
 
 
 def notes(result: IngestResult | None, error: ContractForgeError | None) -> Iterator[str]:

@@ -20,7 +20,7 @@ from contractforge.sources.request import Wanted
 from contractforge.sources.window_parameters import in_window
 from contractforge.sql import build
 from contractforge.sql.types import STRING, TIMESTAMP, Schema
-from contractforge.testing.columns import Upstreams, declared, in_source, named_of_source, used_of_source, used_of_table
+from contractforge.testing.columns import Upstreams, in_source, named_of_source, used_of_source, used_of_table
 from contractforge.testing.existing import embedded_engine, store_earlier_reads, store_existing
 from contractforge.testing.given_log import given_log
 from contractforge.testing.given_source import StandIn, stored_values
@@ -86,7 +86,7 @@ def _store_table(
         used += in_source(ingestion, existing.names) if existing and not rows.rows else []
         like = stored_values(ingestion, existing)
         if not (known.is_whole or known.is_text):
-            published = as_the_source_names_them(ingestion, declared(ingestion))
+            published = as_the_source_names_them(ingestion, ingestion.declared_schema)
             known = replace(
                 known, types=Schema.of([*(c for c in published if c.name not in known.types), *known.types])
             )

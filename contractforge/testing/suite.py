@@ -255,8 +255,7 @@ class _Resolver:
 
     def _check_rules(self, case: Case, path: KeyPath) -> None:
         ingestion = self._bundle.ingestion
-        required = (*ingestion.identifying_columns, *(n for n, each in ingestion.columns.items() if not each.nullable))
-        implied = [*_IMPLIED_RULES, "not_null", *(f"{name.lower()}_not_null" for name in required)]
+        implied = [*_IMPLIED_RULES, "not_null", *(f"{name.lower()}_not_null" for name in ingestion.never_null_columns)]
         known = [*choices(ingestion), *implied, *["bad_value"] * (ingestion.on_bad_value != "fail")]
         named: list[tuple[KeyPath, str]] = [(["fails", at], name) for at, name in enumerate(case.expect.fails)]
         for place, name in (*named, *((["breaks", name], name) for name in case.expect.breaks)):

@@ -114,9 +114,7 @@ def _prepare_airflow(project: Path, **place: str | None) -> tuple[PrivateAirflow
 
 
 def _steps_since(started: datetime, dag_id: str, project: Project, graph: Graph, workspace: Workspace) -> list[StepRow]:
-    from contractforge.contracts.project_file import Environment
-
-    fallback = (project.environment or Environment()).evidence_home
+    fallback = project.effective_environment.evidence_home
     homes = {entry.bundle.evidence_home if entry.bundle else fallback for entry in graph.entries.values()}
     rows = [row for home in homes for row in workspace.ledger(home).steps_of_dag(dag_id, started)]
     return sorted(rows, key=lambda row: row.started_at_utc)

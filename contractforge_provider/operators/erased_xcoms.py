@@ -19,9 +19,9 @@ from contractforge.errors import TransientError
 from contractforge.ledger.erasures import Progress
 from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import StepRow
+from contractforge.plurals import counted
 from contractforge.results import ErasureResult, StepResult
 from contractforge.workspace import Workspace
-from contractforge_provider.load_notes import counted
 from contractforge_provider.operators.reporting import map_index_of
 from contractforge_provider.reports import HEADLINE, REPORT, Headline, Report, key_of
 

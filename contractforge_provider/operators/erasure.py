@@ -17,7 +17,6 @@ from airflow.sdk.exceptions import AirflowFailException
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import digest_of
 from contractforge.contracts.loading import Loader
-from contractforge.contracts.project_file import Environment
 from contractforge.contracts.subjects import bundles_with_subjects
 from contractforge.erasure.request import Request, TableReport, Unreached
 from contractforge.erasure.text import headline, plan_text
@@ -81,7 +80,7 @@ class _Step:
     def ledger(self) -> Ledger:
         """That of `Request.homes[0]` as a rule, but known without a request."""
         loader, workspace = self.project
-        fallback = (loader.project.environment or Environment()).evidence_home
+        fallback = loader.project.effective_environment.evidence_home
         return workspace.ledger(min((each.evidence_home for each in bundles_with_subjects(loader)), default=fallback))
 
     def result(self, status: Status, plan: Mapping[str, Any] | None = None) -> ErasureResult:

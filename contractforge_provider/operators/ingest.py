@@ -64,7 +64,7 @@ class ContractIngestOperator(ContractStepOperator):
             result.warnings.append("this contract can't load the run's range of windows again, so it loaded as usual")
         self.describe_events(context, result.as_json())
         size = conf.getint("contractforge", "quarantine_sample_rows", fallback=5)
-        done = next(iter(result.records.get("earlier", ())), result)
+        done = result.original
         if size and done["rows_quarantined"] and done["status"] == "SUCCESS":
             try:
                 with bugs_as_internal_errors():

@@ -8,12 +8,13 @@ from contractforge.erasure.text import AFTER_A_LIFT, lost_history, table_line
 from contractforge.governance.plan_text import in_words
 from contractforge.ledger.erasures import Action
 from contractforge.markdown import escaped
+from contractforge.plurals import counted
 from contractforge.results import AccessResult, ErasureResult
 
 
 def subject(changes: int, destructive: int) -> str:
     warning = f" ({destructive:,} destructive)" if destructive else ""
-    return f"Apply {changes:,} access change{'s' * (changes != 1)}{warning}?"
+    return f"Apply {counted(changes, 'access change')}{warning}?"
 
 
 def question(results: Sequence[AccessResult]) -> str:

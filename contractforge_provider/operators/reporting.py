@@ -110,7 +110,7 @@ def publish(
 
 def rejected_by_rule(result: StepResult) -> dict[str, int]:
     """Rule name to the number of rows that it quarantined. A row may break several rules."""
-    done = next(iter(result.records.get("earlier", ())), result)
+    done = result.original
     rules = result.records.get("quality", ()) if done.get("rows_quarantined") else ()
     return {rule["rule_name"]: rule["failed_count"] for rule in rules if rule["status"] == "FAILED"}
 

@@ -20,11 +20,12 @@ from markupsafe import Markup, escape
 from contractforge.durations import spoken
 from contractforge.erasure.text import AFTER_A_LIFT
 from contractforge.impact.compatibility import Issue
+from contractforge.plurals import counted
 from contractforge.sizes import spoken_size
 from contractforge.state.attempts import Attempt, Outcome
 from contractforge_provider import addresses
 from contractforge_provider.failures import erasure_advice, how_to_accept
-from contractforge_provider.load_notes import acceptance_in, counted
+from contractforge_provider.load_notes import acceptance_in
 from contractforge_provider.ui import lineage_graph
 from contractforge_provider.ui.attempts import ACCESS_STEPS
 from contractforge_provider.ui.calendar import MOST_GAPS

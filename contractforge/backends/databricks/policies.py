@@ -40,7 +40,7 @@ def list_policies(api: Api, table: TableName, *, exists: bool) -> list[Policy]:
     try:
         listed = list(api.pages(f"{UNITY_CATALOG}/policies/{kind}/{name}", "policies", include_inherited=True))
     except PrivilegeError:
-        securable = table.quoted if exists else table.quoted.rpartition(".")[0]
+        securable = table.quoted if exists else table.quoted_schema
         grant = f"GRANT READ METADATA ON {kind} {securable} TO {statements.name(api.principal)}"
         raise PrivilegeError(f"this principal may not list them. To mend that: {grant}") from None
     return [_policy(each) for each in listed if each.get("policy_type") in _OPTIONS]

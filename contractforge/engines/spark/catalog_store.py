@@ -145,7 +145,7 @@ class CatalogStore:
         return sorted(name for row in self._spark.rows(self._spark.sql(query)) for name in row.values())
 
     def tables(self, catalog: str, schema: str) -> list[str]:
-        real = self._spark.catalog_name(TableName(catalog, schema, "any")).quoted.rpartition(".")[0]
+        real = self._spark.catalog_name(TableName(catalog, schema, "any")).quoted_schema
         with spark_errors():
             if not self._spark.session.catalog.databaseExists(real):
                 return []
@@ -158,7 +158,7 @@ class CatalogStore:
 
 def ensure_schema(spark: Spark, table: TableName) -> None:
     """Checks first, because IF NOT EXISTS needs the right to create a schema even if the schema exists."""
-    schema = table.quoted.rpartition(".")[0]
+    schema = table.quoted_schema
     with spark_errors():
         if not spark.session.catalog.databaseExists(schema):
             spark.sql(f"CREATE SCHEMA IF NOT EXISTS {schema}")

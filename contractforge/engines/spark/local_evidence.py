@@ -55,7 +55,7 @@ class LocalEvidenceStore(CatalogStore):
 
     def _folder_of(self, name: TableName) -> Path | None:
         """The table's local folder. Avoids `DESCRIBE` and `tableExists`, which also read the table's log."""
-        schema, pattern = self._spark.catalog_name(name).quoted.rpartition(".")[0], spark_sql(build.literal(name.table))
+        schema, pattern = self._spark.catalog_name(name).quoted_schema, spark_sql(build.literal(name.table))
         with spark_errors():
             listed = self._spark.sql(f"SHOW TABLE EXTENDED IN {schema} LIKE {pattern}").collect()
         found = _LOCAL_FOLDER.findall(listed[0]["information"]) if len(listed) == 1 else []
