@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -145,6 +145,26 @@ class _Validation:
         return bundle
 
 
+def _pii_errors(ingestion: Ingestion, annotations: Annotations | None) -> Iterator[Finding]:
+    """The keys that would store a PII column's values in the control tables."""
+    pii = {name.lower() for name in annotations.pii} if annotations else set()
+    if exposed := next((name for name in ingestion.watermark_columns if name.lower() in pii), None):
+        yield ["watermark_columns"], f"{exposed} is PII, and the watermark is a value of it kept in the control tables"
+    if ingestion.delete_when and (exposed := next((n for n in ingestion.sequence_by if n.lower() in pii), None)):
+        yield ["sequence_by"], f"{exposed} is PII, and a deletion's value is kept in the control tables"
+
+
+def _for_each_errors(ingestion: Ingestion) -> Iterator[Finding]:
+    if for_each_of(ingestion.source) and ingestion.watermark_columns and not ingestion.mode.is_keyed:
+        message = f"under a watermark, some of an item's rows come again, which {ingestion.mode} mode can't match"
+        yield ["source", "for_each"], f"{message}; use upsert"
+
+
+def _for_each_warnings(ingestion: Ingestion) -> Iterator[Finding]:
+    if for_each_of(ingestion.source) and ingestion.execution.windowing:
+        yield ["source", "for_each"], "a new item lacks the windows loaded before it, until they are reloaded"
+
+
 def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
     draft.data = in_zone(draft.data, project.settings.schedule.timezone)
     checks = _Validation(draft)
@@ -161,21 +181,9 @@ def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
     checks.warn(unread_in_ingestion(draft.data))
     if not draft.is_from_files:  # otherwise the command reports the project's warnings
         draft.warnings += project.unread_keys
-    pii = {name.lower() for name in annotations.pii} if annotations else set()
-    if exposed := next((name for name in valid.watermark_columns if name.lower() in pii), None):
-        message = f"{exposed} is PII, and the watermark is a value of it kept in the control tables"
-        checks.report([(["watermark_columns"], message)])
-    if for_each_of(valid.source) and valid.watermark_columns and not valid.mode.is_keyed:
-        message = (
-            f"under a watermark, some of an item's rows come again, which {valid.mode} mode can't match; use upsert"
-        )
-        checks.report([(["source", "for_each"], message)])
-    if for_each_of(valid.source) and valid.execution.windowing:
-        checks.warn(
-            [(["source", "for_each"], "a new item lacks the windows loaded before it, until they are reloaded")]
-        )
-    if valid.delete_when and (exposed := next((name for name in valid.sequence_by if name.lower() in pii), None)):
-        checks.report([(["sequence_by"], f"{exposed} is PII, and a deletion's value is kept in the control tables")])
+    checks.report(_pii_errors(valid, annotations))
+    checks.report(_for_each_errors(valid))
+    checks.warn(_for_each_warnings(valid))
     bundle = Bundle(
         draft.stem,
         draft.root,

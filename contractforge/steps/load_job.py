@@ -4,37 +4,30 @@ from __future__ import annotations
 
 import io
 import json
-import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from contractforge.context import RunContext, new_id
 from contractforge.contracts.bundle import Bundle, packed
-from contractforge.contracts.placeholders import PLACEHOLDER, fill
-from contractforge.errors import ContractForgeError, LimitError, SourceUnavailableError, UsageError
+from contractforge.errors import ContractForgeError, UsageError
 from contractforge.extras import distributions_of
 from contractforge.ingestion.other_writers import stems_naming_the_target
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.results import IngestResult
-from contractforge.sources.files.listing import list_files, location_of
-from contractforge.sources.reading import filled_source
-from contractforge.sources.window_parameters import in_some_window, window_names_in
+from contractforge.sources.window_parameters import in_some_window
+from contractforge.steps.job_files import project_files
 from contractforge.steps.job_messages import PROGRESS, PROJECT, REQUEST, Request
 from contractforge.steps.job_runs import outcome_of, raise_its_error, run_folder, wait_for
 from contractforge.steps.load_guards import check_target, require_history_kept
 from contractforge.steps.recording import recorded, reportable, require_runnable
 from contractforge.steps.windowed_result import WindowedResult
 from contractforge.steps.withholding import personal_in_project, shows_values
-from contractforge.storage.locations import Location, cloud_of, is_url
+from contractforge.storage.locations import cloud_of
 from contractforge.windows.reports import WindowReport
 from contractforge.workspace import Workspace
-
-MOST_STAGED_BYTES, MOST_STAGED_FILES = 1024**3, 1000
 
 
 @dataclass(frozen=True)
@@ -117,44 +110,13 @@ class LoadJob:
         return ticket
 
     def _stage_files(self, ticket: Ticket) -> list[str]:
-        """Upload the files of a source with a relative path, which the cluster lacks. Returns their folders."""
-        root, written = self._bundle.root, self._bundle.ingestion.source
-        if not (written.path and written.file_format) or _holds_a_secret(written.path):
-            return []
-        # Only the job knows which windows it will load, so it gets the files of them all.
-        wildcards = dict.fromkeys(window_names_in(written.path) if self._has_windows else (), "*")
-        given = replace(self._context, parameters={**self._context.parameters, **wildcards})
-        path = fill(written.path, given.placeholder)
-        path = re.sub(r"\*+", "*", path) if wildcards and "**" not in written.path else path
-        if is_url(path) or Path(path.removeprefix("file://")).is_absolute():
-            return []
-        options = {key: value for key, value in written.options.items() if not _holds_a_secret(value)}
-        plain = written.model_copy(update={"options": options} | ({"path": path} if wildcards else {}))
-        listed = replace(self._bundle, ingestion=self._bundle.ingestion.model_copy(update={"source": plain}))
-        source = filled_source(listed, in_some_window(self._bundle, self._context))
-        place = Path(os.path.normpath(str(location_of(source, root))))
-        if not place.is_relative_to(root):
-            raise UsageError(f"source.path: {path} is outside the project; move it in, or into a Volume")
-        found: Sequence[Location] = []
-        if source.file_format == "delta":
-            tables = root.glob(place.relative_to(root).as_posix()) if wildcards else [place]
-            found = [each for table in tables for each in table.rglob("*") if each.is_file()]
-        elif wildcards:
-            with suppress(SourceUnavailableError):  # each window then says that it has no file
-                found = list_files(source, root, [])
-        else:
-            found = list_files(source, root, ticket.warnings)
-        files = [Path(os.path.normpath(str(each))) for each in found]
-        if len(files) > MOST_STAGED_FILES or sum(file.stat().st_size for file in files) > MOST_STAGED_BYTES:
-            raise LimitError(
-                f"source.path: at most {MOST_STAGED_FILES:,} files and 1 GiB are copied from the project to "
-                "Databricks for a load; put them in a Volume, and give its /Volumes/... path"
-            )
+        """Upload the source's files that are inside the project. Returns their folders."""
+        root = self._bundle.root
+        files, folders = project_files(self._bundle, self._context, ticket.warnings)
         for file in files:
             with file.open("rb") as content:
                 self._workspace.jobs.put(f"{ticket.folder}/{PROJECT}/{file.relative_to(root).as_posix()}", content)
-        inbox = next(each for each in (place, *place.parents) if each.is_dir())
-        return [inbox.relative_to(root).as_posix()]
+        return folders
 
     def submit(self, ticket: Ticket, timeout_seconds: int | None = None) -> int:
         self._ticket = ticket
@@ -197,8 +159,3 @@ class LoadJob:
         result.warnings = [*ticket.warnings, *result.warnings]
         raise_its_error(jobs, outcome, result)
         return result
-
-
-def _holds_a_secret(value: object) -> bool:
-    """Only the cluster can resolve a secret."""
-    return any(kind == "secret" for kind, _ in PLACEHOLDER.findall(str(value)))

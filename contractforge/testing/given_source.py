@@ -28,7 +28,7 @@ from contractforge.sql import statements
 from contractforge.sql.types import Kind, Schema, parse_schema
 from contractforge.testing.columns import in_source, named_of_source, used_of_source
 from contractforge.testing.model import Row
-from contractforge.testing.suite import Given
+from contractforge.testing.resolving import Given
 from contractforge.testing.tables import NO_COLUMNS, Known, Listed, as_arrow, listed, schema_for
 from contractforge.testing.values import as_json, as_text, cell, distinct, is_moment, is_number
 

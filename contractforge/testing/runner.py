@@ -19,9 +19,9 @@ from contractforge.testing.columns import Upstreams
 from contractforge.testing.diff import Diff, compare, unknown_columns
 from contractforge.testing.model import Row
 from contractforge.testing.outcome import Outcome
+from contractforge.testing.resolving import Test
 from contractforge.testing.scratch_engine import SharedDatabase
 from contractforge.testing.setting_up import set_up
-from contractforge.testing.suite import Test
 from contractforge.workspace import Workspace
 
 

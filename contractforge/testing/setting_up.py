@@ -24,7 +24,7 @@ from contractforge.testing.columns import Upstreams, in_source, named_of_source,
 from contractforge.testing.existing import embedded_engine, store_earlier_reads, store_existing
 from contractforge.testing.given_log import given_log
 from contractforge.testing.given_source import StandIn, stored_values
-from contractforge.testing.suite import Test
+from contractforge.testing.resolving import Test
 from contractforge.testing.tables import Listed, as_arrow, create, listed, schema_for
 from contractforge.windows.grid import BEGINNING
 from contractforge.windows.spans import Window, instant, parse_moment

@@ -21,7 +21,7 @@ from contractforge.sql.types import STRING, Column, Schema, parse_schema
 from contractforge.storage.base import Store, Table
 from contractforge.testing.misspellings import meant
 from contractforge.testing.model import Row
-from contractforge.testing.suite import Given
+from contractforge.testing.resolving import Given
 from contractforge.testing.values import Unquoted, cell, distinct, inferred, names_in, typed
 
 NO_COLUMNS = Schema(())

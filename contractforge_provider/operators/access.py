@@ -29,7 +29,8 @@ from contractforge_provider.operators.approving import (
     requester,
     skip_a_dry_run,
 )
-from contractforge_provider.operators.base import bugs_are_final, open_project, reported, task_of
+from contractforge_provider.operators.base import open_project, task_of
+from contractforge_provider.operators.error_handling import bugs_are_final, reported
 from contractforge_provider.operators.lifecycle import BUNDLES_PARAM
 from contractforge_provider.operators.question import question
 from contractforge_provider.operators.reporting import publish

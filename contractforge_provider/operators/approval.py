@@ -19,7 +19,8 @@ from contractforge_provider.operators.approving import (
     requester,
     skip_a_dry_run,
 )
-from contractforge_provider.operators.base import bugs_are_final, reported, task_of
+from contractforge_provider.operators.base import task_of
+from contractforge_provider.operators.error_handling import bugs_are_final, reported
 from contractforge_provider.operators.question import subject
 from contractforge_provider.operators.reporting import publish, publish_failure
 from contractforge_provider.reports import Contacts

@@ -1,11 +1,9 @@
-"""What the operators share: loading the bundle afresh, the run's identity, and how a result or failure surfaces."""
+"""The base of the lifecycle's operators, and how any operator opens its project and workspace."""
 
 from __future__ import annotations
 
-import logging
-import traceback
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,7 +16,7 @@ from contractforge.context import RunContext, Task
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.loading import Entry, Loader
 from contractforge.contracts.project import Project, stem_of
-from contractforge.errors import ConnectionLookupError, ContractForgeError, InternalError, TerminalError
+from contractforge.errors import ConnectionLookupError, ContractForgeError
 from contractforge.ledger.rows import now
 from contractforge.results import StepResult
 from contractforge.unexpected import bugs_as_internal_errors
@@ -26,11 +24,11 @@ from contractforge.workspace import Workspace
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID, ContractForgeHook
 from contractforge_provider.links import EvidenceLink, RunbookLink
 from contractforge_provider.operators.accepting import conf_to_accept, with_accepted
+from contractforge_provider.operators.error_handling import bugs_are_final, failures_for_airflow
 from contractforge_provider.operators.reporting import map_index_of, publish, publish_failure, push
 from contractforge_provider.operators.windows import with_windows
 from contractforge_provider.reports import Contacts
 
-log = logging.getLogger(__name__)
 FULL_REFRESH_PARAM, DISCARD_HISTORY_PARAM = "full_refresh", "discard_history"
 _EVENT_FIELDS = ("run_id", "status", "target_table", "contract_digest", "table_version_after", "quality_status")
 _OPTIONAL_FIELDS = ("window_start", "window_end", "accepted_rules_json", "accepted_by", "changes_note")
@@ -68,44 +66,6 @@ def _workspace_of(context: Context, hook: ContractForgeHook, project: Project) -
                 f"backend may be down. If {workspace.describe()} is meant, define the connection with no extras"
             )
     return workspace
-
-
-@contextmanager
-def bugs_are_final() -> Iterator[None]:
-    """Fails the task on a bug without a retry, and keeps the exception's text, which may quote data, from the log."""
-    try:
-        with bugs_as_internal_errors():
-            yield
-    except InternalError as error:
-        log.error("The bug's stack trace:\n%s", "".join(traceback.format_tb(error.__traceback__)))
-        raise AirflowFailException(str(error)) from None
-
-
-@contextmanager
-def failures_for_airflow(context: Context) -> Iterator[None]:
-    """A failed step's result still reaches XCom, and only a transient failure is retried."""
-    with bugs_are_final():
-        try:
-            yield
-        except ContractForgeError as error:
-            if error.result:
-                context["ti"].xcom_push("return_value", error.result.as_json())
-            if isinstance(error, TerminalError) and not isinstance(error, InternalError):
-                raise AirflowFailException(str(error)) from None
-            raise
-
-
-@contextmanager
-def reported(context: Context, step: str, stems: Iterable[str] = ()) -> Iterator[None]:
-    """Publishes an error that stops the whole task: for each of these bundles, or else under the task's name."""
-    EvidenceLink().show_own(context, context["task"])
-    with failures_for_airflow(context):
-        try:
-            yield
-        except ContractForgeError as error:
-            for stem in list(stems) or [context["ti"].task_id]:
-                publish_failure(context, step, stem, "", error)
-            raise
 
 
 def task_of(context: Context) -> Task:

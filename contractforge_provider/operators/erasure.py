@@ -40,8 +40,9 @@ from contractforge_provider.operators.approving import (
     requester,
     skip_a_dry_run,
 )
-from contractforge_provider.operators.base import failures_for_airflow, open_project, task_of
+from contractforge_provider.operators.base import open_project, task_of
 from contractforge_provider.operators.erasure_form import ACTION_PARAM, request_from
+from contractforge_provider.operators.error_handling import failures_for_airflow
 from contractforge_provider.operators.question import erasure_question
 from contractforge_provider.operators.reporting import publish
 from contractforge_provider.reports import ERASURE, Contacts

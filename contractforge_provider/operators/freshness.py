@@ -16,8 +16,9 @@ from contractforge_provider import addresses
 from contractforge_provider.alerts import Alert, Notifier, absolute, notify
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID
 from contractforge_provider.links import EvidenceLink
-from contractforge_provider.operators.base import bugs_are_final, open_project, reported, task_of
+from contractforge_provider.operators.base import open_project, task_of
 from contractforge_provider.operators.calendar import check_calendar
+from contractforge_provider.operators.error_handling import bugs_are_final, reported
 from contractforge_provider.operators.reporting import publish, publish_failure, push
 from contractforge_provider.reports import LOADED, Contacts, Loads
 

@@ -5,7 +5,7 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 
 from contractforge.errors import ContractError, Problem
-from contractforge_provider.operators.base import reported
+from contractforge_provider.operators.error_handling import reported
 from contractforge_provider.reports import BrokenProject
 
 

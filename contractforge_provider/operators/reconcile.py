@@ -8,7 +8,8 @@ from airflow.sdk import BaseOperator, Context
 
 from contractforge.context import RunContext
 from contractforge_provider.hooks.contractforge import DEFAULT_CONN_ID
-from contractforge_provider.operators.base import failures_for_airflow, open_project, task_of
+from contractforge_provider.operators.base import open_project, task_of
+from contractforge_provider.operators.error_handling import failures_for_airflow
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
