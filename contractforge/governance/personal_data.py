@@ -118,7 +118,7 @@ def _is_count(node: exp.Expr | None) -> bool:
 
 
 def _is_one_value(select: exp.Expr) -> bool:
-    """Whether it is a subquery within an output, as in `SELECT (SELECT * FROM t) AS x`."""
+    """Whether the SELECT is a scalar subquery in an output, as in `SELECT (SELECT * FROM t) AS x`."""
     node = select
     while node.parent and not isinstance(node.parent, exp.Exists):
         if isinstance(node.parent, exp.Select) and node.arg_key == "expressions":

@@ -138,7 +138,7 @@ class Lookups:
 def outside_the_slices(
     engine: Engine, ingestion: Ingestion, staged: Staged, stored: Relation, window: Range | None
 ) -> Relation:
-    """The stored rows, less those that a load in replace mode is about to replace. A new file may add to its slice."""
+    """The stored rows that a load in replace mode leaves alone. With tracked files that is all: a file may add rows."""
     names, values = ingestion.slice_columns, build.columns(stored.schema.names, "t")
     if not names or ingestion.source.tracks_files or not all(name in stored.schema for name in names):
         return stored

@@ -60,7 +60,7 @@ def counted_fingerprints(rejected: exp.Select, run_id: str) -> exp.Select:
 
 
 def not_yet_quarantined(rejected: exp.Select, earlier: exp.Select) -> exp.Select:
-    """The rejected rows less those that were quarantined `earlier`. Equal rows are matched one for one."""
+    """The rejected rows that the `earlier` quarantine rows don't include. Equal rows are matched one for one."""
     key = build.column("row_fingerprint")
     held = build.select({"held": key, "n": build.count_rows()}, earlier, group_by=[key])
     copy = build.over(build.call("row_number"), [key], [build.ordered(build.column("record_payload"))])

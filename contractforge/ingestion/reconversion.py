@@ -179,7 +179,7 @@ class Reconversion:
         return pipeline
 
     def _own_elements(self, pipeline: Pipeline) -> Relation:
-        """Of an exploded record, only the elements that were quarantined."""
+        """Keeps only the quarantined elements of an exploded record, since the load took the others."""
         then, now = payload_metadata(ELEMENT_KEY, is_carried=True), build.column(ELEMENT)
         is_own = build.any_of([build.call("startswith", now, then), build.call("startswith", then, now)])
         names = [name for name in pipeline.rows.schema.names if name not in bad_values.PAYLOAD_COLUMNS]

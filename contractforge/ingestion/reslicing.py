@@ -11,7 +11,7 @@ from contractforge.ledger.rows import RunRow
 
 
 def unplaceable_runs(runs: Sequence[RunRow], slice_columns: Sequence[str], lineage: ColumnLineage) -> set[str]:
-    """The ids of those runs. `runs` are the table's runs that no restore has undone, oldest first.
+    """The ids of the runs whose rejected rows can't be replayed. `runs` have not been undone, and are oldest first.
 
     A row that a keyed mode rejected would be added beside the stored row that it was to change. A row that a replace
     rejected may stand for its whole slice, which is known only while the slice columns stay the same.

@@ -23,7 +23,7 @@ def finished(run: RunRow, status: Status) -> RunRow:
 
 
 def in_load_order(runs: Iterable[RunRow]) -> list[RunRow]:
-    """By load number, since a table that is put back from a copy uses its versions again. Runs without one lead."""
+    """Sorted by load number, since a restored backup reuses table versions. Runs without a number come first."""
     return sorted(
         runs, key=lambda run: (run.sequence or 0, run.table_version_after or 0, not run.write_committed, run.run_ts_utc)
     )

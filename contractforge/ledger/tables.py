@@ -49,7 +49,7 @@ _OWN_PROPERTIES: dict[type[Row], dict[str, str]] = {
     QuarantineRow: {"delta.dataSkippingStatsColumns": "target_table,run_id,quarantined_at_utc"}
 }
 _WRITTEN_LAST = (StateRow, RunRow, StepRow)
-"""In this order, because each of them tells a reader that the rows before it are there."""
+"""Written in this order, because a row in each tells a reader that the rows before it are there."""
 
 
 def control_table(home: tuple[str, str], suffix: str) -> TableName:

@@ -24,7 +24,7 @@ class RunKeyWork:
     since: list[RunRow]
     """The windows that later tries have loaded. If there are any, the work was interrupted."""
     failed: Spans
-    """The windows that those tries could not load."""
+    """The windows that the tries after `finished` could not load."""
     has_refreshed: bool
 
     @property

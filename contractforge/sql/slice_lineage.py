@@ -51,7 +51,7 @@ def over_one_table(value: exp.Expr) -> exp.Expr:
 
 
 def comparable_form(value: exp.Expr) -> exp.Expr:
-    """For comparing with `==`, and never for running: without brackets, letter case and the synonyms of a cast."""
+    """The expression without brackets, letter case and synonyms of a cast. Only for `==`, never for running."""
     holder = exp.Tuple(expressions=[value.copy()])
     for node in reversed(list(holder.walk())):
         if isinstance(node, exp.Paren):

@@ -128,6 +128,6 @@ class Regular(Grid):
         return instant(self.every.after(wall_clock(origin, self.zone) if origin.tzinfo else origin, step), self.zone)
 
     def _window(self, step: int) -> Window:
-        """It is empty if the clocks skip all of it, or if it lies past the end."""
+        """The window at that step. It is empty if the clocks skip all of it, or if it lies past the end."""
         start = self._edge(step)
         return Window(start, min(self._edge(step + 1), self._limit), shown(start, self.zone))

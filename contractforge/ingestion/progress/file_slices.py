@@ -62,7 +62,7 @@ class _SlicesRecord:
     recipe: str = ""
     """A digest of the contract's keys that made its rows."""
     parameters: str = ""
-    """A digest of the parameters in those keys, if there are any."""
+    """A digest of the parameters that the `recipe` keys use, if there are any."""
 
     @classmethod
     def of(cls, row: FileRow) -> _SlicesRecord:
