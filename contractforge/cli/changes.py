@@ -49,7 +49,7 @@ def _case_report(path: Path | None, against: str | None) -> Report | None:
     "--format",
     "form",
     type=click.Choice(["text", "json", "markdown"], case_sensitive=False),
-    help="[default: text, and json for a case]",
+    help="How to print the report.  [default: text, and json for a case]",
 )
 @options.parameters
 @options.on_tables
@@ -112,7 +112,12 @@ def _print_reconciliation(result: ReconcileResult) -> None:
 @click.argument("a")
 @click.argument("b")
 @click.option(
-    "--key", "keys", multiple=True, callback=options.names, metavar="COLUMN", help="[default: A's keys or grain]"
+    "--key",
+    "keys",
+    multiple=True,
+    callback=options.names,
+    metavar="COLUMN",
+    help="Match rows by this column.  [default: A's keys or grain]",
 )
 @click.option(
     "--map",
@@ -128,7 +133,7 @@ def _print_reconciliation(result: ReconcileResult) -> None:
     multiple=True,
     callback=options.names,
     metavar="COLUMN",
-    help="[default: all integers and decimals]",
+    help="Compare the sums of this column.  [default: all integers and decimals]",
 )
 @click.option(
     "--by", multiple=True, callback=options.names, metavar="COLUMN", help="Also compare totals by this group."

@@ -10,7 +10,7 @@ GROUPS: dict[str, dict[str, list[str]]] = {
         ],
         "import": ["import orders.odcs.yaml --folder silver"],
         "doctor": ["doctor --env prod"],
-        "airflow": ["airflow serve"],
+        "airflow": ["airflow serve", "airflow run --env dev"],
     },
     "Load and look": {
         "run": [
@@ -35,7 +35,7 @@ GROUPS: dict[str, dict[str, list[str]]] = {
         "replay": ["replay silver/orders --dry-run"],
         "restore": ["restore silver/orders --to-run RUN_ID"],
         "maintain": ["maintain --quarantine-days 90"],
-        "slots": ["slots list"],
+        "slots": ["slots list", "slots drop bronze/orders"],
     },
     "Govern": {
         "validate-access": ["validate-access --out plan.json"],

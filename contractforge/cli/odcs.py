@@ -22,7 +22,15 @@ _HEADINGS = {
 
 @click.command()
 @options.path
-@click.option("--format", "_format", type=click.Choice(["odcs"]), default="odcs", show_default=True, expose_value=False)
+@click.option(
+    "--format",
+    "_format",
+    type=click.Choice(["odcs"]),
+    default="odcs",
+    show_default=True,
+    expose_value=False,
+    help="The standard to write.",
+)
 @click.option(
     "--out",
     type=click.Path(path_type=Path),

@@ -62,7 +62,7 @@ def build_dags(
 
     :param path: the folder. A relative path starts at the calling file's folder.
     :param env: a key of the project's environments, or the path of an environment file.
-    :param select: the bundles to include, as `folder:silver`, `layer:gold`, `tag:finance` or `bundle:s_customers`.
+    :param select: the bundles to include, as `s_orders`, `+s_orders`, `folder:silver`, `layer:gold` or `tag:finance`.
     :param exclude: the bundles to leave out, in the same forms.
     :param split: `bundle` gives each bundle a DAG of its own, linked to the others by Assets.
     :param dag_id: in place of `contractforge_<project>`, for building several DAGs from one project.

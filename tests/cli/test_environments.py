@@ -4,6 +4,7 @@ import pytest
 
 import contractforge
 from tests.projects import Warehouse
+from tests.servers.databricks.metastore import LOADER
 
 JOIN = "{type: sql, query: 'SELECT id, email FROM main.s.a'}"
 
@@ -107,6 +108,8 @@ def test_deferring_to_the_same_tables_or_to_no_environment_is_refused(project):
 
 
 def test_a_databricks_job_reads_the_other_catalog(project, stand_in):
+    stand_in.set_up("s")
+    stand_in.sql(f"GRANT ALL PRIVILEGES ON CATALOG workspace TO `{LOADER}`")
     environments(project, "catalogs: {main: workspace}", "name: prod").cli("run", "-s", "a", "--env", "prod")
     project.cli("run", "-s", "b", "--defer", "prod")
     assert project.json("query", "SELECT id FROM main.s.b ORDER BY id") == [{"id": "1"}, {"id": "2"}]

@@ -39,6 +39,7 @@ def test_the_example_becomes_a_scheduled_dag_of_wired_and_documented_groups(proj
         ({"select": "layer:bronze"}, {"b_customers", "b_orders"}),
         ({"select": ["folder:gold", "tag:domain=crm"]}, {"g_revenue_by_region", "s_customers"}),
         ({"select": "folder:silver", "exclude": "bundle:s_orders"}, {"s_customers"}),
+        ({"select": "+s_customers b_orders"}, {"b_customers", "s_customers", "b_orders"}),
     ],
 )
 def test_bundles_are_selected_by_folder_layer_or_tag(project, choice, groups):
@@ -154,6 +155,17 @@ def test_a_running_task_builds_only_what_it_needs_unless_the_file_keeps_the_dags
     assert type(dags) is list
     assert [(dag.dag_id, dag.task_ids) for dag in dags] == whole
     assert {id(dag) for dag, _ in registered} == set(map(id, dags))
+
+
+def test_a_running_task_is_still_built_when_only_a_dependant_selects_it(project, monkeypatch):
+    from airflow.sdk.definitions._internal.contextmanager import DagContext
+
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_DAG_ID", "contractforge_crm")
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_TASK_ID", "b_customers.ingest")
+    monkeypatch.setattr(DagContext, "autoregistered_dags", registered := set())
+    monkeypatch.setattr(DagContext, "current_autoregister_module_name", "sys")
+    provider.build_dags(project.copy_example().root, select="+s_customers")
+    assert "b_customers.ingest" in {task for dag, _ in registered for task in dag.task_ids}
 
 
 @pytest.mark.parametrize(
