@@ -29,7 +29,11 @@ class ValidationResult(StepResult):
     """The names of the quality rules that failed the step."""
 
     def summary(self) -> str:
-        columns = "columns not known yet" if self.column_count is None else f"{self.column_count} columns"
+        columns = (
+            "columns not known yet"
+            if self.column_count is None
+            else f"{self.column_count} column{'s' * (self.column_count != 1)}"
+        )
         return columns + (f", {len(self.unchecked)} left to check at the load" if self.unchecked else "")
 
 

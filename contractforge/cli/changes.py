@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import getpass
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -24,11 +25,15 @@ if TYPE_CHECKING:
 
 def _case_report(path: Path | None, against: str | None) -> Report | None:
     """The report on a case file or on standard input. None if the arguments name a project or a bundle."""
+    from contractforge.contracts.loading import Loader
     from contractforge.contracts.project import bundle_at, project_file_in
-    from contractforge.impact.case_file import judge_case
+    from contractforge.impact.case_file import MAX_BYTES, judge_case
 
-    if path == Path("-") or (path is None and against is None and not sys.stdin.isatty()):
+    if path == Path("-"):
         return judge_case(sys.stdin.buffer)
+    if path is None and against is None and not sys.stdin.isatty():  # in CI there is no terminal, and no case either
+        piped = sys.stdin.buffer.read(MAX_BYTES + 1)
+        return judge_case(io.BytesIO(piped)) if piped or not Loader(".").project.bundle_files else None
     if path is None or against or path.is_dir() or path == project_file_in(path.parent) or bundle_at(path):
         return None
     if not path.exists() and path.suffix.lower() != ".json":
@@ -64,7 +69,10 @@ def impact(
     as_json: bool,
     **place: Any,
 ) -> None:
-    """Show whom a change breaks. PATH is a project, a folder, a bundle or a case file; without it, a piped case."""
+    """Show whom a change breaks.
+
+    PATH is a project, a folder, a bundle or a case file; without it, a piped case or this folder.
+    """
     from contractforge.impact.report_text import as_markdown, as_text
 
     if as_json and form not in (None, "json"):

@@ -64,8 +64,7 @@ def defer_to(
         if bundle := entry.bundle:
             read = [name for name in tables if name in (*bundle.reads, *bundle.consults)]
             notes = (
-                Problem(f"{name} is not in this environment; {env} has {tables[name]}{place}, which is read")
-                for name in read
+                Problem(f"{name} is not in this environment; reading {env}'s {tables[name]}{place}") for name in read
             )
             entries[stem] = replace(entry, bundle=replace(bundle, warnings=(*bundle.warnings, *notes)))
     return replace(graph, entries=entries)

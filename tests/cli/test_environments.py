@@ -69,7 +69,7 @@ def test_a_missing_input_is_read_from_the_other_environment_which_is_left_alone(
 
     assert "2 inserted" in project.cli("run", "-s", "b", "--defer", "prod", "--dry-run").stdout
     [bundle] = project.json("run", "-s", "b", "--defer", "prod")["bundles"]
-    assert f"{catalog}.s.a is not in this environment; prod has" in bundle["validate"]["warnings"][0]
+    assert f"{catalog}.s.a is not in this environment; reading prod's" in bundle["validate"]["warnings"][0]
     assert here.rows("id", table=f"{catalog}.s.b") == [("1",), ("2",)]
     assert all(path.is_relative_to(here.warehouse / catalog) for path in files() - before)
     assert not here.path(f"{catalog}.s.a").exists()

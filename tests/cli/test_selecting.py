@@ -99,3 +99,8 @@ def test_impact_judges_only_the_selected_changes_and_all_of_their_readers(chain)
     chain.bundle("a", extra="select_columns: [id]", folder="raw")
     chain.cli("impact", "--against", "HEAD", "-s", "x")
     assert "email" in chain.cli("impact", "--against", "HEAD", "-s", "a", status=1).stdout
+
+
+def test_impact_without_a_terminal_or_a_piped_case_judges_this_folder(chain):
+    chain.cli("run", "-s", "a")
+    assert chain.json("impact") == chain.json("impact", ".")

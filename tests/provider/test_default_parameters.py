@@ -1,9 +1,12 @@
 import pytest
 
+from contractforge.airflow_connections import variable_of
+
 
 @pytest.mark.slow
 @pytest.mark.fault(23)
-def test_the_operators_parameters_and_airflows_own_win_over_the_environments(project, run_dag):
+def test_the_operators_parameters_and_airflows_own_win_over_the_environments(project, airflow, run_dag):
+    airflow.environment[variable_of("contractforge_default")] = '{"conn_type": "contractforge"}'
     names = "concat_ws(' ', {{ parameter:a }}, {{ parameter:b }}, {{ parameter:ds }})"
     project.bundle("a", extra=f'transform: {{derive: {{v: "{names}"}}}}')
     project.write("project.yaml", "name: shop\nenvironments: {dev: dev.yaml}")
