@@ -33,8 +33,7 @@ def run_test(
     project = extras.get("test_project")
     loader = Loader(str(project), extras.get("test_env") or None) if project else None
     root, warehouse = (loader.project.root, loader.project.default_warehouse) if loader else (Path.cwd(), None)
-    place = (loader.project.root, loader.project.default_warehouse) if loader else (Path.cwd(), None)
-    workspace = open_workspace(*place)
+    workspace = open_workspace(root, warehouse)
     findings = list(examine(lambda: workspace, loader, Options(RunContext(secrets=secrets), role == "access")))
     signed_in = [each.message for each in findings if (each.subject, each.status) == (SIGN_IN.subject, Status.OK)]
     lines = [_line(each) for status in _WORST_FIRST for each in findings if each.status is status]
