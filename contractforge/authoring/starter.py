@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from contractforge.authoring.csv_layout import Layout, propose_layout
+from contractforge.authoring.editor_schema import schema_line
 from contractforge.authoring.sheet_layout import propose_sheet_layout
 from contractforge.authoring.value_notes import value_notes
 from contractforge.contracts.file_options import option_errors
@@ -189,10 +190,3 @@ def _annotations(file: Path, pii: Mapping[str, str]) -> list[str]:
     return lines + [
         f"#   {_yaml(name)}: {{pii: {{type: {kind}, sensitivity: restricted}}}}" for name, kind in pii.items()
     ]
-
-
-def schema_line(folder: Path, part: str) -> list[str]:
-    """The editor's schema comment, if `contractforge schema --out schemas` has been run in this folder or above."""
-    candidates = (each / "schemas" / f"{part}.schema.json" for each in (folder.absolute(), *folder.absolute().parents))
-    found = next(filter(Path.is_file, candidates), None)
-    return [f"# yaml-language-server: $schema={Path(os.path.relpath(found, folder)).as_posix()}"] if found else []

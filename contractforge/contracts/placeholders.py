@@ -15,7 +15,7 @@ from contractforge.errors import SqlError
 PLACEHOLDER = re.compile(r"\{\{\s*(secret|parameter|table_ref)\s*:\s*([^{}]*?)\s*\}\}")
 ITEM = re.compile(r"\{\{\s*item\s*:\s*([^{}]*?)\s*\}\}")
 """`fill` leaves these, since a source with `for_each` fills them for each request."""
-_ANY_TEMPLATE = re.compile(r"\{\{\s*[A-Za-z_][^{}]*\}\}")
+ANY_TEMPLATE = re.compile(r"\{\{\s*[A-Za-z_][^{}]*\}\}")
 _FORMS = {
     "secret": (re.compile(r"[\w.@-]+/[\w.@-]+"), "scope/key"),
     "parameter": (re.compile(r"\w+"), "name"),
@@ -36,7 +36,7 @@ def strings_in(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
 
 
 def faults(text: str, allowed: tuple[str, ...]) -> Iterator[str]:
-    for template in _ANY_TEMPLATE.findall(text):
+    for template in ANY_TEMPLATE.findall(text):
         match = PLACEHOLDER.fullmatch(template)
         if ITEM.fullmatch(template):
             if "item" not in allowed:

@@ -14,14 +14,8 @@ from contractforge.doctor.folder import check_folder
 from contractforge.doctor.java import check_java
 from contractforge.doctor.secrets import check_secrets
 from contractforge.doctor.set_up import Options, SetUp
-from contractforge.doctor.sources import (
-    DistinctSource,
-    check_source_tables,
-    check_sources,
-    distinct_sources,
-    obstacle,
-    source_tables,
-)
+from contractforge.doctor.source_tables import check_source_tables, source_tables
+from contractforge.doctor.sources import DistinctSource, check_sources, distinct_sources, obstacle
 from contractforge.doctor.spark import check_spark, skip_spark
 from contractforge.doctor.tables import FEATURES, check_features
 from contractforge.doctor.versions import check_extra, check_versions

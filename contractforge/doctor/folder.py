@@ -4,29 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from contractforge.context import new_id
-from contractforge.contracts.names import INTERNAL_CATALOG, TableName
+from contractforge.contracts.names import TableName
 from contractforge.doctor.deadline import within
 from contractforge.doctor.findings import Check, Finding, Status, listed
+from contractforge.doctor.probes import AREA, holds_objects, probe_place, remove_probes, written_folders
 from contractforge.doctor.set_up import SetUp
-from contractforge.errors import ContractForgeError
 from contractforge.governance.local_catalog import ACCESS_TABLE
 from contractforge.sql.types import parse_schema
-from contractforge.storage.locations import Location, Remote, remove_tree, shown_path
+from contractforge.storage.locations import Location, Remote
 from contractforge.storage.mirror import is_reachable_without_the_sdk
 
-if TYPE_CHECKING:
-    from contractforge.delta.store_client import StoreClient
-
-AREA = "warehouse"
 _WRITING, _CONDITIONAL = Check(AREA, "writing"), Check(AREA, "conditional writes")
-_TABLE, _CLEANING = Check(AREA, "a Delta table"), Check(AREA, "deleting")
+_TABLE = Check(AREA, "a Delta table")
 _REFUSED_TWICE = "a second create of the same name is refused"
 _ON_DISK = "choose another warehouse, or let this user write there"
 _IN_A_STORE = (
@@ -35,82 +28,6 @@ _IN_A_STORE = (
 )
 _LOCKED = "commits go through a lock table, in which a probe would leave a row"
 _NOT_ATOMIC = "use a store, or a version of it, that honours If-None-Match on PUT, and no proxy that drops that header"
-
-
-def _nearest_existing(path: Path) -> Path:
-    return next(each for each in (path, *path.parents) if os.path.lexists(each))
-
-
-def probe_place(folder: Location, seconds: float) -> Location:
-    """A new name for a probe. Where a local folder is missing, it is beside the first level that a load would make."""
-    name = f"_contractforge_doctor_{new_id()}"
-    if isinstance(folder, Path):
-        return _nearest_existing(folder) / name
-    limit = f"{max(1, round(seconds))}s"
-    return replace(folder, options={"timeout": limit, "connect_timeout": limit, **folder.options}) / name
-
-
-def written_folders(set_up: SetUp, warehouse: Location) -> list[Location]:
-    """The folder of each schema that runs write in. Without bundles, the warehouse itself."""
-    schemas = [bundle.target.parts[:2] for bundle in set_up.loading] + [each.evidence_home for each in set_up.bundles]
-    if set_up.options.for_access and any(bundle.access for bundle in set_up.bundles):
-        schemas.append(ACCESS_TABLE.parts[:2])
-    if set_up.loading and set_up.workspace.capabilities.runs_spark:
-        schemas.append((INTERNAL_CATALOG, "scratch"))
-    return [warehouse / "/".join(parts) for parts in dict.fromkeys(schemas)] or [warehouse]
-
-
-def remove_probes(probes: Sequence[Location]) -> list[Finding]:
-    """A failure if a probe stays, and else nothing."""
-    left = {shown_path(probe): cause for probe in probes if (cause := _remove(probe))}
-    message = f"a probe could not be removed: {next(iter(left.values()), '')}"
-    remedy = f"delete {', '.join(left)} by hand, and let this user delete there, as loads do"
-    return [_CLEANING.failed(message, remedy)] if left else []
-
-
-def _remove(probe: Location) -> str | None:
-    """Why the probe stays, if it does."""
-    try:
-        if isinstance(probe, Path):
-            remove_tree(probe)
-        else:
-            with _own_client(probe) as client:
-                client.delete(client.names()) if client else _remove_objects(probe)
-        return (
-            "it is still there"
-            if (os.path.lexists(probe) if isinstance(probe, Path) else _holds_objects(probe))
-            else None
-        )
-    except ContractForgeError as error:
-        return str(error)
-
-
-@contextmanager
-def _own_client(probe: Remote) -> Iterator[StoreClient | None]:
-    """delta-rs's client, under a role, which only it assumes."""
-    if not probe.has_a_role:
-        yield None
-        return
-    from contractforge.delta.errors import delta_errors
-    from contractforge.delta.store_client import StoreClient
-
-    with delta_errors(shown_path(probe)):
-        yield StoreClient(probe)
-
-
-def _holds_objects(probe: Remote) -> bool:
-    with _own_client(probe) as client:
-        return bool(client.names() if client else probe.objects())
-
-
-def _remove_objects(probe: Remote) -> None:
-    if objects := probe.objects():
-        probe.delete(objects)
-    if probe.cloud == "adls":  # with a hierarchical namespace, a folder outlives its files
-        inner = {str(up) for each in objects for up in Path(each.key.removeprefix(f"{probe.key}/")).parents[:-1]}
-        for folder in (*(probe / name for name in sorted(inner, key=len, reverse=True)), probe):
-            with suppress(ContractForgeError):
-                probe.delete([folder])
 
 
 def check_folder(set_up: SetUp, folder: Location) -> Iterator[Finding]:
@@ -123,7 +40,7 @@ def check_folder(set_up: SetUp, folder: Location) -> Iterator[Finding]:
     in_a_store = [probe for probe in probes if isinstance(probe, Remote)]
     try:  # before anything is written, since a store that doesn't answer can't be cleaned either
         for probe in in_a_store:
-            within(seconds, partial(_holds_objects, probe))
+            within(seconds, partial(holds_objects, probe))
     except Exception as error:
         yield from _after_failed_writing(_WRITING.raised(error, _IN_A_STORE))
         return
@@ -183,9 +100,9 @@ def _on_disk(set_up: SetUp, folder: Path, probes: Sequence[Path]) -> list[Findin
 def _keeps_what_is_written(probe: Remote) -> bool:
     if probe.has_a_role:  # as in a load, only delta-rs writes
         _write_a_table(probe / "first")
-        return _holds_objects(probe)
+        return holds_objects(probe)
     (probe / "plain").write_bytes(b"plain")
-    return (probe / "plain").read_bytes() == b"plain" and _holds_objects(probe)
+    return (probe / "plain").read_bytes() == b"plain" and holds_objects(probe)
 
 
 def _in_a_store(set_up: SetUp, probes: Sequence[Remote]) -> list[Finding]:

@@ -9,19 +9,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from contractforge.airflow_connections import variable_of
 from contractforge.contracts.bundle import Bundle
-from contractforge.contracts.names import TableName, split_name
-from contractforge.contracts.placeholders import fill
 from contractforge.contracts.source_kinds import blaming_plugin
 from contractforge.doctor.deadline import within
 from contractforge.doctor.findings import Check, Finding, Status, listed
 from contractforge.doctor.set_up import SetUp, placeholders_in
-from contractforge.errors import ContractForgeError, SourceRefusedError, TransientError, UsageError
+from contractforge.errors import ContractForgeError, SourceRefusedError, TransientError
 from contractforge.extras import require_extras
 from contractforge.ingestion.key_recipe import KeyRecipe
 from contractforge.sources.base import SourceKind
@@ -49,7 +46,7 @@ class DistinctSource:
         return self.bundle.ingestion.source.may_read_through_spark
 
 
-def _reads_tables_by_name(bundle: Bundle) -> bool:
+def reads_tables_by_name(bundle: Bundle) -> bool:
     return bundle.ingestion.source.reads_warehouse and not bundle.ingestion.source.path
 
 
@@ -57,52 +54,12 @@ def distinct_sources(set_up: SetUp) -> list[DistinctSource]:
     """Every source outside the warehouse, once."""
     readers: dict[str, list[Bundle]] = {}
     for bundle in set_up.loading:
-        if not _reads_tables_by_name(bundle):
+        if not reads_tables_by_name(bundle):
             parameters = [set_up.context_of(bundle).parameters.get(n) for n in placeholders_in(bundle, "parameter")]
             keys = bundle.ingestion.source.model_dump(mode="json", exclude_defaults=True, exclude=_LABELS)
             own = bundle.stem if bundle.ingestion.source.log else None  # each bundle has its own place in a log
             readers.setdefault(json.dumps([keys, parameters, own], sort_keys=True), []).append(bundle)
     return [DistinctSource(same[0], Check(AREA, listed(each.stem for each in same))) for same in readers.values()]
-
-
-def source_tables(set_up: SetUp) -> tuple[dict[TableName, list[str]], list[Finding]]:
-    """Each warehouse table that is read to the bundles that read it, and a finding for each name that is unknown."""
-    readers: dict[TableName, list[str]] = {}
-    unknown = []
-    for bundle in filter(_reads_tables_by_name, set_up.loading):
-        tables, written, check = bundle.reads, bundle.ingestion.source.table, Check(AREA, bundle.stem)
-        if written and not tables:
-            try:
-                tables = (bundle.real_name(split_name(fill(written, set_up.context_of(bundle).placeholder))),)
-            except (UsageError, ValueError):
-                message = "its table's name has a placeholder without a valid value"
-                unknown.append(check.not_checked(message, "pass --param NAME=VALUE"))
-        for table in tables:
-            readers.setdefault(table, []).append(bundle.stem)
-    for bundle in set_up.loading:
-        for table in (name for name in bundle.consults if name not in bundle.reads):
-            readers.setdefault(table, []).append(bundle.stem)
-    return readers, unknown
-
-
-def absent_table(set_up: SetUp, table: TableName, stems: Iterable[str]) -> Finding:
-    check = Check(AREA, str(table))
-    if set_up.project_loads(table):
-        return check.ok("doesn't exist yet, and a bundle of this project loads it")
-    message = f"doesn't exist, no bundle of this project loads it, and it is read by {listed(stems)}"
-    return check.failed(message, "create the table, or correct its name")
-
-
-def check_source_tables(set_up: SetUp, blocker: Finding | None = None) -> Iterator[Finding]:
-    def exists(table: TableName) -> Finding | str:
-        is_there = set_up.workspace.may_have_tables and set_up.workspace.store.open(table) is not None
-        return "exists" if is_there else absent_table(set_up, table, readers[table])
-
-    readers, unknown = source_tables(set_up)
-    yield from unknown
-    for table in readers:
-        check = Check(AREA, str(table))
-        yield check.skipped(blocker) if blocker else check.run(partial(exists, table), "let this user read the table")
 
 
 def obstacle(set_up: SetUp, source: DistinctSource, secrets: Sequence[Finding] = ()) -> Finding | None:

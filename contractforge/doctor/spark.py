@@ -24,8 +24,9 @@ from contractforge.backends.base import SparkBackend
 from contractforge.contracts.bundle import packed
 from contractforge.doctor import sources
 from contractforge.doctor.findings import Check, Finding, Status, first_failure
-from contractforge.doctor.folder import probe_place, remove_probes, written_folders
+from contractforge.doctor.probes import probe_place, remove_probes, written_folders
 from contractforge.doctor.set_up import SetUp, placeholders_in
+from contractforge.doctor.source_tables import absent_table, source_tables
 from contractforge.doctor.sources import DistinctSource
 from contractforge.doctor.spark_request import CATALOG, DELTA, SESSION, STAGING, Request, Source, SourceTable
 from contractforge.doctor.tables import FEATURES
@@ -47,7 +48,7 @@ def _checks(set_up: SetUp, asked: Sequence[DistinctSource]) -> list[Check]:
     staging = [STAGING] if set_up.workspace.settings.spark_staging else []
     if set_up.workspace.folder:
         return [SESSION, *staging, DELTA, *(source.check for source in asked)]
-    tables = (Check(sources.AREA, str(table)) for table in sources.source_tables(set_up)[0])
+    tables = (Check(sources.AREA, str(table)) for table in source_tables(set_up)[0])
     features = [FEATURES] if set_up.loading else []
     return [SESSION, *staging, DELTA, CATALOG, *features, *tables, *(source.check for source in asked)]
 
@@ -95,7 +96,7 @@ def _explained(finding: Finding, causes: Sequence[str]) -> Finding:
 
 def _request(set_up: SetUp, asked: Sequence[DistinctSource], probe: str | None, staging_probe: str | None) -> Request:
     named = {name for source in asked for name in placeholders_in(source.bundle, "secret")}
-    tables = {} if set_up.workspace.folder else sources.source_tables(set_up)[0]
+    tables = {} if set_up.workspace.folder else source_tables(set_up)[0]
     return Request(
         root=str(set_up.workspace.project_root),
         settings=asdict(set_up.workspace.settings),
@@ -104,7 +105,7 @@ def _request(set_up: SetUp, asked: Sequence[DistinctSource], probe: str | None, 
             Source(source.bundle.stem, source.check, dict(set_up.context_of(source.bundle).parameters))
             for source in asked
         ],
-        tables=[SourceTable(table, sources.absent_table(set_up, table, stems)) for table, stems in tables.items()],
+        tables=[SourceTable(table, absent_table(set_up, table, stems)) for table, stems in tables.items()],
         secrets={name: set_up.options.context.secrets.resolve(name) for name in named},
         timeout_seconds=set_up.options.timeout_seconds,
         for_access=set_up.options.for_access,

@@ -11,10 +11,8 @@ from open_data_contract_standard.model import SchemaProperty
 
 from contractforge.errors import SqlError
 from contractforge.sql import types
-from contractforge.sql.types import INTEGER_DIGITS, Column, Kind, SqlType, parse_type
+from contractforge.sql.types import DATETIME_KINDS, INTEGER_KINDS, NUMBER_KINDS, Column, Kind, SqlType, parse_type
 
-NUMBERS = (*INTEGER_DIGITS, Kind.FLOAT, Kind.DOUBLE, Kind.DECIMAL)
-TIMES = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 _SPELLINGS = {
     "string": "string, text, varchar, char, character, character varying, nvarchar, nchar, varchar2, nvarchar2, "
     "bpchar, ntext, clob, longtext, mediumtext, uuid, uniqueidentifier",
@@ -147,7 +145,9 @@ def type_fields(sql_type: SqlType) -> dict[str, Any]:
         return {"logicalType": "map", **physical, "map": {"key": type_fields(items[0]), "value": type_fields(items[1])}}
     if kind is Kind.FLOAT:
         return {"logicalType": "number", **physical, "logicalTypeOptions": {"format": "f32"}}
-    if kind in NUMBERS:
-        return {"logicalType": "integer" if kind in INTEGER_DIGITS else "number", **physical}
-    logical = {Kind.BOOLEAN: "boolean", Kind.DATE: "date"}.get(kind, "timestamp" if kind in TIMES else "string")
+    if kind in NUMBER_KINDS:
+        return {"logicalType": "integer" if kind in INTEGER_KINDS else "number", **physical}
+    logical = {Kind.BOOLEAN: "boolean", Kind.DATE: "date"}.get(
+        kind, "timestamp" if kind in DATETIME_KINDS else "string"
+    )
     return {"logicalType": logical, **physical}

@@ -19,10 +19,11 @@ from contractforge.odcs.published_columns import PublishedColumns
 from contractforge.odcs.reading import read_tables
 from contractforge.odcs.remainder import Values, split
 from contractforge.odcs.standard import API_VERSION, contract_of, schema_errors
-from contractforge.odcs.tables import tables_of, unused
+from contractforge.odcs.tables import tables_of
 from contractforge.odcs.write_governance import described, people, service_levels
 from contractforge.odcs.write_rules import RuleWriter
 from contractforge.odcs.yaml_text import filled, plain
+from contractforge.unique_names import claim_name
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def export_contract(exported: Sequence[Exported], project: Project, version: str
 def _by_table_name(exported: Sequence[Exported]) -> dict[str, Exported]:
     counts, taken = Counter(each.bundle.target.table for each in exported), set[str]()
     return {
-        unused(each.bundle.target.table if counts[each.bundle.target.table] == 1 else each.bundle.stem, taken): each
+        claim_name(each.bundle.target.table if counts[each.bundle.target.table] == 1 else each.bundle.stem, taken): each
         for each in exported
     }
 

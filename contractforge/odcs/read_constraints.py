@@ -10,12 +10,12 @@ from open_data_contract_standard.model import SchemaProperty
 
 from contractforge.contracts.fields import as_text
 from contractforge.contracts.whole_value import whole_value_pattern
-from contractforge.odcs.column_types import NUMBERS, TIMES, declared_length, field_name
+from contractforge.odcs.column_types import declared_length, field_name
 from contractforge.odcs.notes import UnenforceableError
 from contractforge.odcs.patterns import as_whole
 from contractforge.odcs.rule_set import THIS_TABLE, RuleSet, literal, matches, quoted
 from contractforge.odcs.tables import Field
-from contractforge.sql.types import DOUBLE, Kind, SqlType
+from contractforge.sql.types import DATETIME_KINDS, DOUBLE, FLOAT_KINDS, NUMBER_KINDS, Kind, SqlType
 
 _COMPARISONS = {"minimum": ">=", "maximum": "<=", "exclusiveMinimum": ">", "exclusiveMaximum": "<"}
 _SIZES = {
@@ -145,21 +145,21 @@ def _add_option(rules: RuleSet, value: Value, option: str, setting: Any) -> None
         require(rules, value, option, f"{function}({sql}) {comparison} {int(str(setting))}")
     elif option == "pattern":
         require_pattern(rules, value, str(setting))
-    elif option == "multipleOf" and kind in NUMBERS:
+    elif option == "multipleOf" and kind in NUMBER_KINDS:
         step = literal(setting, DOUBLE)
         # In binary fractions, 0.3 is not quite a multiple of 0.1.
         nearly = f"abs({sql} / {step} - round({sql} / {step})) <= {_tolerance(kind, f'{sql} / {step}')}"
-        require(rules, value, option, nearly if kind in (Kind.FLOAT, Kind.DOUBLE) else f"{sql} % {step} = 0")
+        require(rules, value, option, nearly if kind in FLOAT_KINDS else f"{sql} % {step} = 0")
     elif option == "uniqueItems" and kind is Kind.ARRAY:
         require(rules, value, option, f"size(array_distinct({sql})) = size({sql})")
     elif option == "required" and kind is Kind.STRUCT and isinstance(setting, list):
         require(rules, value, "fields", " AND ".join(f"{sql}.{quoted(str(name))} IS NOT NULL" for name in setting))
     elif option == "format" and kind is Kind.STRING and setting in _STRING_FORMATS:
         require(rules, value, option, matches(sql, value.type, _STRING_FORMATS[setting]))
-    elif option == "format" and kind in NUMBERS:
+    elif option == "format" and kind in NUMBER_KINDS:
         if str(setting).startswith("u"):
             require(rules, value, "unsigned", f"{sql} >= 0")
-    elif option == "format" and kind in TIMES:
+    elif option == "format" and kind in DATETIME_KINDS:
         rules.notes.leave("format of dates (a text source's dateFormat says it)", f"{rules.table.name}.{value.label}")
     elif option in _DESCRIPTIVE:
         rules.notes.leave(option, f"{rules.table.name}.{value.label}")
@@ -176,8 +176,8 @@ def _add_bound(rules: RuleSet, value: Value, option: str, setting: Any) -> None:
         rules.add_for_column("ranges", value.column, {})
         rules.values["ranges"][value.column][option[:3]] = str(as_text(setting))
         return
-    if value.type.kind not in (*NUMBERS, *TIMES):
+    if value.type.kind not in (*NUMBER_KINDS, *DATETIME_KINDS):
         raise UnenforceableError(f"it is stored as {value.type}, which has no such bound")
     # Spark puts NaN above every number.
-    is_number = f" AND NOT isnan({value.sql})" if value.type.kind in (Kind.FLOAT, Kind.DOUBLE) else ""
+    is_number = f" AND NOT isnan({value.sql})" if value.type.kind in FLOAT_KINDS else ""
     require(rules, value, option, f"{value.sql} {_COMPARISONS[option]} {literal(setting, value.type)}{is_number}")

@@ -14,13 +14,12 @@ from contractforge.contracts.documents import merged
 from contractforge.contracts.fields import findings_of
 from contractforge.contracts.quality import QualityRules
 from contractforge.odcs import custom
-from contractforge.odcs.column_types import NUMBERS
 from contractforge.odcs.notes import UnenforceableError
 from contractforge.odcs.read_constraints import Value, duplicates_query, is_one_of, require_one_of, require_pattern
 from contractforge.odcs.read_sql import spark_query
 from contractforge.odcs.rule_set import THIS_TABLE, RuleSet, literal, matches
 from contractforge.odcs.yaml_text import plain
-from contractforge.sql.types import BOOLEAN, DOUBLE, Kind
+from contractforge.sql.types import BOOLEAN, DOUBLE, NUMBER_KINDS, Kind
 
 EXPRESSION_FORM = ("SELECT count(*) FROM {object} WHERE NOT coalesce((\n", "\n), false)")
 QUERY_FORM = ("SELECT count(*) FROM (\n", "\n) AS offending")
@@ -110,7 +109,8 @@ class _Check:
         """False if the entry is not ours, or was edited into something that its key can't say."""
         rules, limits, written, column = self.rules, self.limits, self.written, self.value and self.value.column
         if key in ("expressions", "queries") and self.kind == "sql" and self.allows_none:
-            before, after = (r"\s*".join(map(re.escape, part.split())) for part in _form_of(key))
+            form = EXPRESSION_FORM if key == "expressions" else QUERY_FORM
+            before, after = (r"\s*".join(map(re.escape, part.split())) for part in form)
             if not (found := re.fullmatch(rf"\s*{before}\s*(.*?)\s*{after}\s*", written.query or "", re.DOTALL)):
                 return False
             text = (
@@ -211,7 +211,7 @@ class _Check:
     def _add_sql(self) -> None:
         query = spark_query(self.rules, self.written.query or "", self.value.sql if self.value else None)
         kinds = [column.type.kind for column in self.rules.plan(query)[0]]
-        if len(kinds) != 1 or kinds[0] not in (*NUMBERS, Kind.BOOLEAN):
+        if len(kinds) != 1 or kinds[0] not in (*NUMBER_KINDS, Kind.BOOLEAN):
             raise UnenforceableError("its query must give one number, or true or false")
         self._compare(query, is_boolean=kinds[0] is Kind.BOOLEAN)
 
@@ -231,10 +231,6 @@ class _Check:
         said = f"{self.metric or 'the query'}{' in percent' if self.is_percent else ''} must give {allowed}"
         message = f"{self.written.description.strip()} ({said})" if self.written.description else said
         self.rules.add_query(self.name, text, self.severity, message)
-
-
-def _form_of(key: str) -> tuple[str, str]:
-    return EXPRESSION_FORM if key == "expressions" else QUERY_FORM
 
 
 def _can_hold(value: Value, item: Any) -> bool:

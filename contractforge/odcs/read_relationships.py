@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from open_data_contract_standard.model import Relationship
 
 from contractforge.odcs import custom
-from contractforge.odcs.column_types import NUMBERS
 from contractforge.odcs.notes import UnenforceableError
 from contractforge.odcs.rule_set import THIS_TABLE, RuleSet, quoted
 from contractforge.odcs.tables import Field, Table, find_table
+from contractforge.sql.types import NUMBER_KINDS
 
 
 def column_at(reference: str, beside: Table, tables: Sequence[Table]) -> tuple[Table, Field]:
@@ -64,7 +64,7 @@ def _add(rules: RuleSet, fields: list[Field], to: list[str], full_name: object) 
     else:
         other, referenced = _columns_at(to, rules)
         for ours, theirs in zip(fields, referenced, strict=True):
-            if ours.type != theirs.type and not (ours.type.kind in NUMBERS and theirs.type.kind in NUMBERS):
+            if ours.type != theirs.type and not (ours.type.kind in NUMBER_KINDS and theirs.type.kind in NUMBER_KINDS):
                 raise UnenforceableError(f"{ours.name} is {ours.type}, and {theirs.name} is {theirs.type}")
         name, keys = str(other.target), [each.name for each in referenced]
         if other is rules.table:

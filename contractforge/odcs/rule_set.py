@@ -14,25 +14,25 @@ from typing import Any
 from sqlglot import exp
 
 from contractforge.contracts.fields import as_text
+from contractforge.contracts.placeholders import ANY_TEMPLATE
 from contractforge.contracts.quality import THIS, QualityRules
 from contractforge.contracts.rule_names import name_for_column
 from contractforge.contracts.whole_value import whole_value_pattern
 from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.errors import SqlError
-from contractforge.odcs.column_types import NUMBERS, TIMES
 from contractforge.odcs.notes import Notes, UnenforceableError
 from contractforge.odcs.patterns import as_whole
 from contractforge.odcs.standard import NUMBER
-from contractforge.odcs.tables import Table, unused
+from contractforge.odcs.tables import Table
 from contractforge.sql import build
 from contractforge.sql.dialect import VerbatimSpark, parse_expression, parse_query, spark_sql
 from contractforge.sql.tables import bind_tables
-from contractforge.sql.types import Kind, Schema, SqlType
+from contractforge.sql.types import DATETIME_KINDS, NUMBER_KINDS, Kind, Schema, SqlType
+from contractforge.unique_names import claim_name
 
 THIS_TABLE = "{{ this }}"
 STAND_IN = "contractforge_this"
 """A name for `{{ this }}` while a query is parsed."""
-_TEMPLATE = re.compile(r"\{\{\s*[A-Za-z_][^{}]*\}\}")
 
 
 @cache
@@ -44,14 +44,14 @@ def quoted(name: str) -> str:
 def literal(value: Any, of: SqlType) -> str:
     """The value in SQL, to be compared with a column of that type. Raises UnenforceableError."""
     text = str(as_text(value))
-    if of.kind in NUMBERS and NUMBER.fullmatch(text) and math.isfinite(float(text)):
+    if of.kind in NUMBER_KINDS and NUMBER.fullmatch(text) and math.isfinite(float(text)):
         digits = format(Decimal(text), "f")
         if of.kind is Kind.FLOAT:
             return f"CAST({digits} AS FLOAT)"
         return digits if len(digits) < 38 else f"{float(text):E}"
     if of.kind is Kind.BOOLEAN and text.lower() in ("true", "false"):
         return text.upper()
-    if of.kind in TIMES:
+    if of.kind in DATETIME_KINDS:
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
@@ -70,7 +70,7 @@ def matches(value: str, of: SqlType, search: str) -> str:
 
 
 def _require_no_template(text: str) -> None:
-    if found := _TEMPLATE.search(text):
+    if found := ANY_TEMPLATE.search(text):
         raise UnenforceableError(f"{found[0]} would be read as a placeholder")
 
 
@@ -91,7 +91,7 @@ class RuleSet:
             self.notes.not_enforced.append(f"{what}: {error}")
 
     def name(self, wanted: str) -> str:
-        return unused(re.sub(r"\W+", "_", wanted).strip("_")[:100] or "rule", self._names)
+        return claim_name(re.sub(r"\W+", "_", wanted).strip("_")[:100] or "rule", self._names)
 
     def set_severity(self, name: str, severity: str | None) -> None:
         if severity:

@@ -20,6 +20,7 @@ from contractforge.odcs.column_types import field_name, type_of
 from contractforge.odcs.notes import Notes
 from contractforge.odcs.standard import Contract
 from contractforge.sql.types import Column, Schema, SqlType
+from contractforge.unique_names import claim_name
 
 _LONGEST_NAME = 200
 """In bytes, which leaves a file's name room for its suffix."""
@@ -109,15 +110,6 @@ def name_part(text: str) -> str:
     return name.encode()[:_LONGEST_NAME].decode(errors="ignore") or "table"
 
 
-def unused(name: str, taken: set[str]) -> str:
-    """The name, numbered if it is taken. It is then added to `taken`."""
-    result, number = name, 1
-    while result.lower() in taken:
-        result = f"{name}_{(number := number + 1)}"
-    taken.add(result.lower())
-    return result
-
-
 def _remainder(written: SchemaObject) -> Remainder | None:
     value: Any = custom.value_of(written, custom.BUNDLE)
     if value is None:
@@ -137,7 +129,7 @@ def tables_of(contract: Contract, home: tuple[str, str], taken: set[str], notes:
     tables = []
     for written in contract.schema_ or ():
         remainder, wanted = _remainder(written), written.physicalName or written.name or ""
-        name = name_part(wanted) if remainder else unused(name_part(wanted), taken)
+        name = name_part(wanted) if remainder else claim_name(name_part(wanted), taken)
         if name != wanted.lower():
             notes.changed.append(f"the table '{wanted}' is named {name}")
         own = remainder.own.get("target") if remainder else None
@@ -157,7 +149,7 @@ def _add_fields(table: Table, notes: Notes) -> None:
             notes.leave("computed measures and dimensions", place)
             continue
         name = storable(wanted) or "column"
-        name = unused(name.lstrip("_") if name.lower().startswith(INTERNAL_PREFIX) else name, taken)
+        name = claim_name(name.lstrip("_") if name.lower().startswith(INTERNAL_PREFIX) else name, taken)
         if name != wanted:
             notes.changed.append(f"{table.name}: the column '{wanted}' is named {name}")
         table.fields.append(Field(name, type_of(written, place, notes.changed.append), written))

@@ -10,7 +10,8 @@ from contractforge.contracts.annotations import ColumnAnnotations, TableAnnotati
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.operations import Operations
 from contractforge.odcs import custom
-from contractforge.odcs.read_governance import FREQUENCIES, RUNBOOK
+from contractforge.odcs.read_governance import RUNBOOK
+from contractforge.odcs.read_service_levels import FREQUENCIES
 from contractforge.odcs.remainder import Values
 from contractforge.odcs.write_rules import latency
 from contractforge.odcs.yaml_text import filled

@@ -18,6 +18,7 @@ from contractforge.sql import build
 from contractforge.sql.types import (
     DATETIME_KINDS,
     DOUBLE,
+    INTEGER_BITS,
     INTEGER_DIGITS,
     NUMBER_KINDS,
     STRING,
@@ -28,7 +29,6 @@ from contractforge.sql.types import (
     SqlType,
 )
 
-_BITS = {Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INT: 32, Kind.BIGINT: 64}
 _EXACT = Context(prec=80)
 _LARGEST_FLOAT = 3.4e38
 
@@ -91,7 +91,7 @@ def _within_exactly(value: exp.Expr, own: SqlType, bound: Decimal, *, is_max: bo
         greatest = _EXACT.subtract(Decimal(10 ** (own.precision - own.scale)), step)
         least = greatest.copy_negate()
     else:
-        least, greatest = Decimal(-(2 ** (_BITS[own.kind] - 1))), Decimal(2 ** (_BITS[own.kind] - 1) - 1)
+        least, greatest = Decimal(-(2 ** (INTEGER_BITS[own.kind] - 1))), Decimal(2 ** (INTEGER_BITS[own.kind] - 1) - 1)
     if not least <= bound <= greatest:
         return build.literal((bound > greatest) == is_max)
     nearest = bound.quantize(step, ROUND_FLOOR if is_max else ROUND_CEILING, _EXACT)

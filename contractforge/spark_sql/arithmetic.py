@@ -6,10 +6,22 @@ from collections.abc import Callable
 from itertools import product
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import BIGINT, DOUBLE, MAX_PRECISION, STRING, VOID, Kind, SqlType, decimal
+from contractforge.sql.types import (
+    BIGINT,
+    DOUBLE,
+    FLOAT_KINDS,
+    INTEGER_KINDS,
+    MAX_PRECISION,
+    NUMBER_KINDS,
+    STRING,
+    VOID,
+    Kind,
+    SqlType,
+    decimal,
+)
 
 from .casts import cast
-from .coercion import FLOATING, INTEGRAL, NUMERIC, as_decimal, common_type, whole_digits
+from .coercion import as_decimal, common_type, whole_digits
 from .refusal import refuse
 from .syntax import duckdb_type
 from .values import Sql, Value, checked, fail, fail_unsupported, let, typed, unless_null
@@ -21,20 +33,20 @@ _DIVIDING = ("/", "%", "div")
 def number(value: Value, what: str) -> Value:
     if value.type in (STRING, VOID):
         return cast(value, DOUBLE)
-    if value.type.kind not in NUMERIC:
+    if value.type.kind not in NUMBER_KINDS:
         raise SqlError(f"{what} needs a number, not {value.type}")
     return value
 
 
 def negated(value: Value) -> Value:
     value = number(value, "'-'")
-    if value.type.kind in INTEGRAL:
+    if value.type.kind in INTEGER_KINDS:
         return Value(checked(lambda x: f"TRY(-{x})", f"'-' overflows {value.type}", value), value.type)
     return Value(f"(-{value})", value.type)
 
 
 def _decimal_operand(value: Value) -> Value:
-    if value.type.kind in INTEGRAL and isinstance(value.literal, int) and value.type.kind is not Kind.TINYINT:
+    if value.type.kind in INTEGER_KINDS and isinstance(value.literal, int) and value.type.kind is not Kind.TINYINT:
         return typed(value, decimal(len(str(abs(value.literal))), 0))
     return cast(value, as_decimal(value.type))
 
@@ -132,14 +144,14 @@ def _decimal_attempt(operator: str, left: SqlType, right: SqlType, target: SqlTy
 
 def _operands(operator: str, left: Value, right: Value) -> tuple[Value, Value]:
     kinds = {left.type.kind, right.type.kind}
-    if not kinds <= {*NUMERIC, Kind.STRING, Kind.VOID} or (Kind.STRING in kinds and not kinds & set(NUMERIC)):
+    if not kinds <= {*NUMBER_KINDS, Kind.STRING, Kind.VOID} or (Kind.STRING in kinds and not kinds & set(NUMBER_KINDS)):
         raise SqlError(f"'{operator}' needs numbers, not {left.type} and {right.type}")
     shared = common_type([left.type, right.type], f"'{operator}'")
     if shared.kind is Kind.DECIMAL:
         first, second = (cast(side, shared) if side.type == VOID else _decimal_operand(side) for side in (left, right))
         return first, second
     if operator == "div":
-        if shared.kind in FLOATING:
+        if shared.kind in FLOAT_KINDS:
             raise SqlError(f"'div' needs whole numbers or decimals, not {shared}")
         shared = BIGINT
     left, right = cast(left, shared), cast(right, shared)
@@ -164,14 +176,14 @@ def calculate(operator: str, left: Value, right: Value, *, lenient: bool = False
         overflow = fail_unsupported(
             f"a decimal '{operator}' that overflows {target} or needs over 38 digits on the way"
         )
-    elif safe_divisor if operator in _DIVIDING else target.kind in FLOATING:
+    elif safe_divisor if operator in _DIVIDING else target.kind in FLOAT_KINDS:
         return Value(f"({left} {symbol} {right})", target)
 
     def body(a: str, b: str) -> str:
         result = f"{a} {symbol} {b}"
-        if exact or target.kind in INTEGRAL:
+        if exact or target.kind in INTEGER_KINDS:
             result = f"coalesce({exact(a, b) if exact else f'TRY({result})'}, {overflow})"
-        if operator == "%" and target.kind in INTEGRAL:
+        if operator == "%" and target.kind in INTEGER_KINDS:
             result = f"CASE WHEN {b} = -1 THEN 0 ELSE {result} END"
         if operator not in _DIVIDING:
             return result

@@ -7,18 +7,21 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import BIGINT, DOUBLE, STRING, VOID, Kind, SqlType
-
-from .coercion import (
-    DATETIME,
-    FLOATING,
+from contractforge.sql.types import (
+    BIGINT,
+    DATETIME_KINDS,
+    DOUBLE,
+    FLOAT_KINDS,
     INTEGER_BITS,
-    INTEGRAL,
-    NUMERIC,
-    common_type,
-    converts_implicitly,
-    whole_digits,
+    INTEGER_KINDS,
+    NUMBER_KINDS,
+    STRING,
+    VOID,
+    Kind,
+    SqlType,
 )
+
+from .coercion import common_type, converts_implicitly, whole_digits
 from .from_text import decimal_from_number, from_text
 from .refusal import refuse
 from .syntax import duckdb_type
@@ -31,12 +34,12 @@ EXACT_DIGITS_OF_DOUBLE = 15
 
 def _literal(content: str, target: SqlType) -> Value | None:
     """A constant that DuckDB can fold and push into a scan, for text that both engines read alike."""
-    if target.kind in DATETIME and re.match(r"(?i)\s*(epoch|now|today|tomorrow|yesterday)\b", content):
+    if target.kind in DATETIME_KINDS and re.match(r"(?i)\s*(epoch|now|today|tomorrow|yesterday)\b", content):
         raise refuse(f"the word '{content}' as a date or timestamp")
-    if target.kind in INTEGRAL and re.fullmatch(r"-?[0-9]{1,19}", content):
+    if target.kind in INTEGER_KINDS and re.fullmatch(r"-?[0-9]{1,19}", content):
         if abs(int(content)) < 2 ** (INTEGER_BITS[target.kind] - 1):
             return typed(f"'{content}'", target)
-    elif target.kind in DATETIME and _ISO_DATE_OR_TIMESTAMP.fullmatch(content):
+    elif target.kind in DATETIME_KINDS and _ISO_DATE_OR_TIMESTAMP.fullmatch(content):
         try:
             datetime.fromisoformat(content)
         except ValueError:
@@ -46,9 +49,9 @@ def _literal(content: str, target: SqlType) -> Value | None:
 
 
 def _always_fits(source: SqlType, target: SqlType) -> bool:
-    if target.kind in INTEGRAL:
-        return source.kind in INTEGRAL and INTEGER_BITS[source.kind] <= INTEGER_BITS[target.kind]
-    if target.kind is not Kind.DECIMAL or source.kind in FLOATING:
+    if target.kind in INTEGER_KINDS:
+        return source.kind in INTEGER_KINDS and INTEGER_BITS[source.kind] <= INTEGER_BITS[target.kind]
+    if target.kind is not Kind.DECIMAL or source.kind in FLOAT_KINDS:
         return False
     return whole_digits(source) + (source.scale > target.scale) <= whole_digits(target)
 
@@ -60,14 +63,14 @@ def _infallible_cast(value: Value, target: SqlType) -> str | None:
         return to_text(value)
     if source.kind is Kind.STRING:
         return f"encode({value})" if kind is Kind.BINARY else None
-    if source.kind in DATETIME and kind in DATETIME:
+    if source.kind in DATETIME_KINDS and kind in DATETIME_KINDS:
         clock = wall_clock(value) if source.kind is Kind.TIMESTAMP else value.sql
         return instant(clock) if kind is Kind.TIMESTAMP else typed(clock, target).sql
-    if source.kind not in NUMERIC:
+    if source.kind not in NUMBER_KINDS:
         return None
     if kind is Kind.BOOLEAN:
         return f"({value} <> 0)"
-    if kind in FLOATING:
+    if kind in FLOAT_KINDS:
         if source.kind is Kind.DECIMAL and (kind is Kind.FLOAT or source.precision > EXACT_DIGITS_OF_DOUBLE):
             # DuckDB's own conversion divides two rounded numbers, which can miss the nearest double.
             return typed(f"CAST({value} AS VARCHAR)", target).sql
@@ -82,17 +85,17 @@ def _fallible_cast(source: SqlType, target: SqlType) -> Callable[[str], str]:
     name = duckdb_type(target)
     if source.kind is Kind.STRING and not target.is_nested:
         return lambda x: from_text(x, target)
-    if source.kind in NUMERIC and target.kind is Kind.TIMESTAMP:
-        if source.kind in FLOATING:
+    if source.kind in NUMBER_KINDS and target.kind is Kind.TIMESTAMP:
+        if source.kind in FLOAT_KINDS:
             return lambda x: f"TRY(make_timestamptz(CAST(trunc(CAST({x} AS DOUBLE) * 1e6) AS BIGINT)))"
         return lambda x: f"TRY(make_timestamptz(CAST(trunc({x} * CAST(1000000 AS DECIMAL(38,0))) AS BIGINT)))"
-    if source.kind in FLOATING and target.kind is Kind.DECIMAL:
+    if source.kind in FLOAT_KINDS and target.kind is Kind.DECIMAL:
         return lambda x: decimal_from_number(f"(CAST(CAST({x} AS DOUBLE) AS VARCHAR))", target)
-    if source.kind in FLOATING and target.kind is Kind.BIGINT:
+    if source.kind in FLOAT_KINDS and target.kind is Kind.BIGINT:
         # Spark's range check compares doubles, and 2^63 passes it.
         return lambda x: f"if({x} = 9223372036854775808e0, 9223372036854775807, TRY_CAST(trunc({x}) AS BIGINT))"
-    if source.kind in NUMERIC and target.kind in NUMERIC:
-        cut = source.kind not in INTEGRAL and target.kind in INTEGRAL
+    if source.kind in NUMBER_KINDS and target.kind in NUMBER_KINDS:
+        cut = source.kind not in INTEGER_KINDS and target.kind in INTEGER_KINDS
         return lambda x: f"TRY_CAST({f'trunc({x})' if cut else x} AS {name})"
     raise SqlError(f"can't cast {source} to {target}")
 
@@ -132,17 +135,17 @@ def cast(value: Value, target: SqlType, *, lenient: bool = False) -> Value:
         return _nested(value, target, lenient=lenient)
     if isinstance(value.literal, str) and (constant := _literal(value.literal, target)):
         return constant
-    if source.kind is Kind.BOOLEAN and target.kind in NUMERIC:
+    if source.kind is Kind.BOOLEAN and target.kind in NUMBER_KINDS:
         return cast(typed(value, SqlType(Kind.TINYINT)), target, lenient=lenient)
-    if source.kind is Kind.TIMESTAMP and target.kind in NUMERIC:
+    if source.kind is Kind.TIMESTAMP and target.kind in NUMBER_KINDS:
         seconds = Value(f"(CAST(epoch_us({value}) AS DOUBLE) / 1e6)", DOUBLE)
-        return cast(epoch_seconds(value) if target.kind in INTEGRAL else seconds, target, lenient=lenient)
+        return cast(epoch_seconds(value) if target.kind in INTEGER_KINDS else seconds, target, lenient=lenient)
     if sql := _infallible_cast(value, target):
         return Value(sql, target)
     attempt = _fallible_cast(source, target)
     if lenient:
         return Value(let(attempt, value), target)
-    if source.kind in FLOATING and target.kind is Kind.DECIMAL:
+    if source.kind in FLOAT_KINDS and target.kind is Kind.DECIMAL:
         # Even in ANSI mode, NaN and infinity become null here.
         value = Value(let(lambda x: f"CASE WHEN isfinite({x}) THEN {x} END", value), source)
     message = f"a value can't be cast from {source} to {target}; try_cast gives null instead"

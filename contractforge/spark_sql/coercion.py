@@ -6,14 +6,22 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import BIGINT, DOUBLE, MAX_PRECISION, VOID, Kind, SqlType, decimal
+from contractforge.sql.types import (
+    BIGINT,
+    DATETIME_KINDS,
+    DOUBLE,
+    FLOAT_KINDS,
+    INTEGER_BITS,
+    INTEGER_KINDS,
+    MAX_PRECISION,
+    NUMBER_KINDS,
+    VOID,
+    Kind,
+    SqlType,
+    decimal,
+)
 
-INTEGER_BITS = {Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INT: 32, Kind.BIGINT: 64}
-INTEGRAL = tuple(INTEGER_BITS)
-FLOATING = (Kind.FLOAT, Kind.DOUBLE)
-NUMERIC = (*INTEGRAL, *FLOATING, Kind.DECIMAL)
-DATETIME = (Kind.DATE, Kind.TIMESTAMP_NTZ, Kind.TIMESTAMP)
-
+_DATETIMES_BY_WIDTH = (Kind.DATE, Kind.TIMESTAMP_NTZ, Kind.TIMESTAMP)
 _DECIMAL_DIGITS = {Kind.TINYINT: 3, Kind.SMALLINT: 5, Kind.INT: 10, Kind.BIGINT: 20}
 
 
@@ -31,9 +39,9 @@ def bounded(precision: int, scale: int) -> SqlType:
 
 
 def _wider_number(left: SqlType, right: SqlType) -> SqlType:
-    if left.kind in FLOATING or right.kind in FLOATING:
+    if left.kind in FLOAT_KINDS or right.kind in FLOAT_KINDS:
         return DOUBLE
-    if left.kind in INTEGRAL and right.kind in INTEGRAL:
+    if left.kind in INTEGER_KINDS and right.kind in INTEGER_KINDS:
         return max(left, right, key=lambda found: INTEGER_BITS[found.kind])
     whole = max(whole_digits(left), whole_digits(right))
     scale = min(max(left.scale, right.scale), MAX_PRECISION - whole)
@@ -52,11 +60,11 @@ def wider(left: SqlType, right: SqlType) -> SqlType | None:
         return replace(left, items=items) if len(items) == len(left.items) else None
     if Kind.STRING in (left.kind, right.kind):
         other = right if left.kind is Kind.STRING else left
-        return BIGINT if other.kind in INTEGRAL else DOUBLE if other.kind in NUMERIC else other
-    if left.kind in NUMERIC and right.kind in NUMERIC:
+        return BIGINT if other.kind in INTEGER_KINDS else DOUBLE if other.kind in NUMBER_KINDS else other
+    if left.kind in NUMBER_KINDS and right.kind in NUMBER_KINDS:
         return _wider_number(left, right)
-    if left.kind in DATETIME and right.kind in DATETIME:
-        return max(left, right, key=lambda found: DATETIME.index(found.kind))
+    if left.kind in DATETIME_KINDS and right.kind in DATETIME_KINDS:
+        return max(left, right, key=lambda found: _DATETIMES_BY_WIDTH.index(found.kind))
     return None
 
 
@@ -77,4 +85,4 @@ def converts_implicitly(source: SqlType, target: SqlType) -> bool:
     if source.is_nested or target.is_nested:
         return False
     kinds = {source.kind, target.kind}
-    return Kind.STRING in kinds or kinds <= set(NUMERIC) or kinds <= set(DATETIME)
+    return Kind.STRING in kinds or kinds <= set(NUMBER_KINDS) or kinds <= set(DATETIME_KINDS)

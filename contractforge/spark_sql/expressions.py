@@ -9,12 +9,11 @@ from typing import Any
 from sqlglot import exp
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import BOOLEAN, type_from_node
+from contractforge.sql.types import BOOLEAN, DATETIME_KINDS, INTEGER_KINDS, type_from_node
 
 from .arithmetic import calculate, negated
 from .calls import CALL_NODES, WrittenCall, translate_call, written_call
 from .casts import cast, from_plain_text, implicit, unified
-from .coercion import DATETIME, INTEGRAL
 from .columns import member, resolve, subscript
 from .comparison import comparable, compare
 from .intervals import date_arithmetic, read_interval, shifted
@@ -183,7 +182,7 @@ def _sum(node: exp.Expr, scope: Scope) -> Value:
     if sign == "+" and (interval := read_interval(node.this, lambda factor: translate_expression(factor, scope))):
         return shifted(translate_expression(node.expression, scope), interval, sign)
     left, right = _sides(node, scope)
-    if left.type.kind in DATETIME or right.type.kind in DATETIME:
+    if left.type.kind in DATETIME_KINDS or right.type.kind in DATETIME_KINDS:
         return date_arithmetic(sign, left, right)
     return calculate(sign, left, right)
 
@@ -197,7 +196,7 @@ def _product(node: exp.Expr, scope: Scope) -> Value:
 def _bitwise(node: exp.Expr, scope: Scope) -> Value:
     symbol = OPERATORS.get(type(node), "~")
     values = unified([translate_expression(side, scope) for side in node.iter_expressions()], f"'{symbol}'")
-    if values[0].type.kind not in INTEGRAL:
+    if values[0].type.kind not in INTEGER_KINDS:
         raise SqlError(f"'{symbol}' needs whole numbers, not {values[0].type}")
     sql = {"~": "~{0}", "^": "xor({0}, {1})"}.get(symbol, f"{{0}} {symbol} {{1}}")
     return typed(sql.format(*values), values[0].type)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from contractforge.sql.types import Kind, SqlType
+from contractforge.sql.types import FLOAT_KINDS, INTEGER_KINDS, Kind, SqlType
 
-from .coercion import FLOATING, INTEGRAL
 from .syntax import duckdb_type, quote_text
 from .values import Sql, fail_unsupported, instant, let, listed, wall_clock
 
@@ -148,10 +147,10 @@ def _floating(text: str, target: SqlType) -> str:
 def from_text(text: str, target: SqlType) -> str:
     """`text` is used several times, so it must be a plain name."""
     kind = target.kind
-    if kind in INTEGRAL:
+    if kind in INTEGER_KINDS:
         plain, padded = matches(text, r"-?\d+"), _trimmed(text, r"[+-]?\d+")
         return f"TRY_CAST(CASE WHEN {plain} THEN {text} ELSE {padded} END AS {duckdb_type(target)})"
-    if kind in FLOATING:
+    if kind in FLOAT_KINDS:
         return _floating(text, target)
     if kind is Kind.DECIMAL:
         plain, padded = matches(text, r"-?\d+(?:\.\d+)?"), _trimmed(text, _NUMBER, r"[\x00-\x20]*")

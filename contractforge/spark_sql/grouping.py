@@ -9,9 +9,9 @@ from itertools import combinations
 from sqlglot import exp
 
 from contractforge.errors import SqlError
+from contractforge.sql.types import FLOAT_KINDS
 
 from .calls import has_aggregate
-from .coercion import FLOATING
 from .comparison import require_comparable
 from .expressions import translate_expression
 from .refusal import refuse
@@ -48,7 +48,7 @@ def ordinal(node: exp.Expr, available: int, clause: str) -> int | None:
 
 def without_negative_zero(value: Value) -> str:
     """Spark reports the group of 0.0 and -0.0 as 0.0, where DuckDB keeps the one that came first."""
-    return f"({value} + 0)" if value.type.kind in FLOATING else value.sql
+    return f"({value} + 0)" if value.type.kind in FLOAT_KINDS else value.sql
 
 
 def _sets(node: exp.Expr) -> list[Sequence[exp.Expr]]:

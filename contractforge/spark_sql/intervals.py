@@ -10,10 +10,9 @@ from decimal import Decimal
 from sqlglot import exp
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import DATE, INT, STRING, TIMESTAMP, Kind
+from contractforge.sql.types import DATE, DATETIME_KINDS, INT, INTEGER_KINDS, STRING, TIMESTAMP, Kind
 
 from .casts import cast, implicit
-from .coercion import DATETIME, INTEGRAL
 from .refusal import refuse
 from .values import Value, instant, typed, wall_clock
 
@@ -46,6 +45,10 @@ class Interval:
     amount: str
     in_months: bool
     whole_days: bool = False
+
+    @property
+    def sql(self) -> str:
+        return f"to_months(CAST({self.amount} AS INTEGER))" if self.in_months else f"to_microseconds({self.amount})"
 
 
 def _parts(node: exp.Interval) -> list[tuple[str, str]]:
@@ -86,7 +89,7 @@ def read_interval(node: exp.Expr, translate: Callable[[exp.Expr], Value]) -> Int
     left = read_interval(node.this, translate)
     if isinstance(node, exp.Mul) and (interval := left or right):
         factor = translate(node.expression if left else node.this)
-        if factor.type.kind not in INTEGRAL:
+        if factor.type.kind not in INTEGER_KINDS:
             raise refuse(f"an INTERVAL multiplied by {factor.type}")
         return Interval(f"({interval.amount} * {factor})", interval.in_months)
     if not (left and right):
@@ -98,18 +101,13 @@ def read_interval(node: exp.Expr, translate: Callable[[exp.Expr], Value]) -> Int
 
 
 def shifted(moment: Value, interval: Interval, sign: str) -> Value:
-    if moment.type.kind not in DATETIME:
+    if moment.type.kind not in DATETIME_KINDS:
         raise refuse(f"an INTERVAL added to {moment.type} (cast it to a date or timestamp first)")
-    step = (
-        f"to_months(CAST({interval.amount} AS INTEGER))"
-        if interval.in_months
-        else f"to_microseconds({interval.amount})"
-    )
     if moment.type == DATE and not (interval.in_months or interval.whole_days):
         moment = cast(moment, TIMESTAMP)
     if moment.type == TIMESTAMP:
-        return Value(instant(f"{wall_clock(moment)} {sign} {step}"), TIMESTAMP)
-    return typed(f"{moment} {sign} {step}", moment.type)
+        return Value(instant(f"{wall_clock(moment)} {sign} {interval.sql}"), TIMESTAMP)
+    return typed(f"{moment} {sign} {interval.sql}", moment.type)
 
 
 def days_later(day: Value, days: Value, sign: str, what: str) -> Value:
@@ -119,8 +117,8 @@ def days_later(day: Value, days: Value, sign: str, what: str) -> Value:
 
 
 def date_arithmetic(sign: str, left: Value, right: Value) -> Value:
-    if left.type == DATE and right.type.kind in INTEGRAL:
+    if left.type == DATE and right.type.kind in INTEGER_KINDS:
         return days_later(left, right, sign, f"'{sign}' on a date")
-    if sign == "+" and right.type == DATE and left.type.kind in INTEGRAL:
+    if sign == "+" and right.type == DATE and left.type.kind in INTEGER_KINDS:
         return days_later(right, left, sign, "'+' on a date")
     raise refuse(f"{left.type} {sign} {right.type} (datediff and timestampdiff give a difference as a number)")

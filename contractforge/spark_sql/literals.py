@@ -11,9 +11,19 @@ from sqlglot import exp
 
 from contractforge.errors import SqlError
 from contractforge.sql.dialect import number_suffix
-from contractforge.sql.types import BIGINT, BINARY, DOUBLE, FLOAT, INT, MAX_PRECISION, SMALLINT, TINYINT, decimal
+from contractforge.sql.types import (
+    BIGINT,
+    BINARY,
+    DOUBLE,
+    FLOAT,
+    INT,
+    INTEGER_BITS,
+    MAX_PRECISION,
+    SMALLINT,
+    TINYINT,
+    decimal,
+)
 
-from .coercion import INTEGER_BITS
 from .values import Value, typed
 
 _INTEGER_TYPES = {"": (INT, BIGINT), "Y": (TINYINT,), "S": (SMALLINT,), "L": (BIGINT,)}

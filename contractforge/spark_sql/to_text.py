@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from contractforge.sql.types import Kind
+from contractforge.sql.types import FLOAT_KINDS, Kind
 
-from .coercion import FLOATING
 from .values import Sql, Value, each, fail_unsupported, field_of, joined, let, listed, unless_null, wall_clock
 
 
@@ -94,7 +93,7 @@ def to_text(value: Value) -> str:
         return value.sql
     if value.type.is_nested:
         return _nested_text(value)
-    if kind in FLOATING:
+    if kind in FLOAT_KINDS:
         return floating_text(shortest_double(value))
     if kind in (Kind.DATE, Kind.TIMESTAMP_NTZ):
         return _calendar_text(value)

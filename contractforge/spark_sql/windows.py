@@ -7,9 +7,8 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import DATE, INT, Kind
+from contractforge.sql.types import DATE, DATETIME_KINDS, INT, INTEGER_KINDS, NUMBER_KINDS
 
-from .coercion import INTEGRAL, NUMERIC
 from .comparison import require_comparable
 from .intervals import read_interval
 from .refusal import refuse
@@ -25,16 +24,16 @@ def sort_term(node: exp.Expr, value: Value) -> SortTerm:
 
 def _distance(node: exp.Expr, key: Value | None, translate: Callable[[exp.Expr], Value]) -> str:
     """A frame's offset: a number of rows, or with `key` a range of the sort key."""
-    if key and key.type.kind in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
+    if key and key.type.kind in DATETIME_KINDS:
         interval = read_interval(node, translate)
-        if interval and interval.in_months:
-            return f"to_months(CAST({interval.amount} AS INTEGER))"
-        if interval and (interval.whole_days or key.type != DATE):
-            return f"to_microseconds({interval.amount})"
+        if interval and (interval.in_months or interval.whole_days or key.type != DATE):
+            return interval.sql
     distance = translate(node)
     if distance.type == INT and isinstance(distance.literal, int) and distance.literal >= 0:
-        if key is None or key.type.kind in NUMERIC:
-            return str(distance.literal) if key is None or key.type.kind not in INTEGRAL else f"{distance}::HUGEINT"
+        if key is None or key.type.kind in NUMBER_KINDS:
+            return (
+                str(distance.literal) if key is None or key.type.kind not in INTEGER_KINDS else f"{distance}::HUGEINT"
+            )
         if key.type == DATE:
             return f"to_days({distance.literal})"
     raise refuse("a window frame whose bound is not a whole number or an INTERVAL that suits its ORDER BY")

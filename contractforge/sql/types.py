@@ -39,9 +39,11 @@ class Kind(StrEnum):
     """Such as variant or interval: a source's column may have it, and a loaded one can't. `names` holds its name."""
 
 
+INTEGER_BITS = {Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INT: 32, Kind.BIGINT: 64}
 INTEGER_DIGITS = {Kind.TINYINT: 3, Kind.SMALLINT: 5, Kind.INT: 10, Kind.BIGINT: 19}
+INTEGER_KINDS = tuple(INTEGER_BITS)
 FLOAT_KINDS = (Kind.FLOAT, Kind.DOUBLE)
-NUMBER_KINDS = (*INTEGER_DIGITS, Kind.DECIMAL, *FLOAT_KINDS)
+NUMBER_KINDS = (*INTEGER_KINDS, Kind.DECIMAL, *FLOAT_KINDS)
 TIMESTAMP_KINDS = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 DATETIME_KINDS = (Kind.DATE, *TIMESTAMP_KINDS)
 
@@ -78,11 +80,11 @@ class SqlType:
         if self.kind is Kind.DECIMAL:
             return f"decimal({self.precision},{self.scale})"
         if self.kind is Kind.STRUCT:
-            return f"struct<{','.join(f'{_field_name(field.name)}:{field.type}' for field in self.fields)}>"
+            return f"struct<{','.join(f'{quoted_field_name(field.name)}:{field.type}' for field in self.fields)}>"
         return f"{self.kind}<{','.join(map(str, self.items))}>" if self.items else str(self.kind)
 
 
-def _field_name(name: str) -> str:
+def quoted_field_name(name: str) -> str:
     is_plain = name.isascii() and name.isidentifier() and name.lower() not in ("not", "select")
     return name if is_plain else "`" + name.replace("`", "``") + "`"
 

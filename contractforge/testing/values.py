@@ -13,14 +13,13 @@ from typing import Any
 
 from contractforge.contracts.documents import plain_value
 from contractforge.sql import types
-from contractforge.sql.types import Column, Kind, Schema, SqlType
+from contractforge.sql.types import INTEGER_BITS, Column, Kind, Schema, SqlType
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _TIME = re.compile(
     rf"{_DATE.pattern}[T ][0-9]{{2}}:[0-9]{{2}}(:[0-9]{{2}}(\.[0-9]{{1,6}}0*)?)? ?(Z|[-+][0-9:]{{2,5}})?"
 )
-_BITS = {Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INT: 32, Kind.BIGINT: 64}
 _BOOLEANS = {"true": True, "false": False}
 _DOUBLES_DIGITS = 15
 _WHOLE = types.decimal(types.MAX_PRECISION, 0)
@@ -170,8 +169,8 @@ def _scalar(value: Any, to: SqlType) -> Any:
         return float(re.sub(r"(?i)\.(inf|nan)", r"\1", text))
     if to.kind is Kind.DECIMAL:
         return _exact(text, to)
-    if to.kind in _BITS:
-        if not -(limit := 1 << _BITS[to.kind] - 1) <= (number := int(_exact(text, _WHOLE))) < limit:
+    if to.kind in INTEGER_BITS:
+        if not -(limit := 1 << INTEGER_BITS[to.kind] - 1) <= (number := int(_exact(text, _WHOLE))) < limit:
             raise ValueError
         return number
     return _time(_moment(text), to)

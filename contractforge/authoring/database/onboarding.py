@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,20 +9,20 @@ from pathlib import Path
 import yaml
 
 from contractforge.authoring.database import texts
-from contractforge.authoring.database.naming import first_free, table_names
+from contractforge.authoring.database.naming import table_names
 from contractforge.authoring.database.planning import Plan, plan_table
 from contractforge.authoring.database.probing import probe
 from contractforge.authoring.database.references import PlannedReference, plan_references
 from contractforge.authoring.database.selection import Selection
 from contractforge.authoring.database.survey import TABLE_ERRORS, Survey
 from contractforge.authoring.database.tables import SourceName, listed, printable
-from contractforge.authoring.starter import schema_line
+from contractforge.authoring.editor_schema import schema_line
 from contractforge.contracts.loading import bundle_from_values
 from contractforge.contracts.names import TableName
+from contractforge.contracts.placeholders import ANY_TEMPLATE
 from contractforge.contracts.project import stem_of
 from contractforge.errors import ContractError, UsageError
-
-_PLACEHOLDER_LIKE = re.compile(r"\{\{\s*[A-Za-z_][^{}]*\}\}")
+from contractforge.unique_names import claim_name
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def _places(
     free = {name for name in names.values() if name not in stems}
     stems |= free
     return {
-        table: (name if name in free else first_free([f"{schema[1]}_{name}"], stems), TableName(*schema, name))
+        table: (name if name in free else claim_name(f"{schema[1]}_{name}", stems), TableName(*schema, name))
         for table, name in sorted(names.items())
     }
 
@@ -107,9 +106,9 @@ def _plan(survey: Survey, name: SourceName, stem: str, target: TableName) -> Pla
     probed = probe(survey.catalog, table)
     # The source's keys are searched for placeholders, and read.schema names every column.
     in_source = [*name.parts, *(column.name for column in table.columns if probed.misfits)]
-    needs_query = table.has_unusable_names or any(map(_PLACEHOLDER_LIKE.search, in_source))
+    needs_query = table.has_unusable_names or any(map(ANY_TEMPLATE.search, in_source))
     query = survey.catalog.renaming_query(table) if needs_query else None
-    if query and _PLACEHOLDER_LIKE.search(query):
+    if query and ANY_TEMPLATE.search(query):
         raise UsageError("a name with {{ }} would be taken for a placeholder; load a view that has plainer names")
     plan = plan_table(table, probed, stem, target, query)
     _require_valid(plan, survey)

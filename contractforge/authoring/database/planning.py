@@ -12,10 +12,8 @@ from contractforge.authoring.database.tables import Key, SourceColumn, SourceTab
 from contractforge.contracts.modes import Mode
 from contractforge.contracts.names import TableName
 from contractforge.governance.likely_pii import suggested_by_name
-from contractforge.sql.types import Kind, SqlType
+from contractforge.sql.types import FLOAT_KINDS, TIMESTAMP_KINDS, Kind, SqlType
 
-_TIMES = (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
-_INEXACT = (Kind.FLOAT, Kind.DOUBLE)
 _CHANGE_TIME = re.compile(r"updated?|modified|changed|last_?(mod|edit)|mtime", re.I)
 _ABOUT_PII = re.compile(r"(?i:(^|_)(id|type|count|at))$|[a-z]I[dD]$")
 """Such as address_id and email_verified_at, which say something about personal data and hold none."""
@@ -95,7 +93,7 @@ def _pii_by_name(name: str, sql_type: SqlType) -> str | None:
 
 def _unfit_for_a_key(column: PlannedColumn) -> bool:
     """Values that the database tells apart could be equal in the table, or the other way round."""
-    return bool(column.misfit) or column.source.is_inferred or column.type.is_nested or column.type.kind in _INEXACT
+    return bool(column.misfit) or column.source.is_inferred or column.type.is_nested or column.type.kind in FLOAT_KINDS
 
 
 def _why_no_key(table: SourceTable, columns: Mapping[str, PlannedColumn]) -> str:
@@ -110,7 +108,7 @@ def _why_no_key(table: SourceTable, columns: Mapping[str, PlannedColumn]) -> str
 
 def _watermark(columns: list[PlannedColumn], key: Key) -> Watermark | None:
     """Always a proposal: no database guarantees that a changed row gets a later time than the rows already read."""
-    times = [each for each in columns if each.type.kind in _TIMES and not each.pii and each.name not in key]
+    times = [each for each in columns if each.type.kind in TIMESTAMP_KINDS and not each.pii and each.name not in key]
     likely = [each for each in times if each.source.is_stamped or _CHANGE_TIME.search(each.name)]
     if not (key and likely):
         return None

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from contractforge.authoring.database.existing import Existing
-from contractforge.authoring.database.naming import first_free
 from contractforge.authoring.database.planning import Plan
 from contractforge.authoring.database.tables import ForeignKey, SourceName
 from contractforge.contracts.column_origins import unaltered
@@ -16,6 +15,7 @@ from contractforge.contracts.quality import Reference
 from contractforge.quality.references import matched_values
 from contractforge.quality.rule import UnfitRuleError
 from contractforge.sql.types import Column, Schema, parse_type
+from contractforge.unique_names import claim_name
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def plan_references(plans: Sequence[Plan], existing: Sequence[Existing]) -> dict
             decided[child, key] = PlannedReference(key, None, rule)
             continue
         waits_for[child].add(key.table)
-        if (name := first_free([rule.rule_name], rule_names[child])) != rule.rule_name:
+        if (name := claim_name(rule.rule_name, rule_names[child])) != rule.rule_name:
             rule = rule.model_copy(update={"name": name})
         decided[child, key] = PlannedReference(key, rule)
     found: dict[SourceName, list[PlannedReference]] = {name: [] for name in planned}

@@ -3,47 +3,13 @@
 from __future__ import annotations
 
 import re
-import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from contractforge.authoring.database import record
 from contractforge.authoring.database.planning import Plan, PlannedColumn
 from contractforge.authoring.database.references import PlannedReference
-from contractforge.authoring.database.tables import printable
-
-_WIDTH = 120
-_PLAIN = re.compile(r"(?i)(?!(null|true|false|yes|no|on|off|y|n)$)[^\W\d][\w./()<>-]*( [\w./()<>-]+)*")
-_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t", "\r": "\\r"}
-
-
-def scalar(text: str) -> str:
-    """Safe as a key or a value, also inside brackets."""
-    if _PLAIN.fullmatch(text):
-        return text
-    if text.isprintable():
-        return "'" + text.replace("'", "''") + "'"
-    return '"' + "".join(_ESCAPES.get(c) or (c if c.isprintable() else f"\\U{ord(c):08x}") for c in text) + '"'
-
-
-def _flow(value: object) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{scalar(key)}: {_flow(item)}" for key, item in value.items()) + "}"
-    return f"[{', '.join(map(_flow, value))}]" if isinstance(value, tuple | list) else scalar(str(value))
-
-
-def _comment(text: str, indent: str = "") -> list[str]:
-    return [f"{indent}# {line}" for line in textwrap.wrap(printable(text), _WIDTH - len(indent) - 2)]
-
-
-def _filled(items: Iterable[str], indent: str) -> list[str]:
-    """The items with commas between them, on as few lines as they fit."""
-    lines: list[str] = []
-    for item in items:
-        if lines and len(lines[-1]) + len(item) + 3 <= _WIDTH:
-            lines[-1] += f", {item}"
-        else:
-            lines[-1:] = [*(f"{line}," for line in lines[-1:]), indent + item]
-    return lines
+from contractforge.authoring.database.yaml_lines import WIDTH, comma_lines, comment_lines, flow, scalar
+from contractforge.sql.types import quoted_field_name
 
 
 def misfit_note(column: PlannedColumn) -> str:
@@ -52,9 +18,9 @@ def misfit_note(column: PlannedColumn) -> str:
 
 def ingestion_lines(plan: Plan, references: Sequence[PlannedReference], connection_path: str) -> list[str]:
     return [
-        *(line for caution in plan.table.cautions for line in _comment(caution)),
+        *(line for caution in plan.table.cautions for line in comment_lines(caution)),
         *_source(plan, connection_path),
-        f"target: {_flow(dict(zip(('catalog', 'schema', 'table'), plan.target.parts, strict=True)))}",
+        f"target: {flow(dict(zip(('catalog', 'schema', 'table'), plan.target.parts, strict=True)))}",
         "",
         *_mode(plan),
         "",
@@ -77,32 +43,29 @@ def _source(plan: Plan, connection_path: str) -> Iterator[str]:
     if not misfits:
         return
     yield "  read:"
-    yield from (line for column in misfits for line in _comment(misfit_note(column), "    "))
-    fields = [f"{_field(each.name if plan.query else each.source.name)} {each.type}" for each in plan.columns]
+    yield from (line for column in misfits for line in comment_lines(misfit_note(column), "    "))
+    fields = [
+        f"{quoted_field_name(each.name if plan.query else each.source.name)} {each.type}" for each in plan.columns
+    ]
     if all(map(str.isprintable, fields)):
-        yield from ("    schema: >-", *_filled(fields, "      "))
+        yield from ("    schema: >-", *comma_lines(fields, "      "))
     else:
         yield f"    schema: {scalar(', '.join(fields))}"
 
 
-def _field(name: str) -> str:
-    is_plain = name.isascii() and name.isidentifier() and name.lower() not in ("not", "select")
-    return name if is_plain else "`" + name.replace("`", "``") + "`"
-
-
 def _mode(plan: Plan) -> Iterator[str]:
     if plan.mode_reason:
-        yield from _comment(f"{plan.mode_reason}, so each load replaces all rows.")
+        yield from comment_lines(f"{plan.mode_reason}, so each load replaces all rows.")
     yield f"mode: {plan.mode}"
     if plan.key:
-        yield from (f"merge_keys: {_flow(plan.key)}", "detect_deletes: true")
+        yield from (f"merge_keys: {flow(plan.key)}", "detect_deletes: true")
     yield "allow_empty: true"
     if mark := plan.watermark:
-        yield from _comment(
+        yield from comment_lines(
             f"{mark.column} may be a watermark, but {mark.doubt}. If every insert and update does set it, "
             "these lines read only the changed rows:"
         )
-        yield f"# watermark_columns: {_flow([mark.column])}"
+        yield f"# watermark_columns: {flow([mark.column])}"
         yield "# watermark_lookback: 1 hour"
 
 
@@ -121,9 +84,9 @@ def _rules(references: Sequence[PlannedReference]) -> Iterator[str]:
     yield "quality_rules:"
     for each in references:
         if each.left_out_because:
-            yield from _comment(f"No rule for the foreign key {each.foreign_key}: {each.left_out_because}.", "  ")
+            yield from comment_lines(f"No rule for the foreign key {each.foreign_key}: {each.left_out_because}.", "  ")
     yield from ["  references:"] if rules else []
-    yield from (f"    - {_flow(rule.model_dump(exclude_defaults=True))}" for rule in rules)
+    yield from (f"    - {flow(rule.model_dump(exclude_defaults=True))}" for rule in rules)
     yield "  max_removed_ratio: 0.5"
     if rules:
         yield "  # Tables are read one after another, so a new row may arrive a load before the row that it references."
@@ -136,15 +99,15 @@ def _record(plan: Plan) -> Iterator[str]:
     yield from ("_metadata:", f"  {record.KEY}:")
     yield f"    table: {scalar(found.table)}"
     columns = [f"{scalar(name)}: {scalar(text)}" for name, text in found.columns.items()]
-    if len(line := f"    columns: {{{', '.join(columns)}}}") <= _WIDTH:
+    if len(line := f"    columns: {{{', '.join(columns)}}}") <= WIDTH:
         yield line
     else:
-        first, *others = _filled(columns, " " * 7)
+        first, *others = comma_lines(columns, " " * 7)
         yield "    columns:"
         yield "\n".join([f"      {{{first.lstrip()}", *others]) + "}"
-    yield from [f"    key: {_flow(found.key)}"] if found.key else []
+    yield from [f"    key: {flow(found.key)}"] if found.key else []
     yield from ["    references:"] if found.references else []
-    yield from (f"      - {_flow(each.model_dump())}" for each in found.references)
+    yield from (f"      - {flow(each.model_dump())}" for each in found.references)
 
 
 def annotations_lines(plan: Plan) -> list[str]:

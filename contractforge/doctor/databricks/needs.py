@@ -9,7 +9,7 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.functions import load_functions
 from contractforge.contracts.names import TableName, split_name
 from contractforge.doctor.set_up import SetUp
-from contractforge.doctor.sources import source_tables
+from contractforge.doctor.source_tables import source_tables
 from contractforge.governance.access_items import desired_access
 from contractforge.governance.annotation_plan import Labels, plan_annotations
 from contractforge.ledger.rows import ROW_TYPES, QuarantineRow

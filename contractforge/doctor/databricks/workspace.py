@@ -18,6 +18,7 @@ from contractforge.doctor.databricks.volume import VOLUME, check_volume
 from contractforge.doctor.deadline import within
 from contractforge.doctor.findings import SIGN_IN, Check, Finding, Status
 from contractforge.doctor.set_up import SetUp
+from contractforge.doctor.source_tables import source_tables
 from contractforge.errors import ContractError, UsageError
 
 _JOB, _PRIVILEGES = Check("databricks", "a job"), Check(privileges.AREA, "Unity Catalog")
@@ -53,7 +54,7 @@ def check_workspace(set_up: SetUp) -> Iterator[Finding]:
     else:
         yield from [VOLUME.skipped(refused[str(volume)])] if str(volume) in refused else check_volume(api, staging)
     yield from check_secret_scopes(api, set_up)
-    yield from sources.source_tables(set_up)[1]
+    yield from source_tables(set_up)[1]
     yield from check_job_sources(api, set_up, refused)
 
 

@@ -10,11 +10,10 @@ from decimal import Decimal
 from functools import lru_cache
 from urllib.parse import unquote
 
-from contractforge.sql.types import TIMESTAMP_KINDS, Column, Kind, Schema, SqlType
+from contractforge.sql.types import INTEGER_BITS, TIMESTAMP_KINDS, Column, Kind, Schema, SqlType
 
 WITHHELD = "<value withheld>"
 _NULLS = ("", "__HIVE_DEFAULT_PARTITION__")
-_INTEGER_BITS = {Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INT: 32, Kind.BIGINT: 64}
 _NUMBER = r"[-+]?[0-9]+(\.[0-9]+)?"
 _LARGEST = {Kind.FLOAT: 3.4028235e38, Kind.DOUBLE: math.inf}
 _DAY = r"([0-9]{4})-([0-9]{1,2})-([0-9]{1,2})(?:[T ]00:00:00(?:\.0+)?)?"
@@ -81,8 +80,8 @@ def _standard(written: str, to: SqlType) -> str | None:
         return None
     if kind is Kind.BOOLEAN and text.lower() in ("true", "false"):
         return text.lower()
-    if kind in _INTEGER_BITS and re.fullmatch("[-+]?[0-9]+", text):
-        limit = 2 ** (_INTEGER_BITS[kind] - 1)
+    if kind in INTEGER_BITS and re.fullmatch("[-+]?[0-9]+", text):
+        limit = 2 ** (INTEGER_BITS[kind] - 1)
         if -limit <= int(text) < limit:
             return str(int(text))
     if kind is Kind.DECIMAL and re.fullmatch(_NUMBER, text):

@@ -19,12 +19,11 @@ import pyarrow as pa
 from contractforge.engines.embedded.arrow_types import arrow_type
 from contractforge.sources.python.inference import MisfitError
 from contractforge.sources.python.values import Unloadable
-from contractforge.sql.types import FLOAT_KINDS, TIMESTAMP_KINDS, Kind, SqlType
+from contractforge.sql.types import FLOAT_KINDS, INTEGER_BITS, TIMESTAMP_KINDS, Kind, SqlType
 
 Convert = Callable[[Any], Any]
-_BITS = {Kind.TINYINT: 8, Kind.SMALLINT: 16, Kind.INT: 32, Kind.BIGINT: 64}
 _NATIVE: dict[Kind, type] = {Kind.BOOLEAN: bool, Kind.DOUBLE: float, Kind.STRING: str, Kind.BINARY: bytes}
-_NATIVE |= {Kind.DATE: date, Kind.TIMESTAMP: datetime, Kind.TIMESTAMP_NTZ: datetime, **dict.fromkeys(_BITS, int)}
+_NATIVE |= {Kind.DATE: date, Kind.TIMESTAMP: datetime, Kind.TIMESTAMP_NTZ: datetime, **dict.fromkeys(INTEGER_BITS, int)}
 """The Python type for each kind that Arrow converts by itself, either exactly or with an error."""
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]\d\d(:?\d\d)?)?)?", re.A)
@@ -118,7 +117,7 @@ def _number(value: Any, is_declared: bool) -> Decimal:
 
 def _integer(value: Any, to: SqlType, is_declared: bool) -> int:
     number = value if type(value) is int else _number(value, is_declared)
-    bound = 2 ** (_BITS[to.kind] - 1)
+    bound = 2 ** (INTEGER_BITS[to.kind] - 1)
     _require(-bound <= number < bound and number == int(number))
     return int(number)
 
@@ -216,7 +215,7 @@ def as_read(value: Any) -> str | None:
 
 
 _SCALARS: dict[Kind, Callable[..., Any]] = {
-    **dict.fromkeys(_BITS, _integer),
+    **dict.fromkeys(INTEGER_BITS, _integer),
     **dict.fromkeys(FLOAT_KINDS, _fraction),
     **dict.fromkeys(TIMESTAMP_KINDS, _timestamp),
     Kind.DECIMAL: _decimal,

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import BIGINT, BOOLEAN, DOUBLE, INT, Kind, array, decimal
+from contractforge.sql.types import BIGINT, BOOLEAN, DOUBLE, FLOAT_KINDS, INT, INTEGER_KINDS, Kind, array, decimal
 
 from ..arithmetic import decimal_quotient, number, unscaled
 from ..casts import EXACT_DIGITS_OF_DOUBLE, cast
-from ..coercion import FLOATING, INTEGRAL, bounded
+from ..coercion import bounded
 from ..comparison import require_comparable, sort_key
 from ..refusal import refuse
 from ..registry import MANY, Call, Role, Rows, Topic
@@ -37,9 +37,9 @@ def _count_if(call: Call, rows: Rows) -> Value:
 @topic.over_rows("sum", 1)
 def _sum(call: Call, rows: Rows) -> Value:
     value = number(call.args[0], call.name)
-    if value.type.kind in FLOATING:
+    if value.type.kind in FLOAT_KINDS:
         return Value(rows.gather("sum", cast(value, DOUBLE)), DOUBLE)
-    target = BIGINT if value.type.kind in INTEGRAL else bounded(value.type.precision + 10, value.type.scale)
+    target = BIGINT if value.type.kind in INTEGER_KINDS else bounded(value.type.precision + 10, value.type.scale)
     name = duckdb_type(target)
     return Value(
         checked(lambda x: f"TRY_CAST({x} AS {name})", f"sum overflows {target}", rows.gather("sum", value)), target
@@ -113,7 +113,7 @@ def _logical(call: Call, rows: Rows) -> Value:
 
 @topic.over_rows("bit_and bit_or bit_xor", 1)
 def _bitwise(call: Call, rows: Rows) -> Value:
-    return typed(rows.gather(call.name, call.of_kind(0, *INTEGRAL)), call.args[0].type)
+    return typed(rows.gather(call.name, call.of_kind(0, *INTEGER_KINDS)), call.args[0].type)
 
 
 @topic.over_rows("stddev std stddev_samp stddev_pop variance var_samp var_pop", 1)

@@ -12,6 +12,7 @@ from contractforge.sql.types import (
     BOOLEAN,
     DATE,
     INT,
+    INTEGER_KINDS,
     STRING,
     VOID,
     Column,
@@ -23,7 +24,7 @@ from contractforge.sql.types import (
 )
 
 from ..casts import cast, unified
-from ..coercion import INTEGRAL, common_type
+from ..coercion import common_type
 from ..columns import subscript
 from ..comparison import require_comparable, sort_key
 from ..java_regex import translate_pattern
@@ -31,7 +32,7 @@ from ..refusal import refuse
 from ..registry import MANY, Call, Topic
 from ..syntax import quote_text
 from ..values import Sql, Value, each, fail, let, listed, struct_of, typed, unless_null, variable
-from .strings import joined
+from .strings import join_present
 
 topic = Topic("Arrays, maps and structs")
 
@@ -253,7 +254,7 @@ def _join(call: Call) -> Value:
     items = cast(call.args[0], array(STRING)).sql
     if len(call.args) == 3:
         items = unless_null(lambda a, other: each(a, lambda e: f"coalesce({e}, {other})"), items, call.arg(2, STRING))
-    return joined(items, call.arg(1, STRING))
+    return join_present(items, call.arg(1, STRING))
 
 
 @topic.scalar("slice", 3)
@@ -287,7 +288,7 @@ def _repeat(call: Call) -> Value:
 def _sequence(call: Call) -> Value:
     values = unified(call.args, call.name)
     element = values[0].type
-    if element.kind not in INTEGRAL and (element != DATE or len(values) == 3):
+    if element.kind not in INTEGER_KINDS and (element != DATE or len(values) == 3):
         raise refuse("sequence of anything but whole numbers, or dates a day apart")
 
     def body(start: str, stop: str, step: str = "") -> str:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import BOOLEAN, DOUBLE, FLOAT, INT, STRING, Kind, parse_type
+from contractforge.sql.types import BOOLEAN, DOUBLE, FLOAT, FLOAT_KINDS, INT, STRING, Kind, parse_type
 
 from ..casts import cast, unified
-from ..coercion import FLOATING
 from ..comparison import compare, require_comparable
 from ..refusal import refuse
 from ..registry import MANY, Call, Topic
@@ -66,7 +65,7 @@ def _isnan(call: Call) -> Value:
 
 @topic.scalar("nanvl", 2)
 def _nanvl(call: Call) -> Value:
-    call.of_kind(0, *FLOATING)
+    call.of_kind(0, *FLOAT_KINDS)
     target = FLOAT if all(value.type == FLOAT for value in call.args) else DOUBLE
     return Value(let(lambda a, b: f"if(isnan({a}), {b}, {a})", call.arg(0, target), call.arg(1, target)), target)
 

@@ -6,10 +6,23 @@ import re
 from zoneinfo import available_timezones
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import BIGINT, DATE, DOUBLE, INT, STRING, TIMESTAMP, TIMESTAMP_NTZ, Kind, SqlType, decimal
+from contractforge.sql.types import (
+    BIGINT,
+    DATE,
+    DATETIME_KINDS,
+    DOUBLE,
+    INT,
+    INTEGER_KINDS,
+    NUMBER_KINDS,
+    STRING,
+    TIMESTAMP,
+    TIMESTAMP_NTZ,
+    Kind,
+    SqlType,
+    decimal,
+)
 
 from ..casts import cast, epoch_seconds
-from ..coercion import DATETIME, INTEGRAL, NUMERIC
 from ..from_text import clock_from_parts
 from ..intervals import MICROSECONDS, Interval, days_later, shifted
 from ..refusal import refuse
@@ -113,8 +126,8 @@ def _make_timestamp(call: Call) -> Value:
 
 def _parsed(call: Call, target: SqlType, pattern: str | None) -> Value:
     value, lenient = call.args[0], call.name.startswith("try_")
-    if value.type.kind in DATETIME or pattern is None:
-        if target != TIMESTAMP and value.type.kind in NUMERIC:
+    if value.type.kind in DATETIME_KINDS or pattern is None:
+        if target != TIMESTAMP and value.type.kind in NUMBER_KINDS:
             value = cast(value, STRING)
         return cast(value, target, lenient=lenient)
     text = call.arg(0, STRING)
@@ -153,13 +166,13 @@ def _from_unixtime(call: Call) -> Value:
 @topic.scalar("timestamp_seconds timestamp_millis timestamp_micros", 1)
 def _from_epoch(call: Call) -> Value:
     value = call.args[0]
-    if call.name == "timestamp_seconds" and value.type.kind not in INTEGRAL:
+    if call.name == "timestamp_seconds" and value.type.kind not in INTEGER_KINDS:
         value = call.of_kind(0, Kind.DOUBLE, Kind.DECIMAL)
         if value.type.scale > 6:
             raise refuse("timestamp_seconds of a decimal with more than six places")
         return cast(Value(let(lambda x: f"CASE WHEN isfinite({x}) THEN {x} END", value), value.type), TIMESTAMP)
     size = {"seconds": 1_000_000, "millis": 1_000, "micros": 1}[call.name.removeprefix("timestamp_")]
-    count = cast(call.of_kind(0, *INTEGRAL), BIGINT)
+    count = cast(call.of_kind(0, *INTEGER_KINDS), BIGINT)
     return Value(checked(lambda x: f"TRY(make_timestamptz({x} * {size}))", f"{call.name} overflows", count), TIMESTAMP)
 
 

@@ -11,9 +11,19 @@ from collections.abc import Callable
 from functools import partial
 
 from contractforge.errors import SqlError
-from contractforge.sql.types import INT, STRING, Kind, SqlType, array, parse_schema, parse_type, struct
+from contractforge.sql.types import (
+    FLOAT_KINDS,
+    INT,
+    INTEGER_KINDS,
+    STRING,
+    Kind,
+    SqlType,
+    array,
+    parse_schema,
+    parse_type,
+    struct,
+)
 
-from ..coercion import FLOATING, INTEGRAL
 from ..from_text import decimal_from_number, from_text, matches
 from ..refusal import refuse
 from ..registry import Call
@@ -166,9 +176,9 @@ def _scalar(node: str, target: SqlType, options: JsonOptions) -> str:
             # Spark's parser takes bytes up to 255, and wraps them.
             byte = f"TRY_CAST({digits} AS INTEGER)"
             return f"CASE WHEN {whole} AND {byte} BETWEEN -128 AND 255 THEN ({byte} + 128) % 256 - 128 END"
-        if kind in INTEGRAL:
+        if kind in INTEGER_KINDS:
             return f"CASE WHEN {whole} THEN TRY_CAST({digits} AS {name}) END"
-        if kind in FLOATING:
+        if kind in FLOAT_KINDS:
             number = f"TRY_CAST(ltrim({s}, '{_PREFIX}') AS {name})"
             return f"CASE WHEN {is_number} OR {matches(s, _NOT_FINITE)} THEN {number} END"
         if kind is Kind.DECIMAL:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from contractforge.sql.types import STRING, Kind
+from contractforge.sql.types import FLOAT_KINDS, STRING, Kind
 
-from ..coercion import FLOATING
 from ..refusal import refuse
 from ..registry import Call, Topic
 from ..time_patterns import format_clock
@@ -122,7 +121,7 @@ def _json(value: Value, options: JsonOptions) -> str:
         clock = wall_clock(value)
         pattern = options.patterns.get(kind, _DEFAULT_PATTERNS[kind])
         return _string(format_clock(clock, pattern, zoned=kind is Kind.TIMESTAMP))
-    if kind in FLOATING:
+    if kind in FLOAT_KINDS:
         return floating_json(shortest_double(value))
     return _decimal(value) if kind is Kind.DECIMAL else to_text(value)
 

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
-from contractforge.sql.types import BIGINT, DOUBLE, INT, MAX_PRECISION, STRING, Kind, decimal
+from contractforge.sql.types import (
+    BIGINT,
+    DOUBLE,
+    FLOAT_KINDS,
+    INT,
+    INTEGER_KINDS,
+    MAX_PRECISION,
+    NUMBER_KINDS,
+    STRING,
+    Kind,
+    decimal,
+)
 
 from ..arithmetic import calculate, negated, number, scaled, unscaled
 from ..casts import cast
-from ..coercion import FLOATING, INTEGRAL, NUMERIC, bounded, common_type, whole_digits
+from ..coercion import bounded, common_type, whole_digits
 from ..from_text import decimal_from_number
 from ..refusal import refuse
 from ..registry import Call, Topic
@@ -43,7 +54,7 @@ def _log(call: Call) -> Value:
 @topic.scalar("abs", 1)
 def _abs(call: Call) -> Value:
     value = number(call.args[0], call.name)
-    if value.type.kind in INTEGRAL:
+    if value.type.kind in INTEGER_KINDS:
         return Value(checked(lambda x: f"TRY(abs({x}))", f"abs overflows {value.type}", value), value.type)
     return typed(f"abs({value})", value.type)
 
@@ -56,7 +67,7 @@ def _signed(call: Call) -> Value:
 
 @topic.scalar(" ".join(_OPERATORS), 2)
 def _operator(call: Call) -> Value:
-    if any(value.type.kind not in (*NUMERIC, Kind.STRING, Kind.VOID) for value in call.args):
+    if any(value.type.kind not in (*NUMBER_KINDS, Kind.STRING, Kind.VOID) for value in call.args):
         raise refuse(f"{call.name} of anything but numbers")
     return calculate(_OPERATORS[call.name], *call.args, lenient=call.name.startswith("try_"))
 
@@ -64,7 +75,7 @@ def _operator(call: Call) -> Value:
 @topic.scalar("pmod", 2)
 def _pmod(call: Call) -> Value:
     shared = common_type((value.type for value in call.args), call.name)
-    if shared.kind not in (*INTEGRAL, *FLOATING):
+    if shared.kind not in (*INTEGER_KINDS, *FLOAT_KINDS):
         raise refuse(f"pmod of {shared}")
 
     def body(a: str, b: str) -> str:
@@ -85,7 +96,7 @@ def _ceil_or_floor(call: Call) -> Value:
     if value.type.kind is Kind.DECIMAL:
         target = bounded(whole_digits(value.type) + 1, 0) if value.type.scale else value.type
         return typed(f"{call.name}({value})", target)
-    if value.type.kind in INTEGRAL:
+    if value.type.kind in INTEGER_KINDS:
         return cast(value, BIGINT)
     # Like a cast in Java: NaN gives zero, and a value out of range is clamped.
     sql = let(
@@ -132,7 +143,7 @@ def _round(call: Call) -> Value:
     value, places, half_even = number(call.args[0], call.name), call.integer(1, 0), call.name == "bround"
     if abs(places) > _MOST_PLACES or value.type.scale - places > MAX_PRECISION:
         raise refuse(f"{call.name} to more than {_MOST_PLACES} places")
-    if value.type.kind not in FLOATING:
+    if value.type.kind not in FLOAT_KINDS:
         return _round_exact(value, places, half_even=half_even)
     if places < -3:
         raise refuse(f"{call.name} of a float or double to fewer than -3 places")
@@ -160,7 +171,7 @@ def _round(call: Call) -> Value:
 
 @topic.scalar("shiftleft shiftright", 2)
 def _shift(call: Call) -> Value:
-    target = BIGINT if call.of_kind(0, *INTEGRAL).type == BIGINT else INT
+    target = BIGINT if call.of_kind(0, *INTEGER_KINDS).type == BIGINT else INT
     bits = 64 if target == BIGINT else 32
     value, count = cast(call.args[0], target), f"({call.arg(1, INT)} & {bits - 1})"
     if call.name == "shiftright":

@@ -129,10 +129,10 @@ def _concat_ws(call: Call) -> Value:
         cast(value, array(STRING)) if value.type.kind is Kind.ARRAY else f"[{implicit(value, STRING, call.name)}]"
         for value in rest
     ]
-    return joined(typed(f"flatten([{listed(lists) or '[]'}])", array(STRING)), separator)
+    return join_present(typed(f"flatten([{listed(lists) or '[]'}])", array(STRING)), separator)
 
 
-def joined(items: Sql, separator: Value) -> Value:
+def join_present(items: Sql, separator: Value) -> Value:
     """The strings of a list that are not null, with a separator between them."""
 
     def body(found: str, between: str) -> str:

@@ -12,10 +12,10 @@ from contractforge.authoring.database.catalogs.misfits import Misfit, by_reading
 from contractforge.authoring.database.tables import ForeignKey, SourceColumn, SourceName, SourceTable, TableKind
 from contractforge.errors import SourceRefusedError
 from contractforge.redaction import without_values
-from contractforge.sql.types import Kind
+from contractforge.sql.types import DATETIME_KINDS, Kind
 
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog", "performance_schema", "mysql", "sys", "system", "guest")
-_MAY_NOT_FIT = (Kind.DECIMAL, Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
+_MAY_NOT_FIT = (Kind.DECIMAL, *DATETIME_KINDS)
 
 
 def _if_supported(ask: Callable[..., Any], *arguments: Any) -> Any:

@@ -13,10 +13,9 @@ from contractforge.authoring.database.catalogs.misfits import Misfit, by_query
 from contractforge.authoring.database.tables import ForeignKey, SourceColumn, SourceName, SourceTable, TableKind
 from contractforge.errors import SourceRefusedError
 from contractforge.sources.databases.mysql_settings import mysql_settings
-from contractforge.sql.types import MAX_PRECISION, SMALLINT, Kind
+from contractforge.sql.types import DATETIME_KINDS, MAX_PRECISION, SMALLINT, Kind
 
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
-_DAYS = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)
 
 
 def _literal(text: str) -> str:
@@ -94,7 +93,7 @@ class MysqlCatalog(Catalog):
 
     def with_types(self, table: SourceTable) -> SourceTable:
         table = super().with_types(table)
-        may_be_null = _DAYS if self._zero_dates_are_null else ()
+        may_be_null = DATETIME_KINDS if self._zero_dates_are_null else ()
         columns = (replace(each, nullable=each.nullable or each.type.kind in may_be_null) for each in table.columns)
         return replace(table, columns=tuple(columns))
 
@@ -111,7 +110,7 @@ class MysqlCatalog(Catalog):
             return [Misfit(f"numbers too long for {to}", too_long)]
         if to.kind is Kind.BOOLEAN and column.native_type.startswith("tinyint"):
             return [Misfit("numbers other than 0 and 1", f"{value} NOT IN (0, 1)", SMALLINT)]
-        if to.kind not in _DAYS or column.native_type.startswith("year"):
+        if to.kind not in DATETIME_KINDS or column.native_type.startswith("year"):
             return []
         # As text, since the date functions differ over such dates from one server and mode to the next.
         text = f"CAST({value} AS CHAR)"

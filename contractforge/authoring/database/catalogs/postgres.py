@@ -12,7 +12,7 @@ from contractforge.authoring.database.catalogs.misfits import Misfit, by_query
 from contractforge.authoring.database.tables import ForeignKey, SourceColumn, SourceName, SourceTable, TableKind
 from contractforge.errors import SourceRefusedError
 from contractforge.sources.databases.native_sql import text_literal
-from contractforge.sql.types import MAX_PRECISION, Kind, SqlType
+from contractforge.sql.types import MAX_PRECISION, TIMESTAMP_KINDS, Kind, SqlType
 
 _TABLES = """
 SELECT n.nspname AS schema, c.relname AS name, c.relkind AS kind, c.relispartition AS is_partition
@@ -158,6 +158,6 @@ def _misfits(value: str, to: SqlType) -> list[Misfit]:
         ]
     if to.kind is Kind.DATE:
         return [Misfit("infinity", f"NOT isfinite({value})")]
-    if to.kind in (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ):
+    if to.kind in TIMESTAMP_KINDS:
         return [Misfit("infinity", f"NOT isfinite({value})"), Misfit("far years", f"{value} >= '290000-01-01'")]
     return []
