@@ -24,13 +24,15 @@ from contractforge.engines.base import Engine, Relation
 from contractforge.engines.embedded.engine import EmbeddedEngine
 from contractforge.errors import DataError, UsageError
 from contractforge.governance.likely_pii import likely_pii
-from contractforge.ingestion.columns import storable
+from contractforge.ingestion.columns import INTERNAL_PREFIX, storable
 from contractforge.sources.files.reading import read_files
 from contractforge.sources.request import Wanted
 from contractforge.sql import build
 from contractforge.sql.types import BIGINT, INT, TIMESTAMP, Column, Schema
 
 _SAMPLE_ROWS, _SHOWN_ROWS = 5_000, 5
+_ESCAPED_ONLY_IN_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+"""JSON leaves these characters as they are, and YAML refuses them or reads them as line breaks."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,8 @@ def _stored_names(names: Iterable[str]) -> dict[str, str]:
     stored: dict[str, str] = {}
     taken = set(RESERVED_COLUMNS)
     for name in names:
-        stored[name] = name if storable(name) == name else storable(name).strip("_").lower() or "column"
+        is_allowed = storable(name) == name and not name.lower().startswith(INTERNAL_PREFIX)
+        stored[name] = name if is_allowed else storable(name).strip("_").lower() or "column"
         while stored[name].lower() in taken:
             stored[name] += "_"
         taken.add(stored[name].lower())
@@ -158,7 +161,9 @@ def _stored_names(names: Iterable[str]) -> dict[str, str]:
 
 def _yaml(value: object) -> str:
     is_word = re.fullmatch(r"(?i)(?!(null|true|false|yes|no|on|off)$)[^\W\d][\w./-]*", str(value))
-    return value if isinstance(value, str) and is_word else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and is_word:
+        return value
+    return _ESCAPED_ONLY_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
 def _block(key: str, entries: Mapping[str, object], indent: str = "") -> list[str]:

@@ -42,6 +42,14 @@ def test_likely_pii_is_only_suggested_and_works_once_uncommented(project):
     assert kinds == [("contact", "email"), ("o", "address"), ("userPhone", "phone")]
 
 
+def test_names_with_control_characters_or_the_internal_prefix_load(project):
+    init(project, "a.csv", "id,a\x80,b\x7f,c\x85d,e\u2028f,__cf_g,{{ h }}\n1,2,3,4,5,6,7\n")
+    project.cli("run")
+    [row] = project.rows()
+    assert list(row.values()) == [1, 2, 3, 4, 5, 6, 7]
+    assert (row["a\x80"], row["b\x7f"], row["cf_g"]) == (2, 3, 6)
+
+
 def test_odd_names_survive_and_the_path_starts_at_the_project(project):
     project.write("project.yaml", "name: shop")
     project.cli("schema", "--out", "schemas")
