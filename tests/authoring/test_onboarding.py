@@ -91,6 +91,24 @@ def test_twenty_tables_of_postgres_equal_their_sources_before_and_after_changes(
     assert len(contract(project, "staff")["quality_rules"]["references"]) == 2
 
 
+def test_quote_all_identifiers_changes_nothing_that_init_writes_or_checks(project, database):
+    chosen = ("--tables", "tokens", "--tables", "extremes", "--tables", "customers", "--tables", "orders", *TARGET)
+    database.run(POSTGRES.create)
+    write_connection(project, database)
+    project.cli(*INIT, *chosen)
+    plain = files(project)
+    database.run(f"ALTER DATABASE {database.name} SET quote_all_identifiers = on")
+    assert database.run("SELECT format_type('text'::regtype, NULL)") == '"text"'
+    assert project.json(*INIT, *chosen, "--check")["drift"] == []
+
+    for path in project.root.glob("*.*.yaml"):
+        path.unlink()
+    project.cli(*INIT, *chosen)
+    assert files(project) == plain
+    assert run(project, "tokens") == []
+    assert differences(project.warehouse, database, {"tokens": "tokens"}) == {}
+
+
 def test_twenty_tables_of_mysql_equal_their_sources_before_and_after_changes(project, mysql_database):
     reloaded = ("customers", "coupons", "countries", "order_notes_2", "accounts")
     bundles, warnings = onboard_and_change(project, mysql_database, MYSQL, reloaded)

@@ -99,6 +99,14 @@ def test_the_embedded_engine_signs_in_once_for_each_query_that_runs_at_a_time(em
     assert len(opened) <= 1 + 5
 
 
+def test_quote_all_identifiers_is_turned_off_beside_the_urls_own_options(embedded, database):
+    database.run(f"ALTER DATABASE {database.name} SET quote_all_identifiers = on")
+    query = "SELECT 1 AS id, current_setting('work_mem') AS memory, DATE '2024-01-31' AS day"
+    source = database.source(url=f"{database.url}?options=-c%20work_mem=5MB", query=query)
+    embedded.load(source)
+    assert embedded.rows("id", "memory", "day") == [(1, "5MB", date(2024, 1, 31))]
+
+
 def test_a_postgres_value_that_delta_cannot_hold_is_refused_and_can_be_read_as_text(lab, database):
     for value, cause in [
         ("1e-19::numeric", r"a number that decimal\(38,18\) can't hold exactly"),

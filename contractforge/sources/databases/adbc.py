@@ -13,12 +13,14 @@ import pyarrow as pa
 
 from contractforge.engines.base import Database, Readers, Relation
 from contractforge.engines.frames import temporary_writer
+from contractforge.errors import SourceRefusedError
 from contractforge.sources.databases.failures import database_error
 from contractforge.sources.databases.libpq import connection_string
 from contractforge.sources.databases.native_sql import text_literal
 from contractforge.sql.types import Kind, SqlType
 
 _CONNECTIONS = 4
+_IF_QUOTING = "SELECT 1 WHERE current_setting('quote_all_identifiers', true) = 'on'"
 
 
 class Connections:
@@ -27,11 +29,31 @@ class Connections:
     def __init__(self, database: Database) -> None:
         self._url = database.url
         self._target, self._settings = connection_string(database)
+        self._target_without_quoting, _ = connection_string(database, "-c quote_all_identifiers=off")
         self._opened = ExitStack()
         self._idle: list[Any] = []
 
     def close(self) -> None:
         self._opened.close()
+
+    def _connect(self) -> Any:
+        """ADBC looks types up as it connects, and recognizes none under `quote_all_identifiers`.
+
+        Only a start-up option can turn that off in time. Poolers refuse such options, so it is sent only if needed.
+        """
+        from adbc_driver_postgresql import dbapi
+
+        for target in (self._target, self._target_without_quoting):
+            connection = self._opened.enter_context(dbapi.connect(target, autocommit=True))
+            with connection.cursor() as cursor:
+                cursor.adbc_statement.set_sql_query(_IF_QUOTING)
+                if cursor.adbc_statement.execute_update() != 1:
+                    return connection
+            connection.close()
+        raise SourceRefusedError(
+            "quote_all_identifiers is on, so the driver recognizes no type; "
+            "run ALTER ROLE ... SET quote_all_identifiers = off for this login"
+        )
 
     @contextmanager
     def transaction(self, snapshot: str | None = None) -> Iterator[Any]:
@@ -41,7 +63,7 @@ class Connections:
             try:
                 connection = self._idle.pop()
             except IndexError:
-                connection = self._opened.enter_context(dbapi.connect(self._target, autocommit=True))
+                connection = self._connect()
             with connection.cursor() as cursor:
 
                 def do(statement: str) -> None:

@@ -33,11 +33,13 @@ def unread_properties(database: Database) -> list[str]:
     return [name for name in _properties(database) if name not in (*_KEYWORDS, *_HANDLED)]
 
 
-def connection_string(database: Database) -> tuple[str, dict[str, str]]:
+def connection_string(database: Database, more_options: str = "") -> tuple[str, dict[str, str]]:
     """libpq's URI, and the settings to make once connected."""
     given = _properties(database)
     keywords = {"connect_timeout": "30", "application_name": "contractforge", "client_encoding": "UTF8"}
     keywords |= _ssl(given) | {_KEYWORDS[name]: value for name, value in given.items() if name in _KEYWORDS}
+    if more_options:
+        keywords["options"] = f"{keywords.get('options', '')} {more_options}".lstrip()
     if server := keywords.get("target_session_attrs"):
         keywords["target_session_attrs"] = _SERVERS.get(server.lower(), server.lower())
     if keywords.get("sslrootcert") == "system" and keywords["sslmode"] == "verify-ca":

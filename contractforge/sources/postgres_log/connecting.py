@@ -50,6 +50,7 @@ def connect(source: Source, *, timeout_seconds: float | None = None, replication
     """
     database = jdbc_database(source, timeout_seconds)
     target, settings = connection_string(database)
+    settings["quote_all_identifiers"] = "off"  # type names are compared as text
     try:
         connection = psycopg2.connect(target, connection_factory=LogicalReplicationConnection if replication else None)
     except psycopg2.Error as error:

@@ -63,7 +63,6 @@ class _Probe:
             return
         given, slots = settings.server_settings(session), {slot.name: slot for slot in all_slots(session)}
         yield settings.wal_level(given)
-        yield from settings.quoting(session, given)
         yield self._free_slots(given, slots)
         seconds = self._probing.timeout_seconds
         sign_in = partial(connect, self._database, timeout_seconds=seconds, replication=True)

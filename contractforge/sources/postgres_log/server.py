@@ -24,7 +24,6 @@ def _conditions(session: Session, database: Source, *, is_first: bool) -> Iterat
     yield settings.server_kind(session)
     given = settings.server_settings(session)
     yield settings.wal_level(given)
-    yield from settings.quoting(session, given)
     if is_first:
         yield from settings.replication(session, given, partial(connect, database, replication=True))
 

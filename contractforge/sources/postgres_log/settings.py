@@ -14,7 +14,7 @@ from contractforge.sources.request import Condition
 OLDEST_VERSION = 13
 _SETTINGS = """
     SELECT name, setting FROM pg_settings WHERE name IN (
-        'wal_level', 'max_replication_slots', 'max_wal_senders', 'max_slot_wal_keep_size', 'quote_all_identifiers',
+        'wal_level', 'max_replication_slots', 'max_wal_senders', 'max_slot_wal_keep_size',
         'rds.logical_replication', 'cloudsql.logical_decoding', 'alloydb.logical_decoding'
     )
 """
@@ -60,14 +60,6 @@ def wal_level(settings: Mapping[str, str]) -> Condition:
         return _shared("wal_level", "OK", "logical")
     switch = next((each for each in _MANAGED_SWITCHES.items() if each[0] in settings), ("wal_level", "logical"))
     return _shared("wal_level", "FAILED", f"it is {level}, so the log has no rows", _setting(*switch))
-
-
-def quoting(session: Session, settings: Mapping[str, str]) -> Iterator[Condition]:
-    """Yields only a failure. ADBC looks types up as it connects, before the setting can be changed."""
-    name = "quote_all_identifiers"
-    if settings[name] == "on":
-        remedy = ask_for(f"ALTER ROLE {session.value('SELECT quote_ident(current_user)')} SET {name} = off")
-        yield _shared(name, "FAILED", "it is on, so the driver recognizes no type", remedy)
 
 
 def log_limit(settings: Mapping[str, str]) -> Condition:

@@ -147,9 +147,6 @@ def test_a_databases_encoding_and_way_of_writing_change_no_value(followed):
         followed.run(f"ALTER DATABASE {name} SET {setting}")
     latin = Followed(followed.lab, Database(followed.database.folder, followed.database.port, name))
     values = "'é', '2020-03-04', ARRAY['é', NULL]"
-    remedy = str(latin.refuses("quote_all_identifiers: it is on")).rpartition("run: ")[2]
-    assert remedy == 'ALTER ROLE "reader" SET quote_all_identifiers = off'
-    latin.run(f"ALTER DATABASE {name} RESET quote_all_identifiers")
     latin.start(f'CREATE TABLE t (id int PRIMARY KEY, "ü" text, d date, a text[]); INSERT INTO t VALUES (1, {values})')
     latin.after(f"INSERT INTO t VALUES (2, {values})")
     latin.drop_slots()
