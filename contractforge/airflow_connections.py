@@ -92,7 +92,7 @@ def from_environment(conn_id: str) -> Connection | None:
 class Connections:
     find: Callable[[str], Connection | None] = from_environment
     allowed: Collection[str] | None = None
-    """In Airflow, the ids that the DAG's author has listed. None allows any."""
+    """In Airflow, the connection ids that the DAG lists in `source_connections`. None allows any id."""
 
     def refusal(self, conn_id: str) -> str | None:
         if self.allowed is None or conn_id in self.allowed:

@@ -32,29 +32,29 @@ class Task:
 class RunContext:
     run_id: str = field(default_factory=new_id)
     run_key: str | None = None
-    """Names the work. Tries of the same work share it, and it is done exactly once."""
+    """Identifies a unit of work. Retries share the key, and the work is done exactly once."""
     parameters: Mapping[str, str] = field(default_factory=dict)
     secrets: Secrets = field(default_factory=Secrets)
     task: Task = field(default_factory=Task)
     frame: Any = None
-    """The rows themselves, where the source is a Spark DataFrame or an Arrow-compatible table."""
+    """The source's rows, if the source is a Spark DataFrame or an Arrow-compatible table."""
     dry_run: bool = False
     full_refresh: bool = False
     discard_history: bool = False
     """Allows a full refresh of a historical table."""
     expected_digest: str | None = None
-    """The digest that this run validated. A step refuses a bundle with another."""
+    """The contract digest that this run validated. A step refuses a bundle with a different digest."""
     project_stems: Sequence[str] | None = None
-    """The project's bundles that may name the target, for a job, which lacks the project's files."""
+    """The stems of the bundles that may share the target. Set for a Databricks job, which lacks the project's files."""
     overwrite_refusal: str | None = None
-    """For a job whose compute can't replace the target's rows: the error to give if the load would."""
+    """The error to raise if the load would overwrite the target. Set for a job whose compute can't do that."""
     started_at: datetime | None = None
-    """A contract's test fixes the run's own time, which its rows and `freshness` go by."""
+    """A fixed start time, set by a contract's test. The rows' timestamps and the `freshness` rule use it."""
     run_time: datetime | None = None
-    """The run loads the windows that have ended by this time, which has a zone. By default it is now."""
+    """The run loads the windows that have ended by this timezone-aware time. By default it is now."""
     window_from: str | None = None
     window_to: str | None = None
-    """Load the windows between these again. Both are as the user wrote them, in the contract's time zone."""
+    """`window_from` and `window_to` are a range to reload, as the user wrote it, in the contract's time zone."""
     reloads_last_window: bool = False
     """Also load again the last window that has ended by `run_time`, as a cleared run or a backfill does."""
     reload_since: datetime | None = None
@@ -66,13 +66,16 @@ class RunContext:
     window: Window | None = None
     """The window of this one load. The ingest step sets it."""
     accept: Sequence[str] = ()
-    """The rules that this run may fail and go on, each by its key or by its result's name."""
+    """The quality rules whose failure doesn't stop this run, each named by its key or by its result's name."""
     accepted_by: str | None = None
     personal_columns: Sequence[str] | None = None
-    """The columns that a rule's message must not show, for a job, which lacks the project's files."""
+    """The PII columns that a rule's message must not show.
+
+    Set for a Databricks job, which lacks the project's files.
+    """
 
     def with_defaults(self, parameters: Mapping[str, str]) -> RunContext:
-        """The run's own parameters win over these."""
+        """Add default parameters. The run's own values take precedence."""
         return replace(self, parameters={**parameters, **self.parameters})
 
     def placeholder(self, kind: str, name: str) -> str:

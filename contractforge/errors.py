@@ -35,7 +35,7 @@ class ContractForgeError(Exception):
 
     result: StepResult | None = None
     redacted: str | None = None
-    """Replaces the message, where that held a secret."""
+    """The message with its secrets removed, if it held any."""
 
     def __str__(self) -> str:
         return self.redacted or super().__str__()
@@ -96,7 +96,7 @@ class QualityError(TerminalError):
     """A quality rule stopped the run."""
 
     rules: tuple[str, ...] = ()
-    """The names of the results that stopped it."""
+    """The names of the rule results that stopped the run."""
 
 
 class AlreadyLoadedError(TerminalError):
@@ -124,7 +124,7 @@ class RestoreError(TerminalError):
 
 
 class ErasureError(TerminalError):
-    """People can't be erased, or erased people can't be kept out."""
+    """An erasure failed, or a load can't filter out the people who were erased."""
 
 
 class GovernanceError(TerminalError):
@@ -132,7 +132,7 @@ class GovernanceError(TerminalError):
 
 
 class StalePlanError(GovernanceError):
-    """The contract or the catalog has moved since a plan was shown."""
+    """The contract or the catalog has changed since the plan was shown."""
 
 
 class PrivilegeError(GovernanceError):
@@ -144,14 +144,14 @@ class SourceRefusedError(TerminalError):
 
 
 class LimitError(TerminalError):
-    """The source is larger than a limit allows. Nothing is loaded, since a part would pass for the whole."""
+    """The source exceeds a limit. Nothing is loaded, since a partial load would look complete."""
 
 
 class SourceUnavailableError(TransientError):
     """The source is missing or can't be reached."""
 
     is_absent = False
-    """The place answered, and has nothing at the path."""
+    """True if the server was reached and has nothing at the path."""
 
     @classmethod
     def absent(cls, message: str) -> SourceUnavailableError:

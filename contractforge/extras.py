@@ -16,7 +16,7 @@ EXTRAS = {
     "kafka": {"confluent_kafka": "confluent-kafka"},
     "postgres-cdc": {"psycopg2": "psycopg2-binary"},
 }
-"""For each extra, the modules that it brings and their distributions."""
+"""Extra name to the modules that it installs, each with its distribution's name."""
 
 
 def is_installed(extra: str) -> bool:

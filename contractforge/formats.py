@@ -1,4 +1,4 @@
-"""Refusing what a newer release has stored."""
+"""Refusing stored data whose format version is newer than this release can read."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ def variable_for(scope: str, key: str) -> str:
 
 
 def written_forms(value: str) -> set[str]:
-    """A value as it may stand in a message: plain, in a URL, in JSON and in Python's `repr`."""
+    """The spellings of a value that a message may hold: plain, URL-encoded, JSON-escaped and Python's `repr`."""
     in_urls = quote(value), quote(value, safe=""), quote_plus(value)
     return {value, value.strip(), *in_urls, json.dumps(value)[1:-1], repr(value)[1:-1]} - {""}
 
@@ -65,7 +65,7 @@ class Secrets:
         return self.hide(value)
 
     def hide(self, value: str) -> str:
-        """Redact this value from now on. Also for a value that is got with a secret, such as a token."""
+        """Redact this value from now on. Also use it for a value derived from a secret, such as an access token."""
         self._seen |= written_forms(value)
         return value
 

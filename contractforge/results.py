@@ -24,7 +24,7 @@ class ValidationResult(StepResult):
     step: str = "validate"
     column_count: int | None = None
     unchecked: list[str] = field(default_factory=list)
-    """What can't be known until the source is read. It is checked then, before any write."""
+    """The checks that must wait until the source is read. The load makes them before any write."""
     stopped_by: list[str] = field(default_factory=list)
     """The names of the quality rules that failed the step."""
 
@@ -60,7 +60,7 @@ class IngestResult(StepResult, RunRow):
         return self.skip_reason or "; ".join([self._outcomes(), *notes])
 
     def _losses(self) -> list[str]:
-        """Which slices the removed rows would go from."""
+        """A line for each slice that would lose rows."""
         losing = [each for each in json.loads(self.slices_json or "[]") if each["rows_before"]]
         lines = []
         for each in losing:
@@ -122,7 +122,7 @@ class AccessResult(StepResult):
     reason: str | None = None
     plan: AccessPlan | None = field(default=None, repr=False)
     remaining: AccessPlan | None = field(default=None, repr=False)
-    """After an apply, the plan of what is still to do. Its entries say what is now in effect."""
+    """After an apply, the plan of the changes that remain. Its entries show the access now in effect."""
 
     def summary(self) -> str:
         if self.step == "approve_access":
@@ -158,7 +158,7 @@ class RestoreResult(StepResult):
     rows_now: int = 0
     rows_restored: int = 0
     rows_lost: int = 0
-    """Those that the table has now and did not have then. A row that has changed is lost, and its old form returns."""
+    """Current rows that the restored version lacks. An updated row counts here, and its old form as returning."""
     rows_returning: int = 0
     alterations: list[str] = field(default_factory=list)
     requested_by: str | None = None
@@ -171,7 +171,7 @@ class RestoreResult(StepResult):
 
 @dataclass(kw_only=True)
 class ErasureResult(StepResult):
-    """SKIPPED for a plan. PENDING while a platform keeps files that hold the people."""
+    """The status is SKIPPED for a plan, and PENDING while the platform retains old files that hold the erased rows."""
 
     step: str = "erase"
     action: str

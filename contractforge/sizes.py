@@ -6,7 +6,7 @@ _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB")
 
 
 def unit_of(size: float) -> tuple[int, str]:
-    """The largest unit that is no more than the size: its bytes, and its name."""
+    """The largest unit that doesn't exceed the size, as its number of bytes and its name."""
     power = min(max(int(size).bit_length() - 1, 0) // 10, len(_UNITS) - 1)
     return 1024**power, _UNITS[power]
 

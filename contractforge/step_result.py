@@ -24,7 +24,7 @@ class Status(StrEnum):
 
 @dataclass(kw_only=True)
 class StepResult(Mapping[str, Any]):
-    """Reads both ways: `result.status` and `result["status"]`."""
+    """A field can be read as an attribute or as a key: `result.status` or `result["status"]`."""
 
     result_version: int = RESULT_VERSION
     step: str
@@ -34,7 +34,7 @@ class StepResult(Mapping[str, Any]):
     run_id: str
     contract_digest: str | None
     warehouse: str | None = None
-    """Where the step worked, and on which engine."""
+    """The warehouse and the engine that the step used."""
     warnings: list[str] = field(default_factory=list)
     error_type: str | None = None
     error_message: str | None = None

@@ -44,7 +44,7 @@ def _package(module: str) -> str:
 
 
 def _frames(error: BaseException) -> list[tuple[str, str]]:
-    """The module and the place of each call, the innermost last."""
+    """The module and the source location of each stack frame, the innermost last."""
     return [
         (
             module := frame.f_globals.get("__name__", ""),
@@ -65,7 +65,7 @@ def is_a_bug(error: Exception) -> bool:
 
 
 def _internal_error(error: Exception) -> InternalError:
-    """Without the exception's own text, which may be a value of the data."""
+    """The message leaves out the exception's own text, which may quote the data."""
     places = [place for module, place in _frames(error) if _package(module) in _OWN_PACKAGES]
     where = f" at {places[-1]}" if places else ""
     return InternalError(

@@ -32,5 +32,5 @@ def of_run_evidence(dag_id: str, run_id: str) -> str:
 
 
 def in_frame(page: str) -> str:
-    """The address in Airflow's UI that shows one of the pages, and still does after a reload."""
+    """The address that shows one of the pages inside Airflow's UI, and survives a reload."""
     return in_ui("plugin", PAGES) + page

@@ -25,7 +25,7 @@ Notifier = Callable[[Context], object]
 
 
 class Alert(Contacts):
-    """`contract_alert` in a notifier's context. As text it is the whole message."""
+    """`contract_alert` in a notifier's context. Its `str` is the whole message."""
 
     kind: Literal["failure", "quality", "freshness"]
     table: str

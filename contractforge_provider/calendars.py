@@ -47,12 +47,12 @@ def unpacked(series: list[Series]) -> dict[Window, int]:
 
 
 def _brief(error: str) -> str:
-    """On one line, without the note that names the window, and without example rows, which no erasure would find."""
+    """The error on one line, without its window note and its example rows, which an erasure would not find here."""
     return " ".join(without_examples(error.partition("(in the window ")[0]).split())[:_LONGEST_ERROR]
 
 
 class Progress(BaseModel):
-    """How far a task has come. It stays in the calendar if the task is killed."""
+    """A task's progress through its windows. It stays in the calendar if the task is killed."""
 
     began: AwareDatetime
     at: AwareDatetime
@@ -64,7 +64,7 @@ class Progress(BaseModel):
     reached: AwareDatetime | None = None
     """The end of the last window that is done."""
     has_gaps: bool = False
-    """Whether some windows went unreported, as they do when a job is quicker than its task's looks at it."""
+    """Whether some windows went unreported, as happens when a Databricks job outpaces the task's polling."""
 
     @property
     def time_left(self) -> timedelta | None:
@@ -82,7 +82,7 @@ class Calendar(Stored):
     """Each value is an index into `errors`, or -1."""
     errors: list[str] = []
     doubt: str | None = None
-    """Why nothing is known, if nothing is."""
+    """Why the windows' state is unknown, or None if it is known."""
     progress: Progress | None = None
 
     def with_failures(self, failures: Mapping[Window, str]) -> Calendar:
@@ -103,5 +103,5 @@ class Calendar(Stored):
 
     @property
     def digest(self) -> str:
-        """Equal for two readings that found the same."""
+        """A digest of the windows' state, which ignores the time of reading and the progress."""
         return digest_of(self.model_dump(mode="json", exclude={"at", "progress"}))[:16]

@@ -1,4 +1,4 @@
-"""A load in OpenLineage's terms. It is imported only when that provider asks."""
+"""A load as OpenLineage datasets. This module is imported only when the OpenLineage provider asks for lineage."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _table(name: TableName, workspace: Workspace) -> tuple[str, str]:
 
 
 def _sources(bundle: Bundle, workspace: Workspace, secrets: Secrets) -> Iterator[tuple[str, str]]:
-    """As the contract writes them, so a secret in an address is still its reference."""
+    """The input datasets, as the contract writes them, so a secret in an address stays a placeholder."""
     source = bundle.ingestion.source
     yield from (_table(name, workspace) for name in bundle.reads)
     try:

@@ -1,4 +1,4 @@
-"""What a load read of a log, removed, replaced, renamed or accepted, in a few words each, for a table's history."""
+"""Short notes for a table's history: what a load read from a log, removed, replaced, renamed or accepted."""
 
 from __future__ import annotations
 

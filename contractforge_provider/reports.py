@@ -1,4 +1,4 @@
-"""What tasks leave in Airflow's database for the pages, which read nothing else.
+"""What tasks store in Airflow's database for the pages, which read nothing else.
 
 A card is part of the serialized DAG, so a contract is listed before its first run. A report and its headline are XComs.
 """
@@ -58,7 +58,7 @@ class Contacts(BaseModel):
 
     @property
     def runbook_link(self) -> str | None:
-        """Only an HTTP address becomes a link. Any other is shown as text, since it could be a script."""
+        """The runbook's address if it is HTTP. Any other address is shown as text, since it could be a script."""
         return self.runbook_url if (self.runbook_url or "").lower().startswith(("https://", "http://")) else None
 
     def __str__(self) -> str:
@@ -113,7 +113,7 @@ class Card(Stored):
 
     @cached_property
     def owners(self) -> dict[str, str]:
-        """Role to whoever has it."""
+        """Owner role to the person or group that has it."""
         operations = self.contract.get("operations", {})
         named = {role: operations.get(role) for role in OWNER_ROLES} | {"owner": self.contract.get("owner")}
         named |= {role: ", ".join(operations.get(role, ())) for role in ("owners", "groups")}
@@ -128,7 +128,10 @@ class Card(Stored):
         return section not in self.unreadable and (section in self.contract or "ingestion" not in self.unreadable)
 
     def is_about(self, table: str | None) -> bool:
-        """False for what a task reported before the bundle's target was changed. Not every report names its table."""
+        """Whether a report about `table` applies to this card.
+
+        It doesn't if the bundle's target has changed since. A report that names no table always applies.
+        """
         return table in (None, "", self.table) or "target" in self.unreadable
 
     @property
@@ -137,7 +140,7 @@ class Card(Stored):
 
     @property
     def source(self) -> str:
-        """Empty if it isn't known."""
+        """The source's kind and location, in a few words. Empty if the source isn't known."""
         source = self.contract.get("source", {})
         place = source.get("path") or source.get("table") or self.topics or source.get("name")
         return " ".join(filter(None, [self._kind, place]))
@@ -161,7 +164,7 @@ def access_digest(contract: Mapping[str, Any]) -> str | None:
 
 
 class BrokenProject(Stored):
-    """In place of the cards of a project that can't be loaded."""
+    """Stored in place of the cards of a project that can't be loaded."""
 
     problem: str
 
@@ -241,5 +244,5 @@ class Loads(Stored):
     at: dict[str, datetime]
     tables: dict[str, str] = {}
     calendars: dict[str, str] = {}
-    """Of a freshness check: bundle name to the digest of its calendar of windows."""
+    """Set by a freshness check: bundle name to the digest of its calendar of windows."""
     checked_at: AwareDatetime | None = None

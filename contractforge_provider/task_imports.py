@@ -62,7 +62,7 @@ def _import_all(name: str) -> None:
 
 
 def _build_models() -> None:
-    """A contract's models are otherwise built at their first use, which would be in every task."""
+    """Build the pydantic models now. Otherwise every task would build them at their first use."""
     from contractforge.contracts.fields import Model
 
     waiting = [Model]
@@ -73,7 +73,7 @@ def _build_models() -> None:
 
 @contextmanager
 def _threads_turned_off() -> Iterator[None]:
-    """The libraries read these variables once. Programs that a task starts don't inherit them."""
+    """Set the variables only during the imports, which read them once. A task's subprocesses don't inherit them."""
     before = {name: os.environ.get(name) for name in (*_ALLOCATOR_OPTIONS, _BLAS_THREADS)}
     for name in _ALLOCATOR_OPTIONS:  # other options may be there already: importing polars sets some
         os.environ[name] = ",".join(filter(None, ["background_thread:false", before[name]]))

@@ -66,7 +66,7 @@ def _add_file(draft: Draft, section: str, document: Block, shown: str) -> None:
         is_wrapped = isinstance(document.get("ingestion"), Mapping)
         draft.data = merged(document["ingestion"], without(document, "ingestion")) if is_wrapped else without(document)
     elif document or section not in draft.data:
-        # A file of nothing but comments counts as absent, so that it can't remove what earlier runs set.
+        # A file with only comments counts as absent, so that it can't remove what earlier runs set.
         draft.data[section] = document or None
         draft.data.places[section] = Place(shown, 1, "")
 

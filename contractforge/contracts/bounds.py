@@ -8,7 +8,9 @@ from decimal import Decimal
 
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_MOVING = re.compile(r"(today|now|yesterday|tomorrow|current_?(date|timestamp)|sysdate|getdate)\b.*", re.IGNORECASE)
+_RELATIVE_TIME = re.compile(
+    r"(today|now|yesterday|tomorrow|current_?(date|timestamp)|sysdate|getdate)\b.*", re.IGNORECASE
+)
 _MISSPELLED = re.compile(r"[$€£+-]*\d+([,.' ]\d+)*\s*[%€]?|\d\d?[/-]\d\d?[/-]\d{2,4}|\d{4}-\d\d?-\d\d?([ T].*)?")
 
 
@@ -17,7 +19,7 @@ def as_number(text: str) -> Decimal | None:
 
 
 def as_time(text: str, *, is_max: bool = False) -> datetime | None:
-    """In UTC unless it has an offset. As a maximum, a date includes its whole day."""
+    """The bound as a time, in UTC unless it has an offset. As a maximum, a date includes its whole day."""
     text = text.strip()
     try:
         if _DAY.fullmatch(text):
@@ -29,8 +31,11 @@ def as_time(text: str, *, is_max: bool = False) -> datetime | None:
 
 
 def why_not_text(text: str, other: str | None) -> str | None:
-    """Why this bound, which is no number and no time, can't be meant as characters. `other` is the other bound."""
-    if _MOVING.fullmatch(text.strip()):
+    """An error if a bound that is neither a number nor a time seems meant as one.
+
+    `other` is the range's other bound.
+    """
+    if _RELATIVE_TIME.fullmatch(text.strip()):
         return f"'{text}' would be compared as text; for a bound that moves, use an expression"
     if _MISSPELLED.fullmatch(text.strip()) or (other and (as_number(other) is not None or as_time(other))):
         return f"'{text}' would be compared as text; write a number as 1234.5, and a time as 2026-01-31"

@@ -59,7 +59,7 @@ class Shadow:
 class Bundle:
     stem: str
     root: Path
-    """Where relative data paths start."""
+    """The folder against which relative data paths are resolved."""
     ingestion: Ingestion
     annotations: Annotations | None = None
     operations: Operations | None = None
@@ -68,10 +68,10 @@ class Bundle:
     environment: Environment = field(default_factory=Environment)
     warnings: tuple[Problem, ...] = ()
     unchosen_environments: tuple[str, ...] = ()
-    """The project's environments, where it has several and none was chosen. Such a bundle can't run."""
+    """The project's environment names, if it has several and none was chosen. Such a bundle can't run."""
     locator: Locator = field(default=Locator({}), compare=False, repr=False)
     project: str | None = None
-    """The name of the project whose files it comes from."""
+    """The project's name. None for a bundle that was not loaded from files."""
     shadow: Shadow | None = None
 
     @property
@@ -90,7 +90,7 @@ class Bundle:
         return replace(name, schema=self.shadow.schema) if self.shadow else name
 
     def real_name(self, parts: Sequence[str]) -> TableName:
-        """The table or function that a name written in this bundle means."""
+        """Resolve a table or function name written in this bundle, applying catalog renames and the shadow schema."""
         written = self.written_target.sibling(parts)
         name = replace(written, catalog=self.environment.real_catalog(written.catalog))
         if self.shadow and name in self.shadow.tables and written != self.written_target:
@@ -118,7 +118,7 @@ class Bundle:
         return ()
 
     def consulted_name(self, parts: Sequence[str]) -> TableName:
-        """The table that a rule means by this name. In a shadow run, the bundle's own table is its shadow."""
+        """Resolve a table name in a quality rule. In a shadow run, the bundle's own table resolves to its shadow."""
         return self.target if self.written_target.sibling(parts) == self.written_target else self.real_name(parts)
 
     @cached_property
@@ -129,18 +129,18 @@ class Bundle:
 
     @cached_property
     def consults(self) -> tuple[TableName, ...]:
-        """The other tables that a load needs, beside those whose rows it reads as its source."""
+        """The tables that a load reads besides its source: the rules' tables and the `for_each` table."""
         return tuple(sorted({*self.rule_tables, *filter(None, [self.item_table])} - {self.target}))
 
     @cached_property
     def rule_tables(self) -> tuple[TableName, ...]:
-        """The other tables that the rules read."""
+        """The tables that the quality rules read, without the bundle's own target."""
         names = {self.consulted_name(parts) for _, parts in named_tables(self.ingestion.quality_rules)}
         return tuple(sorted(names - {self.target}))
 
     @cached_property
     def referenced(self) -> frozenset[TableName]:
-        """The tables under `references`, among which may be the bundle's own."""
+        """The tables that the `references` rules name, which may include the bundle's own target."""
         return frozenset(
             self.consulted_name(split_name(each.table)) for each in self.ingestion.quality_rules.references
         )
@@ -184,7 +184,7 @@ def bundle_from_resolved(stem: str, root: Path, resolved: Mapping[str, Any]) -> 
 
 
 def packed(bundle: Bundle) -> dict[str, Any]:
-    """All that another machine needs to run the bundle and to report its faults by file and line."""
+    """The bundle as JSON values, with all that another machine needs to run it and report errors by file and line."""
     shadow = bundle.shadow
     return {
         "stem": bundle.stem,

@@ -34,7 +34,7 @@ class CellRange(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> CellRange:
-        """What is left out is open: `B3` is everything from that cell on. Raises ValueError."""
+        """An omitted edge is unbounded: `B3` is everything from that cell on. Raises ValueError."""
         found = _RANGE.fullmatch(re.sub(r"[$ ]", "", text.upper()))
         if not (found and (found[2] or found[3])):
             raise ValueError("expected a range such as B3:F200, B3:F, B:F or B3; the sheet's name goes in sheet")

@@ -16,7 +16,10 @@ from contractforge.sql.dialect import parse_expression
 
 def change_errors(ingestion: Ingestion) -> Iterator[Finding]:
     if ingestion.source.read.changes and not ingestion.source.is_delta_table:
-        yield ["source", "read", "changes"], f"only a Delta table has versions to compare; {_instead(ingestion.source)}"
+        yield (
+            ["source", "read", "changes"],
+            f"only a Delta table has versions to compare; {_alternative(ingestion.source)}",
+        )
     elif ingestion.source.read.changes:
         yield from _partial_read_errors(ingestion, "read.changes")
     elif ingestion.source.log is Log.CHANGES:
@@ -53,7 +56,7 @@ def _message_errors(ingestion: Ingestion) -> Iterator[Finding]:
         yield ["watermark_columns"], f"{message}; remove this key"
 
 
-def _instead(source: Source) -> str:
+def _alternative(source: Source) -> str:
     if source.log:
         return "this source gives only changes anyway, so remove this key"
     if source.warehouse_query:
@@ -64,7 +67,7 @@ def _instead(source: Source) -> str:
 
 
 def mirrors_its_source(ingestion: Ingestion) -> bool:
-    """Whether the table follows another, and keeps nothing of a row that the other has lost or changed."""
+    """Whether the target mirrors its source table, and so keeps no trace of a row that is deleted or updated there."""
     traits, compares_some = ingestion.mode.traits, ingestion.listed_compared or ingestion.hash_exclude_columns
     return ingestion.source.read.changes and traits.needs_keys and not (traits.current_flag or compares_some)
 

@@ -1,4 +1,4 @@
-"""What a contract says about renamed and dropped columns, and the checks of that which need no table."""
+"""A contract's column renames and drops, and the checks of them that need no table."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion
 
 
 def renames(ingestion: Ingestion) -> list[tuple[str, str]]:
-    """Each former name in lower case, with the declared name that it has become."""
+    """Pairs of a former name, in lower case, and the column's declared name."""
     return [(old.lower(), new) for new, column in ingestion.columns.items() for old in column.renamed_from]
 
 
@@ -18,14 +18,14 @@ def alters_columns(ingestion: Ingestion) -> bool:
 
 
 def retired_names(ingestion: Ingestion) -> dict[str, str | None]:
-    """The lower-case names that the table is no longer to have, each with its new name, or None if it is dropped."""
+    """Each retired column name, in lower case, to its new name, or to None if the column is dropped."""
     declared = set(map(str.lower, ingestion.columns))
     dropped = dict.fromkeys(map(str.lower, ingestion.drop_columns))
     return {**dropped, **{old: new for old, new in renames(ingestion) if old not in declared}}
 
 
 def first_names(ingestion: Ingestion) -> dict[str, str]:
-    """For each renamed column in lower case, the earliest name that the contract gives it."""
+    """A renamed column's name to the earliest name in its `renamed_from`, both in lower case."""
     return {new.lower(): old for old, new in renames(ingestion)}
 
 
@@ -39,22 +39,22 @@ def _is_technical(ingestion: Ingestion, name: str) -> bool:
 
 
 def _rename_errors(ingestion: Ingestion) -> Iterator[Finding]:
-    heirs: dict[str, str] = {}
+    new_names: dict[str, str] = {}
     for old, new in renames(ingestion):
         path = ["columns", new, "renamed_from"]
         if technical := next((name for name in (old, new) if _is_technical(ingestion, name)), None):
             yield path, f"{technical} is a technical column, whose name is fixed"
-        elif heirs.setdefault(old, new) != new:
-            yield path, f"{heirs[old]} is renamed from {old} too; to copy a column, use transform.derive"
-        elif old != new.lower() and _leads_to(heirs, new.lower(), old):
+        elif new_names.setdefault(old, new) != new:
+            yield path, f"{new_names[old]} is renamed from {old} too; to copy a column, use transform.derive"
+        elif old != new.lower() and _is_renamed_to(new_names, new.lower(), old):
             advice = f"Rename {old} to a spare name, load, and then rename that to {new}"
             yield path, f"this swaps names, and a table doesn't show whether a swap has been made. {advice}"
 
 
-def _leads_to(heirs: dict[str, str], start: str, goal: str) -> bool:
+def _is_renamed_to(new_names: dict[str, str], start: str, goal: str) -> bool:
     name = start
-    for _ in heirs:
-        name = heirs.get(name, name).lower()
+    for _ in new_names:
+        name = new_names.get(name, name).lower()
         if name == goal:
             return True
     return False

@@ -1,4 +1,4 @@
-"""Which columns reach the table with the values that the source gave them."""
+"""Tracing source columns to the table: their mapped names, and whether a transform changes their values."""
 
 from __future__ import annotations
 

@@ -32,14 +32,14 @@ class Place(NamedTuple):
 
 
 class Block(dict[str, Any]):
-    """A map, with the place of each key."""
+    """A map that remembers the file and line of each key."""
 
     def __init__(self) -> None:
         super().__init__()
         self.places: dict[str, Place] = {}
 
     def take(self, key: str, origin: Mapping[str, Any], origin_key: str | None = None) -> None:
-        """Copy one entry of another map, with its place."""
+        """Copy one entry of another map, with its file and line."""
         origin_key = origin_key or key
         self[key] = origin[origin_key]
         if isinstance(origin, Block) and origin_key in origin.places:
@@ -47,7 +47,7 @@ class Block(dict[str, Any]):
 
 
 class Items(list[Any]):
-    """A list, with the place of each item."""
+    """A list that remembers the file and line of each item."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -113,7 +113,7 @@ def _field(start: str, *keys: str | int) -> str:
 
 
 def plain_value(text: str) -> Any:
-    """Only a spelling that reads back unchanged is given a type, so `NO`, `010` and `1.50` stay text."""
+    """Type an unquoted scalar only if it would print back unchanged, so `NO`, `010` and `1.50` stay text."""
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):

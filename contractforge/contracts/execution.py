@@ -35,7 +35,7 @@ class Windowing(Model):
     start: Moment | None = None
     end: Moment | None = None
     timezone: TimeZone = "UTC"
-    """By default that of the project's schedule."""
+    """By default the time zone of the project's schedule."""
     stop_on_failure: bool = True
 
     @property
@@ -85,10 +85,10 @@ class Execution(Model):
 
     @property
     def windowing(self) -> Windowing | None:
-        """The block that cuts the load into windows, if one does."""
+        """The `window` block or the enabled `catchup` block, if there is one."""
         return self.window or (self.catchup if self.catchup and self.catchup.enabled else None)
 
     @property
     def path(self) -> list[str]:
-        """The key of that block."""
+        """The key path of the `windowing` block."""
         return ["execution", "window" if self.window else "catchup"]

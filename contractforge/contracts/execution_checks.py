@@ -67,7 +67,7 @@ def _catchup_errors(ingestion: Ingestion, catchup: Windowing) -> Iterator[Findin
 
 
 def _refusals(ingestion: Ingestion) -> Iterator[Finding]:
-    """The keys that can't be right beside windows."""
+    """Errors for the keys that can't be combined with windows."""
     mode, block = ingestion.mode, ".".join(ingestion.execution.path)
     if mode.traits.reads_whole_source:
         yield ["mode"], f"with {block}, {mode} would undo each window with the next; use mode: {Mode.REPLACE}"

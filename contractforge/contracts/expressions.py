@@ -25,7 +25,7 @@ class KeyedExpression(NamedTuple):
 
 
 def expressions_in(ingestion: Ingestion) -> Iterator[KeyedExpression]:
-    """In the order in which a load computes them."""
+    """The contract's row expressions, in the order in which a load computes them."""
     if ingestion.reshaping:
         at, shape = ingestion.reshaping
         for path, column in shape.columns.items():
@@ -51,12 +51,12 @@ def expression_errors(ingestion: Ingestion) -> Iterator[Finding]:
     takes_parameters |= {tuple(path) for path, _ in ingestion.quality_rules.values_taking_parameters()}
     keys = {"transform", "shape", _RULES, "filter_expression", *_DELETIONS, "idempotency_key"}
     for path, text in strings_in(ingestion.model_dump(include=keys, exclude_defaults=True)):
-        if (path[:2], path[-1]) != ((_RULES, "queries"), "query"):  # its model has checked it
+        if (path[:2], path[-1]) != ((_RULES, "queries"), "query"):  # `QueryRule` has checked its placeholders
             yield from ((path, fault) for fault in faults(text, ("parameter",) if path in takes_parameters else ()))
 
 
 def parameters_in(ingestion: Ingestion) -> dict[str, KeyPath]:
-    """Each parameter that a load needs, and the first key that uses it."""
+    """Each parameter that a load needs, to the path of the first key that uses it."""
     texts = [*strings_in(ingestion.source.model_dump(exclude_defaults=True), ("source",))]
     texts += [*expressions_in(ingestion), *ingestion.quality_rules.values_taking_parameters()]
     texts += [([_RULES, "queries", at, "query"], each.query) for at, each in enumerate(ingestion.quality_rules.queries)]
@@ -70,7 +70,7 @@ def parameters_in(ingestion: Ingestion) -> dict[str, KeyPath]:
 
 
 def parameters_of_rows(ingestion: Ingestion) -> list[str]:
-    """The parameters that can change a load's rows, which one in the idempotency key alone can't."""
+    """The parameters that can change a load's rows: all except those used only in `idempotency_key`."""
     return [name for name, path in parameters_in(ingestion).items() if list(path) != ["idempotency_key"]]
 
 

@@ -41,7 +41,7 @@ def keys_of(model: type[BaseModel]) -> frozenset[str]:
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, serialize_by_alias=True, defer_build=True)
     synonyms: ClassVar[Mapping[str, str]] = {}
-    """Another name that the format allows for a key, to the field's name."""
+    """Alternative key name to the field's name."""
 
     @classmethod
     def canonical(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -51,7 +51,7 @@ class Model(BaseModel):
 
     @classmethod
     def suggested_keys(cls) -> frozenset[str]:
-        """What the error for an unknown key offers."""
+        """The keys that the error for an unknown key suggests."""
         return keys_of(cls)
 
     @model_validator(mode="before")
@@ -168,7 +168,7 @@ FreeMap = dict[str, Any]
 Tags = dict[Name, Annotated[Text, BeforeValidator(lambda value: "" if value is None else value)]]
 Expression = Annotated[Text, parsed_by(row_expression)]
 RowExpression = Annotated[Text, AfterValidator(_with_parameters)]
-"""An expression of a load, which may hold parameters. `expression_errors` refuses aggregates and the like in it."""
+"""A row expression that may hold parameters. `expression_errors` refuses aggregates and similar calls in it."""
 TypeName = Annotated[Text, parsed_by(parse_type)]
 SchemaText = Annotated[Text, parsed_by(parse_schema)]
 

@@ -19,20 +19,26 @@ from contractforge.errors import suggestion
 _ANY_FORMAT = ("truncateNanoseconds",)
 _FILES = (*_ANY_FORMAT, "recursiveFileLookup", "pathGlobFilter")
 _TEXT = (*_FILES, "encoding", "multiLine", "dateFormat", "timestampFormat")
-_MARGINS = ("skipRows", "skipFooter", "footerPattern")
+_SKIPPED_LINES = ("skipRows", "skipFooter", "footerPattern")
 _NUMBERS = ("decimalSeparator", "thousandsSeparator")
 _SPACES = ("ignoreLeadingWhiteSpace", "ignoreTrailingWhiteSpace")
-_TABLE = (*_MARGINS, *_NUMBERS, *_SPACES, "header", "inferSchema", "nullValue")
+_TABLE = (*_SKIPPED_LINES, *_NUMBERS, *_SPACES, "header", "inferSchema", "nullValue")
 _CSV = (*_TEXT, *_TABLE, "sep", "delimiter", "quote", "escape")
 _EXCEL = (*_FILES, *_TABLE, "dateFormat", "timestampFormat", "sheet", "range", "mergedCells")
 _JSON = (*_TEXT, "inferTimestamp")
-_BY_FORMAT = {"csv": _CSV, "json": _JSON, "jsonl": _JSON, "ndjson": _JSON, "text": (*_FILES, "encoding", *_MARGINS)}
+_BY_FORMAT = {
+    "csv": _CSV,
+    "json": _JSON,
+    "jsonl": _JSON,
+    "ndjson": _JSON,
+    "text": (*_FILES, "encoding", *_SKIPPED_LINES),
+}
 _BY_FORMAT["xml"] = (*_FILES, "dateFormat", "timestampFormat", *_NUMBERS)
 _BY_FORMAT["excel"] = _EXCEL
 XML_OPTIONS = ("rowTag", "attributePrefix", "valueTag", "excludeAttribute", "ignoreNamespace", "nullValue", "encoding")
 _SPELLINGS = {name.lower(): name for name in (*_CSV, *_JSON, *_EXCEL)} | {"delimiter": "sep"}
 GROUPING_SIGNS = (",", ".", " \u00a0\u202f\u2009", "'\u2019")
-"""The thousands separators. Those in one text look alike, and any of them stands for all."""
+"""The thousands separators, in groups of lookalikes. Setting one character of a group accepts the whole group."""
 
 
 def _encoding(name: str) -> str:
@@ -127,15 +133,15 @@ class SheetOptions(FileOptions):
     has_iso_times = True
 
 
-def _known(source: Source) -> tuple[str, ...]:
+def _options_of_format(source: Source) -> tuple[str, ...]:
     if source.file_format == "delta":
         return _ANY_FORMAT
     return _BY_FORMAT.get(source.file_format or "", _FILES)
 
 
 def file_options(source: Source) -> FileOptions:
-    """The options that apply to the source's format. One that still holds a placeholder is left at its default."""
-    known = {name.lower() for name in _known(source)}
+    """The options that apply to the source's format. An option that still holds a placeholder keeps its default."""
+    known = {name.lower() for name in _options_of_format(source)}
     given = {key: value for key, value in source.options.items() if not PLACEHOLDER.search(str(value))}
     model = SheetOptions if source.file_format == "excel" else FileOptions
     return model.model_validate({key: value for key, value in given.items() if key.lower() in known})
@@ -170,12 +176,12 @@ def option_errors(source: Source) -> Iterator[Finding]:
 
 
 def _conflicts(source: Source, options: FileOptions) -> Iterator[tuple[str, str]]:
-    def is_settled(name: str) -> bool:
+    def has_no_placeholder(name: str) -> bool:
         return not PLACEHOLDER.search(str(source.option(name)))
 
-    if options.decimalSeparator in options.grouping_signs and is_settled("decimalseparator"):
+    if options.decimalSeparator in options.grouping_signs and has_no_placeholder("decimalseparator"):
         yield "thousandsSeparator", "is the decimal separator too; set decimalSeparator to another sign"
-    if options.footerPattern and not options.skipFooter and is_settled("skipfooter"):
+    if options.footerPattern and not options.skipFooter and has_no_placeholder("skipfooter"):
         yield "footerPattern", "needs skipFooter, the number of the footer's lines"
     for name in ("dateFormat", "timestampFormat") if options.has_iso_times else ():
         if re.match("y+-d", getattr(options, name) or ""):
@@ -183,7 +189,7 @@ def _conflicts(source: Source, options: FileOptions) -> Iterator[tuple[str, str]
 
 
 def option_warnings(source: Source) -> Iterator[Finding]:
-    known = (*_known(source), *(XML_OPTIONS if source.file_format == "xml" else ()))
+    known = (*_options_of_format(source), *(XML_OPTIONS if source.file_format == "xml" else ()))
     known += tuple(STORE_OPTIONS) if re.match(r"\w\w+://|\{\{", source.path or "") else ()
     for key in source.options:
         if key.lower() not in (*map(str.lower, known), *source.honoured_keys().get("options", ())):

@@ -1,4 +1,4 @@
-"""The columns, and the parts of `filter_expression`, that the names of a file's folders decide."""
+"""Partition pruning: the columns and the filter conditions that can be computed from folder names alone."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from contractforge.sql import build
 from contractforge.sql.dialect import parse_expression
 from contractforge.sql.types import parse_type
 
-_DIFFER_BY_ROW = frozenset(
+_NONDETERMINISTIC = frozenset(
     """rand randn random randstr uniform uuid shuffle monotonically_increasing_id spark_partition_id input_file_name
     input_file_block_start input_file_block_length reflect java_method try_reflect""".split()  # noqa: SIM905
 )
@@ -23,14 +23,14 @@ _DIFFER_BY_ROW = frozenset(
 
 @dataclass(frozen=True)
 class FolderRecipe:
-    """The contract's steps that need only folder columns. Its own names are in lower case."""
+    """The contract's transforms that need only folder columns. The names that it computes are in lower case."""
 
     origins: Mapping[str, str]
     """Mapped name to the name in `folder_columns`."""
     steps: Sequence[tuple[str, exp.Expr]]
-    """The casts and derived columns, in the order of work."""
+    """The casts and derived columns, in the order in which a load computes them."""
     names: Collection[str]
-    """The columns that have, after those steps, the values that the load's rows will have."""
+    """The columns whose values after `steps` are final, so that a filter on them may skip files."""
 
 
 def folder_recipe(ingestion: Ingestion, resolve: Resolve) -> FolderRecipe:
@@ -45,7 +45,7 @@ def folder_recipe(ingestion: Ingestion, resolve: Resolve) -> FolderRecipe:
     ]
     names = set(origins).difference(map(str.lower, transform.standardize))
     for name, text in transform.derive.items() if names else ():
-        if _is_decided_by(value := parse_filled(text, parse_expression, resolve), names):
+        if _depends_only_on(value := parse_filled(text, parse_expression, resolve), names):
             steps.append((name.lower(), value))
             names.add(name.lower())
         else:
@@ -59,11 +59,11 @@ def folder_conditions(ingestion: Ingestion, resolve: Resolve) -> list[exp.Expr]:
         return []
     names = folder_recipe(ingestion, resolve).names
     conjuncts = _conjuncts(parse_filled(ingestion.filter_expression, parse_expression, resolve))
-    return [each for each in conjuncts if _is_decided_by(each, names)]
+    return [each for each in conjuncts if _depends_only_on(each, names)]
 
 
 def sees_other_rows(ingestion: Ingestion) -> bool:
-    """Whether a window function runs up to the filter, so that the rows which it drops count too."""
+    """Whether the filter or an earlier expression has a window function. Skipping files would change its result."""
     shaped = [column.expression for column in ingestion.reshaping[1].columns.values()] if ingestion.reshaping else []
     texts = filter(None, (*shaped, *ingestion.transform.derive.values(), ingestion.filter_expression))
     return any(parse_filled(text, parse_expression).find(exp.Window) for text in texts)
@@ -78,8 +78,8 @@ def _conjuncts(tree: exp.Expr) -> Iterator[exp.Expr]:
         yield tree
 
 
-def _is_decided_by(value: exp.Expr, names: Collection[str]) -> bool:
+def _depends_only_on(value: exp.Expr, names: Collection[str]) -> bool:
     used = set(map(str.lower, columns_in(value)))
     calls = {(f.name if isinstance(f, exp.Anonymous) else f.key).lower() for f in value.find_all(exp.Func)}
     sees_more = value.find(exp.Query, exp.Window, exp.Star)
-    return bool(used) and used.issubset(names) and calls.isdisjoint(_DIFFER_BY_ROW) and not sees_more
+    return bool(used) and used.issubset(names) and calls.isdisjoint(_NONDETERMINISTIC) and not sees_more

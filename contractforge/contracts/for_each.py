@@ -11,17 +11,17 @@ from contractforge.contracts.fields import ByColumn, Listed, Model, Name, repeat
 from contractforge.contracts.names import split_name
 from contractforge.contracts.sources import Source
 
-_NEVER_AN_END = (401, 402, 403, 407, 408, 409, 423, 425, 429)
+_NEVER_MEAN_NO_DATA = (401, 402, 403, 407, 408, 409, 423, 425, 429)
 
 
-def _means_nothing_there(status: int) -> int:
-    if status != 204 and (status in _NEVER_AN_END or not 400 <= status < 500):
+def _no_data_status(status: int) -> int:
+    if status != 204 and (status in _NEVER_MEAN_NO_DATA or not 400 <= status < 500):
         raise ValueError(f"{status} doesn't say that there is no data; list statuses such as 400, 404, 410 or 416")
     return status
 
 
-EmptyStatuses = Listed[Annotated[int, AfterValidator(_means_nothing_there)]]
-"""The HTTP statuses that a contract may take for "nothing here": never a refused sign-in, a limit or an outage."""
+EmptyStatuses = Listed[Annotated[int, AfterValidator(_no_data_status)]]
+"""The HTTP statuses that a contract may treat as "no data": never a refused sign-in, a rate limit or an outage."""
 
 
 def _table_name(text: str) -> str:
@@ -50,7 +50,7 @@ def _distinct_names(columns: dict[str, str]) -> dict[str, str]:
 class ForEach(Model):
     table: Annotated[Name, AfterValidator(_table_name)]
     columns: Annotated[ByColumn[Name], BeforeValidator(_as_map), Field(min_length=1), AfterValidator(_distinct_names)]
-    """The table's column, to its name in `{{ item:name }}` and in the rows. A list keeps the names."""
+    """A column of the table to its name in `{{ item:name }}` and in the loaded rows. A list keeps the names."""
     skip_statuses: EmptyStatuses = ()
 
     @property

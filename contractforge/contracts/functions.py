@@ -35,7 +35,7 @@ class Functions:
         self.environment = environment
 
     def real_name(self, parts: Sequence[str], table: TableName) -> TableName:
-        """What a name in a function's file means, for a function that protects `table`."""
+        """Resolve a name written in a function's file, relative to the `table` that the function protects."""
         return (
             TableName(self.environment.real_catalog(parts[0]), *parts[1:]) if len(parts) == 3 else table.sibling(parts)
         )

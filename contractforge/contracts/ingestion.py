@@ -40,7 +40,7 @@ from contractforge.sql.types import Column, Schema, parse_type
 
 RESERVED_COLUMNS = ("ingestion_ts_utc", "__run_id")
 RUN_LABELS = ("parent_run_id", "run_group_id", "master_job_id", "master_run_id")
-"""The keys that are only copied to a run's row."""
+"""The keys whose only effect is to be copied to the run's row in the control tables."""
 
 
 def _mode_named(name: Any) -> Any:
@@ -100,7 +100,7 @@ def _type_shorthand(value: Any) -> Any:
 
 
 def _with_the_sources_watermark(data: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A source's own `incremental.watermark_column` is the watermark, where the contract names no other."""
+    """Default `watermark_columns` to the source's `incremental.watermark_column`."""
     column = value_at(data, ["source", "incremental", "watermark_column"])
     if not isinstance(column, str) or data.get("watermark_columns"):
         return data
@@ -110,7 +110,7 @@ def _with_the_sources_watermark(data: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _with_partitions_as_slices(data: Mapping[str, Any]) -> Mapping[str, Any]:
-    """An upsert with `merge_strategy: replace_partitions` is a replace by its `merge_partition_column`."""
+    """Rewrite an upsert with `merge_strategy: replace_partitions` as a replace by its `merge_partition_column`."""
     extension = value_at(data, ["extensions", "databricks"])
     strategy, column = value_at(extension, ["merge_strategy"]), value_at(extension, ["merge_partition_column"])
     mode = str(as_word(data.get("mode")))
@@ -186,7 +186,7 @@ class Ingestion(Model):
 
     @property
     def reshaping(self) -> tuple[list[str], Shape] | None:
-        """The path of the shape, at the top level or under `transform`, and the shape."""
+        """The `shape` block with its key path, which is at the top level or under `transform`."""
         if self.shape:
             return ["shape"], self.shape
         return (["transform", "shape"], self.transform.shape) if self.transform.shape else None
@@ -203,7 +203,7 @@ class Ingestion(Model):
 
     @property
     def subject_columns(self) -> dict[str, tuple[str, ...]]:
-        """For each kind of person that the rows name, in lower case, the columns that identify one."""
+        """Each kind of person under `subjects`, in lower case, to the columns that identify such a person."""
         return {kind.lower(): columns for kind, columns in (self.subjects or {}).items() if columns}
 
     def disclaims(self, kind: str) -> bool:
@@ -234,21 +234,21 @@ class Ingestion(Model):
 
     @property
     def own_order(self) -> list[tuple[str, ...]]:
-        """The paths of the keys by which the contract itself chooses among the rows of one key."""
+        """The paths of the contract keys that choose among rows with the same merge key, such as `sequence_by`."""
         named = ("sequence_by", "scd2_sequence_by", "scd2_effective_from_column")
         paths: list[tuple[str, ...]] = [(key,) for key in named if getattr(self, key)]
         return paths + [("transform", "deduplicate")] * bool(self.transform.deduplicate)
 
     @property
     def reads_log(self) -> bool:
-        """Whether each row comes with the columns that say which change it is, and where in the source's log."""
+        """Whether the source's rows carry change metadata: the kind of change, and its position in the source's log."""
         if self.source.log is Log.MESSAGES:
             return self.mode.is_keyed and not (self.own_order or self.watermark_columns or self.execution.windowing)
         return self.source.log is Log.CHANGES
 
     @property
     def applies_log(self) -> bool:
-        """A keyed mode applies a log's changes. An append stores them."""
+        """Whether the log's changes are applied to the table, as in a keyed mode. An append stores them as rows."""
         return self.reads_log and self.mode.is_keyed
 
     @property
@@ -265,7 +265,7 @@ class Ingestion(Model):
 
     @property
     def window_columns(self) -> tuple[str, ...]:
-        """With windows, the one column that they cut."""
+        """The column that assigns a row to a window. Empty without windows."""
         windowing = self.execution.windowing
         return () if windowing is None else (windowing.column,) if windowing.column else self.watermark_columns[:1]
 
@@ -276,7 +276,7 @@ class Ingestion(Model):
 
     @property
     def identifying_columns(self) -> tuple[str, ...]:
-        """The columns that say which stored rows a row is about, and when. A deletion needs no others."""
+        """The key, slice, ordering, watermark and window columns. A row that marks a deletion needs no others."""
         order = *self.version_columns, *self.change_order, *self.watermark_columns, *self.window_columns
         return *self.keys, *self.slice_columns, *order
 
@@ -292,7 +292,7 @@ class Ingestion(Model):
 
     @property
     def lookback(self) -> str | None:
-        """`watermark_lookback`, unless the mode would duplicate the rows that it reads again."""
+        """`watermark_lookback`, or None if the mode would duplicate the rows that are read again."""
         return self.watermark_lookback if self.mode.traits.matches_stored_rows else None
 
     @property

@@ -24,7 +24,7 @@ _TARGET_TABLE = re.compile(rb"""\btarget["']?\s*:.*?\btable["']?\s*:\s*["']?([\w
 
 @dataclass(frozen=True)
 class Entry:
-    """A bundle of a folder, or the reasons why it isn't one."""
+    """A bundle found on disk: either the valid `bundle`, or the `problems` that make it invalid."""
 
     files: BundleFiles
     bundle: Bundle | None
@@ -35,9 +35,9 @@ class Entry:
     """The `problems` that involve other bundles, so that loading this bundle alone would not find them."""
     has_sla: bool = False
     intact: Bundle | None = None
-    """Of an invalid bundle, the parts that are valid: its owners, SLA, PII and the like. It is never run."""
+    """The valid parts of an invalid bundle, such as its owners, SLA and PII. It is never run."""
     unreadable: frozenset[str] = frozenset()
-    """The sections that `intact` lacks because they are invalid, and `source` or `target` if that is."""
+    """The invalid parts that `intact` lacks: section names, `source` or `target`."""
 
     @property
     def facts(self) -> Bundle | None:
@@ -62,7 +62,7 @@ class Entry:
         )
 
     def likely_table(self) -> str:
-        """The last part of the target's name, for a file too broken to parse, so that its readers still wait."""
+        """The target's table name, guessed from a file that doesn't parse, so that its readers still wait for it."""
         with suppress(OSError), self.files.main_file.open("rb") as file:
             if match := _TARGET_TABLE.search(file.read(MAX_BYTES)):
                 return match[1].decode().lower()
@@ -70,10 +70,10 @@ class Entry:
 
 
 class Loader:
-    """The bundles of the project that holds `path`, and the ones among them that `path` selects."""
+    """Loads the bundles of the project that holds `path`, and knows which of them `path` selects."""
 
     def __init__(self, path: str | Path, env: str | None = None) -> None:
-        self.path = _located(Path(path))
+        self.path = _resolved_path(Path(path))
         self._single = bundle_at(self.path) if not self.path.is_dir() or _names_a_bundle(self.path) else None
         self.project = Project(self._single.folder if self._single else self.path, env)
         self._refs = TableRefs(self.project)
@@ -85,7 +85,7 @@ class Loader:
         return self._single is not None
 
     def keep_only(self, stems: Container[str]) -> None:
-        """From here on, the project's other bundles are not chosen."""
+        """Narrow the selection to these stems."""
         self._left_out = {files.stem for files in self.project.bundle_files if files.stem not in stems}
 
     def chooses(self, bundle: Path) -> bool:
@@ -125,9 +125,9 @@ class Loader:
                 by_stem[files.stem].append(files)
         if not by_stem:
             raise UsageError(f"no bundle (a <name>.ingestion.yaml file) in {self.path}")
-        return [self._only(same_stem) for same_stem in by_stem.values()]
+        return [self._unique_entry(same_stem) for same_stem in by_stem.values()]
 
-    def _only(self, same_stem: list[BundleFiles]) -> Entry:
+    def _unique_entry(self, same_stem: list[BundleFiles]) -> Entry:
         entry = self.entry(same_stem[0])
         for other in same_stem[1:]:
             message = f"{self.project.shown(other.main_file)} has the same name, '{other.stem}'; rename one of them"
@@ -151,7 +151,7 @@ class Loader:
 
 
 def _names_a_bundle(path: Path) -> bool:
-    """A bundle's data may sit in a folder of the same name beside it."""
+    """Whether a folder's path means the bundle of the same name, as when that folder holds only the bundle's data."""
     return bundle_at(path) is not None and next(path.rglob("*.ingestion.*"), None) is None
 
 
@@ -164,7 +164,7 @@ def project_folder(folder: Path) -> Path:
     return inner if holds_project and not find_root(folder) else folder
 
 
-def _located(given: Path) -> Path:
+def _resolved_path(given: Path) -> Path:
     path = given.parent.resolve() / given.name if given.name not in ("", "..") else given.resolve()
     if path == project_file_in(path.parent):
         return path.parent

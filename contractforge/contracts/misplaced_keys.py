@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-_HOMES = {
+_CORRECT_PLACES = {
     **dict.fromkeys(("file_column", "folder_columns", "on_changed_file", "changes"), "under source.read"),
     **dict.fromkeys(("window", "catchup"), "under execution"),
     **dict.fromkeys(("replace_by", "delete_when", "sequence_by", "detect_deletes"), "at the top level"),
@@ -20,7 +20,7 @@ _OTHER_TOOLS = {
 
 
 def misplaced(key: str) -> str:
-    """A sentence with its leading space, or nothing."""
-    if key in _HOMES:
-        return f" It belongs {_HOMES[key]} in an ingestion contract."
+    """A hint for the key, as a sentence with a leading space. Empty if there is no hint."""
+    if key in _CORRECT_PLACES:
+        return f" It belongs {_CORRECT_PLACES[key]} in an ingestion contract."
     return f" {_OTHER_TOOLS[key]}." if key in _OTHER_TOOLS else ""

@@ -23,7 +23,7 @@ class Traits:
     compares_hash_keys: bool = False
     """Beside `merge_keys`, `hash_keys` lists the columns that are compared."""
     only_adds_rows: bool = False
-    """A row that is loaded twice is in the table twice."""
+    """The mode only appends, so loading a row twice duplicates it."""
     replaces_all_rows: bool = False
     replaces_slices: bool = False
     takes_deletions: bool = False
@@ -31,7 +31,7 @@ class Traits:
     orders_changes: bool = False
     """`sequence_by` applies."""
     takes_merge_strategy: bool = False
-    """`merge_strategy: replace_partitions` makes it a replace."""
+    """`merge_strategy: replace_partitions` turns this mode into a replace."""
     deactivates_absent_keys: bool = False
     keeps_history: bool = False
     """The table has a row for each version of a key, and the `scd2_` keys apply."""

@@ -16,7 +16,7 @@ _PART = re.compile(r"[\w-]{1,255}")
 
 
 def checked_part(text: str) -> str:
-    """A part becomes a folder's name, so it holds nothing that a path or a URL would read as syntax."""
+    """A name part, in lower case. It becomes a folder's name, so path and URL syntax is refused."""
     if not _PART.fullmatch(text):
         raise ValueError(f"'{text}' is not a valid name: use up to 255 letters, digits, _ and -")
     if text.lower() == INTERNAL_CATALOG:
@@ -37,7 +37,7 @@ DottedName = Annotated[Text, AfterValidator(lambda text: ".".join(split_name(tex
 
 @dataclass(frozen=True, order=True)
 class TableName:
-    """Always lower case."""
+    """A three-part name, always in lower case."""
 
     catalog: str
     schema: str

@@ -14,7 +14,7 @@ from contractforge.errors import SqlError
 
 PLACEHOLDER = re.compile(r"\{\{\s*(secret|parameter|table_ref)\s*:\s*([^{}]*?)\s*\}\}")
 ITEM = re.compile(r"\{\{\s*item\s*:\s*([^{}]*?)\s*\}\}")
-"""`fill` leaves these, since a source with `for_each` fills them for each request."""
+"""An `{{ item:... }}` placeholder. `fill` skips it, since a source with `for_each` fills it for each request."""
 ANY_TEMPLATE = re.compile(r"\{\{\s*[A-Za-z_][^{}]*\}\}")
 _FORMS = {
     "secret": (re.compile(r"[\w.@-]+/[\w.@-]+"), "scope/key"),

@@ -23,7 +23,7 @@ from contractforge.settings import SPARK_CATALOG
 SECTIONS = ("ingestion", "annotations", "operations", "access", "environment", "consumers")
 _BUNDLE_FILE = re.compile(rf"([^.].*)\.({'|'.join(SECTIONS)})({'|'.join(map(re.escape, SUFFIXES))})", re.I)
 _TESTS_FILE = re.compile(rf"([^.].*)\.tests({'|'.join(map(re.escape, SUFFIXES))})", re.I)
-"""It is no section: a load never reads it, and it counts in no digest."""
+"""A tests file is not a section of its bundle: a load never reads it, and it doesn't affect the digest."""
 PYTHON_FOLDER = "python"
 """Holds the functions of `type: python` sources."""
 M = TypeVar("M", bound=Model)
@@ -100,14 +100,14 @@ def _searchable(files: BundleFiles) -> bytes | None:
 
 
 def _hint_of_tests(name: str, beside: list[str]) -> str:
-    """Only beside a bundle of that stem, since `data.test.json` may well be data."""
+    """A hint for a misspelt tests file. It needs a bundle of that stem, since `data.test.json` may be a data file."""
     stem, _, section = Path(name).stem.rpartition(".")
     hint = suggestion(section, ["tests"])
     return hint if hint and any(other.startswith(f"{stem}.ingestion.") for other in beside) else ""
 
 
 class Project:
-    """Each file is read once in the life of this object."""
+    """A project's settings and files. Each file is read once and then cached."""
 
     def __init__(self, folder: Path, env: str | None = None) -> None:
         self.root = find_root(folder) or folder

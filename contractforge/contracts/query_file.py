@@ -16,7 +16,7 @@ KEY = "query_file"
 
 
 def with_query_read(source: Mapping[str, Any], folder: Path, root: Path, project: Project) -> Block:
-    """The source with the file's text as its query, placed in that file. Raises ValueError."""
+    """The source with the file's text as its `query`, whose errors then point to that file. Raises ValueError."""
     name = str(as_word(source.get("connector") if as_word(source.get("type")) == "connector" else source.get("type")))
     result = without(source, KEY)
     try:
@@ -40,7 +40,7 @@ def with_query_read(source: Mapping[str, Any], folder: Path, root: Path, project
 
 
 def _text_of(path: Path, written: str) -> str:
-    """With one kind of line end, so that a checkout on Windows has the same digest."""
+    """The file's text with normalised line ends, so that a checkout on Windows has the same digest."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"'{written}' is larger than the limit of {MAX_BYTES:,} bytes")

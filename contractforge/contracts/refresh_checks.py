@@ -83,7 +83,7 @@ def _source_query(bundle: Bundle, resolve: Resolve) -> exp.Query:
 
 
 def slicing_of(bundle: Bundle, resolve: Resolve = as_written, columns: Iterable[str] | None = None) -> Slicing:
-    """`columns` are the followed table's. Without them, it is taken to have those that `by` names, and no other.
+    """`columns` are the followed table's columns. By default they are the columns that `refresh.by` names.
 
     Raises `ContractError` if a slice of the result may depend on rows outside it.
     """
@@ -98,7 +98,7 @@ def slicing_of(bundle: Bundle, resolve: Resolve = as_written, columns: Iterable[
         uses = [node for node, parts in table_references(query) if bundle.queried_table(parts) == table]
         if len(uses) > 1:
             raise second_use(str(table))
-        levels = [*levels_above(uses[0], query, str(table)), *_steps(ingestion, resolve)]
+        levels = [*levels_above(uses[0], query, str(table)), *_transform_levels(ingestion, resolve)]
     except CrossesSlicesError as error:
         raise ContractError(bundle.problems([(_QUERY, f"{_PREFIX}{error}")])) from None
     lineage = Lineage(levels, set(map(str.lower, known)))
@@ -126,7 +126,7 @@ def _without_casts(value: exp.Expr) -> exp.Expr:
 def _disagreement(
     name: str, found: exp.Expr | None, given: exp.Expr, table: TableName, *, is_bound: bool
 ) -> str | None:
-    """If parameters are bound, the expression is not shown, since it may hold their values."""
+    """An error if `refresh.by` differs from the traced expression. Bound parameters' values are kept out of it."""
     if found is None:
         return f"the query has no column '{name}' that comes from {table} in this way"
     if is_traced(found) and _without_casts(found) == _without_casts(over_one_table(given)):
@@ -152,8 +152,8 @@ def _window_finding(window: exp.Window, ingestion: Ingestion) -> Finding:
     return path, f"{_PREFIX}{what} sees other slices; add {slices} to its PARTITION BY"
 
 
-def _step(path: KeyPath, outputs: Mapping[str, exp.Expr]) -> Level:
-    """A SELECT that passes on every column, and adds or replaces these."""
+def _projection(path: KeyPath, outputs: Mapping[str, exp.Expr]) -> Level:
+    """A SELECT that passes on every column, and adds or replaces the `outputs`."""
     named = [exp.Alias(this=value, alias=build.identifier(name)) for name, value in outputs.items()]
     select = exp.Select(expressions=[*named, exp.Star()])
     select.meta["path"] = path
@@ -161,17 +161,17 @@ def _step(path: KeyPath, outputs: Mapping[str, exp.Expr]) -> Level:
 
 
 def _untraced(path: KeyPath, names: Iterable[str]) -> Level:
-    return _step(path, {name: build.call(_UNTRACED, ".".join(map(str, path))) for name in names})
+    return _projection(path, {name: build.call(_UNTRACED, ".".join(map(str, path))) for name in names})
 
 
-def _steps(ingestion: Ingestion, resolve: Resolve) -> Iterator[Level]:
-    """What the contract does with the query's rows, in the order of a load."""
+def _transform_levels(ingestion: Ingestion, resolve: Resolve) -> Iterator[Level]:
+    """The contract's transforms as SELECT levels above the query, in the order in which a load applies them."""
 
     def parsed(text: str) -> exp.Expr:
         return parse_filled(str(text), parse_expression, resolve)
 
     transform = ingestion.transform
-    yield _step(["column_mapping"], {new: build.column(old) for old, new in ingestion.column_mapping.items()})
+    yield _projection(["column_mapping"], {new: build.column(old) for old, new in ingestion.column_mapping.items()})
     if ingestion.reshaping:
         at, shape = ingestion.reshaping
         yield _untraced(at, shape.model_copy(update={"columns": {}}).made)
@@ -182,16 +182,16 @@ def _steps(ingestion: Ingestion, resolve: Resolve) -> Iterator[Level]:
                 value = build.field(value, name)
             value = parsed(column.expression) if column.expression else value
             listed[shape.listed[path]] = build.cast(value, parse_type(column.cast)) if column.cast else value
-        yield _step([*at, "columns"], listed)
+        yield _projection([*at, "columns"], listed)
     casts = {name: build.cast(build.column(name), parse_type(to)) for name, to in transform.cast.items()}
-    yield _step(["transform", "cast"], casts)
+    yield _projection(["transform", "cast"], casts)
     yield _untraced(["transform", "standardize"], transform.standardize)
     for name, text in transform.derive.items():
-        yield _step(["transform", "derive", name], {name: parsed(text)})
+        yield _projection(["transform", "derive", name], {name: parsed(text)})
     yield _untraced(["transform", "composite_keys"], transform.composite_keys)
     if transform.deduplicate:
         rank = build.over(build.call("row_number"), build.columns(transform.deduplicate.keys).values())
-        yield _step(["transform", "deduplicate"], {_UNTRACED: rank})
+        yield _projection(["transform", "deduplicate"], {_UNTRACED: rank})
     for each in expressions_in(ingestion):
         if "shape" not in each.path[:2] and list(each.path[:2]) != ["transform", "derive"]:
-            yield _step(each.path, {_UNTRACED: parsed(each.text)})
+            yield _projection(each.path, {_UNTRACED: parsed(each.text)})

@@ -11,7 +11,7 @@ from contractforge.contracts.rule_names import ROW_RULES, RuleName, choices, rul
 
 _MAY_SHARE_A_NAME = {"not_null", "accepted_values", "max_null_ratio", "expressions", "required_columns", "min_rows"}
 _MAY_SHARE_A_NAME |= {"unique_key"}
-"""Release 0.1.0 took an expression that has the name of one of these rules' results."""
+"""Release 0.1.0 allowed an expression to share its name with the result of one of these rules, so that stays valid."""
 
 
 def rule_errors(ingestion: Ingestion) -> Iterator[Finding]:

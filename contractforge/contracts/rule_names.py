@@ -19,7 +19,7 @@ _BY_COLUMN = {"ranges": "range", "patterns": "pattern"} | {
 class RuleName(NamedTuple):
     key: str
     name: str
-    """As in the evidence."""
+    """The result's name, as the control tables record it."""
     path: KeyPath
 
 
@@ -28,7 +28,7 @@ def name_for_column(key: str, column: str) -> str:
 
 
 def rule_names(ingestion: Ingestion) -> Iterator[RuleName]:
-    """Each rule that the contract states. The checks of keys and of non-nullable columns are not among them."""
+    """Each rule under `quality_rules`. The implicit checks of keys and of non-nullable columns are left out."""
     rules = ingestion.quality_rules
     for key, setting in rules:
         path = ["quality_rules", key]

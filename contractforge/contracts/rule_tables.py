@@ -23,7 +23,7 @@ def parse_rule_query(rule: QueryRule, resolve: Resolve = lambda kind, name: "") 
 
 
 def name_in_query(parts: Parts) -> Parts | None:
-    """None for `{{ this }}`."""
+    """The validated parts of a table reference in a rule's query, or None for `{{ this }}`."""
     return None if parts == (THIS_TABLE,) else split_name(".".join(parts))
 
 

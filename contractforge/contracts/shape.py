@@ -27,7 +27,7 @@ _STEP = r"`((?:[^`]|``)+)`|([^.`]+)"
 
 
 def steps_of(path: str) -> list[str]:
-    """`a.b` is the field b of a. A name that holds a dot is written in backticks."""
+    """Split a field path: `a.b` is the field b of a. A name that holds a dot is written in backticks."""
     return [quoted.replace("``", "`") or plain for quoted, plain in re.findall(_STEP, path)]
 
 
@@ -118,7 +118,7 @@ class Shape(Model):
 
     @property
     def listed(self) -> dict[str, str]:
-        """For each path under `columns`, the name that it gets."""
+        """Each path under `columns` to its output column's name."""
         return {path: column.alias or default_alias(path) for path, column in self.columns.items()}
 
     @property

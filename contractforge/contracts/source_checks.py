@@ -29,7 +29,7 @@ def source_errors(source: Source) -> Iterator[Finding]:
     yield from (([key], f"a {source.kind} source has no such key") for key in source.foreign_keys)
     if source.connector and source.connector != source.kind:
         yield ["connector"], f"disagrees with type: {source.type}"
-    yield from _from_kind(source, source.errors)
+    yield from _hook_findings(source, source.errors)
     yield from _shared_key_errors(source)
     yield from _string_errors(source)
 
@@ -73,10 +73,10 @@ def _masked(text: str) -> str:
 def source_warnings(source: Source) -> Iterator[Finding]:
     yield from unknown_keys(source.read.model_extra, keys_of(Read) - {"columns"}, "read")
     unused = ((path, f"has no effect on this {source.kind} source") for path in _unused_keys(source))
-    yield from _from_kind(source, lambda: [*source.warnings(), *unused])
+    yield from _hook_findings(source, lambda: [*source.warnings(), *unused])
 
 
-def _from_kind(source: Source, hook: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
+def _hook_findings(source: Source, hook: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
     """The hook's findings. If a plug-in's hook fails, that is a finding too, so other bundles still load."""
     try:
         with blaming_plugin(source.kind):

@@ -34,9 +34,9 @@ _REGISTERED = {
     "in_memory:FrameSource": ("dataframe",),
 }
 BUILT_IN = {name: f"contractforge.sources.{target}" for target, names in _REGISTERED.items() for name in names}
-"""Each name's `module:class`, as an entry point gives it. A table, because scanning entry points is slow."""
+"""Kind name to `module:class`, as in an entry point. The built-in kinds are listed here because scanning is slow."""
 _RESERVED = (*BUILT_IN, "connector", "connection")
-_NOT_YET = ("delta_shar", "native_passthrough", "custom_transform")
+_UNSUPPORTED_PREFIXES = ("delta_shar", "native_passthrough", "custom_transform")
 _READ_AS_KAFKA = ("kafka", "eventhubs", "event_hubs")
 
 
@@ -54,13 +54,13 @@ def kind_class(name: str) -> Any:
             f"'{name}' is not a kind of source; {way} kafka_available_now for the messages since the last load, "
             "or kafka_bounded for a fixed range"
         )
-    if name.startswith(_NOT_YET):
+    if name.startswith(_UNSUPPORTED_PREFIXES):
         raise ValueError(f"{name} sources are not supported yet")
     raise ValueError(f"'{name}' is not a kind of source.{suggestion(name, [*BUILT_IN, *installed])}")
 
 
 def plugins() -> dict[str, list[EntryPoint]]:
-    """The installed entry points, by their name as a contract's `type` is read."""
+    """The installed entry points, by name, normalised like a contract's `type`."""
     found: dict[str, list[EntryPoint]] = {}
     for point in entry_points(group=ENTRY_POINTS):
         found.setdefault(point.name.lower().replace("-", "_"), []).append(point)
@@ -72,7 +72,7 @@ def _package(point: EntryPoint) -> str:
 
 
 def name_clashes(name: str | None = None) -> dict[str, str]:
-    """Package name to its error, for each plug-in that takes this built-in name, or any."""
+    """Package name to an error, for each plug-in that takes the built-in `name` (by default, any built-in name)."""
     return {
         _package(point): f"the plug-in {_package(point)} is not used: it registers '{taken}', which is built in"
         for taken, points in plugins().items()

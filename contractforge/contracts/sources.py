@@ -50,7 +50,7 @@ AUTH_KEYS_BY_TYPE = {
     "api_key": (("value",), ("header",)),
     "oauth_client_credentials": (("client_id", "client_secret"), ("token_url", "tenant_id", "scope", "scopes")),
 }
-"""The required keys and the optional ones."""
+"""Auth type to its required keys and its optional keys."""
 _DEFAULT_LIMITS = {
     "max_pages": 100_000,
     "max_page_bytes": 256 << 20,
@@ -92,7 +92,7 @@ Ref = Annotated[TableRef, BeforeValidator(_ref_as_block)]
 
 
 class Read(_SharedBlock):
-    """Keys for other platforms' readers may stand here, so an unknown one draws a warning and no error."""
+    """`source.read`. It may hold keys for other platforms' readers, so an unknown key is only a warning."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -117,11 +117,11 @@ class Read(_SharedBlock):
 
     @property
     def path_schema(self) -> Schema:
-        """The columns that a file's path gives. They follow the file's own."""
+        """The columns taken from a file's path. They come after the columns inside the file."""
         return Schema((*self.folder_schema, *([Column(self.file_column, STRING)] if self.file_column else [])))
 
     def with_path_columns(self, inside: Schema) -> Schema:
-        """A source's columns, given those inside its files."""
+        """The source's columns: the columns `inside` its files, then the path columns."""
         added = self.path_schema
         return Schema((*(column for column in inside if column.name not in added), *added))
 
@@ -192,9 +192,9 @@ class Log(StrEnum):
     """What a source's rows are, if it reads a log. `Wanted.changes` then asks for the columns of `sources.changes`."""
 
     CHANGES = "changes"
-    """Each is a change to a row of a table."""
+    """Each row is a change to a row of the source table."""
     MESSAGES = "messages"
-    """They come in order, and a keyed mode applies them in that order unless the contract gives another."""
+    """The rows are ordered messages. A keyed mode applies them in that order unless the contract gives another."""
 
 
 class Source(Model):
@@ -203,7 +203,7 @@ class Source(Model):
     tracks_files: ClassVar[bool] = False
     """A load reads only the files that earlier loads haven't."""
     keeps_position: ClassVar[bool] = False
-    """A read may give a position, which is committed with its rows and handed to the next read."""
+    """A read may return a position, which is committed with the rows and passed to the next read."""
     is_in_memory: ClassVar[bool] = False
     """The rows are a DataFrame or an Arrow table that the caller passes in."""
     reads_warehouse: ClassVar[bool] = False
@@ -244,12 +244,12 @@ class Source(Model):
 
     @classmethod
     def declared_keys(cls) -> set[str]:
-        """The fields that the kind's own classes declare, or declare again."""
+        """The fields that the kind's own classes declare or redeclare."""
         return {name for base in cls.__mro__ if base not in Source.__mro__ for name in get_annotations(base)}
 
     @property
     def foreign_keys(self) -> list[str]:
-        """The keys that were written, and that only other kinds take."""
+        """The keys in the contract that only other kinds of source take."""
         return sorted(self.model_fields_set - {*_KEYS_OF_ANY_KIND, *_BLOCKS_OF_ANY_KIND} - self.declared_keys())
 
     @property
@@ -271,7 +271,7 @@ class Source(Model):
 
     @property
     def file_format(self) -> str | None:
-        """The format of the files read, an API's pages among them. With one, `options` are checked as its options."""
+        """The format of the files or API pages that are read. If there is one, `options` are checked against it."""
         return None
 
     @property
@@ -284,7 +284,7 @@ class Source(Model):
 
     @property
     def repeats_its_range(self) -> bool:
-        """For a log: every load starts at the same place in it."""
+        """For a log source: whether every load starts at the same position."""
         return False
 
     @property
@@ -303,7 +303,7 @@ class Source(Model):
 
     @property
     def may_read_through_spark(self) -> bool:
-        """On the spark engine, its probe needs the session."""
+        """Whether probing this source on the spark engine needs a Spark session."""
         return not self.file_format and bool(self.needs_spark or self.spark_packages)
 
     @property
@@ -329,24 +329,24 @@ class Source(Model):
 
     @property
     def refusal_in_a_job(self) -> str | None:
-        """The kind's `job_refusal`, or a reason that holds for every kind."""
+        """Why a Databricks job can't read this source: the kind's `job_refusal`, or its Airflow connection."""
         if not self.conn_id:
             return self.job_refusal
         return "a Databricks job can't see Airflow's connections; in place of conn_id, write secrets in url and auth"
 
     def errors(self) -> Iterable[Finding]:
-        """What is wrong beyond the types of the keys. Values may still hold placeholders."""
+        """The kind's own errors, beyond the types of its keys. Values may still hold placeholders."""
         return ()
 
     def warnings(self) -> Iterable[Finding]:
         return ()
 
     def honoured_keys(self) -> dict[str, set[str]]:
-        """Block name to the fields of it that this kind reads. Any other that is set draws a warning."""
+        """Block name to the fields that this kind reads. Setting any other field draws a warning."""
         return {}
 
     def missing(self, values: Mapping[str, object]) -> Iterator[Finding]:
-        """For `errors`: one for each dotted key whose value is empty."""
+        """A helper for `errors`: a finding for each dotted key whose value is empty."""
         return ((key.split("."), f"a {self.kind} source needs this key") for key, given in values.items() if not given)
 
     def at_most_one(self, *keys: str) -> Iterator[Finding]:
@@ -360,7 +360,7 @@ def _built_in_keys() -> frozenset[str]:
 
 
 def parse_source(value: Any) -> Source:
-    """The source as an instance of its kind. A text alone names a table."""
+    """The source as an instance of its kind. A plain string is a table's name."""
     data = {"type": "table", "table": value} if isinstance(value, str) else value
     if not isinstance(data, Mapping):
         return Source.model_validate(data)
@@ -383,6 +383,6 @@ AnySource = Annotated[SerializeAsAny[Source], BeforeValidator(parse_source)]
 
 
 def format_of(name: str) -> str | None:
-    """The format that a file's name ends in."""
+    """The file format that a name's extension implies, ignoring a compression suffix."""
     suffix = re.sub(r"\.(gz|zip|bz2|xz)$", "", name.lower()).rpartition(".")[2]
     return suffix if suffix in FILE_FORMATS else _OTHER_SUFFIXES.get(suffix)

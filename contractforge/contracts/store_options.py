@@ -1,4 +1,4 @@
-"""What a source in an object store says about reaching it, under the names that delta-rs and obstore share."""
+"""A source's object store settings and credentials, under the option names that delta-rs and obstore share."""
 
 from __future__ import annotations
 

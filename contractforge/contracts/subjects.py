@@ -1,4 +1,4 @@
-"""`subjects`: which tables an erasure reaches, and which may hold a person without saying where."""
+"""`subjects`: which tables an erasure reaches, and which may hold personal data without naming a subject column."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Uncovered:
 
     @property
     def is_computed_again(self) -> bool:
-        """Whether its next run drops what it made from rows that have since gone upstream."""
+        """Whether the table's next run drops the rows that it derived from rows since erased upstream."""
         ingestion = self.bundle.ingestion
         follows = ingestion.refresh or mirrors_its_source(ingestion)
         return self.is_derived and bool(follows or ingestion.mode.traits.replaces_all_rows)
@@ -33,29 +33,31 @@ def kinds_in(bundles: Iterable[Bundle]) -> list[str]:
 
 
 def bundles_with_subjects(loader: Loader) -> list[Bundle]:
-    """The valid ones of the whole project, whatever the loader's path selects."""
+    """The whole project's valid bundles that have `subjects`, whatever the loader's path selects."""
     entries = map(loader.entry, loader.project.mentioning("subjects"))
     return [entry.bundle for entry in entries if entry.bundle and entry.bundle.ingestion.subject_columns]
 
 
 def uncovered(bundles: Sequence[Bundle], kind: str) -> Iterator[Uncovered]:
     """`subjects: {}` says that a table holds nobody, so what is derived from it alone is not listed."""
-    holding = {b.target: b for b in bundles if kind in b.ingestion.subject_columns}
+    with_subjects = {b.target: b for b in bundles if kind in b.ingestion.subject_columns}
     waiting = [b for b in bundles if kind not in b.ingestion.subject_columns]
-    personal = set(holding)
-    while found := [each for bundle in waiting if (each := _why(bundle, kind, holding, personal))]:
+    personal = set(with_subjects)
+    while found := [each for bundle in waiting if (each := _as_uncovered(bundle, kind, with_subjects, personal))]:
         yield from found
         waiting = [bundle for bundle in waiting if all(bundle is not each.bundle for each in found)]
         personal |= {each.bundle.target for each in found if not each.bundle.ingestion.disclaims(kind)}
 
 
-def _why(bundle: Bundle, kind: str, holding: dict[TableName, Bundle], personal: set[TableName]) -> Uncovered | None:
-    if other := holding.get(bundle.target):
+def _as_uncovered(
+    bundle: Bundle, kind: str, with_subjects: dict[TableName, Bundle], personal: set[TableName]
+) -> Uncovered | None:
+    if other := with_subjects.get(bundle.target):
         return Uncovered(bundle, f"holds {other.stem}'s people, and {bundle.stem} loads it too")
     if origin := next((table for table in (*bundle.reads, bundle.item_table) if table in personal), None):
         return Uncovered(bundle, f"is derived from {origin}", is_derived=True)
     for reference in bundle.ingestion.quality_rules.references:
-        parent = holding.get(bundle.consulted_name(split_name(reference.table)))
+        parent = with_subjects.get(bundle.consulted_name(split_name(reference.table)))
         named = set(map(str.lower, parent.ingestion.subject_columns[kind])) if parent else set()
         if parent and any(theirs.lower() in named for _, theirs in reference.pairs):
             return Uncovered(bundle, f"references a {kind} in {parent.target}")
@@ -65,7 +67,10 @@ def _why(bundle: Bundle, kind: str, holding: dict[TableName, Bundle], personal: 
 
 
 def quoting(bundles: Sequence[Bundle], kinds: Sequence[str]) -> list[Bundle]:
-    """Those that name none of the kinds, but whose rules query a table that may hold such people, and show its rows."""
+    """Bundles without subjects of these kinds whose query rules read a table with such people.
+
+    Their rules' messages may quote that table's rows.
+    """
     personal = {bundle.target for bundle in bundles if bundle.ingestion.subject_columns.keys() & kinds}
     for kind in kinds:
         personal |= {e.bundle.target for e in uncovered(bundles, kind) if not e.bundle.ingestion.disclaims(kind)}
@@ -74,7 +79,7 @@ def quoting(bundles: Sequence[Bundle], kinds: Sequence[str]) -> list[Bundle]:
 
 
 def coverage_warnings(loader: Loader) -> list[Problem]:
-    """For the chosen bundles. A project that has no `subjects` gets none."""
+    """A warning for each chosen bundle that an erasure can't reach. A project without `subjects` gets none."""
     if not (kinds := kinds_in(bundles_with_subjects(loader))):
         return []
     bundles = [entry.bundle for entry in map(loader.entry, loader.project.bundle_files) if entry.bundle]

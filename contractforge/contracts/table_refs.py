@@ -126,7 +126,10 @@ class TableRefs:
         return rules.model_copy(update={"references": tuple(references), "queries": tuple(queries)}), guesses
 
     def _referenced(self, written: str, bundle: Bundle) -> str:
-        """A name means what it would in SQL, unless only as `layer.table`, or as a table's name, a bundle loads it."""
+        """Resolve a name as SQL would.
+
+        If no bundle loads that table, try the name as `layer.table` or as a bare table name.
+        """
         parts = split_name(written)
         name, loaders = bundle.written_target.sibling(parts), self._loaders_of(parts[-1])
         if len(parts) == 3 or name == bundle.written_target or name in (target for _, target in loaders):

@@ -210,7 +210,7 @@ def validated(draft: Draft, project: Project, refs: TableRefs) -> Bundle:
 
 
 def intact_parts(draft: Draft, project: Project, refs: TableRefs) -> tuple[Bundle, frozenset[str]]:
-    """What an invalid bundle still says about its table, and the sections that can't be read. It is never run."""
+    """The valid parts of an invalid bundle, which is never run, and the names of the parts that can't be read."""
     checks = _Validation(replace(draft, errors=[], warnings=[]))
     sections: dict[str, Any] = {
         name: None if name in draft.unreadable else checks.section(name, model) for name, model in SIBLINGS.items()

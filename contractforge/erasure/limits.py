@@ -1,4 +1,4 @@
-"""What an erasure can't reach. None of it is ever called erased."""
+"""The copies of personal data that an erasure can't reach. They are listed, and never reported as erased."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def _kept_in_the_evidence(bundle: Bundle, kinds: Sequence[str]) -> Iterator[Unre
 def in_a_table(
     target: Target, found: Found | None, rejected: Rejected | None, named: Matcher | None
 ) -> Iterator[Unreached]:
-    """`named` has the people of this request, if it has any."""
+    """The rows of one table that the search can't attribute. `named` matches this request's people, if it has any."""
     if found and (unnamed := found.count_unnamed()):
         why = "they have no identifier, so whose they are can't be told"
         yield Unreached(f"{counted(unnamed, 'row')} of {target.name}", why)
@@ -98,7 +98,7 @@ def in_a_table(
 
 
 def in_airflow(targets: Sequence[Target], others: Sequence[Target]) -> Iterator[Unreached]:
-    """For an erasure that is no Airflow task, and so can't reach XComs. The DAG cleans `others` with the targets."""
+    """The XComs that an erasure outside Airflow can't clean. The erasure DAG cleans `others` along with the targets."""
     tables = []
     cleaned = [last_cleaned(each.ledger, str(each.name)) for each in targets]
     own = [at for each, at in zip(targets, cleaned, strict=True) if not each.bundle.shadow]
@@ -113,7 +113,7 @@ def in_airflow(targets: Sequence[Target], others: Sequence[Target]) -> Iterator[
 
 
 def outside_the_project(request: Request, ledger: Ledger) -> Iterator[Unreached]:
-    """The tables that these control tables know, and that a removed contract or another project has loaded."""
+    """The tables with personal data that a removed contract or another project loaded with these control tables."""
     own = {*request.other_tables, *(str(bundle.target) for bundle in request.bundles)}
     rows = sorted(ledger.tables.read(ContractRow), key=lambda row: row.recorded_at_utc)
     for name, row in {row.target_table: row for row in rows if row.bundle and row.target_table not in own}.items():

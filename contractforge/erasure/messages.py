@@ -31,7 +31,10 @@ COLUMNS: dict[type[Row], tuple[str, ...]] = {
 
 
 def cleaned(value: Any, identifying: Set[str], name: str = "") -> Any:
-    """A value of the evidence, or of a result, under its column's or key's `name`. `identifying` is in lower case."""
+    """A value from a control table or a result, without example rows and slice identifiers.
+
+    `name` is the value's column or key, and `identifying` holds the subject columns in lower case.
+    """
     if isinstance(value, dict):
         hidden = identifying if name == "slice" else ()
         return {
@@ -68,7 +71,7 @@ def _changes(table: Table, target: Target, column: str, identifying: Set[str]) -
 
 
 def _rewrite(engine: Engine, target: Target, column: str, changes: dict[str, str], table: Table) -> None:
-    """All the rows of each run that has such a text are replaced, in one commit."""
+    """Replace the old texts with the new, in one commit that rewrites all rows of each affected run."""
     rows, own = engine.scan(table), matching(target_table=str(target.name))
     pairs = engine.readers.texts({"__cf_old": list(changes), "__cf_new": list(changes.values())})
     has_one = is_in(build.column(column), build.select(build.columns(["__cf_old"]), pairs.name))

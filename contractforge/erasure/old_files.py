@@ -1,4 +1,4 @@
-"""A table's earlier versions. Reached by its path it loses them at once, and by name when its retention has passed."""
+"""Removing a table's earlier versions: at once if its folder can be reached, or else after its retention period."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from contractforge.storage.named import NamedTable, by_name
 from contractforge.storage.properties import Checkpoint, by_path
 from contractforge.subjects.stamps import Stamp, stamp_in
 
-_GONE_PROPERTY = "contractforge.erasurePurged"
-"""In a catalog, the time of the last stamp whose earlier files are known to be gone."""
+_PURGED_PROPERTY = "contractforge.erasurePurged"
+"""On a catalog's table: the time of the last erasure stamp whose earlier files are known to be gone."""
 _CLEANUP_PROPERTY = "delta.enableExpiredLogCleanup"
 _HIDDEN_LOG = (
     "it was vacuumed, but a filter or mask hides whether its log has expired. Verify it once while it has none"
@@ -29,7 +29,10 @@ _LONGEST_RUN = timedelta(days=1)
 
 
 def purge(store: Store, engine: Engine, name: TableName, report: TableReport, erasure_id: str, kinds: set[str]) -> None:
-    """Stamp the table, and remove what can be removed now. A control table has no `kinds`."""
+    """Stamp the table with the erasure, and remove the old files that can go now.
+
+    `kinds` is empty for a control table.
+    """
 
     def drop_hidden_rows() -> None:
         if (table := store.open(name)) and "deletionvectors" in map(str.lower, table.info.features):
@@ -41,7 +44,7 @@ def purge(store: Store, engine: Engine, name: TableName, report: TableReport, er
         earlier = stamp_in(table.info.properties)
         subjects = tuple(sorted(kinds.union(earlier.subjects if earlier else ())))
         stamp = Stamp(erasure_id, subjects, later_than(earlier.at if earlier else None))
-        if folder := _with_its_folder(store, table):
+        if folder := _opened_by_path(store, table):
             _purge_by_path(store, engine, folder, stamp, report)
         else:  # Delta removes expired commits only up to a checkpoint
             engine.checkpoint(table, stamp.as_property(), drops_tombstones=_hides_partitions(table, stamp))
@@ -50,7 +53,7 @@ def purge(store: Store, engine: Engine, name: TableName, report: TableReport, er
     on_conflict(attempt)
 
 
-def _with_its_folder(store: Store, table: Table) -> Table | None:
+def _opened_by_path(store: Store, table: Table) -> Table | None:
     if table.location:
         return table
     return store.open_by_path(table.info.name) if isinstance(store, StoreWithFolders) else None
@@ -60,35 +63,35 @@ def _hides_partitions(table: Table, stamp: Stamp) -> bool:
     return bool(stamp.subjects and table.info.partition_columns)
 
 
-def _by_the_engine(engine: Engine, table: Table, stamp: Stamp) -> Checkpoint | None:
+def _engine_checkpoint(engine: Engine, table: Table, stamp: Stamp) -> Checkpoint | None:
     if not features.beyond(features.IN_DELTA_RS, table.info.features):
         return None
     return partial(engine.checkpoint, table, drops_tombstones=_hides_partitions(table, stamp))
 
 
 def purge_again(engine: Engine, table: Table, report: TableReport) -> None:
-    """A late writer that was killed, or a copy laid over the folder, may have left files of the purged versions."""
+    """Remove any files of purged versions that a killed writer, or a backup copied over the folder, has left."""
     if table.location and (stamp := stamp_in(table.info.properties)):
-        purged = by_path(table).remove_unused_files(_by_the_engine(engine, table, stamp))
+        purged = by_path(table).remove_unused_files(_engine_checkpoint(engine, table, stamp))
         report.files_removed, report.found_afterwards = purged.files_removed, purged.files_left
 
 
 def _purge_by_path(store: Store, engine: Engine, table: Table, stamp: Stamp, report: TableReport) -> None:
-    hides, by_engine = _hides_partitions(table, stamp), _by_the_engine(engine, table, stamp)
+    hides, by_engine = _hides_partitions(table, stamp), _engine_checkpoint(engine, table, stamp)
     purged = by_path(table).purge(stamp.as_property(), hides_partitions=hides, checkpoint=by_engine)
     report.files_removed, report.found_afterwards = purged.files_removed, purged.files_left
     if not (store.capabilities.tables_by_path or purged.files_left) and (latest := store.open(table.info.name)):
-        latest.set_properties({_GONE_PROPERTY: stamp.at.isoformat()})
+        latest.set_properties({_PURGED_PROPERTY: stamp.at.isoformat()})
 
 
 def check(store: Store, engine: Engine, table: Table, report: TableReport) -> None:
-    """For a table in a catalog: remove what has expired, and say what it still waits for."""
+    """For a table in a catalog: remove the expired files, and report what the erasure still waits for."""
     if (stamp := stamp_in(table.info.properties)) is None:
         return
     report.stamped_at = stamp.at
-    if store.capabilities.tables_by_path or table.info.properties.get(_GONE_PROPERTY) == stamp.at.isoformat():
+    if store.capabilities.tables_by_path or table.info.properties.get(_PURGED_PROPERTY) == stamp.at.isoformat():
         return
-    if folder := _with_its_folder(store, table):  # it was stamped from another machine
+    if folder := _opened_by_path(store, table):  # it was stamped from another machine
         rows_found = report.found_afterwards or 0
         on_conflict(_purge_by_path, store, engine, folder, stamp, report)
         report.found_afterwards = (report.found_afterwards or 0) + rows_found
@@ -97,16 +100,20 @@ def check(store: Store, engine: Engine, table: Table, report: TableReport) -> No
     report.waits_for = expiry.not_due() if report.loses_history else on_conflict(expiry.clean_up)
     report.clean_before = expiry.clean_before
     if not report.waits_for:
-        on_conflict(table.set_properties, {_GONE_PROPERTY: stamp.at.isoformat()})
+        on_conflict(table.set_properties, {_PURGED_PROPERTY: stamp.at.isoformat()})
 
 
 class _Expiry:
-    """A vacuum without retention could delete the files of a write under way, and no statement rewrites the log."""
+    """Waits for a catalog table's old files and log to expire.
+
+    Neither can be hurried: a vacuum without retention could delete the files of a running write, and no statement
+    rewrites the log.
+    """
 
     def __init__(self, table: NamedTable, engine: Engine, stamped_at: datetime, keeps_dropped: timedelta) -> None:
         self._table, self._engine, self._stamped_at, self._keeps_dropped = table, engine, stamped_at, keeps_dropped
         self.clean_before: datetime | None = None
-        """Nothing is left of the rows that were removed before this time."""
+        """Rows that were removed before this time are gone from all files."""
 
     @property
     def _due(self) -> datetime:
@@ -119,7 +126,7 @@ class _Expiry:
         return f"its earlier files and log can be verified gone from {self._due:%Y-%m-%d %H:%M} UTC"
 
     def clean_up(self) -> str | None:
-        """Returns what the table still waits for."""
+        """Vacuum the table and clean its log. Returns what the erasure still waits for, or None."""
         table, began = self._table, now()
         table.restore_retention()  # a killed vacuum may have left a shorter one
         properties = table.info.properties
@@ -144,7 +151,10 @@ class _Expiry:
         return min(self._table.history(), key=lambda commit: commit["version"])
 
     def _log_starts_at_the_stamp(self) -> bool:
-        """Or later. The stamp's commit is told by its content, since the store's clock may not be ours."""
+        """Whether no commit before the stamp's remains.
+
+        That commit is found by its content, since clocks may differ.
+        """
         if self._table.version is None:
             return False
         commits = sorted(self._table.history(), key=lambda commit: commit["version"])
@@ -162,7 +172,7 @@ def _midnight(moment: datetime) -> datetime:
 
 
 def of_other_runs(remove_abandoned: Callable[[datetime], bool]) -> TableReport | None:
-    """Spark keeps rows in a shared place while a run lasts. Those of a run that may be at work stay."""
+    """Remove other runs' temporary Spark files. Returns a report if some stay because their run may still be active."""
     if not remove_abandoned(now() - _LONGEST_RUN):
         return None
     return TableReport(

@@ -1,4 +1,4 @@
-"""Taking the people's rows out of a table, its quarantine and its pending rows. No value enters a statement."""
+"""Deleting the people's rows from a table, its quarantine and its pending rows. No identifier appears in any SQL."""
 
 from __future__ import annotations
 
@@ -35,11 +35,11 @@ from contractforge.subjects.keys import Form
 from contractforge.subjects.matching import VALUE, Matcher, form_of, is_in, only
 
 _PENDING = re.compile(r"ctrl_ingestion_pending_([0-9a-f]{32})(_write)?")
-_PRINT = "row_fingerprint"
+_FINGERPRINT = "row_fingerprint"
 
 
 def deletion(engine: Engine, table: Table, keys: Mapping[str, exp.Expr], rows: str) -> Merge:
-    """Of the table's rows that have, in the columns of `keys`, what those give for one of the `rows`."""
+    """A merge that deletes each row of the table whose key columns equal `keys`, as computed over `rows`."""
     distinct = build.select(keys, rows, group_by=keys.values())
     values = {c.name: build.cast(build.column(c.name) if c.name in keys else exp.Null(), c.type) for c in table.schema}
     flagged = engine.materialize(build.select(values | {REMOVES: build.literal(True)}, distinct))
@@ -54,18 +54,21 @@ class Removal:
         self._store = self._tables.store
 
     def of_rows(self) -> Iterator[int]:
-        """The rows of each commit. A table without any gets a commit too, which a load under way loses to."""
+        """Delete the people's rows, and yield each commit's count.
+
+        A table without such rows gets an empty commit, so that a concurrent load conflicts with it.
+        """
         is_done = False
         while not is_done:
             count, is_done = on_conflict(self._commit, Action.ERASE)
             yield count
 
     def note_the_lift(self) -> None:
-        """After this commit no load takes its source for unchanged, nor an aggregate its slices."""
+        """Make an empty commit, so that the next load doesn't skip its source or its slices as unchanged."""
         on_conflict(self._commit, Action.LIFT)
 
     def of_pending_rows(self) -> None:
-        """Those of loads that are published or can never land, and those that no intent accounts for."""
+        """Drop the pending tables of loads that are published or can never commit, and those that have no intent."""
         assert isinstance(self._store, ListingStore)
         listed = filter(None, map(_PENDING.fullmatch, self._store.tables(*self._target.bundle.evidence_home)))
         if not (intent_of := {found[0]: found[1] for found in listed}):
@@ -91,7 +94,10 @@ class Removal:
         return Writer(bundle, engine, self._store, record, Journal(bundle, engine, ledger), {}, lambda _: [], examples)
 
     def _commit(self, action: Action) -> tuple[int, bool]:
-        """One numbered commit, for one column. Returns its rows, and whether no other column has any."""
+        """Delete by one subject column, in a numbered commit.
+
+        Returns the row count, and whether this was the last column.
+        """
         writer = self._writer(action)
         record, pinned = writer.record, writer.journal.pin()
         record.at_table(pinned.table)
@@ -103,26 +109,28 @@ class Removal:
             return self._commit_without_a_number(pinned.table, action)
         if (table := pinned.table) is None:
             return 0, True
-        write, count, is_last = self._next_write(table) if action is Action.ERASE else (self._nothing(table), 0, True)
+        write, count, is_last = (
+            self._next_write(table) if action is Action.ERASE else (self._empty_append(table), 0, True)
+        )
         intent_id, sequence, last = new_id(), pinned.sequence + 1, record.starting_state()
         run = replace(finished(record.run, Status.SUCCESS), intent_id=intent_id, rows_read=count, rows_erased=count)
         state = replace(
             record.next_state(Status.SUCCESS), sequence=sequence, last_success_at_utc=last.last_success_at_utc
         )
-        # The erasure's own step covers one schema of control tables, and a shadow has another.
+        # The erasure's own step covers one schema of control tables. A shadow's ledger needs its own step.
         with self._target.ledger.step() if self._tables.appended is None else nullcontext():
             record.store_contract()
             writer.journal.commit(pinned, Intent(intent_id, sequence, run, state), None, [], lambda: table, write)
         return count, is_last
 
     def _commit_without_a_number(self, table: Table, action: Action) -> tuple[int, bool]:
-        """The table is out of step with its control tables. A numbered commit would hide that from the next load."""
+        """For a table that disagrees with its control tables. A numbered commit would hide that from the next load."""
         write, count, is_last = self._next_write(table) if action is Action.ERASE else (None, 0, True)
         if write and count:
             self._engine.commit(table, write, None)
         return count, is_last
 
-    def _nothing(self, table: Table) -> Write:
+    def _empty_append(self, table: Table) -> Write:
         return Append(
             self._engine.define(build.no_rows({c.name: build.cast(exp.Null(), c.type) for c in table.schema}))
         )
@@ -131,9 +139,9 @@ class Removal:
         found = search.in_table(self._matcher, self._target, table)
         by_column = (replace(found, matches=[match]) for match in found.matches)
         if not (waiting := [each for each in by_column if each.hashes]):
-            return self._nothing(table), 0, True
+            return self._empty_append(table), 0, True
         first, [match] = waiting[0], waiting[0].matches
-        self._forget_deletions_in_history(first)
+        self._delete_history_tombstones(first)
         write = deletion(self._engine, table, {match.column.name: build.column(VALUE)}, match.values.name)
         return write, first.count, len(waiting) == 1
 
@@ -147,17 +155,19 @@ class Removal:
                 self._delete(quarantine, search.PAYLOAD, rows)
                 counts.append(found.count)
 
-        self._change(QuarantineRow, remove)
+        self._change_control_table(QuarantineRow, remove)
         return counts[-1]
 
     def of_fingerprints(self) -> None:
-        """Loads keep an unkeyed hash of a deleted key, from which a short identifier can be guessed."""
+        """Delete the people's tombstones. They are unkeyed hashes, from which a short identifier can be guessed."""
         table, keys = self._store.open(self._target.name), [key.lower() for key in self._target.bundle.ingestion.keys]
 
         def remove(fingerprints: Table) -> None:
             own = matching(build.is_not_null(build.column("kind")), target_table=str(self._target.name))
-            marks = build.select({VALUE: build.column(_PRINT)}, self._engine.scan(fingerprints).name, where=own)
-            found = (self._matcher.values(kind, marks, STRING, form) for kind, form in forms)
+            tombstones = build.select(
+                {VALUE: build.column(_FINGERPRINT)}, self._engine.scan(fingerprints).name, where=own
+            )
+            found = (self._matcher.values(kind, tombstones, STRING, form) for kind, form in forms)
             self._delete_fingerprints(fingerprints, build.union_all(*(only(VALUE, each) for each in found)))
 
         columns = [(each, search.stored_column(table, each)) for each in self._target.subjects]
@@ -167,30 +177,33 @@ class Removal:
             if column and [subject.column.lower()] in (keys, [n.lower() for n in subject.bundle.ingestion.replace_by])
         }
         if forms:
-            self._change(FingerprintRow, remove)
+            self._change_control_table(FingerprintRow, remove)
 
-    def _forget_deletions_in_history(self, found: Found) -> None:
-        """The hash of a deletion is of its key and its time, which only the closed version tells."""
+    def _delete_history_tombstones(self, found: Found) -> None:
+        """Delete a history's tombstones for these rows.
+
+        Each hashes a key and a time that only the closed version has.
+        """
         ingestion, schema = self._target.bundle.ingestion, found.rows.schema
         if not (ingestion.sequence_column and all(name in schema for name in (*ingestion.keys, "valid_to"))):
             return
         hashed = deletion_fingerprint(schema, ingestion.keys, "valid_to")
         theirs = build.select({VALUE: hashed}, found.rows.name, where=found.holds)
-        self._change(FingerprintRow, lambda fingerprints: self._delete_fingerprints(fingerprints, theirs))
+        self._change_control_table(FingerprintRow, lambda fingerprints: self._delete_fingerprints(fingerprints, theirs))
 
     def _delete_fingerprints(self, fingerprints: Table, values: exp.Query) -> None:
-        where = matching(is_in(build.column(_PRINT), values), target_table=str(self._target.name))
-        rows = build.select(build.columns([_PRINT]), self._engine.scan(fingerprints).name, where=where)
+        where = matching(is_in(build.column(_FINGERPRINT), values), target_table=str(self._target.name))
+        rows = build.select(build.columns([_FINGERPRINT]), self._engine.scan(fingerprints).name, where=where)
         if self._engine.fetch(rows.limit(1)):
-            self._delete(fingerprints, _PRINT, rows)
+            self._delete(fingerprints, _FINGERPRINT, rows)
 
     def _delete(self, control_table: Table, column: str, rows: exp.Select) -> None:
-        """The target's rows that have one of these values."""
+        """Delete the target's rows in a control table whose `column` has one of the values in `rows`."""
         own = self._engine.define(rows.select(exp.alias_(build.literal(str(self._target.name)), "target_table")))
         keys = build.columns(["target_table", column])
         self._engine.commit(control_table, deletion(self._engine, control_table, keys, own.name), None)
 
-    def _change(self, kind: type[Row], action: Callable[[Table], None]) -> None:
+    def _change_control_table(self, kind: type[Row], action: Callable[[Table], None]) -> None:
         self._tables.refresh(kind)
         if self._tables.open(kind):
             self._tables.write(kind, action)

@@ -25,11 +25,11 @@ class Request:
     people: tuple[Person, ...]
     kinds: tuple[str, ...]
     bundles: tuple[Bundle, ...]
-    """All that name one of the kinds."""
+    """The bundles that have a subject of one of the `kinds`."""
     other_tables: tuple[str, ...]
     """The project's other tables."""
     unreached: tuple[Unreached, ...]
-    """As far as the contracts tell."""
+    """What the erasure can't reach, as far as the contracts alone show."""
     key: Key
     reason: str | None = None
     starts_over: bool = False
@@ -52,7 +52,10 @@ class Request:
 
     @property
     def digest(self) -> str:
-        """Of all that an approval is given for. Not of the rows' numbers: rows that arrive meanwhile go too."""
+        """The digest of all that is approved.
+
+        Row counts are left out, since rows that arrive meanwhile are erased too.
+        """
         contracts, unreached = [each.digest for each in self.bundles], [vars(each) for each in self.unreached]
         return digest_of([self.action, self.people_digest, self.key.check, self.starts_over, contracts, unreached])
 
@@ -61,7 +64,7 @@ class Request:
 class TableReport:
     table: str
     columns: list[str] = field(default_factory=list)
-    """Those that identify the people. A control table has none."""
+    """The subject columns. A control table has none."""
     incarnation: str | None = None
     """None if the table doesn't exist."""
     rows: int = 0
@@ -73,7 +76,7 @@ class TableReport:
     waits_for: str | None = None
     """Why the erasure of this table is pending."""
     clean_before: datetime | None = None
-    """While it is: nothing is left of the rows that were removed before this time."""
+    """While the erasure is pending: rows that were removed before this time are gone from all files."""
     error: str | None = None
 
 

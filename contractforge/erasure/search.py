@@ -30,7 +30,7 @@ class Match:
     column: Column
     kind: str
     values: Relation
-    """Those of the column's values that mark one of the people's rows."""
+    """The column's values that identify one of the people."""
 
     @property
     def holds(self) -> exp.Expr:
@@ -53,7 +53,7 @@ class Found:
 
     @cached_property
     def hashes(self) -> set[str]:
-        """Of the people who were found."""
+        """The keyed hashes of the people who were found."""
         return {row[HASH] for match in self.matches for row in self.matcher.engine.fetch(only(HASH, match.values))}
 
     @cached_property
@@ -61,18 +61,18 @@ class Found:
         return self.count_where(self.holds) if self.hashes else 0
 
     def count_unnamed(self) -> int:
-        """The rows that name nobody, as those from before a column was added do."""
+        """Count the rows without an identifier, such as rows from before the subject column was added."""
         return self.count_where(build.all_of(build.is_null(build.column(each.column.name)) for each in self.matches))
 
     def count_similar(self, named: Matcher) -> int:
-        """The other rows whose text differs from an identifier of `named` only in its spelling."""
+        """Count the unmatched rows whose text differs from an identifier of `named` only in its spelling."""
         texts = [each for each in self.matches if each.column.type == STRING and each.column.name != PAYLOAD]
         similar = [_match(named, self.rows, each.column, each.kind, Form.SIMILAR) for each in texts]
         where = build.all_of([build.any_of(match.holds for match in similar), build.negate(self.holds)])
         return self.count_where(where) if Found(named, self.rows, similar).hashes else 0
 
     def count_under_their_keys(self, keys: Sequence[str]) -> int:
-        """The other rows that share a key with a row that was found, as the versions of a history may."""
+        """Count the unmatched rows that share a key with a matched row, as versions in a history may."""
         if not (self.count and keys and all(key in self.rows.schema for key in keys)):
             return 0
         values = build.columns(keys)
@@ -89,7 +89,7 @@ def _match(matcher: Matcher, rows: Relation, column: Column, kind: str, form: Fo
 
 
 def stored_column(table: Table | None, subject: Subject) -> Column | None:
-    """Under a former name, if the load that renames it is still to come."""
+    """The subject's column in the table. It has a former name if the load that renames it has not run yet."""
     if table is None:
         return None
     column = table.schema.find(subject.column) or next(
@@ -120,11 +120,11 @@ def in_table(matcher: Matcher, target: Target, table: Table) -> Found:
 class Rejected:
     found: Found
     unsearchable: int
-    """The rejected rows from before the table had a subject's column."""
+    """The number of rejected rows that lack every subject column, as rows from before it was added do."""
 
 
 def in_quarantine(matcher: Matcher, target: Target, table: Table | None) -> Rejected | None:
-    """Also the rejected rows of earlier tables under its name."""
+    """Search the target's rejected rows, including those of earlier tables with the same name."""
     engine = matcher.engine
     if (quarantine := target.ledger.tables.open(QuarantineRow)) is None:
         return None
@@ -156,7 +156,10 @@ def _text_in(payload: exp.Expr, name: str) -> exp.Expr:
 
 
 def _compared_as(column: Column | None) -> list[SqlType]:
-    """A number may have had a narrower type when its row was rejected. Without a table, the type is not known."""
+    """The types to compare a rejected value as.
+
+    An integer column may have been widened since the row was rejected, and without a table the type is unknown.
+    """
     if column is None:
         return [STRING, _ANY_NUMBER]
     return [_ANY_NUMBER if column.type.kind in INTEGER_DIGITS else column.type]

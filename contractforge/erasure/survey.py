@@ -1,4 +1,4 @@
-"""What an erasure would find and do, in a process that can load."""
+"""An erasure's read-only survey: the rows that it would remove, and what it can't reach."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Survey:
         return Matcher(self._engine, self._request.key, build.select(build.columns(PERSON_COLUMNS), rows.name))
 
     def matchers(self, *, with_the_request: bool) -> dict[Home, Matcher]:
-        """For each register, everyone on it."""
+        """For each register, a matcher of everyone on it and, if `with_the_request`, of the request's people."""
         request, matchers = self._request, {}
         for home, register in self.registers.items():
             if with_the_request and request.starts_over:
@@ -60,7 +60,7 @@ class Survey:
         return matchers
 
     def run(self, erasure_id: str | None = None) -> Findings:
-        """Changes nothing. `erasure_id` is the erasure that this survey is part of, if it is more than a plan."""
+        """Survey without changing anything. `erasure_id` is the running erasure's id, or None for a plan."""
         tables = self._ledgers(self._request.homes[0]).tables
         return on_conflict(beside_erasures(tables, erasure_id)(self._survey))
 
@@ -92,11 +92,11 @@ class Survey:
         findings.unreached += () if self._context.task.dag_id else limits.in_airflow(self.targets, self.quoting)
         absent = sum(found_hashes.isdisjoint(vars(person).values()) for person in request.people)
         if absent and not self._is_resumed():
-            who = self._so_many(absent)
+            who = self._identifiers_phrase(absent)
             findings.warnings.append(f"{who} in no row now. Earlier versions go all the same, and later rows stay out")
         return findings
 
-    def _so_many(self, count: int) -> str:
+    def _identifiers_phrase(self, count: int) -> str:
         if len(self._request.people) == 1:
             return "the identifier is"
         return f"{count:,} of the identifiers {'is' if count == 1 else 'are'}"
@@ -110,7 +110,7 @@ class Survey:
         return TableReport(str(target.name), columns, table.info.incarnation if table else None)
 
     def _needs_work(self, target: Target, table: Table | None, report: TableReport) -> bool:
-        """A verification leaves alone a table that an erasure has finished with, and that holds nobody again."""
+        """Whether the table must be erased and purged. A verification skips a table that is already clean."""
         register, stamp = self.registers[target.register_home], stamp_in(table.info.properties) if table else None
         if not self._request.starts_over:
             register.require_knows(target.name, stamp)
@@ -124,9 +124,9 @@ class Survey:
         if any(register.status_of(row.erasure_id) != Progress.PENDING for row in unfinished):
             return True
         last = register.last_stamp(str(target.name), table.info.incarnation) if table else None
-        return (bool(table) and (stamp is None or stamp.at != last)) or self._has_a_control_table_put_back(target)
+        return (bool(table) and (stamp is None or stamp.at != last)) or self._has_a_restored_control_table(target)
 
-    def _has_a_control_table_put_back(self, target: Target) -> bool:
+    def _has_a_restored_control_table(self, target: Target) -> bool:
         register = self.registers[target.register_home]
         for table in filter(None, map(target.ledger.tables.open, HOLDING_VALUES)):
             last = register.last_stamp(str(table.info.name), table.info.incarnation)
@@ -135,7 +135,7 @@ class Survey:
         return False
 
     def _require_recorded_everywhere(self) -> None:
-        """Each set of control tables has a register of its own, and a kill may have come between two of them."""
+        """Refuse to verify an erasure that was killed after it wrote to one register and before it wrote to another."""
         stopped = (
             row
             for register in self.registers.values()
@@ -158,9 +158,8 @@ class Survey:
             on_record.update(row["text_hash"] for row in hashes)
         request = self._request
         if (unknown := sum(person.text_hash not in on_record for person in request.people)) and not self._is_resumed():
-            raise ErasureError(
-                f"{self._so_many(unknown)} not on record as erased, so nothing was lifted. Spell each as it was erased"
-            )
+            who = self._identifiers_phrase(unknown)
+            raise ErasureError(f"{who} not on record as erased, so nothing was lifted. Spell each as it was erased")
         return Findings([self._report(target, self._store.open(target.name)) for target in self.targets])
 
     def _lost_by_starting_over(self) -> list[str]:

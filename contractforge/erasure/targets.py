@@ -1,4 +1,4 @@
-"""The tables that an erasure goes over: the bundles' own, and their shadows."""
+"""The tables that an erasure covers: the bundles' targets, and their shadows."""
 
 from __future__ import annotations
 
@@ -31,10 +31,10 @@ class Subject:
 
 @dataclass(frozen=True)
 class Target:
-    """A table, as the bundles with one set of control tables load it."""
+    """A table, together with the bundles that load it and share one set of control tables."""
 
     bundle: Bundle
-    """The first of those."""
+    """The first of the bundles."""
     subjects: tuple[Subject, ...]
     ledger: Ledger
 
@@ -72,7 +72,7 @@ def subjects_of(bundles: Sequence[Bundle], kinds: Sequence[str], ledger: Ledger)
 
 
 def _shadows(bundles: Sequence[Bundle], store: Store, ledgers: Ledgers) -> Iterator[Bundle]:
-    """A shadow that was dropped may have left rejected rows in its schema's control tables."""
+    """The bundles' shadows. A dropped shadow counts too, since its control tables may still hold rejected rows."""
     assert isinstance(store, ListingStore)
     for catalog in sorted({bundle.target.catalog for bundle in bundles}):
         own = [each for each in bundles if each.target.catalog == catalog]

@@ -17,7 +17,10 @@ XCOMS = "Airflow's XComs"
 
 
 def may_hold_values(result: Mapping[str, Any], identifying: Set[str]) -> bool:
-    """Of a step's result. It doesn't go by the messages' text, which an erasure has cleaned in the control tables."""
+    """Whether the XComs of a step with this result may hold row values.
+
+    It ignores the messages' text, which an erasure may already have cleaned in the control tables.
+    """
     slices = json.loads(result.get("slices_json") or "[]")
     return bool(
         result["status"] != Status.SUCCESS  # a skipped load shows an earlier one's findings
@@ -39,10 +42,10 @@ def steps_with_values(
 
 
 def last_cleaned(ledger: Ledger, table: str) -> datetime | None:
-    """When the last task of the erasure DAG began that cleaned all of this table's XComs."""
+    """The start time of the last erasure task that cleaned all of this table's XComs."""
     rows = [row for row in ledger.erasures().rows if row.dag_id and row.action != Action.LIFT]
     runs = {r.run_id for r in rows if r.target_table == table and r.status in (Progress.ERASED, Progress.PENDING)}
     runs -= {row.run_id for row in rows if row.target_table == XCOMS}
-    has_ended_well = unlike(status=Status.FAILED)  # a command may have finished what a task failed at
+    has_ended_well = unlike(status=Status.FAILED)  # the command line may have finished a failed task's erasure
     steps = ledger.tables.read(StepRow, among("run_id", runs), has_ended_well) if runs else []
     return max((row.started_at_utc for row in steps), default=None)

@@ -38,7 +38,7 @@ def table_lines(tables: Sequence[TableReport]) -> Iterator[str]:
 
 
 def lost_history(tables: Sequence[TableReport]) -> list[str]:
-    """The sentence that follows a list of the tables, if any loses its history. It names them only if some don't."""
+    """The warning about lost history, if any table loses it. The tables are named only if some keep theirs."""
     if not (losing := [each.table for each in tables if each.loses_history]):
         return []
     which = "these tables" if len(losing) == len(tables) else ", ".join(losing)

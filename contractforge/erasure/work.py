@@ -47,7 +47,10 @@ class Work:
         return self._survey.run()
 
     def carry_out(self, opening: ErasureRow, engine_name: str) -> Findings:
-        """`opening` is the row that records the erasure. A table that fails is reported, and the others go on."""
+        """`opening` is the register row that opens the erasure.
+
+        If a table fails, it is reported and the others go on.
+        """
         self._erasure_id = opening.erasure_id
         request, survey = self._request, self._survey
         findings = survey.run(opening.erasure_id)
@@ -61,20 +64,22 @@ class Work:
         for target, report in zip(survey.targets, findings.tables, strict=True):
             removal = Removal(target, matchers[target.register_home], self._context, engine_name, opening.erasure_id)
             if request.action is Action.LIFT or (request.action is Action.VERIFY and has_a_lift):
-                self._try(target, report, removal.note_the_lift)
+                self._run_or_report_error(target, report, removal.note_the_lift)
             if request.action is not Action.LIFT:
                 report.rows = report.rejected_rows = 0
-                self._try(target, report, partial(self._erase, target, removal, report))
+                self._run_or_report_error(target, report, partial(self._erase, target, removal, report))
         if request.action is not Action.LIFT:
             for target, report in zip(survey.targets, findings.tables, strict=True):
-                self._try(target, report, partial(self._search, target, matchers[target.register_home], report))
+                self._run_or_report_error(
+                    target, report, partial(self._search, target, matchers[target.register_home], report)
+                )
             findings.tables += list(self._purge_control_tables(findings.tables))
             scratch.remove_abandoned()
-            self._engine.release()  # its own scratch folders go
+            self._engine.release()  # removes this engine's own scratch folders
             findings.tables += filter(None, [old_files.of_other_runs(self._remove_abandoned_rows)])
         return findings
 
-    def _try(self, target: Target, report: TableReport, action: Callable[[], None]) -> None:
+    def _run_or_report_error(self, target: Target, report: TableReport, action: Callable[[], None]) -> None:
         try:
             on_conflict(beside_erasures(self._ledgers(target.register_home).tables, self._erasure_id)(action))
         except ContractForgeError as error:
@@ -113,12 +118,12 @@ class Work:
         erased = [(each, report) for each, report in zip(targets, reports, strict=True) if report.loses_history]
         changed = {target.bundle.evidence_home for target, _ in erased}
         for target in quoting if erased else ():
-            self._try(target, erased[0][1], partial(messages.clean_messages, self._engine, target))
+            self._run_or_report_error(target, erased[0][1], partial(messages.clean_messages, self._engine, target))
             changed.add(target.bundle.evidence_home)
         for home, target in {each.bundle.evidence_home: each for each in (*quoting, *targets)}.items():
             for name in (target.ledger.tables.name(kind.table) for kind in HOLDING_VALUES):
                 report = TableReport(str(name), loses_history=home in changed)
-                self._try(target, report, partial(self._purge_control_table, target, name, report))
+                self._run_or_report_error(target, report, partial(self._purge_control_table, target, name, report))
                 if report.incarnation or report.error:
                     yield report
             target.ledger.tables.refresh()

@@ -1,4 +1,4 @@
-"""One attempt at a step, and the words for how it went."""
+"""One attempt at a step, and the labels for its outcome."""
 
 from __future__ import annotations
 
@@ -40,17 +40,17 @@ class QualityFinding(NamedTuple):
     rows_read: int = 0
     rows_quarantined: int = 0
     accepted: Sequence[str] = ()
-    """The rules that failed, and that `accepted_by` let the run pass."""
+    """The failed rules that `accepted_by` accepted for this run."""
     accepted_by: str | None = None
 
 
 def acceptance(rules: Sequence[str], by: str | None) -> str:
-    """Who accepted what, in words. Empty if nothing was."""
+    """A sentence that names the accepted rules and who accepted them. Empty without rules."""
     return f"{', '.join(rules)} accepted by {by or 'an unknown user'}" if rules else ""
 
 
 class AccessFinding(NamedTuple):
-    """The catalog against the contract, as a step left it."""
+    """How the catalog's access compared with the contract when a step ended."""
 
     mode: str | None
     """None without an access contract."""
@@ -60,7 +60,7 @@ class AccessFinding(NamedTuple):
     unknown: int = 0
     applied: int = 0
     digest: str | None = None
-    """Of the access contract that was compared."""
+    """The digest of the access contract that was compared."""
 
 
 class HeldLog(NamedTuple):
@@ -78,11 +78,11 @@ class Attempt:
     summary: str = ""
     """Empty if the attempt left no result."""
     loaded_at: datetime | None = None
-    """The time of a successful load that it made, or found on record."""
+    """The time of the successful load that this attempt made, or found in the control tables."""
     quality: QualityFinding | None = None
     access: AccessFinding | None = None
     place: Any = None
-    """Where its evidence is, in the caller's own terms."""
+    """The caller's own reference to the attempt's evidence, such as an Airflow task instance."""
     held_log: HeldLog | None = None
 
     @property
@@ -91,7 +91,7 @@ class Attempt:
 
 
 class Label(NamedTuple):
-    """A state for people: a word, the tone that colours it, and the attempt that it rests on."""
+    """A state to display: its text, the tone that colours it, and the attempt that it comes from."""
 
     text: str
     tone: Tone = "none"
@@ -103,7 +103,7 @@ class Label(NamedTuple):
 
 
 def label_of_run(attempts: Sequence[Attempt]) -> Label:
-    """The label of a bundle's steps: the worst one's or, if all went well, that of its load or apply."""
+    """The label of a bundle's steps: the worst step's or, if all succeeded, the label of the load or the apply."""
     worst = min(attempts, key=lambda attempt: TONES.index(attempt.outcome.tone))
     if worst.outcome is Outcome.HELD_UP:
         return worst.label._replace(note="a task that it waits for failed")

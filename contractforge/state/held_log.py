@@ -11,7 +11,7 @@ from contractforge.state.attempts import Attempt, HeldLog, Label, Outcome
 from contractforge.state.table import NOT_KNOWN, TableState, Terms
 
 STOPPED_AFTER = timedelta(days=1)
-"""For a table without a freshness SLA."""
+"""How long a table without a freshness SLA may go unloaded before its log counts as growing."""
 _STOPPED_BY = {
     Outcome.FAILED: "its last load failed",
     Outcome.RETRYING: "its last load failed",
@@ -22,7 +22,7 @@ _STOPPED_BY = {
 
 
 def held_log(terms: Terms, state: TableState, attempts: Iterable[Attempt], now: datetime, *, is_paused: bool) -> Label:
-    """Only a successful load lets the server release its log. The label is a warning while none comes."""
+    """The held log's label. It warns while loads aren't succeeding, since only a successful load releases the log."""
     ended = sorted(filter(_is_an_ended_load, attempts), key=lambda attempt: attempt.at)
     if not (ended or state.loaded_at):
         return Label(NOT_KNOWN, note="no load has measured it")

@@ -23,7 +23,7 @@ _ACCESS_STEPS = ("validate_access", "plan", "approve", "apply", "verify")
 
 @dataclass(frozen=True)
 class Terms:
-    """What the contract asks for today."""
+    """The parts of the current contract that a table's state is judged against."""
 
     sla: timedelta | None = None
     access_digest: str | None = None
@@ -95,11 +95,14 @@ def _quality(load: Attempt | None) -> Label:
     return label._replace(note=note, attempt=load)
 
 
-def _says_something(attempt: Attempt) -> bool:
-    """About access. An approval doesn't until its apply, nor does a failed apply that had nothing to do here."""
+def _informs_on_access(attempt: Attempt) -> bool:
+    """Whether the attempt tells anything about the table's access.
+
+    An approval doesn't until it is applied, and neither does a failed apply that had no change to make to this table.
+    """
     if attempt.step == "approve":
         return attempt.outcome is Outcome.REJECTED
-    if attempt.step == "validate_access":  # a check that is made again has erased what it found before
+    if attempt.step == "validate_access":  # a rerun has replaced the check's earlier finding
         return attempt.outcome not in (Outcome.SKIPPED, Outcome.HELD_UP)
     if attempt.step == "apply" and attempt.outcome is Outcome.FAILED:
         return not _is_settled(attempt.access)
@@ -108,21 +111,22 @@ def _says_something(attempt: Attempt) -> bool:
 
 
 def _access(terms: Terms, attempts: Sequence[Attempt]) -> Label:
-    told = list(filter(_says_something, attempts))
-    found = next((attempt.access for attempt in reversed(told) if attempt.access), None)
+    informative = list(filter(_informs_on_access, attempts))
+    found = next((attempt.access for attempt in reversed(informative) if attempt.access), None)
     if "access" in terms.unreadable:
-        return Label(NOT_KNOWN, "warn", "its access contract is invalid", next(reversed(told), None))
+        return Label(NOT_KNOWN, "warn", "its access contract is invalid", next(reversed(informative), None))
     if terms.access_digest is None:
         if found and found.in_effect:
-            return Label("In effect with no contract", "warn", ORPHAN_REMEDY, told[-1])
+            return Label("In effect with no contract", "warn", ORPHAN_REMEDY, informative[-1])
         return Label("No access contract")
-    if not told:
+    if not informative:
         return Label("Not checked")
-    last = told[-1]
+    last = informative[-1]
     question = next((each for each in reversed(attempts) if each.outcome is Outcome.AWAITING_APPROVAL), None)
-    # A routine check doesn't end the wait, but an answer in another run does, and so does finding nothing left to do.
+    # The wait for approval ends with an answer in another run, or a check that finds nothing left to do.
     is_overtaken = question and any(
-        each.at > question.at and (each.step in ("approve", "apply") or _is_settled(each.access)) for each in told
+        each.at > question.at and (each.step in ("approve", "apply") or _is_settled(each.access))
+        for each in informative
     )
     if question and not is_overtaken:
         return question.label._replace(note=_left_to_do(found))
@@ -134,7 +138,7 @@ def _access(terms: Terms, attempts: Sequence[Attempt]) -> Label:
         return Label("Being checked", attempt=last)
     if last.access is None:
         return Label(NOT_KNOWN, "warn", f"the last check did not succeed: {last.summary or 'it left no result'}", last)
-    return _as_found(terms, last, last.access)
+    return _label_of_check(terms, last, last.access)
 
 
 def _is_settled(found: AccessFinding | None) -> bool:
@@ -156,7 +160,7 @@ def _unfinished_apply(apply: Attempt) -> Label:
     return Label("Not applied", "bad", apply.summary, apply)
 
 
-def _as_found(terms: Terms, check: Attempt, found: AccessFinding) -> Label:
+def _label_of_check(terms: Terms, check: Attempt, found: AccessFinding) -> Label:
     if found.drifted:
         return Label(f"{found.drifted} drifted", "bad", attempt=check)
     if check.outcome is Outcome.FAILED:

@@ -1,4 +1,4 @@
-"""Which rules of which bundles a run accepts, and which ones a stopped run could have accepted."""
+"""`--accept`: matching its names to bundles' rules, and finding the rules that a failed run could have accepted."""
 
 from __future__ import annotations
 
@@ -24,20 +24,20 @@ def login_name() -> str:
 
 
 def spellings(bundle: Bundle) -> dict[str, str]:
-    """Each way to name one of the bundle's rules, to that rule. Both are in lower case."""
+    """Each spelling of a rule (`rule`, `stem.rule`, `stem:rule`) to the rule's name, all in lower case."""
     stem, rules = bundle.stem.lower(), choices(bundle.ingestion)
     return {f"{prefix}{rule}": rule for prefix in (f"{stem}.", f"{stem}:", "") for rule in rules}
 
 
 def narrowed_to(bundle: Bundle, context: RunContext) -> RunContext:
-    """The context with the bundle's own rules out of all that the run accepts."""
+    """The context with `accept` narrowed to this bundle's rules."""
     known = spellings(bundle) if context.accept else {}
     own = tuple(dict.fromkeys(known[key] for name in context.accept if (key := name.strip().lower()) in known))
     return replace(context, accept=own, accepted_by=context.accepted_by if own else None)
 
 
 def require_known(names: Iterable[str], bundles: Mapping[str, Bundle | None], option: str = "--accept") -> None:
-    """`bundles` are by stem, with None for an invalid one."""
+    """Raise for a name that matches no rule. `bundles` maps each stem to its bundle, or to None if it is invalid."""
     known: set[str] = set()
     for name in names:
         known = known or {each for bundle in bundles.values() if bundle for each in spellings(bundle)}

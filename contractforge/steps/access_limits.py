@@ -18,7 +18,10 @@ from contractforge.workspace import Workspace
 
 
 def broken_limits(bundle: Bundle, plan: AccessPlan, functions: Functions, workspace: Workspace) -> Iterator[str]:
-    """Only for what the plan sets, so that a filter which is already there never holds up a revoke."""
+    """The limits that the plan would break.
+
+    Only new filters and masks count, so an existing one never blocks a revoke.
+    """
     if not workspace.capabilities.enforces_access:
         return
     set_here = [entry for entry in plan.changes if entry.action is Action.SET and entry.desired]
@@ -44,7 +47,7 @@ def broken_limits(bundle: Bundle, plan: AccessPlan, functions: Functions, worksp
 
 
 def _merging_through(bundle: Bundle, item: Item, *, is_replaced: bool) -> Bundle | None:
-    """A merging bundle that would meet the item's function. Bundles may share a table, and tables a function."""
+    """A bundle whose MERGE would run through the item's function. Bundles may share a table, and tables a function."""
     if bundle.ingestion.mode.traits.matches_stored_rows:
         return bundle
     # Names are compared within this one loading of the project, so its environment doesn't matter.

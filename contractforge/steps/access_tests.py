@@ -22,23 +22,23 @@ def run_tests(result: AccessResult, bundle: Bundle, plan: AccessPlan, workspace:
     if not (bundle.access and bundle.access.expect):
         return
     planned = {**plan.inherited, **plan.planned}
-    hindrance = _hindrance(result, bundle, planned, workspace)
+    untestable_because = _why_rows_are_untestable(result, bundle, planned, workspace)
     try:
-        verdicts = _verdicts(bundle, planned, workspace, workspace.quick_engine, hindrance)
+        verdicts = _verdicts(bundle, planned, workspace, workspace.quick_engine, untestable_because)
     except PrivilegeError as error:
         verdicts = _verdicts(bundle, planned, workspace, workspace.quick_engine, str(error))
     except UnsupportedSqlError:
         if workspace.engine is workspace.quick_engine:
             raise
-        verdicts = _verdicts(bundle, planned, workspace, workspace.engine, hindrance)
+        verdicts = _verdicts(bundle, planned, workspace, workspace.engine, untestable_because)
     result.tests_passed = sum(verdict.passed is True for verdict in verdicts)
     result.warnings += [f"not tested: {verdict}" for verdict in verdicts if verdict.passed is None]
     if failed := [f"  {verdict}" for verdict in verdicts if verdict.passed is False]:
         raise GovernanceError("\n".join([f"access tests of {bundle.target} fail on the planned state:", *failed]))
 
 
-def _hindrance(result: AccessResult, bundle: Bundle, items: Settings, workspace: Workspace) -> str | None:
-    """Why the tests can't look at rows, if they can't."""
+def _why_rows_are_untestable(result: AccessResult, bundle: Bundle, items: Settings, workspace: Workspace) -> str | None:
+    """Why the tests can't read the table's rows, or None if they can."""
     if workspace.store.open(bundle.target) is None:
         return "the table is not loaded yet"
     if not workspace.capabilities.enforces_access:
@@ -56,7 +56,7 @@ def _hindrance(result: AccessResult, bundle: Bundle, items: Settings, workspace:
 
 
 def _verdicts(
-    bundle: Bundle, items: Settings, workspace: Workspace, engine: QueryEngine, hindrance: str | None
+    bundle: Bundle, items: Settings, workspace: Workspace, engine: QueryEngine, untestable_because: str | None
 ) -> list[Verdict]:
     @cache
     def scan(name: TableName) -> Relation:
@@ -71,6 +71,6 @@ def _verdicts(
         rehearsal = Rehearsal(engine, scan, functions, Viewer.named(test.principal, memberships))
         verdicts += judge_without_rows(test, rehearsal, items)
         if rehearsal.viewer.can_read(items) and (test.masked or test.unmasked or test.rows):
-            untested = [Verdict(f"what {test.principal} sees", None, hindrance or "")]
-            verdicts += untested if hindrance else judge_on_rows(test, rehearsal, engine, bundle.target, items)
+            untested = [Verdict(f"what {test.principal} sees", None, untestable_because or "")]
+            verdicts += untested if untestable_because else judge_on_rows(test, rehearsal, engine, bundle.target, items)
     return verdicts

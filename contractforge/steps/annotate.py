@@ -44,14 +44,17 @@ def annotate(bundle: Bundle, workspace: Workspace, context: RunContext) -> Annot
 
 
 def owned_tags(bundle: Bundle, ledger: Ledger) -> dict[Label, str]:
-    """The tags that this bundle set and has not removed since, each with its type."""
-    rows = _under_todays_names(bundle, ledger, ledger.applied_annotations(bundle, changes_only=True))
+    """Each tag that this bundle has set and not removed since, to its annotation type."""
+    rows = _with_current_column_names(bundle, ledger, ledger.applied_annotations(bundle, changes_only=True))
     latest = {Label(row.column_name, row.key): row for row in rows if row.annotation_type != "description"}
     return {label: row.annotation_type for label, row in latest.items() if row.action == "set"}
 
 
-def _under_todays_names(bundle: Bundle, ledger: Ledger, rows: list[AnnotationRow]) -> list[AnnotationRow]:
-    """Renames are looked up only if the contract has one, or no longer annotates a column that it did."""
+def _with_current_column_names(bundle: Bundle, ledger: Ledger, rows: list[AnnotationRow]) -> list[AnnotationRow]:
+    """The rows with their columns' current names.
+
+    Renames are looked up only if the contract has one, or no longer annotates a column that it did.
+    """
     annotated = set(map(str.lower, bundle.annotations.columns if bundle.annotations else ()))
     if not renames(bundle.ingestion) and all(row.column_name.lower() in annotated for row in rows if row.column_name):
         return rows

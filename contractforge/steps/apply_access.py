@@ -30,7 +30,7 @@ class Approval:
 
 
 Authorize = Callable[[AccessPlan], Approval]
-"""Given the plan as it is now, says who allowed it, or raises."""
+"""Takes the current plan and returns its approval, or raises."""
 
 
 def apply_access(bundle: Bundle, workspace: Workspace, context: RunContext, authorize: Authorize) -> AccessResult:
@@ -53,7 +53,7 @@ def apply_access(bundle: Bundle, workspace: Workspace, context: RunContext, auth
 
 
 def _require_possible(bundle: Bundle, plan: AccessPlan, workspace: Workspace) -> None:
-    """Half a plan can lock everyone out, so one that is sure to fail is not begun."""
+    """Refuse a plan that is sure to fail, since a half-applied plan can lock everyone out."""
     reasons = list(obstacles(bundle, plan, workspace))
     if plan.changes and workspace.store.open(bundle.target) is None:
         reasons.append(f"can't be applied as things stand: {bundle.target} does not exist; load it first")
@@ -62,7 +62,7 @@ def _require_possible(bundle: Bundle, plan: AccessPlan, workspace: Workspace) ->
 
 
 def _make_changes(bundle: Bundle, plan: AccessPlan, workspace: Workspace) -> dict[Entry, str | None]:
-    """Each change that was tried, with its error. After a failure, nothing that widens access is tried."""
+    """Each attempted change to its error, or to None. After a failure, changes that widen access are skipped."""
     functions = load_functions(bundle.root, bundle.environment)
     tried: dict[Entry, str | None] = {}
     for _, grouped in groupby(plan.changes, _statement_of):
@@ -83,12 +83,12 @@ def _make_changes(bundle: Bundle, plan: AccessPlan, workspace: Workspace) -> dic
 
 
 def _statement_of(entry: Entry) -> object:
-    """One statement can hold a principal's privileges, but for ALL PRIVILEGES, which stands alone."""
+    """A grouping key: one statement can hold all of a principal's privileges, except ALL PRIVILEGES."""
     item = entry.item
     return (entry.action, item.principal) if item.kind == GRANT and item.privilege != ALL_PRIVILEGES else entry
 
 
-def _holds(entry: Entry, state: AccessState, tried: Mapping[Entry, str | None]) -> bool:
+def _is_in_effect(entry: Entry, state: AccessState, tried: Mapping[Entry, str | None]) -> bool:
     if entry.item.kind == FUNCTION:
         return entry.standing is Standing.IN_SYNC or tried.get(entry, "untried") is None
     return entry.item.kind not in state.unseen and state.items.get(entry.item) == entry.outcome
@@ -97,7 +97,7 @@ def _holds(entry: Entry, state: AccessState, tried: Mapping[Entry, str | None]) 
 def _carry_out(
     result: AccessResult, bundle: Bundle, plan: AccessPlan, workspace: Workspace, context: RunContext
 ) -> None:
-    # Until it has been read back, nothing is known of the catalog.
+    # The catalog's state is unknown until it has been read back.
     unseen = AccessState(unseen=frozenset({GRANT, ROW_FILTER, COLUMN_MASK}))
     result.remaining = plan_access(plan.table, plan.contract_digest, desired_access(bundle), unseen, {}, False)
     tried = _make_changes(bundle, plan, workspace)
@@ -107,7 +107,7 @@ def _carry_out(
         error = None
         if entry.standing is Standing.UNMANAGED and entry.action is Action.NONE:
             status = "IGNORED"
-        elif _holds(entry, state, tried):
+        elif _is_in_effect(entry, state, tried):
             status = "APPLIED"
         elif entry in plan.changes and entry not in tried:
             status, error = "DEFERRED", "not tried, because an earlier change failed"
@@ -122,14 +122,14 @@ def _carry_out(
         rows.append(replace(row, **who, error_message=error, applied_sql=row.applied_sql if entry in tried else None))
 
     desired, before = desired_access(bundle), last_applied(bundle, ledger)
-    still_ours = {
+    still_managed = {
         item: setting for item, setting in before.items() if item in desired or state.items.get(item) == setting
     }
-    now_ours = still_ours | {item: setting for item, setting in desired.items() if state.items.get(item) == setting}
+    managed = still_managed | {item: setting for item, setting in desired.items() if state.items.get(item) == setting}
     revokes_unmanaged = bool(bundle.access and bundle.access.revoke_unmanaged)
-    result.remaining = plan_access(plan.table, plan.contract_digest, desired, state, now_ours, revokes_unmanaged)
-    if now_ours != before:
-        record_applied(bundle, context, ledger, now_ours, plan.digest)
+    result.remaining = plan_access(plan.table, plan.contract_digest, desired, state, managed, revokes_unmanaged)
+    if managed != before:
+        record_applied(bundle, context, ledger, managed, plan.digest)
     ledger.add(rows)
     if faults:
         raise GovernanceError(
@@ -150,7 +150,7 @@ def verify_access(bundle: Bundle, workspace: Workspace, context: RunContext) -> 
 
 
 def preview_access(bundle: Bundle, workspace: Workspace, context: RunContext) -> AccessResult:
-    """The plan to approve. Unlike the check, it passes on drift, and fails if applying is sure to."""
+    """The plan to approve. Unlike `validate_access`, it tolerates drift, and it fails if the apply is sure to fail."""
     result = AccessResult(**opening(bundle, context), step="plan_access")
     with recorded(result, workspace.ledger(bundle.evidence_home), workspace, context):
         require_runnable(bundle, context)
@@ -169,7 +169,7 @@ def record_decision(
     approved: bool,
     is_valid: bool = True,
 ) -> AccessResult:
-    """An answer is recorded even if the contract has since become invalid. `bundle` is then its intact parts."""
+    """Record an approval or a rejection. If the contract has since become invalid, `bundle` is its intact parts."""
     result = AccessResult(**opening(bundle, context), **asdict(approval), step="approve_access")
     result.contract_digest = bundle.digest if is_valid else None
     with recorded(result, workspace.ledger(bundle.evidence_home), workspace, context):

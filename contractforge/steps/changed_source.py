@@ -1,4 +1,4 @@
-"""Telling a source that has lost or gained a column from a contract that names a wrong one."""
+"""A hint for column errors that come from a change in the source, and not from a mistake in the contract."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _ABOUT_A_COLUMN = re.compile(r"has no (such column|column ')|the rows also have"
 
 
 def name_the_source(error: Exception, bundle: Bundle, ledger: Ledger) -> None:
-    """Add a line to an error about columns, if this very contract has loaded before."""
+    """Add the hint to an error about columns, if the same contract has loaded successfully before."""
     if not (isinstance(error, ContractError) and any(_ABOUT_A_COLUMN.search(each.message) for each in error.problems)):
         return
     if (last := ledger.last_load(bundle)) and last.contract_digest == bundle.digest:

@@ -1,4 +1,4 @@
-"""What validation can tell of a bundle's renames and drops from its table, without reading a row."""
+"""Checking a bundle's column renames and drops against its table, without reading a row."""
 
 from __future__ import annotations
 

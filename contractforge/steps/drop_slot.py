@@ -1,4 +1,4 @@
-"""Dropping a replication slot, once someone has seen what that means for its table."""
+"""Dropping a replication slot, after the user has confirmed the consequence for its table."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class DropSlotResult(StepResult):
 
 
 Confirm = Callable[[DropSlotResult], str | None]
-"""Shown what would happen, returns who agrees to it, or None."""
+"""Takes the preview, and returns the name of the user who confirms it, or None to cancel."""
 
 
 def slot_of_bundle(survey: Survey, stem: str) -> Listed:
@@ -155,7 +155,7 @@ def _reason_to_keep(publication: str, chosen: Listed, survey: Survey) -> str | N
         return f"{user.stem} uses it"
     if survey.unchecked:
         return f"{next(iter(survey.unchecked))} could not be checked, and may use it"
-    if chosen.use is not Use.UNKNOWN:  # its name is this warehouse's alone
+    if chosen.use is not Use.UNKNOWN:  # the publication's name is unique to this warehouse
         return None
     known = {chosen.name, *(each.name for each in neighbours if each.use is not Use.UNKNOWN)}
     stranger = next((name for name, slot in chosen.database.slots.items() if not (name in known or slot.misfit)), None)
@@ -163,7 +163,7 @@ def _reason_to_keep(publication: str, chosen: Listed, survey: Survey) -> str | N
 
 
 def _drop_publication(session: Session, result: DropSlotResult, context: RunContext) -> None:
-    """The slot is gone by now, which the evidence must say whatever happens here."""
+    """A failure here is only a warning: the slot is already dropped, and the evidence must record that."""
     if result.publication and not result.publication_kept_because:
         try:
             drop_publication(session, result.publication)

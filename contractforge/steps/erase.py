@@ -1,4 +1,4 @@
-"""An erasure's steps: its plan, a refusal, and the work with its evidence."""
+"""The steps of an erasure: plan it, reject it, or carry it out."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Consent:
     requested_by: str | None
     approved_by: str | None
     plan_digest: str
-    """Of the plan that was shown."""
+    """The digest of the plan that was approved."""
 
 
 def _result(step: str, request: Request, context: RunContext) -> ErasureResult:
@@ -83,7 +83,7 @@ def erase(
     consent: Consent,
     elsewhere: Callable[[ErasureResult], None] = lambda result: None,
 ) -> ErasureResult:
-    """Also a lift, or a verification. `elsewhere` removes the caller's own copies, before the result is recorded."""
+    """Erase, lift or verify. `elsewhere` removes the caller's own copies of the data before the result is recorded."""
     result = _result("erase", request, context)
     result.requested_by, result.approved_by = consent.requested_by, consent.approved_by
     with recorded(result, workspace.ledger(request.homes[0]), workspace, context):
@@ -101,7 +101,10 @@ def erase(
 
 
 def _as_resumed(request: Request, workspace: Workspace) -> tuple[Request, str | None]:
-    """An unfinished erasure of the same people goes on under its id. One that only waits is verified."""
+    """The request, and the id of an unfinished erasure of the same people to resume.
+
+    If that erasure only waits for old files to expire, the request becomes a verification.
+    """
     register = registers_of(request, workspace)[0]
     same = [row for row in register.in_force if row.people_digest == request.people_digest]
     if not (same and same[-1] in register.unfinished and same[-1].action == request.action):

@@ -1,4 +1,4 @@
-"""Unity Catalog's filters and masks apply to an erasure's search too, which would then find nothing."""
+"""Refusing an erasure if a Unity Catalog filter or mask would hide rows from its search."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from contractforge.steps.load_guards import is_vouched_for
 from contractforge.subjects.matching import form_of
 from contractforge.workspace import Workspace
 
-_HARM = "An erasure would miss the rows that are hidden from it"
+_RISK = "An erasure would miss the rows that are hidden from it"
 _SAMPLES = {Kind.STRING: "Sample-117@example.org", Kind.DATE: "2001-02-03"}
 
 
@@ -34,19 +34,19 @@ def require_all_rows_visible(
     for item, setting in workspace.catalog.protections(name).items():
         if loading and not any(each.access and each.access.writer_exempt for each in loading):
             raise GovernanceError(
-                f"{name} has a {item}. {_HARM}. Exempt the loading principal in {setting.function}, set "
+                f"{name} has a {item}. {_RISK}. Exempt the loading principal in {setting.function}, set "
                 "writer_exempt: true in the access contract, and erase as that principal"
             )
         is_in_the_way = item.kind == ROW_FILTER or item.column in searched or not loading
         if is_in_the_way and not _seems_exempt(item, setting, table.schema, workspace):
             raise GovernanceError(
-                f"the {item} of {name} applies to this principal. {_HARM}. Erase as one that {setting.function} exempts"
+                f"the {item} of {name} applies to this principal. {_RISK}. Erase as one that {setting.function} exempts"
             )
     policies = workspace.catalog.tag_policies(name)
     binding = [each for each in policies.matches if not any(is_vouched_for(each.policy.function, b) for b in loading)]
     if binding:
         raise GovernanceError(
-            f"{' and '.join(map(str, binding))}, by the tags that {name} has. {_HARM}. Add this principal to the "
+            f"{' and '.join(map(str, binding))}, by the tags that {name} has. {_RISK}. Add this principal to the "
             "policy's EXCEPT"
         )
     if policies.unchecked and loading:
@@ -55,11 +55,14 @@ def require_all_rows_visible(
 
 
 def _seems_exempt(item: Item, setting: Setting, schema: Schema, workspace: Workspace) -> bool:
-    """`writer_exempt` speaks only for the loader. For an exempt caller a filter passes nulls, and a mask a sample."""
+    """Probe whether this principal is exempt, since `writer_exempt` covers only the loading principal.
+
+    For an exempt caller, a filter passes a row of nulls and a mask returns a sample value unchanged.
+    """
     masked = schema.find(item.column)
     columns = [schema.find(name) for name in setting.columns]
     if not (setting.function and all(columns)) or (masked and form_of(masked.type) is None):
-        return True  # it takes a constant, or masks what identifies nobody
+        return True  # it can't be probed, or it masks a type that can't identify a person
     arguments = [spark_sql(build.cast(exp.Null(), column.type)) for column in columns if column]
     expected = "TRUE"
     if masked:

@@ -64,7 +64,11 @@ def _request(sent: ErasureRequest, root: Path, secrets: Secrets) -> Request:
 
 
 def _remove_earlier_runs(runs: Path, cutoff: datetime) -> bool:
-    """A result may quote rows, and a killed job leaves its source and its rows. Returns whether any rows stay."""
+    """Remove the folders of job runs older than `cutoff`.
+
+    Returns whether any row data remains. A job's result may quote rows, and a killed job leaves its source files and
+    scratch data behind.
+    """
     are_left = False
     for folder in list(runs.glob("*/*")):
         files = list(files_in(folder))

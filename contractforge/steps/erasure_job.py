@@ -24,7 +24,7 @@ from contractforge.steps.job_runs import raise_its_error, run_folder, run_to_its
 from contractforge.subjects.keys import HOW_TO_SET, find_key
 from contractforge.workspace import Workspace
 
-_OUT_OF_SIGHT = Unreached(
+_UNREADABLE_SHADOWS_AND_CLONES = Unreached(
     "Unity Catalog",
     "shadow tables that this principal can't read aren't found, and a clone keeps its own rows",
 )
@@ -35,12 +35,12 @@ class ErasureJob:
         self._request, self._workspace, self._context = request, workspace, context
 
     def survey(self) -> Findings:
-        return self._guarded(None)
+        return self._run_with_visibility_checks(None)
 
     def carry_out(self, opening: ErasureRow, engine_name: str) -> Findings:
-        return self._guarded(opening)
+        return self._run_with_visibility_checks(opening)
 
-    def _guarded(self, opening: ErasureRow | None) -> Findings:
+    def _run_with_visibility_checks(self, opening: ErasureRow | None) -> Findings:
         request, workspace = self._request, self._workspace
         if find_key(self._context.secrets, workspace.project_root) is None:
             raise UsageError(f"on Databricks a job searches for the people, so even a plan needs the key: {HOW_TO_SET}")
@@ -48,14 +48,16 @@ class ErasureJob:
             return self._run(opening)
         known = {bundle.target for bundle in request.bundles}
         known |= {workspace.ledger(home).tables.name(kind.table) for home in request.homes for kind in HOLDING_VALUES}
-        unchecked = self._guard(known)
+        unchecked = self._require_visible(known)
         findings = self._run(opening)
-        # Only the job finds the shadows.
-        unchecked += self._guard({TableName.parse(each.table) for each in findings.tables if each.incarnation} - known)
-        findings.unreached += [*unchecked, _OUT_OF_SIGHT]
+        # The shadow tables are known only once the job has found them.
+        unchecked += self._require_visible(
+            {TableName.parse(each.table) for each in findings.tables if each.incarnation} - known
+        )
+        findings.unreached += [*unchecked, _UNREADABLE_SHADOWS_AND_CLONES]
         return findings
 
-    def _guard(self, tables: Iterable[TableName]) -> list[Unreached]:
+    def _require_visible(self, tables: Iterable[TableName]) -> list[Unreached]:
         bundles, kinds = self._request.bundles, self._request.kinds
         found = (require_all_rows_visible(name, bundles, kinds, self._workspace) for name in sorted(tables, key=str))
         return list(filter(None, found))

@@ -31,7 +31,10 @@ def _progress(reports: list[TableReport], action: Action) -> Progress:
 def record_outcome(
     result: ErasureResult, request: Request, workspace: Workspace, opening: ErasureRow, known: set[str]
 ) -> None:
-    """In one commit, so that none is on record as finished in part. `known` are the runs on record before it began."""
+    """Write each register's outcome rows in one commit, so that no erasure is recorded as partly finished.
+
+    `known` holds the ids of the runs that were recorded before this run began.
+    """
     progress, registers = _progress(result.tables, request.action), registers_of(request, workspace)
     _count_earlier_tries(result, registers[0])
     whole = replace(
@@ -64,7 +67,7 @@ def _noun(request: Request) -> str:
 
 
 def _highest_counts(register: Register, erasure_id: str | None) -> dict[str, ErasureRow]:
-    """For each table, the most that any try of the erasure has planned or removed."""
+    """Table name to a row with the highest counts that any try of the erasure has planned or removed."""
     found: dict[str, ErasureRow] = {}
     for row in register.rows:
         if row.erasure_id == erasure_id and row.target_table and row.rows_removed is not None:
@@ -78,7 +81,7 @@ def _highest_counts(register: Register, erasure_id: str | None) -> dict[str, Era
 
 
 def _count_earlier_tries(result: ErasureResult, register: Register) -> None:
-    """A try that was killed, or another erasure at the same time, has removed rows which the plan had counted."""
+    """Include the planned rows that a killed try, or a concurrent erasure, has already removed."""
     counted = _highest_counts(register, result.erasure_id)
     for report in result.tables:
         if (row := counted.get(report.table)) and not report.error:
@@ -89,7 +92,10 @@ def _count_earlier_tries(result: ErasureResult, register: Register) -> None:
 def _earlier_erasures_closed(
     register: Register, request: Request, whole: ErasureRow, known: set[str], reports: list[TableReport]
 ) -> Iterator[ErasureRow]:
-    """The work was for everyone on record, so it also settles the earlier unfinished erasures of these kinds."""
+    """Closing rows for earlier unfinished erasures of these kinds.
+
+    This run removed everyone on record, so it has completed them too.
+    """
     if whole.status == Progress.FAILED:
         return
     for row in {row.erasure_id: row for row in register.unfinished}.values():
@@ -117,7 +123,10 @@ def _closing_rows(register: Register, whole: ErasureRow) -> list[ErasureRow]:
 
 
 def _old_files_have_expired(register: Register, erasure: ErasureRow, reports: list[TableReport]) -> bool:
-    """Whether the tables wait only for later erasures. Otherwise, with one a week, none would ever be finished."""
+    """Whether this erasure's old files are gone, so that the tables are pending only for later erasures.
+
+    Without this check, a project with an erasure every week would never finish any.
+    """
     later = register.rows[register.rows.index(erasure) :]
     if any(row.action == Action.VERIFY and row.status == Progress.RECORDED for row in later):
         return False  # a verification has had to remove rows again

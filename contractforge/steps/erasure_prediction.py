@@ -1,4 +1,4 @@
-"""Whether a load would stop because it can't keep erased people out."""
+"""Predicting whether a load would fail because it can't filter out erased people."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ from contractforge.workspace import Workspace
 
 
 def predict_erasure_stop(result: ValidationResult, bundle: Bundle, workspace: Workspace, context: RunContext) -> None:
-    """A warning and no error: the contract is valid, and whoever only checks contracts should not need the key."""
+    """Only a warning: the contract is valid, and checking contracts should not need the erasure key."""
     if not bundle.ingestion.subject_columns or bundle.unchosen_environments:
         return
     if workspace.capabilities.submits_jobs or not workspace.may_have_tables:
         return  # on Databricks a job reads the key, and contracts are checked without a sign-in
     try:
-        _require_the_list_and_its_key(bundle, workspace, context)
+        _require_register_and_key(bundle, workspace, context)
     except ErasureError as error:
         result.warnings.append(f"a load from here will fail: {error}")
     except ContractForgeError as error:
         result.unchecked.append(f"whether erased people can be kept out ({context.secrets.redact(str(error))})")
 
 
-def _require_the_list_and_its_key(bundle: Bundle, workspace: Workspace, context: RunContext) -> None:
+def _require_register_and_key(bundle: Bundle, workspace: Workspace, context: RunContext) -> None:
     register = workspace.ledger(bundle.evidence_home).erasures(bundle.environment.evidence_home)
     table = workspace.store.open(bundle.target)
     register.require_knows(bundle.target, stamp_in(table.info.properties) if table else None)

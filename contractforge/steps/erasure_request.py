@@ -20,7 +20,7 @@ from contractforge.workspace import Workspace
 
 
 def _entries(loader: Loader) -> list[Entry]:
-    """The whole project's, since a person is erased everywhere or not at all."""
+    """The whole project's entries, since a person is erased everywhere or not at all."""
     entries = list(map(loader.entry, loader.project.bundle_files))
     may_have_subjects = loader.project.mentioning("subjects")
     if problems := [problem for entry in entries if entry.files in may_have_subjects for problem in entry.problems]:
@@ -78,7 +78,11 @@ def request_for(
 def _key(
     workspace: Workspace, context: RunContext, action: Action, homes: set[tuple[str, str]], *, starts_over: bool
 ) -> Key:
-    """The project's own warehouse gets a key beside it. Any other has readers elsewhere, who need the secret."""
+    """The erasure key.
+
+    It is created as a file only for the project's default warehouse. Any other warehouse is also loaded from other
+    machines, so its key must be a secret.
+    """
     root = workspace.project_root
     if key := find_key(context.secrets, root):
         return key

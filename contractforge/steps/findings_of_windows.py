@@ -1,4 +1,4 @@
-"""The quality results and schema changes of a step that loaded several windows, as those of one load."""
+"""Merging the quality results and schema changes of several windows, so that they read as one load's."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _WORST_FIRST = ("FAILED", "ACCEPTED", "WARNED", "PASSED")
 
 
 def findings_of_windows(rows: Sequence[Row], started: datetime) -> list[Sequence[Row]]:
-    """`rows` are all that the step wrote, which may include those of a run that was killed before it."""
+    """`rows` are all the rows that the step wrote, which may include rows of an earlier, killed run."""
     runs = (row for row in rows if isinstance(row, RunRow) and row.window_start and row.started_at_utc >= started)
     labels = {run.run_id: run.window_label for run in runs}
     if len(labels) < 2:

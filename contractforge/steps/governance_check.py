@@ -1,4 +1,4 @@
-"""All of a table's governance against its contract: access, descriptions and tags, and PII that lies open."""
+"""Checking a table's governance against its contract: access, descriptions, tags and unmasked PII."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A project's bundles against a git revision, or against what was last loaded. It writes nothing."""
+"""Comparing a project's bundles with a git revision, or with what was last loaded. It writes nothing."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _columns(shape: Shape) -> Columns | None:
 
 
 def _differ_only_in_drops(was: _Earlier, bundle: Bundle) -> bool:
-    """If so, the columns are those of before, less the ones that are dropped now."""
+    """Whether the contract is unchanged except for added `drop_columns`, so that its earlier columns still hold."""
     then, now = ({**each.resolved, "drop_columns": None} for each in (was.bundle, bundle))
     drops_more = set(was.bundle.ingestion.drop_columns) < set(bundle.ingestion.drop_columns)
     return was.digest == bundle.digest or (drops_more and then == now)
@@ -87,7 +87,7 @@ class _Comparison:
         ]
 
         def with_data(bundle: Bundle) -> Bundle:
-            """Data that git doesn't keep is read from where it is today."""
+            """Read a source that git doesn't track from the working tree."""
             path = (bundle.ingestion.source.path or "").removeprefix("project://")
             is_kept = path and not Path(path).is_absolute() and any(root.glob(path.rstrip("/.") or "*"))
             return bundle if is_kept else replace(bundle, root=project.root)
@@ -139,7 +139,7 @@ class _Comparison:
         verdicts = dict(readers)
         for needs in declared_needs(was.bundle.consumers if was else None, now.consumers if now else None):
             used = readers[needs.id].needs.fields if needs.id in readers else {}
-            # A bundle that is also declared says itself what it needs, and still can't do without what it uses.
+            # A reader that is also a declared consumer needs its declared fields and the columns that it uses.
             present = {key: replace(field, type=None, unit=None) for key, field in used.items()}
             verdicts[needs.id] = judge(before, after, replace(needs, fields={**present, **needs.fields}))
         return TableImpact(

@@ -36,7 +36,7 @@ def _here_or_as_a_job(name: str, bundle: Bundle, workspace: Workspace, context: 
 def load_here(
     name: str, bundle: Bundle, workspace: Workspace, context: RunContext, guarded: Mapping[str, str] | None = None
 ) -> IngestResult:
-    """A cluster is given the columns that a filter or mask depends on as `guarded`, and does not ask the catalog."""
+    """Load in this process. `guarded` maps a column to its filter or mask; by default the catalog is asked."""
     workspace.expect([bundle.ingestion.source])
     context = context.with_defaults(bundle.environment.default_parameters)
     loads = Loads(name, bundle, workspace, guarded)

@@ -1,4 +1,4 @@
-"""What validation can tell of `for_each`, from the columns of its table."""
+"""Checking `for_each` against the columns of its table, and predicting the columns that it adds."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from contractforge.sql.types import Schema
 
 
 def with_item_columns(bundle: Bundle, records: Shape, table: Shape) -> Shape:
-    """The source's columns, given those of its records and of the items' table. Raises ContractError."""
+    """The source's columns: the item's columns from `table`, then the columns of `records`. Raises ContractError."""
     from contractforge.sources.http.items import column_errors, item_columns
 
     for_each, ddl = for_each_of(bundle.ingestion.source), bundle.ingestion.source.read.ddl if records.typed else None

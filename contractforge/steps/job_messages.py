@@ -18,7 +18,7 @@ from contractforge.subjects.people import Person
 REQUEST, OUTCOME, PROGRESS, PROJECT = "request.json", "outcome.json", "progress.json", "project"
 RESTORE = "restore"
 ERASURE, SCRATCH = "erasure.json", "scratch"
-"""An erasure's job has the first in place of a `REQUEST`. The second is the folder where any job keeps rows."""
+"""An erasure's job reads `ERASURE` in place of `REQUEST`. `SCRATCH` is the folder for any job's temporary rows."""
 _NOT_SENT = {"context": {"secrets", "frame", "on_window"}}
 """The job resolves the secrets itself, and can't be given rows in memory."""
 
@@ -45,7 +45,7 @@ class Request:
     checked_control_tables: list[str] = field(default_factory=list)
     restored_run_id: str = ""
     confirmed: Confirmed | None = None
-    """Without it, a restore's job only completes what earlier runs left unfinished."""
+    """If None, a restore's job only completes the writes that earlier runs left unfinished."""
     deferred: dict[str, str] = field(default_factory=dict)
     """Under `run --defer`, a missing input table's name to the name that is read in its place."""
 
@@ -68,7 +68,7 @@ class ErasureRequest:
     starts_over: bool
     context: RunContext
     opening: ErasureRow | None
-    """The row that records the erasure. Without it, the job only surveys."""
+    """The register row that opens the erasure. If None, the job only surveys."""
 
     def as_json(self) -> bytes:
         return TypeAdapter(ErasureRequest).dump_json(self, exclude=_NOT_SENT)

@@ -1,4 +1,4 @@
-"""What a worker does with any job that it stages: give it a folder, wait for it, and fetch its outcome."""
+"""Running a staged Databricks job from the worker: its folder, the wait for it, and its outcome."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def wait_for(jobs: Jobs, job_run_id: int, longest_pause: float, on_poll: Callabl
 
 
 def run_to_its_end(jobs: Jobs, name: str, folder: str, token: str) -> Outcome:
-    """Ctrl-C, or whatever else stops this process's wait from outside, cancels the run."""
+    """Submit the job and wait for its outcome. An interrupt such as Ctrl-C cancels the run."""
     job_run_id = jobs.submit(f"contractforge {name}", folder, token, [], None)
     try:
         wait_for(jobs, job_run_id, 10)
@@ -49,7 +49,7 @@ def run_to_its_end(jobs: Jobs, name: str, folder: str, token: str) -> Outcome:
 
 
 def outcome_of(jobs: Jobs, folder: str, job_run_id: int) -> Outcome:
-    """For a run that has ended."""
+    """The outcome of a job run that has ended."""
     if (content := jobs.get(f"{folder}/{OUTCOME}")) is None:
         run = jobs.look(job_run_id)
         cause = next(iter(jobs.error_of(run).strip().splitlines()), "no reason was given")[:500]
@@ -61,7 +61,10 @@ def outcome_of(jobs: Jobs, folder: str, job_run_id: int) -> Outcome:
 
 
 def raise_its_error(jobs: Jobs, outcome: Outcome, result: StepResult) -> None:
-    """The job doesn't know its principal's name, so that is put into a GRANT that the error suggests."""
+    """Raise the job's error, if any.
+
+    The job doesn't know its principal, so the name is filled into a suggested GRANT.
+    """
     if result.error_message and SOMEONE in result.error_message:
         with suppress(ContractForgeError):
             result.error_message = result.error_message.replace(SOMEONE, statements.name(jobs.api.principal))

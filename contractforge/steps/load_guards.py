@@ -1,4 +1,4 @@
-"""What must hold before a load starts, wherever it is to run."""
+"""Checks before a load starts, on any engine."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from contractforge.steps.access_records import last_applied
 from contractforge.storage.base import Table
 from contractforge.workspace import Workspace
 
-_HARM = (
+_RISK = (
     "this load reads the table, and would duplicate rows that are hidden from it and store masked values, "
     "or check its quality rules without them"
 )
@@ -41,11 +41,11 @@ class Clearance:
     protected: dict[str, str]
     warnings: list[str]
     overwrite_refusal: str | None
-    """Why the job must not replace the table's rows, should it come to that."""
+    """The error to raise if the load turns out to need an overwrite. None if overwriting is possible."""
 
 
 def check_target(bundle: Bundle, workspace: Workspace, *, full_refresh: bool = False) -> Clearance:
-    """Refuse a job that Unity Catalog would fail, or let go wrong. It only reads."""
+    """Refuse a job that would fail, or give wrong results, under Unity Catalog's filters and masks. It only reads."""
     target, table = bundle.target, workspace.store.open(bundle.target)
     exists, reads_it = table is not None, _reads_its_target(bundle, table)
     if not exists:
@@ -61,13 +61,16 @@ def check_target(bundle: Bundle, workspace: Workspace, *, full_refresh: bool = F
     if refusal and (full_refresh or bundle.ingestion.mode.traits.replaces_all_rows):
         raise GovernanceError(refusal)
     by_tags = _masked_by_tags(bundle, workspace, table, own, warnings) if table else {}
-    return Clearance(by_tags | _depended_on(bundle, own), warnings, refusal)
+    return Clearance(by_tags | _protection_by_column(bundle, own), warnings, refusal)
 
 
 def _masked_by_tags(
     bundle: Bundle, workspace: Workspace, table: Table, own: Settings, warnings: list[str]
 ) -> dict[str, str]:
-    """The columns to rename that a policy masks. Unity Catalog doesn't promise that their tags hold throughout."""
+    """Each column to be renamed that a tag-driven policy masks, to that policy.
+
+    Unity Catalog doesn't promise that a column keeps its tags throughout a rename.
+    """
     leaving = {old for old, _ in renames(bundle.ingestion) if old in table.schema}
     if not leaving or hides_whole_rows(own):
         return {}
@@ -80,7 +83,7 @@ def _masked_by_tags(
 
 
 def _reads_its_target(bundle: Bundle, table: Table | None) -> bool:
-    """In any mode, widening a type or merging two columns also writes back the rows that it reads."""
+    """Whether the load reads its target. In any mode, widening a type or merging two columns rewrites stored rows."""
     ingestion = bundle.ingestion
     return (
         ingestion.mode.traits.matches_stored_rows
@@ -95,14 +98,14 @@ def _reads_its_target(bundle: Bundle, table: Table | None) -> bool:
 
 
 def _rules_read_the_target(bundle: Bundle) -> bool:
-    """Such a rule would judge the rows that a filter leaves, and the values that a mask gives."""
+    """Whether a quality rule reads the target, and so would see filtered rows and masked values."""
     rules = bundle.ingestion.quality_rules
     refers_to_itself = bundle.target in bundle.referenced
     return bool(rules.freshness or rules.queries or rules.max_removed_ratio is not None or refers_to_itself)
 
 
 def _policies(bundle: Bundle, workspace: Workspace, reads_its_target: bool) -> TagPolicies:
-    """On serverless, no policy affects a load that only writes."""
+    """The tag-driven policies on the target. On serverless compute, none affects a load that only writes."""
     settings, annotations = workspace.settings, bundle.annotations
     if not (reads_its_target or settings.databricks_cluster_id or settings.job_cluster):
         return TagPolicies()
@@ -128,13 +131,13 @@ def _require_catalog(name: str, workspace: Workspace) -> None:
 def _require_exempt(bundle: Bundle, protections: Settings) -> None:
     if protections and not (bundle.access and bundle.access.writer_exempt):
         raise GovernanceError(
-            f"{bundle.target} has a {' and a '.join(map(str, protections))}, so nothing was written: {_HARM}. "
+            f"{bundle.target} has a {' and a '.join(map(str, protections))}, so nothing was written: {_RISK}. "
             "Exempt the loading principal in those functions, and then set writer_exempt: true in the access contract"
         )
 
 
 def is_vouched_for(function: str, bundle: Bundle) -> bool:
-    """`writer_exempt` speaks for the project's functions. It can't for a policy that someone else adds later."""
+    """Whether `writer_exempt` covers the function. It covers the project's functions, and no policy added by others."""
     if not (bundle.access and bundle.access.writer_exempt) or function.count(".") != 2:
         return False
     name, named = TableName(*function.split(".")), {setting.function for setting in desired_access(bundle).values()}
@@ -145,13 +148,13 @@ def _require_excepted(bundle: Bundle, matches: Sequence[Match]) -> None:
     if binding := [str(each) for each in matches if not is_vouched_for(each.policy.function, bundle)]:
         raise GovernanceError(
             f"{' and '.join(binding)}, by the tags that {bundle.target} has or that its annotations set. Nothing was "
-            f"written: {_HARM}. Add the loading principal to the policy's EXCEPT"
+            f"written: {_RISK}. Add the loading principal to the policy's EXCEPT"
         )
 
 
 def protected(bundle: Bundle, workspace: Workspace) -> dict[str, str]:
-    """The columns that a filter or mask depends on, in the contract or in the catalog, each with what does."""
-    return _depended_on(bundle, in_effect(bundle, workspace))
+    """Column name to the filter or mask that depends on it, in the contract or in the catalog."""
+    return _protection_by_column(bundle, in_effect(bundle, workspace))
 
 
 def in_effect(bundle: Bundle, workspace: Workspace) -> Settings:
@@ -160,6 +163,6 @@ def in_effect(bundle: Bundle, workspace: Workspace) -> Settings:
     return workspace.catalog.protections(bundle.target)
 
 
-def _depended_on(bundle: Bundle, applied: Settings) -> dict[str, str]:
+def _protection_by_column(bundle: Bundle, applied: Settings) -> dict[str, str]:
     states = desired_access(bundle), applied
     return {name: str(item) for items in states for name, item in protected_columns(items).items()}

@@ -127,7 +127,7 @@ class LoadJob:
             return self._workspace.jobs.submit(name, ticket.folder, ticket.token, extras, timeout_seconds)
 
     def progress(self, ticket: Ticket) -> list[WindowReport]:
-        """The latest windows that the job has tried. None while its file can't be read, as when it is half written."""
+        """The latest windows that the job has tried. Empty while its progress file is missing or half written."""
         with suppress(ContractForgeError, ValidationError):
             if self._has_windows and (content := self._workspace.jobs.get(f"{ticket.folder}/{PROGRESS}")):
                 return TypeAdapter(list[WindowReport]).validate_json(content)
@@ -141,7 +141,7 @@ class LoadJob:
                     on_window(report)
 
     def wait(self, job_run_id: int, longest_pause: float, ticket: Ticket | None = None) -> None:
-        """To report the windows of a job that another process submitted, it needs the job's `ticket`."""
+        """Wait for the job run. Pass `ticket` to report the windows of a job that another process submitted."""
         with self._recording_failure(self._context.run_id, before_the_job=False):
             wait_for(
                 self._workspace.jobs, job_run_id, longest_pause, lambda: self._report_progress(ticket or self._ticket)

@@ -36,7 +36,7 @@ Work = Callable[[Writer], Callable[[Pinned], T]]
 
 class Loads:
     def __init__(self, step: str, bundle: Bundle, workspace: Workspace, guarded: Mapping[str, str] | None) -> None:
-        """A cluster is given the columns that a filter or mask depends on as `guarded`, and doesn't ask the catalog."""
+        """`guarded` maps a column to the filter or mask that depends on it. If it is None, the catalog is asked."""
         self._step, self._bundle, self._workspace, self._guarded = step, bundle, workspace, guarded
         self.ledger = workspace.ledger(bundle.evidence_home)
 
@@ -57,7 +57,7 @@ class Loads:
             writer = self._writer(record, context)
             journal = writer.journal
             attempt = work(writer)
-            once = beside_erasures(self.ledger.tables.at(self._bundle.environment.evidence_home))(_once)
+            once = beside_erasures(self.ledger.tables.at(self._bundle.environment.evidence_home))(_attempt_once)
             return _retrying(self._bundle)(lambda: on_conflict(lambda: once(writer, context, attempt)))
         except Exception as error:
             name_the_source(error, self._bundle, self.ledger)
@@ -66,7 +66,7 @@ class Loads:
                 cause.__traceback__ = error.__traceback__
             if not (journal and journal.landed):
                 raise _with_result(cause, self.result(record, record.close_failed(cause))) from None
-            # The next run publishes its row, from the intent.
+            # The commit landed. The next run publishes this run's row from its intent.
             kind = InternalError if isinstance(cause, InternalError) else EvidenceError
             unfinished = kind(f"the data is written, and the next run will complete its evidence: {cause}")
             raise _with_result(unfinished, self.result(record, journal.landed)) from None
@@ -79,7 +79,7 @@ class Loads:
             self._guarded = protected(bundle, workspace)
         engine = deferred(lambda: workspace.load_engine)
         gate = Gate(bundle, self.ledger, workspace.store, context).before_the_write
-        _ = record.accepted  # a wrong name is refused even if the load is skipped
+        _ = record.accepted  # refuses an unknown rule in `accept`, even if the load is skipped
         pii = Withholding(self._bundle, workspace, context)
         examples = Examples(engine, pii.is_personal, pii.has_personal, context.secrets.redact)
         journal = Journal(bundle, engine, self.ledger)
@@ -101,7 +101,7 @@ def _retrying(bundle: Bundle) -> Retrying:
     )
 
 
-def _once(writer: Writer, context: RunContext, attempt: Callable[[Pinned], T]) -> T | RunRow:
+def _attempt_once(writer: Writer, context: RunContext, attempt: Callable[[Pinned], T]) -> T | RunRow:
     record, pinned = writer.record, writer.journal.pin(writer.record.run)
     if pinned.table:
         require_writable(pinned.table, writer.store.capabilities)

@@ -25,7 +25,7 @@ class Maintained:
 def maintain(
     bundles: Sequence[Bundle], workspace: Workspace, quarantine_days: int | None, vacuum_hours: int | None
 ) -> Iterator[Maintained]:
-    """`quarantine_days` is for these bundles' rows alone. Without `vacuum_hours`, a table's own retention holds."""
+    """`quarantine_days` applies only to these bundles' rows. Without `vacuum_hours`, each table's retention applies."""
 
     def tidy(table: Table, bundle: Bundle | None, expired: exp.Expr | None) -> Maintained:
         def fresh() -> Table:

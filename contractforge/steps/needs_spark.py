@@ -1,4 +1,4 @@
-"""What in a contract only Spark can run."""
+"""Finding the parts of a contract that only Spark can run."""
 
 from __future__ import annotations
 

@@ -48,7 +48,7 @@ def _secret(scope: str, key: str) -> str:
 
     try:
         return str(dbutils.secrets.get(scope, key))
-    except Exception:  # its class differs between runtimes
+    except Exception:  # the exception's class differs between runtimes
         raise UsageError(
             f"the secret {scope}/{key} is not set, or this principal lacks READ on the Databricks secret scope {scope}"
         ) from None
@@ -62,7 +62,7 @@ def _on_this_cluster(root: Path, scratch: Path) -> Workspace:
 
 
 def _reporting_to(file: Path) -> Callable[[WindowReport], None]:
-    """The worker polls the file, which holds the latest windows. A load doesn't fail for the lack of it."""
+    """A callback that writes the latest windows to the file that the worker polls. A failed write is ignored."""
     latest: deque[dict[str, object]] = deque(maxlen=_REPORTED_WINDOWS)
 
     def report(window: WindowReport) -> None:

@@ -93,7 +93,7 @@ class Predictor:
         return self._context.with_defaults(bundle.environment.default_parameters)
 
     def _placeholder_values(self, bundle: Bundle) -> Resolve:
-        """The parameters' values, and an empty text for whatever has none here."""
+        """Resolves a parameter to its value, and any placeholder without a value to an empty string."""
         values = self._context_of(bundle).parameters
         return lambda kind, name: values.get(name, "") if kind == "parameter" else ""
 
@@ -177,7 +177,7 @@ class Predictor:
         try:
             yield
         except ContractError as error:
-            # Spark takes much that the embedded engine's rules refuse, and checks it itself before the write.
+            # Spark accepts much that the embedded engine refuses, and makes its own check before the write.
             if self._workspace.capabilities.runs_spark:
                 found.unchecked += [f"{each} (left to Spark, with all that follows it)" for each in error.problems]
                 return
@@ -216,7 +216,10 @@ class Predictor:
         return shape
 
     def _written_by(self, writer: Bundle) -> Shape:
-        """The writer's columns. If only a read can tell them, its last load's, unless its contract has changed."""
+        """The columns that a bundle writes.
+
+        If they can't be predicted, its last load's columns, unless the contract has changed since.
+        """
         predicted = self.predict(writer).produced
         if predicted.typed or not self._workspace.may_have_tables or writer.unchosen_environments:
             return predicted
@@ -232,7 +235,7 @@ class Predictor:
         return Shape.of(table.schema) if all(name in table.schema for name in predicted.names) else predicted
 
     def table(self, reader: Bundle, name: TableName) -> Shape:
-        """The table's columns when it is read: those it has now, and those that its bundles will add."""
+        """The columns that `reader` will find in a table: the current ones, and the ones that its bundles will add."""
         writers = self._writers(name) if name != reader.target else []
         shapes = [
             Shape.of(w.ingestion.declared_schema) if w.ingestion.columns else self._written_by(w) for w in writers

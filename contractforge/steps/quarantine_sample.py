@@ -55,7 +55,7 @@ def quarantine_sample(
             continue
         # A flattened struct's fields start with its name.
         pii = [n for n in record if ALL in personal or n.lower().startswith(tuple(personal)) or suggested_by_name(n)]
-        pii += [n for n in record if n not in (*pii, DELETES) and n not in table.schema]  # its tags and mask are gone
+        pii += [n for n in record if n not in (*pii, DELETES) and n not in table.schema]  # a dropped column may be PII
         broken = [columns for name, columns in checked.items() if f",{name}," in f",{row.rule_name},"]
         misplaced = _misplaced(record, pii, broken, is_by_position) if pii else []
         texts = [name for name in misplaced if name not in table.schema or table.schema[name].type == STRING]
@@ -64,7 +64,7 @@ def quarantine_sample(
 
 
 def _bad_row(record: Mapping[str, Any], table: Schema, has_pii: bool) -> dict[str, Any]:
-    """Its values are under the source's names, and any of them may stand in the wrong column."""
+    """A row that could not be parsed or converted. It has the source's column names, and its values may be shifted."""
     values = {name: value for name, value in record.items() if not name.startswith(INTERNAL_PREFIX)}
     values = {"line": record[TEXT_KEY]} if record.get(TEXT_KEY) else values
     return _shown(values, [name for name in values if has_pii or record.get(TEXT_KEY) or name not in table], [])

@@ -1,4 +1,4 @@
-"""Reconciling two tables, or versions of them: the evidence that a check of schemas can't give."""
+"""Comparing the rows of two tables, or of two versions of a table."""
 
 from __future__ import annotations
 
@@ -57,14 +57,14 @@ class _Side:
         self.loaded = load_of(run, ledger, workspace.project_root) if run else None
         self.contracts: list[Bundle] = [*([self.loaded.bundle] if self.loaded else []), *loader.writers_of(self.name)]
         self._once_personal: set[str] = set()
-        if version is not None and self.contracts:  # it may have a column that has since gone, with its tags and mask
+        if version is not None and self.contracts:  # an old version may have a PII column that is now dropped
             self._once_personal = ever_masked(self.contracts[0], ledger) | pii_columns(
                 self.contracts[0], table.properties
             )
         self.lineage = ColumnLineage(History(ledger.tables, str(self.name), table.info.incarnation, None))
 
     def pii(self, workspace: Workspace) -> Iterator[str]:
-        """By today's contract, by the one that loaded it, and by the catalog's tags and masks."""
+        """The PII columns, by the current contract, this version's contract, and the catalog's tags and masks."""
         yield from (name for bundle in self.contracts for name in declared_in(bundle))
         yield from tagged_or_masked_in(workspace.catalog, self.name)
         yield from self._once_personal

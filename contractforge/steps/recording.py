@@ -1,4 +1,4 @@
-"""What every step does around its own work: the guards before it, and its evidence after it, failed or not."""
+"""What every step shares: the checks before its work, and the evidence after it, whether or not it failed."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from contractforge.unexpected import panics_as_errors, translated
 from contractforge.workspace import Workspace
 
 S = TypeVar("S", bound=StepResult)
-_EXPLAINING = ("quality", "schema_changes", "annotations", "impact", "access")
+_TABLES_SHOWN_WITH_RESULTS = ("quality", "schema_changes", "annotations", "impact", "access")
 
 
 class Opening(TypedDict):
@@ -67,12 +67,15 @@ def reportable(error: Exception, context: RunContext) -> ContractForgeError:
 @dataclass
 class Step(Generic[S]):
     result: S
-    """The step's work fills it in, or replaces it."""
+    """The step's body fills in this result, or replaces it."""
 
 
 @contextmanager
 def recorded(result: S, ledger: Ledger, workspace: Workspace, context: RunContext) -> Iterator[Step[S]]:
-    """Run a step's work, and then publish its rows. An error leaves with the result attached."""
+    """Run a step's body, and then publish its rows to the control tables.
+
+    An error is raised with the result attached.
+    """
     step, started, failure = Step(result), now(), None
     with workspace, ledger.step() as written:
         workspace.prefetch([ledger.tables.name(StepRow.table)])
@@ -111,7 +114,7 @@ def recorded(result: S, ledger: Ledger, workspace: Workspace, context: RunContex
 
 def explain(result: StepResult, rows: Sequence[Row]) -> None:
     """Attach the rows of one control table to the result, for the pages."""
-    if rows and rows[0].table in _EXPLAINING:
+    if rows and rows[0].table in _TABLES_SHOWN_WITH_RESULTS:
         result.records[rows[0].table] = [
             {key: value for key, value in vars(row).items() if key not in Row.__annotations__ and "_utc" not in key}
             for row in rows

@@ -1,4 +1,4 @@
-"""Taking a bundle's table back to an earlier run, once someone has seen what that loses."""
+"""Restoring a bundle's table to an earlier run, after the user has confirmed what would be lost."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from contractforge.steps.restoring_table import RestoreHere
 from contractforge.workspace import Workspace
 
 Confirm = Callable[[RestoreResult], str | None]
-"""Shown what would happen, returns who agrees to it, or None."""
+"""Takes the preview, and returns the name of the user who confirms it, or None to cancel."""
 
 
 def restore(bundle: Bundle, workspace: Workspace, context: RunContext, run_id: str, confirm: Confirm) -> RestoreResult:

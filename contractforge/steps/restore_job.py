@@ -30,13 +30,13 @@ class RestoreJob:
         self._ledger = workspace.ledger(bundle.evidence_home)
 
     def plan(self) -> RestorePlan:
-        table, record = self._at_the_table()
+        table, record = self._open_table()
         if run_id := record.history.unfinished_write():
             # Only a job can complete it, and until then the rows that a restore would lose aren't known.
             log.info("A job first completes the unfinished run %s", run_id)
             self._run(None)
             self._result.warnings.append(f"run {run_id} was unfinished, so a job dealt with its write first")
-            table, record = self._at_the_table()
+            table, record = self._open_table()
         work = restore_of(self._bundle, self._workspace, record, self._workspace.engine)
         return work.plan(table, self._result.restored_run_id)
 
@@ -45,7 +45,7 @@ class RestoreJob:
         undone = [run.run_id for run in plan.rewind.undone]
         self._result.table_version_after = self._run(Confirmed(plan.version_now, undone)).table_version_after
 
-    def _at_the_table(self) -> tuple[Table, RunRecord]:
+    def _open_table(self) -> tuple[Table, RunRecord]:
         table = existing_target(self._bundle, self._workspace, self._workspace.store.open(self._bundle.target))
         self._require_time_travel(table)
         self._ledger.tables.refresh()

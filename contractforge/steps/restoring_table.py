@@ -29,7 +29,7 @@ def existing_target(bundle: Bundle, workspace: Workspace, table: Table | None) -
 
 
 def restore_of(bundle: Bundle, workspace: Workspace, record: RunRecord, engine: QueryEngine) -> Restore:
-    protections = Protections({}, {}, set())  # they bear only on a restore that changes columns
+    protections = Protections({}, {}, set())  # they matter only if the restore changes columns
     if workspace.capabilities.replaces_schemas:
         masked = ever_masked(bundle, record.ledger)
         protections = Protections(protected(bundle, workspace), in_effect(bundle, workspace), masked)
@@ -37,7 +37,7 @@ def restore_of(bundle: Bundle, workspace: Workspace, record: RunRecord, engine: 
 
 
 class RestoreHere:
-    """Making one settles what earlier runs left unfinished, and pins the table."""
+    """The constructor completes any write that an earlier run left unfinished, and pins the table's version."""
 
     def __init__(self, bundle: Bundle, workspace: Workspace, context: RunContext, result: RestoreResult) -> None:
         self._bundle, self._workspace, self._result = bundle, workspace, result
@@ -54,7 +54,7 @@ class RestoreHere:
         return self._work.plan(self._table, self._result.restored_run_id)
 
     def plan_again(self, confirmed: Confirmed) -> RestorePlan:
-        """Databricks may have compacted the table while the job started, which changes no row."""
+        """Plan again in the job, and fail if the rows changed since the confirmation. A compaction doesn't count."""
         if not self._table.has_the_rows_of(confirmed.version):
             raise self._changed()
         plan = self.plan()

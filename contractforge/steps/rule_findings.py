@@ -16,7 +16,7 @@ _LONGEST = 200
 
 
 def _percent(ratio: float) -> str:
-    """A share that is not quite none or all is never shown as 0% or 100%."""
+    """A ratio just above 0 or just below 1 is never shown as 0% or 100%."""
     text = f"{ratio * 100:.2f}".rstrip("0").rstrip(".")
     if text in ("0", "100") and ratio not in (0, 1):
         return "under 0.01%" if text == "0" else "over 99.99%"
@@ -46,7 +46,7 @@ _UNMEASURED = {"max_drop_ratio": "no comparison with an earlier load"}
 
 
 def _allowed(rules: QualityRules) -> Iterator[tuple[str, str]]:
-    """By the result's name. Lists of values and SQL are left to the contract."""
+    """Pairs of a result's name and its allowed values, in words. Value lists and SQL conditions are left out."""
     for column, bounds in rules.ranges.items():
         yield name_for_column("ranges", column), bounds.in_words
     for column, pattern in rules.patterns.items():
@@ -66,7 +66,7 @@ def _allowed(rules: QualityRules) -> Iterator[tuple[str, str]]:
 
 
 def rule_findings(bundle: Bundle | None, result: StepResult) -> list[dict[str, Any]]:
-    """The result's quality rows, each with `observed` and `allowed` where they can be told."""
+    """The result's quality rows, each with `observed` and `allowed` if they are known."""
     rows = result.records.get("quality", [])
     # A load that is skipped shows an earlier try's results, which may be of another contract.
     judged_by = result.original["contract_digest"]
@@ -85,7 +85,7 @@ def rule_findings(bundle: Bundle | None, result: StepResult) -> list[dict[str, A
 
 
 def as_line(finding: Mapping[str, Any]) -> str:
-    """A failure's own message has both figures."""
+    """The finding as one line. A failure's message already has the observed and the allowed value."""
     figures = [f"{word} {finding[word]}" for word in ("observed", "allowed") if finding.get(word)]
     detail = finding["message"] or "; ".join(figures)
     return f"{finding['rule_name']}: {finding['status']}" + (f", {detail}" if detail else "")

@@ -1,4 +1,4 @@
-"""What validation can tell of the references and the queries among a bundle's rules, without reading a row."""
+"""Checking a bundle's `references` and `queries` rules against predicted columns, without reading a row."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class RulePrediction:
         self._bundle, self._found, self._shape_of, self._runs_spark = bundle, found, shape_of, runs_spark
 
     def check(self) -> None:
-        """Add the errors to the prediction, and what is left unchecked."""
+        """Add the errors and the postponed checks to the prediction."""
         rules = self._bundle.ingestion.quality_rules
         for index, reference in enumerate(rules.references):
             path: KeyPath = ["quality_rules", "references", index]

@@ -1,4 +1,4 @@
-"""Turning a run into a rehearsal beside production: other tables, evidence of its own, and no access."""
+"""`--shadow`: loading into a separate schema, with its own control tables and without access changes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from contractforge.workspace import Workspace
 
 
 def rehearse_in(written: str, loader: Loader, workspace: Workspace) -> None:
-    """From here on, the bundles that the loader chooses are their shadows."""
+    """Replace the loader's chosen bundles with their shadows in the schema `written`."""
     try:
         schema = checked_part(written)
     except ValueError as error:

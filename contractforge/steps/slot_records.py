@@ -28,7 +28,7 @@ class SlotRecord:
 
 
 def current_position(bundle: Bundle, workspace: Workspace) -> Mapping[str, Any] | None:
-    """The position that the bundle's next load would start from, if its kind of source saved it."""
+    """The position that the bundle's next load would start from. None if another kind of source saved it."""
     if not workspace.may_have_tables:
         return None
     table, tables = workspace.store.open(bundle.target), workspace.ledger(bundle.evidence_home).tables
@@ -40,7 +40,7 @@ def current_position(bundle: Bundle, workspace: Workspace) -> Mapping[str, Any] 
 
 
 def slot_records(project: str | None, homes: Iterable[tuple[str, str]], workspace: Workspace) -> dict[str, SlotRecord]:
-    """By name, each slot that a load of the project has used."""
+    """Slot name to its last load, for each slot that the project has used."""
     records = []
     for home in dict.fromkeys(homes) if workspace.may_have_tables else ():
         for state in workspace.ledger(home).positions(project, KIND):

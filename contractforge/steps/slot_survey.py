@@ -35,10 +35,10 @@ class Use(StrEnum):
 @dataclass(frozen=True)
 class Database:
     source: Source
-    """Filled in, so it holds secrets."""
+    """Its placeholders are resolved, so it holds secrets."""
     server: str
     slots: Mapping[str, SlotState]
-    """All of the server's, by name."""
+    """All of the server's slots, by name."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,10 @@ class Listed:
 class Survey:
     timeout_seconds: float
     databases: dict[tuple[str, str], Database] = field(default_factory=dict)
-    """By an id that is the same under every address."""
+    """By server id and database name, so that two addresses of one database give one entry."""
     slots: list[Listed] = field(default_factory=list)
     unchecked: dict[str, ContractForgeError] = field(default_factory=dict)
-    """By stem, why the slot that a bundle names, or may name, is not known."""
+    """Stem to the error that kept the bundle's slot from being looked up."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -78,7 +78,7 @@ class Surveyor:
         self._answers: dict[str, Database | ContractForgeError] = {}
 
     def survey(self, loader: Loader, connection: Source | None = None) -> Survey:
-        """`connection` is a filled source, for a database that no bundle need name."""
+        """`connection` is a source with resolved placeholders, for an extra database that no bundle has to name."""
         project, survey = loader.project, self._survey
         entries = [loader.entry(files) for files in project.bundle_files]
         bundles = [entry.bundle for entry in entries if entry.bundle]
@@ -91,11 +91,11 @@ class Surveyor:
             if _may_have_a_slot(entry, records):
                 self._add_current(entry, records)
         if connection:
-            self._reach(connection)
+            self._database_of(connection)
         if records.keys() - {each.name for each in survey.slots}:
-            self._reach_plain_sources(bundles)
+            self._search_plain_sources(bundles)
         for database in survey.databases.values():
-            survey.slots += list(self._others(database, records))
+            survey.slots += list(self._unclaimed_slots(database, records))
         return survey
 
     def _filled(self, bundle: Bundle) -> Source:
@@ -108,7 +108,7 @@ class Surveyor:
             assert isinstance(source, PostgresLog)
             position, default = current_position(bundle, self._workspace), default_name(bundle, self._workspace.store)
             name, publication = names_in_use(source.slot, source.publication, position, default)
-            database = self._reach(source)
+            database = self._database_of(source)
         except ContractForgeError as error:
             self._survey.unchecked[entry.stem] = reportable(error, self._context)
         else:
@@ -117,17 +117,17 @@ class Surveyor:
                 Listed(name, database, Use.CURRENT, bundle, records.get(name), publication, resumes)
             )
 
-    def _reach_plain_sources(self, bundles: Sequence[Bundle]) -> None:
-        """A bundle that has become a `postgres` source, or its neighbour, may be the only way to an old slot."""
+    def _search_plain_sources(self, bundles: Sequence[Bundle]) -> None:
+        """Also search the databases of plain `postgres` sources. An old slot may be reachable only through them."""
         for bundle in bundles:
             if isinstance(source := bundle.ingestion.source, DatabaseSource) and is_postgres(source):
                 try:
-                    self._reach(self._filled(bundle))
+                    self._database_of(self._filled(bundle))
                 except ContractForgeError as error:
                     self._survey.warnings.append(f"a database was not searched: {reportable(error, self._context)}")
 
-    def _reach(self, source: Source) -> Database:
-        """Each address and login is tried once."""
+    def _database_of(self, source: Source) -> Database:
+        """The source's database and its slots. Each address and login is tried once."""
         plain = source.as_postgres if isinstance(source, PostgresLog) else source
         key = repr((plain.address, plain.auth, plain.options))
         if key not in self._answers:
@@ -146,7 +146,7 @@ class Surveyor:
             identity = server_id(session), session.value("SELECT current_database()")
             return self._survey.databases.setdefault(identity, database)
 
-    def _others(self, database: Database, records: Mapping[str, SlotRecord]) -> Iterator[Listed]:
+    def _unclaimed_slots(self, database: Database, records: Mapping[str, SlotRecord]) -> Iterator[Listed]:
         current = {each.name for each in self._survey.slots if each.database is database}
         for name, slot in database.slots.items():
             if name in current or not slot.is_of_this_database or slot.is_temporary:

@@ -43,7 +43,7 @@ def require_writable(table: Table, capabilities: Capabilities) -> None:
 
 
 def _always_generates_an_identity(table: Table) -> bool:
-    """A catalog hides that part of the schema, so there Spark is asked how it would plan a MERGE."""
+    """A catalog hides identity columns in the schema, so for a catalog's table Spark is asked to explain a MERGE."""
     if table.location:
         return table.info.always_generates_an_identity
     name = by_name(table).in_catalog.quoted
@@ -78,7 +78,7 @@ def _check_source(name: TableName, workspace: Workspace) -> None:
 
 
 def _check_path(bundle: Bundle, context: RunContext) -> None:
-    """Like other sources, a table in an object store is first reached by the load."""
+    """Check a local Delta source. A table in an object store is first reached by the load, like other sources."""
     from contractforge.delta.store import open_at
     from contractforge.sources.files.listing import location_of
 

@@ -43,7 +43,7 @@ def _no_writers(_: object) -> list[Bundle]:
 def check(
     bundle: Bundle, workspace: Workspace, context: RunContext, writers: Writers = _no_writers
 ) -> ValidationResult:
-    """The step without its evidence: it writes nothing. `writers` finds the project's bundles that load a table."""
+    """Validate without writing evidence. `writers` finds the project's bundles that load a table."""
     result = ValidationResult(**opening(bundle, context))
     prediction = _predict(bundle, workspace, context, writers)
     if not workspace.capabilities.submits_jobs:  # a project for Databricks can be checked without a sign-in
@@ -78,7 +78,7 @@ def validate(
     result = ValidationResult(**opening(bundle, context))
     ledger = workspace.ledger(bundle.evidence_home)
     if bundle.unchosen_environments:
-        require_runnable(bundle, context)  # without an environment, the evidence has no home
+        require_runnable(bundle, context)  # without an environment, the control tables' schema is unknown
     with recorded(result, ledger, workspace, context):
         record = RunRecord(bundle, context, workspace.engine_name, ledger)
         try:
@@ -96,12 +96,12 @@ def validate(
             result.warnings += _protected_inputs(bundle, workspace, writers, result.unchecked)
             gate = Gate(bundle, ledger, workspace.store, context)
             verdicts = gate.verdicts(_certain_columns(bundle, prediction))
-            if gate.stops(verdicts):  # otherwise the load has the last word, on the real schema
+            if gate.stops(verdicts):  # otherwise the load checks them against the real schema
                 gate.record(verdicts, "validate")
                 gate.enforce(verdicts)
         except (ContractError, QualityError, ConsumerBreakError) as error:
             name_the_source(error, bundle, ledger)
-            # The load won't start, and whoever watches the runs must see that it didn't.
+            # Record a failed run, so that the runs table shows that the load never started.
             record.close_failed(reportable(error, context), workspace.store)
             raise
     return result
@@ -110,7 +110,7 @@ def validate(
 def record_invalid(
     entry: Entry, environment: Environment | None, workspace: Workspace, context: RunContext, step: str = "validate"
 ) -> None:
-    """Fail a step for files that don't load as a bundle, leaving evidence as far as it is known whose it is."""
+    """Fail a step for an invalid bundle, and record the failure under its stem and, if known, its target."""
     result = replace(invalid_result(entry, context), step=step)
     with recorded(result, workspace.ledger((environment or Environment()).evidence_home), workspace, context):
         raise ContractError(entry.problems)
@@ -143,7 +143,7 @@ def _predict(bundle: Bundle, workspace: Workspace, context: RunContext, writers:
 
 
 def _window_type_errors(ingestion: Ingestion, produced: Schema | None) -> Iterator[Finding]:
-    """Text is left to the load, since it is also the type of every column of an empty file."""
+    """A string column is left to the load to check, since every column of an empty file is a string."""
     windowing = ingestion.execution.windowing
     for name in ingestion.window_columns:
         column = produced[name] if produced and name in produced else None
@@ -164,7 +164,7 @@ def _protected_inputs(bundle: Bundle, workspace: Workspace, writers: Writers, un
 
 
 def _certain_columns(bundle: Bundle, prediction: Prediction) -> dict[str, None] | None:
-    """By name alone: types that aren't declared, and the fields of JSON records, depend on the rows that are read."""
+    """The predicted column names, without types. Undeclared types and the fields of JSON records depend on the rows."""
     source = bundle.ingestion.source
     is_sampled = source.file_format in ("json", "jsonl", "ndjson", "xml") and not source.read.ddl
     return None if is_sampled or prediction.produced.names is None else dict.fromkeys(prediction.produced.names)
@@ -184,7 +184,7 @@ def _check(
                 column_errors(bundle, produced, table.schema.names if table else (), is_judged=is_judged)
             )
     if errors:
-        raise ContractError([*errors, *_if_the_source_grew(prediction, errors)])
+        raise ContractError([*errors, *_stale_upstream_note(prediction, errors)])
     if prediction.source.names is None or produced is None:
         mentions = source_mentions(bundle.ingestion)
         mentions += [*row_mentions(bundle.ingestion), *table_mentions(bundle)] if produced is None else []
@@ -196,7 +196,7 @@ def _check(
         result.unchecked.append("what the consumers need of the columns' types (the contract declares no columns)")
 
 
-def _if_the_source_grew(prediction: Prediction, errors: list[Problem]) -> list[Problem]:
+def _stale_upstream_note(prediction: Prediction, errors: list[Problem]) -> list[Problem]:
     if not (stems := ", ".join(prediction.source.as_last_loaded)):
         return []
     note = f"what it reads was judged by the last load of {stems}; if that source has changed since, run {stems} first"

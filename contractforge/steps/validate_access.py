@@ -32,7 +32,7 @@ def _function_names(bundle: Bundle) -> list[TableName]:
 
 
 def _digest_with_functions(bundle: Bundle, functions: Functions) -> str:
-    """What a mask does is in its function, so editing that outdates a plan as editing the contract does."""
+    """The contract's digest combined with its functions, so that editing a filter or mask function outdates a plan."""
     names = _function_names(bundle)
     found = [function for name in names if (function := functions.find(name, bundle.target))]
     return (
@@ -49,7 +49,10 @@ def _needs_the_projects_function(entry: Entry, bundle: Bundle, functions: Functi
 
 
 def obstacles(bundle: Bundle, plan: AccessPlan, workspace: Workspace) -> Iterator[str]:
-    """Why the plan is sure to fail or to break loads. A check only warns: a later load may add a missing column."""
+    """Why the plan is sure to fail or to break loads.
+
+    Validation only warns, since a later load may add a missing column.
+    """
     table, functions = workspace.store.open(bundle.target), load_functions(bundle.root, bundle.environment)
     for entry in plan.changes:
         try:
@@ -107,7 +110,7 @@ def check_access(
     result.pending = sum(
         not entry.is_drift and entry.standing in (Standing.MISSING, Standing.CHANGED) for entry in plan.entries
     )
-    found = [f"{entry.item} is {entry.standing.lower()}" for entry in plan.entries if _is_off(entry)]
+    found = [f"{entry.item} is {entry.standing.lower()}" for entry in plan.entries if _is_drifted_or_unknown(entry)]
     if result.unknown:
         found.append(
             f"to see all of it, this principal must own {bundle.target} and its functions, or be able to manage them"
@@ -121,7 +124,7 @@ def check_access(
 
 
 def _warn_of_leftovers(result: AccessResult, bundle: Bundle, workspace: Workspace) -> None:
-    """Deleting an access contract revokes nothing. Access that another bundle of the table applied is that one's."""
+    """Warn about access that outlives its deleted contract, unless another bundle of the same table applied it."""
     ledger = workspace.ledger(bundle.evidence_home)
     row = ledger.applied_access(bundle)
     if row is None or (row.bundle != bundle.stem and row.bundle in stems_naming_the_target(bundle)):
@@ -133,7 +136,7 @@ def _warn_of_leftovers(result: AccessResult, bundle: Bundle, workspace: Workspac
         result.warnings.append(f"access is in effect with no contract: {', '.join(left)}. {ORPHAN_REMEDY}")
 
 
-def _is_off(entry: Entry) -> bool:
+def _is_drifted_or_unknown(entry: Entry) -> bool:
     return entry.is_drift or entry.standing is Standing.UNKNOWN
 
 
@@ -142,7 +145,7 @@ def _status(access: Access, entry: Entry) -> str:
         return "IGNORED"
     if entry.standing is Standing.IN_SYNC:
         return "APPLIED"
-    if _is_off(entry) and access.on_drift == "fail":
+    if _is_drifted_or_unknown(entry) and access.on_drift == "fail":
         return "FAILED"
     if entry.standing is Standing.UNMANAGED and not entry.is_drift:
         return "IGNORED"

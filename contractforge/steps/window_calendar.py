@@ -29,7 +29,7 @@ class WindowsOnRecord:
     failures: dict[Window, str] = field(default_factory=dict)
     """The error of each window whose last load failed."""
     doubt: str | None = None
-    """Why the control tables can't be believed, if they can't."""
+    """Why the control tables can't be trusted, or None if they can."""
 
 
 def windows_on_record(bundle: Bundle, windowing: Windowing, workspace: Workspace) -> WindowsOnRecord:

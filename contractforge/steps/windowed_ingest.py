@@ -35,8 +35,10 @@ from contractforge.windows.spans import Spans, Window
 from contractforge.workspace import Workspace
 
 log = logging.getLogger(__name__)
-_NOT_ONE_WINDOWS_FAULT = (EvidenceError, InternalError, PrivilegeError)
-_NO_ROWS = "a window without rows counts as loaded; to fail until its rows arrive, set quality_rules.min_rows: 1"
+_ERRORS_THAT_STOP_ALL_WINDOWS = (EvidenceError, InternalError, PrivilegeError)
+_EMPTY_WINDOW_WARNING = (
+    "a window without rows counts as loaded; to fail until its rows arrive, set quality_rules.min_rows: 1"
+)
 
 
 class _Rehearsal(RunRecord):
@@ -87,7 +89,7 @@ class WindowedIngest:
         return plan
 
     def _load_all(self, plan: WindowPlan) -> None:
-        self._read_the_frame()
+        self._materialize_frame()
         windows = self._rehearsed(plan) if plan.replaces_table and not self._is_dry else plan.windows
         self._totals = totals = Totals(planned=len(windows))
         refreshes, found_empty, planned = plan.refreshes, list[Window](), Spans.of(windows)
@@ -97,7 +99,7 @@ class WindowedIngest:
             context = replace(self._context, full_refresh=refreshes)
             context = context if number == len(windows) else replace(context, run_id=new_id())
             result = self._load(work, context, windows_left=len(windows) - number + len(self._failures))
-            result.warnings += [_NO_ROWS] * self._may_have_come_too_early(result)
+            result.warnings += [_EMPTY_WINDOW_WARNING] * self._is_unexpectedly_empty(result)
             report = totals.add(window, result)
             log.info("Window %d of %d, %s: %s. %s", number, len(windows), window.label, report.status, report.summary)
             if context.on_window:
@@ -112,18 +114,18 @@ class WindowedIngest:
             error = DataError("a full refresh found no rows to load; to empty the table, set allow_empty: true")
             self._failures.append((windows[-1], error))
 
-    def _may_have_come_too_early(self, result: IngestResult) -> bool:
-        """No later run reads a window that was empty, unless it goes by a watermark."""
+    def _is_unexpectedly_empty(self, result: IngestResult) -> bool:
+        """Whether the window was empty and won't be read again. Only a load with a watermark reads such rows later."""
         ingestion = self._bundle.ingestion
         is_empty = result.status == Status.SUCCESS and not result.rows_read
         return is_empty and not (ingestion.allow_empty or ingestion.watermark_columns)
 
     def _must_stop(self, *, has_replaced_nothing: bool) -> bool:
-        is_general = isinstance(self._failures[-1][1], _NOT_ONE_WINDOWS_FAULT)
+        is_general = isinstance(self._failures[-1][1], _ERRORS_THAT_STOP_ALL_WINDOWS)
         return self._windowing.stop_on_failure or is_general or has_replaced_nothing
 
-    def _read_the_frame(self) -> None:
-        """A stream of rows can be read only once, and every window reads the source."""
+    def _materialize_frame(self) -> None:
+        """Materialize an in-memory source, since a stream can be read only once and every window reads the source."""
         frame = self._context.frame
         if frame is not None and not type(frame).__module__.startswith("pyspark"):
             from contractforge.engines.frames import arrow_table
@@ -131,7 +133,7 @@ class WindowedIngest:
             self._context = replace(self._context, frame=arrow_table(frame))
 
     def _rehearsed(self, plan: WindowPlan) -> Sequence[Window]:
-        """Try every window before the table loses its rows. The first one that has rows is then loaded first."""
+        """Dry-run every window before a full refresh. Returns the windows, starting with the first that has rows."""
         with_rows = []
         for number, window in enumerate(plan.windows, 1):
             context = replace(self._context, run_id=new_id(), dry_run=True)
@@ -170,7 +172,7 @@ class WindowedIngest:
             self._workspace.release_engines()
 
     def _failure(self) -> ContractForgeError:
-        """The first window's error, which says what became of the others."""
+        """The first failed window's error, with a note about the other windows."""
         (window, error), grid = self._failures[0], self._windowing.grid
         note = f"in the window {window.label}"
         if others := [window for window, _ in self._failures[1:]]:

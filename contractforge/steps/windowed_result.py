@@ -29,9 +29,9 @@ class WindowedResult(IngestResult):
     windows_skipped: int = 0
     windows_failed: int = 0
     windows_left: int = 0
-    """Here, those that were not tried because an earlier one failed."""
+    """The windows that were not tried because an earlier window failed."""
     windows: list[dict[str, Any]] = field(default_factory=list)
-    """A `WindowReport` for each of at most 50 windows, in order: those that failed, and the latest of the others."""
+    """At most 50 `WindowReport`s, in order: the failed windows, and the latest of the others."""
 
     def summary(self) -> str:
         if not self.windows_planned or (self.windows_planned == 1 and self.windows_skipped):
@@ -75,7 +75,7 @@ class Totals:
         return self._reports[-1]
 
     def result(self, warnings: list[str]) -> WindowedResult:
-        """`warnings` are those of the run as a whole."""
+        """The combined result. `warnings` are about the run as a whole."""
         results = self._results
         failed = [result for result in results if result.error_type]
         skipped = [result for result in results if result.skip_reason not in (None, DRY_RUN)]

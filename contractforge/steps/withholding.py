@@ -24,14 +24,14 @@ def shows_values(bundle: Bundle) -> bool:
 
 
 def personal_in_project(bundle: Bundle, workspace: Workspace) -> set[str]:
-    """By the bundle, the bundles upstream, and the catalog. If one of them can't be read, any column may be PII."""
+    """The PII columns, by the bundle, its upstream bundles and the catalog. If one can't be read, all columns count."""
     try:
         name = bundle.environment.name
         env = name if bundle.project and name in Project(bundle.root).settings.environments else None
         loader = Loader(bundle.root, env) if bundle.project else None
 
         def may_write(table: TableName) -> list[Entry]:
-            """Whatever the catalog, since the run's environment may not be the one that is chosen here."""
+            """Matches on the table's name alone, since the run's environment may rename catalogs differently."""
             entries = map(loader.entry, loader.project.mentioning(table.table)) if loader else ()
             return [
                 each for each in entries if (each.target.table if each.target else each.likely_table()) == table.table
@@ -43,7 +43,7 @@ def personal_in_project(bundle: Bundle, workspace: Workspace) -> set[str]:
 
 
 class Withholding:
-    """It reads the project and the catalog only when a value is about to be shown."""
+    """Decides which columns are PII. It reads the project and the catalog only when a value is about to be shown."""
 
     def __init__(self, bundle: Bundle, workspace: Workspace, context: RunContext) -> None:
         self._bundle, self._workspace, self._given = bundle, workspace, context.personal_columns

@@ -1,4 +1,4 @@
-"""What the contracts tell of the columns that a test gives, without a look at any source or warehouse."""
+"""The columns of a test's given rows, as far as the contracts show them. No source or warehouse is read."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def cast_types(ingestion: Ingestion) -> Schema:
 
 
 def in_source(ingestion: Ingestion, names: list[str]) -> list[str]:
-    """The source's names for these columns of the table, less those that the load makes."""
+    """The source's names for these target columns, without the columns that the load computes."""
     made = {name.lower() for name in (*ingestion.transform.derive, *ingestion.transform.composite_keys)}
     old_names = {storable(new).lower(): old for old, new in ingestion.column_mapping.items()}
     kept = (name for name in names if name.lower() not in made and not is_reserved(ingestion, name))
@@ -46,7 +46,7 @@ def named_of_source(ingestion: Ingestion) -> list[str]:
 
 
 def used_of_source(ingestion: Ingestion, given: list[str]) -> list[str]:
-    """The columns that the contract needs and the rows leave out. One of `required_columns` stays missing."""
+    """The columns that the contract needs and the given rows omit. A column in `required_columns` stays missing."""
     skipped = {
         storable(n).lower() for n in (*given, *in_source(ingestion, [*ingestion.quality_rules.required_columns]))
     }
@@ -54,7 +54,7 @@ def used_of_source(ingestion: Ingestion, given: list[str]) -> list[str]:
 
 
 def used_of_table(bundle: Bundle, name: TableName) -> Iterator[str]:
-    """The columns of the table that the references and the queries plainly name."""
+    """The table's columns that the `references` rules and the queries name unambiguously."""
     rules = bundle.ingestion.quality_rules
     for reference in rules.references:
         if bundle.real_name(split_name(reference.table)) == name:
@@ -84,7 +84,7 @@ def _used_by_query(bundle: Bundle, query: exp.Expr, name: TableName) -> Iterator
 
 
 class Upstreams:
-    """The columns of the project's tables. A source's files are never read, so every machine finds the same."""
+    """Predicts the columns of the project's tables. It reads no source file, so every machine gets the same result."""
 
     def __init__(self, loader: Loader, empty: Workspace) -> None:
         self._loader = loader

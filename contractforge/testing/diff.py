@@ -51,7 +51,7 @@ class Diff:
 
 @dataclass(frozen=True)
 class _Unfit:
-    """An expected value that its column's type can't hold, and so equals none of the table's."""
+    """An expected value that its column's type can't hold, and that therefore equals no actual value."""
 
     written: Any
     type: SqlType
@@ -61,7 +61,7 @@ class _Unfit:
 
 
 def shown(value: Any) -> str:
-    """As it could be typed in the tests file. Text is quoted, so that spaces and the word null show."""
+    """A value as it could be typed in the tests file. Text is quoted, so that spaces and the word null show."""
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key}: {shown(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
@@ -129,7 +129,10 @@ def _equal(left: Any, right: Any, of: SqlType) -> bool:
 
 
 def _matching(candidates: Sequence[Sequence[int]]) -> dict[int, int]:
-    """A largest matching, as a table's row to an expected row: a vague row must not take a precise one's only match."""
+    """A maximum bipartite matching, from actual row to expected row.
+
+    With a greedy match, an expected row that names few columns could take a more precise row's only match.
+    """
     partner: dict[int, int] = {}
     taken: dict[int, int] = {}
     for start in range(len(candidates)):

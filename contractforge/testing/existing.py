@@ -39,7 +39,7 @@ _LONG_AGO = datetime(1800, 1, 1, tzinfo=UTC)
 def store_existing(
     bundle: Bundle, workspace: Workspace, context: RunContext, rows: Listed, loaded: Relation | None
 ) -> None:
-    """`loaded` has the given rows as the transforms leave them, and so the columns that earlier loads would have."""
+    """Create the target with the `existing` rows. `loaded` is the transformed given rows, which supply its columns."""
     engine, ingestion = embedded_engine(workspace), bundle.ingestion
     if not (schema := _schema(ingestion, rows, loaded.schema if loaded else NO_COLUMNS)).columns:
         return
@@ -53,12 +53,12 @@ def store_existing(
 
 
 def store_earlier_reads(bundle: Bundle, workspace: Workspace, context: RunContext, reads: Sequence[int]) -> None:
-    """As successful runs that changed nothing."""
+    """Record `earlier_reads` as successful runs that changed nothing."""
     if (table := workspace.store.open(bundle.target)) is None:
         raise UsageError("earlier_reads needs a table, and its columns aren't known; give a row under existing")
     ingestion, ledger = bundle.ingestion, workspace.ledger(bundle.evidence_home)
     is_incremental = not ingestion.window_columns and (ingestion.watermark_columns or ingestion.source.tracks_files)
-    counts = [0, *reads] if is_incremental else reads  # the rule passes over the load from the beginning
+    counts = [0, *reads] if is_incremental else reads  # `max_drop_ratio` ignores the initial load
     with ledger.step():
         record = RunRecord(bundle, context, workspace.engine_name, ledger)
         record.at_table(table)
@@ -96,7 +96,7 @@ def _schema(ingestion: Ingestion, rows: Listed, loaded: Schema) -> Schema:
         current = formerly.get(name.lower(), name)
         if found := rows.stated.find(name) or published.find(current):
             return found.type
-        if (found := loaded.find(current)) and not _follows_the_values(ingestion, found, rows.values(name)):
+        if (found := loaded.find(current)) and not _needs_another_type(ingestion, found, rows.values(name)):
             return found.type
         found = cast_types(ingestion).find(current) or rows.in_file.find(name)
         return found.type if found else inferred(rows.values(name))
@@ -104,13 +104,13 @@ def _schema(ingestion: Ingestion, rows: Listed, loaded: Schema) -> Schema:
     return Schema.of(Column(name, type_of(name)) for name in names)
 
 
-def _follows_the_values(ingestion: Ingestion, column: Column, values: list[object]) -> bool:
-    """Whether the column's type was inferred from the given rows alone, and the existing rows call for another."""
+def _needs_another_type(ingestion: Ingestion, column: Column, values: list[object]) -> bool:
+    """Whether the column's type was inferred from the given rows alone, and the existing rows need another type."""
     source, kind = ingestion.source, family(ingestion.source.file_format)
     infers = kind == "json" or (kind in ("csv", "excel") and file_options(source).inferSchema)
     if source.read.ddl or not infers or column.name.lower() in altered_columns(ingestion):
         return False
-    if column.type == STRING:  # as a column is that has no value
+    if column.type == STRING:  # also the type of a column without values
         return inferred(values) != STRING and not any(map(is_moment, values)) and column.name not in ingestion.keys
     try:
         for value in values:
@@ -123,20 +123,31 @@ def _follows_the_values(ingestion: Ingestion, column: Column, values: list[objec
 def _with_row_hash(engine: Engine, ingestion: Ingestion, rows: Relation) -> Relation:
     if "row_hash" not in ingestion.mode.technical_schema:
         return rows
-    batch = Batch(engine, ingestion, _data(engine, ingestion, rows), 0, rows.schema, None, None, None, "", now())
+    batch = Batch(
+        engine,
+        ingestion,
+        _without_technical_columns(engine, ingestion, rows),
+        0,
+        rows.schema,
+        None,
+        None,
+        None,
+        "",
+        now(),
+    )
     if not all(name in rows.schema for name in ingestion.listed_compared):
         return rows
     row_hash = build.call("coalesce", build.column("row_hash"), batch.row_hash())
     return engine.define(build.select(build.columns(rows.schema.names) | {"row_hash": row_hash}, rows.name))
 
 
-def _data(engine: Engine, ingestion: Ingestion, rows: Relation) -> Relation:
+def _without_technical_columns(engine: Engine, ingestion: Ingestion, rows: Relation) -> Relation:
     names = (name for name in rows.schema.names if name not in ingestion.mode.technical_schema)
     return engine.define(build.select(build.columns(names), rows.name))
 
 
 def _store_watermark(bundle: Bundle, workspace: Workspace, context: RunContext, stored: Relation) -> None:
-    """With the fingerprints of the rows at the watermark, so that a new row with the same value still loads."""
+    """Store the watermark with its boundary rows' fingerprints, so that a new row with the same value still loads."""
     engine, ledger = embedded_engine(workspace), workspace.ledger(bundle.evidence_home)
     with ledger.step():
         record = RunRecord(bundle, replace(context, run_id=new_id()), workspace.engine_name, ledger)
@@ -144,7 +155,7 @@ def _store_watermark(bundle: Bundle, workspace: Workspace, context: RunContext, 
         record.run.intent_id = new_id()
         start = Checkpoint(record.starting_state())
         watermark = Watermark(bundle, engine, record, start.state, None)
-        pipeline = Pipeline(bundle, engine, _data(engine, bundle.ingestion, stored))
+        pipeline = Pipeline(bundle, engine, _without_technical_columns(engine, bundle.ingestion, stored))
         pipeline.compute({KEPT: Computed(["filter_expression"], build.literal(True))})
         staging.set_filter_outcome(pipeline)
         watermark.flag_loaded_rows(pipeline)

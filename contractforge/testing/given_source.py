@@ -33,11 +33,11 @@ from contractforge.testing.tables import NO_COLUMNS, Known, Listed, as_arrow, li
 from contractforge.testing.values import as_json, as_text, cell, distinct, is_moment, is_number
 
 _FOLDER = "source"
-_PACKED = (".gz", ".zip", ".bz2", ".xz")
+_COMPRESSED = (".gz", ".zip", ".bz2", ".xz")
 _PLAIN_CSV = {"header": True, "multiLine": True, "escape": '"'}
-_OF_VALUES = {"inferSchema", "nullValue", "dateFormat", "timestampFormat", "decimalSeparator", "inferTimestamp"}
-_OF_VALUES |= {"ignoreLeadingWhiteSpace", "ignoreTrailingWhiteSpace", "thousandsSeparator", "truncateNanoseconds"}
-"""The options that say what a value means. The others say how a file is laid out."""
+_VALUE_OPTIONS = {"inferSchema", "nullValue", "dateFormat", "timestampFormat", "decimalSeparator", "inferTimestamp"}
+_VALUE_OPTIONS |= {"ignoreLeadingWhiteSpace", "ignoreTrailingWhiteSpace", "thousandsSeparator", "truncateNanoseconds"}
+"""The options that say how values are parsed, as opposed to how a file is laid out."""
 _FORMATS = {"dateFormat": (Kind.DATE,), "timestampFormat": (Kind.TIMESTAMP, Kind.TIMESTAMP_NTZ)}
 
 
@@ -53,7 +53,7 @@ def stored_values(ingestion: Ingestion, existing: Listed | None) -> dict[str, li
 
 class StandIn:
     def __init__(self, ingestion: Ingestion, given: Given, folder: Path, resolve: Resolve) -> None:
-        """The files that it writes go in `folder`."""
+        """The stand-in's files are written to `folder`."""
         self._ingestion, self._given, self._folder = ingestion, given, folder
         source = ingestion.source
         kept = {
@@ -72,16 +72,16 @@ class StandIn:
         return fill(source.read.ddl, resolve) if "ddl" in source.honoured_keys().get("read", ()) else None
 
     def source(self, engine: Engine, existing: Listed | None, project: Path) -> tuple[Source, Path]:
-        """The source, and the folder at which its path starts."""
+        """The stand-in source, and the folder that its path is relative to."""
         file, own = self._given.file, self._source.file_format
         ending = family(format_of(file.name)) if file and file.is_file() else None
         if not (file and own) or ending not in (None, "text", family(own)):
-            return self._of_rows(listed(self._given, engine), existing), self._folder
+            return self._from_rows(listed(self._given, engine), existing), self._folder
         if isinstance(self._source, HttpConfig) and family(own) == "json" and self._is_enveloped(self._source):
-            return self._of_answer(self._source, file), self._folder
+            return self._from_saved_response(self._source, file), self._folder
         root = project if file.is_relative_to(project) else file.parent
         options = dict(self._source.options)
-        if file.is_file():  # it was chosen by its path
+        if file.is_file():  # a file named by its path needs no filter
             options = {key: value for key, value in options.items() if key.lower() != "pathglobfilter"}
         regex = self._source.read.file_regex if file.is_dir() else None
         return self._files(own, file.relative_to(root).as_posix(), options, self._ddl, regex), root
@@ -98,8 +98,8 @@ class StandIn:
     def _is_enveloped(source: HttpConfig) -> bool:
         return source.is_api or bool(source.response and source.response.records_path)
 
-    def _of_answer(self, source: HttpConfig, file: Path) -> Source:
-        """The file is one saved answer of the API, or in JSON lines one on each line."""
+    def _from_saved_response(self, source: HttpConfig, file: Path) -> Source:
+        """A source for a saved API response. A JSON lines file has one response on each line."""
         response, options = source.response, file_options(source)
         try:
             if not file.is_file():
@@ -130,9 +130,9 @@ class StandIn:
 
     @staticmethod
     def _value_options(options: FileOptions) -> dict[str, Any]:
-        return options.model_dump(include=_OF_VALUES, exclude_defaults=True)
+        return options.model_dump(include=_VALUE_OPTIONS, exclude_defaults=True)
 
-    def _of_rows(self, rows: Listed, existing: Listed | None) -> Source:
+    def _from_rows(self, rows: Listed, existing: Listed | None) -> Source:
         ingestion, kind = self._ingestion, family(self._source.file_format)
         if self._ddl and (for_each := for_each_of(self._source)):
             own, known = parse_schema(self._ddl), Known(as_the_source_names_them(ingestion, ingestion.declared_schema))
@@ -148,7 +148,7 @@ class StandIn:
         used += in_source(ingestion, existing.names) if existing and not rows.rows else []
         names = [name for name in schema.names or distinct([*rows.names, *used]) if name not in from_path]
         options = self._value_options(file_options(self._source))
-        for option, kinds in _FORMATS.items():  # dates that are all typed as YAML has them need no format
+        for option, kinds in _FORMATS.items():  # dates that are all in ISO form need no format
             times = [v for c in schema if c.type.kind in kinds for v in rows.values(c.name) if v is not None]
             if times and all(map(is_moment, times)):
                 options.pop(option, None)
@@ -171,14 +171,14 @@ class StandIn:
         return self._files(kind if names else "json", _FOLDER, options, ddl)
 
     def _by_file(self, rows: Listed, ending: str) -> dict[str, list[int]]:
-        """Each row goes in the file that its `file_column` and `folder_columns` name."""
+        """File path to row positions. A row's `file_column` and `folder_columns` choose its file."""
         read, files = self._source.read, dict[str, list[int]]()
         for at, row in enumerate(rows.rows or [{}]):
             written = cell(row, read.file_column) if read.file_column else None
             path = PurePosixPath(f"rows.{ending}" if written is None else as_text(written))
             if path.is_absolute() or not path.name or any(p[0] == "." or "\0" in p for p in path.parts):
                 raise rows.given.refusal("expected a path below the source's folder", at, str(read.file_column))
-            if path.suffix.lower() in _PACKED:
+            if path.suffix.lower() in _COMPRESSED:
                 message = f"rows are written unpacked; leave out {path.suffix}, or give a real file"
                 raise rows.given.refusal(message, at, str(read.file_column))
             named = set(map(column_of, path.parts[:-1]))

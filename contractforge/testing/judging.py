@@ -60,7 +60,7 @@ def _reason(expect: Expect) -> str:
 
 
 def _chooses(written: str, result: str, ingestion: Ingestion) -> bool:
-    """A rule is named by its key or by its result. A key column's own check counts as `not_null`."""
+    """Whether `written` names the rule's key or its result. A key column's implicit check counts as `not_null`."""
     written, result = written.lower(), result.lower()
     keys = [rule.key for rule in rule_names(ingestion) if rule.name.lower() == result]
     return written in (result, *(keys or ["not_null"] * result.endswith("_not_null")))

@@ -7,16 +7,16 @@ from collections.abc import Iterable
 
 
 def meant(written: str, left_out: Iterable[str]) -> str | None:
-    """The column that `written` is one slip away from. `name:a` is `name: a` without its space."""
-    return next((name for name in left_out if _is_a_slip(_letters(written.partition(":")[0]), _letters(name))), None)
+    """The omitted column that `written` is one typo away from. `name:a` counts as `name: a` without its space."""
+    return next((name for name in left_out if _is_a_typo(_letters(written.partition(":")[0]), _letters(name))), None)
 
 
 def _letters(name: str) -> str:
     return name.lower().replace("_", "")
 
 
-def _is_a_slip(written: str, name: str) -> bool:
-    """A letter added, left out or swapped with the next. `line1` and `line2`, or `lat` and `lot`, are two columns."""
+def _is_a_typo(written: str, name: str) -> bool:
+    """Whether one letter was added, dropped or transposed. `line1` and `line2`, or `lat` and `lot`, are distinct."""
     if written == name:
         return True
     if min(len(written), len(name)) < 3 or re.findall(r"\d", written) != re.findall(r"\d", name):

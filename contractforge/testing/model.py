@@ -16,7 +16,7 @@ Moment = Annotated[Name, parsed_by(parse_moment)]
 
 
 class Rows(Model):
-    """A list alone is `rows`, and a text alone is `file`."""
+    """Given rows. A bare list is short for `rows`, and a bare string for `file`."""
 
     rows: tuple[ByColumn[Any], ...] | None = None
     file: Name | None = None
@@ -41,7 +41,7 @@ GivenRows = Annotated[Rows, BeforeValidator(_rows_or_file)]
 
 
 class Counts(Model):
-    """Each is the run's `rows_<name>`."""
+    """Expected row counts. Each field is compared with the run's `rows_<name>`."""
 
     read: Count | None = None
     filtered: Count | None = None
@@ -98,7 +98,7 @@ class WindowRange(Model):
 
 
 class Setting(Model):
-    """At the top of the file, these keys hold for each test that doesn't give its own."""
+    """Keys that a test may set. At the top of the file, they are defaults for every test."""
 
     given: ByColumn[GivenRows] = {}
     parameters: dict[Name, Text] = {}

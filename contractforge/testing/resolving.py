@@ -22,7 +22,7 @@ _IMPLIED_RULES = ("merge_keys_unique", "grain")
 
 @dataclass(frozen=True)
 class Given:
-    """Rows or a file, and where the tests file says so."""
+    """Given rows or a given file, with their position in the tests file."""
 
     written: Rows
     path: KeyPath
@@ -30,7 +30,7 @@ class Given:
     file: Path | None = None
 
     def refusal(self, message: str, *inside: str | int) -> ContractError:
-        """`inside` is a row's position and a column."""
+        """An error at these rows. `inside` is a row's position and a column's name."""
         place: KeyPath = ["file"] if self.file else ["rows", *inside]
         message = (
             f"{self.written.file}: {'.'.join(map(str, inside[1:]))}: {message}" if self.file and inside else message
@@ -48,7 +48,7 @@ class Test:
     now: str | None
     existing: Given | None
     source: Given | None
-    """None where the source reads `tables`."""
+    """None if the source reads the given `tables`."""
     tables: Mapping[TableName, Given]
 
 
@@ -57,7 +57,7 @@ def problems_in(locator: Locator, findings: Sequence[Finding]) -> list[Problem]:
 
 
 def _as_written(node: object, path: KeyPath) -> Iterator[str | int]:
-    """The path without the key `rows` or `file`, where a list or a text stands for it."""
+    """The path without the key `rows` or `file`, if the user wrote the shorthand list or string."""
     for key in path:
         if key in ("rows", "file") and isinstance(node, list | str):
             continue
@@ -110,7 +110,7 @@ class Resolver:
         )
 
     def _check_parameters(self, given: Mapping[str, str], path: KeyPath) -> None:
-        """A mistyped one would leave the real one at its default."""
+        """Report a likely typo in a parameter's name, which would leave the real parameter at its default."""
         found = PLACEHOLDER.findall(self._bundle.ingestion.model_dump_json())
         used = {name.strip() for kind, name in found if kind == "parameter"}
         for name in given:
@@ -122,7 +122,7 @@ class Resolver:
         self.findings.append(([*path, "given"], message))
 
     def _given(self, written: Mapping[str, Rows], path: KeyPath) -> dict[TableName | None, Given]:
-        """The key None is the source, where that is not a table."""
+        """Table name to its given rows. The key None stands for a source that is not a table."""
         found: dict[TableName | None, Given] = {}
         for key, rows in written.items():
             try:

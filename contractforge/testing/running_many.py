@@ -30,7 +30,7 @@ class Request:
     env: str | None
     engine: str
     parameters: Mapping[str, str]
-    """They hold for each test that doesn't give its own."""
+    """Defaults for the tests that don't set these parameters themselves."""
 
 
 def engine_for_tests(asked: str | None) -> str:
@@ -43,7 +43,7 @@ def engine_for_tests(asked: str | None) -> str:
 
 
 def run_suites(request: Request, loader: Loader, suites: Sequence[Suite], jobs: int | None) -> Generator[Outcome]:
-    """A file that is invalid is one outcome."""
+    """An outcome for each test, and one for each invalid tests file."""
     keys = [(suite.file, test.case.name) for suite in suites for test in suite.tests]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     jobs = min(jobs, len(keys)) if jobs else min(cores, _MOST_PROCESSES, len(keys) // _TESTS_FOR_A_PROCESS)
@@ -51,7 +51,7 @@ def run_suites(request: Request, loader: Loader, suites: Sequence[Suite], jobs: 
         if jobs > 1 and request.engine == "embedded":
             outcomes = stack.enter_context(_processes(request, jobs)).map(_run_in_worker, keys)
         else:
-            outcomes = map(_running(stack, request, loader, suites), keys)
+            outcomes = map(_open_test_runner(stack, request, loader, suites), keys)
         for suite in suites:
             if suite.problems:
                 yield Outcome(suite.stem, Path(suite.file).name, suite.file, None, problems=suite.problems)
@@ -59,7 +59,9 @@ def run_suites(request: Request, loader: Loader, suites: Sequence[Suite], jobs: 
                 yield next(outcomes)
 
 
-def _running(stack: ExitStack, request: Request, loader: Loader, suites: Sequence[Suite]) -> Callable[[Key], Outcome]:
+def _open_test_runner(
+    stack: ExitStack, request: Request, loader: Loader, suites: Sequence[Suite]
+) -> Callable[[Key], Outcome]:
     from contractforge.testing.runner import open_runner
 
     runner = stack.enter_context(open_runner(loader, request.engine, request.parameters))
@@ -83,14 +85,14 @@ def _processes(request: Request, count: int) -> Iterator[ProcessPoolExecutor]:
         raise UsageError("a process that ran tests has died, perhaps for lack of memory; try --jobs 1") from None
 
 
-_workers_run: list[Callable[[Key], Outcome]] = []
+_worker_runner: list[Callable[[Key], Outcome]] = []
 
 
 def _start_worker(request: Request) -> None:
     stack = ExitStack()
     atexit.register(stack.close)
-    _workers_run.append(_running(stack, request, *open_tests(request.path, request.env)))
+    _worker_runner.append(_open_test_runner(stack, request, *open_tests(request.path, request.env)))
 
 
 def _run_in_worker(key: Key) -> Outcome:
-    return _workers_run[0](key)
+    return _worker_runner[0](key)

@@ -38,7 +38,7 @@ class _DeferredTable(FolderTable):
         self.is_deferred = True
 
     def pinned(self) -> FolderTable:
-        """Whatever needs the table's log comes here first."""
+        """Create the table and flush its appends. Every operation that needs the Delta log calls this first."""
         was_deferred, self.is_deferred = self.is_deferred, False
         if was_deferred:
             FolderStore.create(self._store, self._name, self._schema, self._properties)
@@ -93,7 +93,7 @@ class _Embedded(EmbeddedFolder):
 @dataclass(eq=False)
 class _Spark(SparkFolder):
     def __post_init__(self) -> None:
-        """A cluster could not reach the folder."""
+        """Use a local session, since a cluster could not reach the temporary folder."""
         self.settings = replace(self.settings, spark_master=None, spark_remote=None, spark_staging=None)
 
     @cached_property

@@ -12,14 +12,14 @@ from contractforge.engines.embedded.session import Session, configure
 
 
 class SharedDatabase:
-    """A session's relations are temporary objects, which go with its connection. So no test sees another's."""
+    """One DuckDB database for all tests. They stay isolated, since a session's relations are temporary objects."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     @cached_property
     def database(self) -> duckdb.DuckDBPyConnection:
-        """On a few rows, more threads only wake each other."""
+        """It has one thread, since more only add overhead on a few rows."""
         settings = {"autoinstall_known_extensions": False, "temp_directory": str(self._folder), "threads": 1}
         return duckdb.connect(config=settings)  # type: ignore[arg-type]
 

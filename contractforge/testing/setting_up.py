@@ -59,7 +59,7 @@ def set_up(
 def _for_a_test(
     bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, existing: Listed | None
 ) -> Bundle:
-    """The contract without what doesn't decide the rows: governance, retries, idempotency and the files' layout."""
+    """The contract without the parts that don't affect the rows: governance, retries, idempotency and file layout."""
     ingestion, source, root = bundle.ingestion, bundle.ingestion.source, workspace.project_root
     if test.source and source.log:
         rows = listed(test.source, embedded_engine(workspace))
@@ -99,7 +99,10 @@ def _store_table(
 
 
 def _transformed(bundle: Bundle, workspace: Workspace, context: RunContext) -> Relation | None:
-    """The given rows after the transforms, uncomputed. None if there are no columns, or if the load will fail."""
+    """The given rows after the transforms, as a lazy relation.
+
+    None if there are no columns, or if the load will fail.
+    """
     engine = workspace.load_engine
     try:
         context = _in_all_windows(bundle, context)
@@ -119,7 +122,7 @@ def _transformed(bundle: Bundle, workspace: Workspace, context: RunContext) -> R
 
 
 def _in_all_windows(bundle: Bundle, context: RunContext) -> RunContext:
-    """As one window, so that a query which selects its window gives every row."""
+    """A context whose one window spans all windows, so that a query that filters by its window returns every row."""
     if (windowing := bundle.ingestion.execution.windowing) is None:
         return context
     first = next(windowing.grid.ending_after(BEGINNING))
@@ -130,7 +133,7 @@ def _in_all_windows(bundle: Bundle, context: RunContext) -> RunContext:
 def _with_windows(
     bundle: Bundle, test: Test, workspace: Workspace, context: RunContext, loaded: Relation | None
 ) -> RunContext:
-    """The test's own range or else, from the window of the earliest given row, up to `now` or the latest row."""
+    """Set the range of windows: the test's own, or from the earliest given row's window to `now` or the latest row."""
     assert bundle.ingestion.execution.windowing
     grid = bundle.ingestion.execution.windowing.grid
     if asked := test.case.window:

@@ -30,7 +30,7 @@ class Suite:
 
 
 def find_suites(loader: Loader, only: Path | None = None) -> list[Suite]:
-    """The tests of the bundles that the loader chooses. Those of another environment's bundles are left out."""
+    """The suites of the bundles that the loader chooses. Another environment's bundles are left out."""
     project, by_bundle = loader.project, dict[Path, list[Path]]()
     for file in project.tests_files:
         if loader.chooses(stem := file.with_name(stem_of(file))) and (only is None or file.name == only.name):
@@ -57,7 +57,7 @@ def find_suites(loader: Loader, only: Path | None = None) -> list[Suite]:
 
 
 def open_tests(path: Path, env: str | None) -> tuple[Loader, list[Suite]]:
-    """An invalid bundle is a problem of its tests too."""
+    """The loader and the suites at a path. An invalid bundle's problems are added to its suite."""
     is_alone = is_tests_file(path) and path.is_file() and bundle_at(path) is None
     loader = Loader(path.parent if is_alone else path, env)
     suites = find_suites(loader, path if is_alone else None)

@@ -70,7 +70,7 @@ class Listed:
                 raise self.given.refusal(f"{owner} has no such column.{suggestion(unknown, names)}", at, unknown)
 
     def refuse_misspellings(self, known: Sequence[str]) -> None:
-        """For rows that may have any columns, of which `known` are some."""
+        """Refuse a likely typo of a `known` column, in rows that may also have other columns."""
         given, named = set(map(str.lower, self.names)), set(map(str.lower, [*known, *self.stated.names]))
         left_out = [name for name in known if name.lower() not in given]
         for at, row in enumerate(() if self.given.file else self.rows):
@@ -81,7 +81,7 @@ class Listed:
 
 
 def listed(given: Given, engine: Engine) -> Listed:
-    """A file is read by its ending: a CSV with a header, JSON, Parquet or ORC."""
+    """The given rows. A file is read by its extension: a CSV with a header, JSON, Parquet or ORC."""
     if given.file is None:
         return Listed(given, given.written.rows or ())
     if (kind := format_of(given.file.name)) not in _FILE_FORMATS or not given.file.is_file():
@@ -99,7 +99,11 @@ def listed(given: Given, engine: Engine) -> Listed:
 
 
 def schema_for(rows: Listed, known: Known, used: Sequence[str], owner: str, like: Mapping[str, list[Any]]) -> Schema:
-    """`used` are columns that the load reads, which the rows may leave out. `like` has more values of some columns."""
+    """The rows' schema.
+
+    `used` are columns that the load reads and the rows may omit. `like` has more values of some columns, for inferring
+    their types.
+    """
     if known.is_whole:
         rows.require_among([*known.types.names, *rows.stated.names], owner)
     names = distinct([*known.types.names, *rows.stated.names] if known.is_whole else [*rows.names, *used])
@@ -113,7 +117,7 @@ def schema_for(rows: Listed, known: Known, used: Sequence[str], owner: str, like
 
 
 def with_technical_values(row: Row, ingestion: Ingestion | None) -> Row:
-    """Unless it says otherwise, a row of a history or a snapshot is current, and has been for ever."""
+    """Fill in a history's or a snapshot's technical columns. By default a row is current, and valid since 1970."""
     if ingestion is None or not (traits := ingestion.mode.traits).current_flag:
         return row
     defaults: Row = {traits.current_flag: cell(row, str(traits.ended_at)) is None}

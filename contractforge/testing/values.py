@@ -1,4 +1,4 @@
-"""Values as people type them in YAML: which type they suggest, and what they are in a given type."""
+"""Values as people type them in YAML: inferring their type, and converting them to a given type."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def is_moment(value: Any) -> bool:
 
 
 def cell(row: Mapping[str, Any], name: str) -> Any:
-    """Found in any letter case, and null if the row leaves it out."""
+    """The row's value for a column, in any letter case. None if the row omits it."""
     return row[name] if name in row else next((row[key] for key in row if key.lower() == name.lower()), None)
 
 
@@ -125,7 +125,7 @@ def _common(left: SqlType, right: SqlType) -> SqlType:
 
 
 def inferred(values: Iterable[Any]) -> SqlType:
-    """The type that holds all the values. What is null throughout is text."""
+    """The narrowest type that holds all the values. An all-null column is a string."""
     return _without_void(reduce(_common, map(type_of, values), types.VOID))
 
 
@@ -136,7 +136,7 @@ def _without_void(found: SqlType) -> SqlType:
 
 
 def typed(value: Any, to: SqlType) -> Any:
-    """The value as Python holds that type. Raises ValueError where that would change it."""
+    """The value converted to the SQL type. Raises ValueError if the conversion would lose anything."""
     if value is None:
         return None
     try:

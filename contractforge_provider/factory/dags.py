@@ -136,7 +136,7 @@ def build_dags(
 
 @contextmanager
 def _collection_paused() -> Iterator[None]:
-    """Building DAGs makes little garbage, so collecting it would only cost time."""
+    """Pause the garbage collector. Building DAGs makes little garbage, so collecting it would only cost time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -39,7 +39,10 @@ If **erase** is killed or fails, clear it alone. After any other failure or clea
 
 
 def has_subjects(loader: Loader) -> bool:
-    """Of the whole project. An invalid bundle counts, so that the DAG and its runs stay while it is mended."""
+    """Whether any bundle of the project has `subjects`.
+
+    An invalid bundle counts, so that the DAG and its runs stay while the contract is being fixed.
+    """
     project = loader.project
     # The other DAGs need every bundle under the path loaded, so only a narrower path has files to search.
     files = project.bundle_files if loader.path == project.root else project.mentioning("subjects")
@@ -92,7 +95,7 @@ def _form() -> dict[str, Any]:
 
 
 def _keep_from_openlineage(dag: DAG) -> None:
-    """Its events carry the run's conf."""
+    """Turn off OpenLineage for the DAG, since its events carry the run's conf, which may hold identifiers."""
     try:
         from airflow.providers.openlineage.conf import is_disabled
 

@@ -31,7 +31,7 @@ from contractforge_provider.reports import Card, Contacts
 log = logging.getLogger(__name__)
 _OPERATORS = (ContractValidateOperator, ContractIngestOperator, AnnotationsOperator, AccessValidateOperator)
 _INTACT_KEYS = ("source", "description", "owner", "annotations", "operations", "access", "consumers")
-_NAMING_A_SOURCE = ("type", "connector", "path", "table", "name")
+_SOURCE_NAME_KEYS = ("type", "connector", "path", "table", "name")
 
 ExternalTasks = Mapping[str, Any]
 """By name, an operator or task group, or a function without arguments that makes one."""
@@ -105,7 +105,10 @@ def add_steps(
 
 
 def _topics(entry: Entry) -> str | None:
-    """A Kafka source has several ways to name them."""
+    """A Kafka source's topics, however the contract names them.
+
+    None for other sources, or if they hold placeholders.
+    """
     source = entry.bundle.ingestion.source if entry.bundle else None
     if not isinstance(source, KafkaConfig) or source.is_open("topic", "topics", "assign"):
         return None
@@ -118,7 +121,7 @@ def _card(entry: Entry, steps: Steps, options: TaskOptions, waits_for: Iterable[
     if entry.bundle is None:
         contract = {key: contract[key] for key in _INTACT_KEYS if key in contract and key not in entry.unreadable}
         if "source" in contract:
-            contract["source"] = {key: value for key, value in contract["source"].items() if key in _NAMING_A_SOURCE}
+            contract["source"] = {key: value for key, value in contract["source"].items() if key in _SOURCE_NAME_KEYS}
     return Card(
         stem=entry.stem,
         table=str(entry.target or entry.likely_table()),
@@ -150,7 +153,7 @@ def add_groups(graph: Graph, dag: DAG, parent: TaskGroup | None, options: TaskOp
 
 
 def take_turns(bundles: Iterable[Steps]) -> None:
-    """Airflow's backfill ignores the DAG's `max_active_runs`, and its runs would race each other for every table."""
+    """Run each load in one DAG run at a time. Airflow's backfill ignores `max_active_runs`, so its runs would race."""
     for task in (steps[name] for steps in bundles for name in ("ingest", "annotate")):
         if task.max_active_tis_per_dag is None:
             task.max_active_tis_per_dag = 1

@@ -24,7 +24,7 @@ def running_bundle(loader: Loader, dag_id: str) -> str | None:
 
 
 def discards_result(caller: FrameType, function: str) -> bool:
-    """Whether the caller is in a statement `function(...)` that drops the result. In any doubt, the answer is no."""
+    """Whether the caller is a statement `function(...)` that discards the result. False if in doubt."""
     instructions = list(dis.get_instructions(caller.f_code))
     done = [each for each in instructions if each.offset <= caller.f_lasti]
     if instructions[len(done)].opname != "POP_TOP":
@@ -34,6 +34,6 @@ def discards_result(caller: FrameType, function: str) -> bool:
 
 
 def _start(instruction: dis.Instruction) -> object:
-    """Where its expression begins in the source. An instruction with no position equals only itself."""
+    """The source position of the instruction's expression. An instruction without a position equals only itself."""
     at = instruction.positions
     return instruction if at is None or at.col_offset is None else (at.lineno, at.col_offset)

@@ -22,7 +22,7 @@ _ACCEPT_TITLE = "Accept failing rules"
 
 
 def bundles_param(graph: Graph, description: str) -> Param:
-    """The form offers stems. A table's name is accepted too."""
+    """The `bundles` parameter. The form offers stems, and a table's name is accepted too."""
     stems = sorted(graph.entries)
     tables = sorted({str(entry.target) for entry in graph.entries.values() if entry.target})
     return Param(
@@ -53,7 +53,7 @@ def has_windows(entries: Iterable[Entry]) -> bool:
 
 
 def window_params(entries: Iterable[Entry]) -> dict[str, Param]:
-    """None unless one of the bundles has windows."""
+    """The `from` and `to` parameters. Empty unless one of the bundles has windows."""
     descriptions = {
         FROM_PARAM: "Load the windows from here on again: a date or a time, such as 2026-03-01 or 2026-03-01T06:00, "
         "in the contract's time zone. Bundles without windows load as usual.",
@@ -67,7 +67,7 @@ def window_params(entries: Iterable[Entry]) -> dict[str, Param]:
 
 
 def _rules_of(entries: Iterable[Entry]) -> list[tuple[str, str]]:
-    """Each stem with each name of its rules, as written."""
+    """Pairs of a stem and a rule's key or name, as written."""
     stated = ((entry.stem, rule) for entry in entries if entry.bundle for rule in rule_names(entry.bundle.ingestion))
     return sorted({(stem, name) for stem, rule in stated for name in (rule.key, rule.name)})
 
@@ -79,7 +79,7 @@ def _accept_param(offered: list[str], **schema: Any) -> Param:
 
 
 def accept_params(entries: Collection[Entry]) -> dict[str, Param]:
-    """For a DAG of these bundles alone, so that Airflow can refuse an unknown name before the run starts."""
+    """The `accept` parameter of a generated DAG. Airflow refuses an unknown rule name before the run starts."""
     if not (rules := _rules_of(entries)):
         return {}
     offered = [f"{stem}:{name}" if len(entries) > 1 else name for stem, name in rules]
@@ -94,7 +94,7 @@ def accept_params(entries: Collection[Entry]) -> dict[str, Param]:
 
 
 def offer_to_accept(dag: DAG, entries: Iterable[Entry]) -> None:
-    """For a user's own DAG, which may have other groups and operators. So the field refuses no name."""
+    """Add the `accept` parameter to a user's own DAG. It takes any name, since the DAG may have other bundles."""
     earlier = dag.params.get_param(ACCEPT_PARAM).schema if ACCEPT_PARAM in dag.params else None
     offered = {f"{stem}:{name}" for stem, name in _rules_of(entries)}
     if offered and (earlier is None or earlier.get("title") == _ACCEPT_TITLE):

@@ -18,7 +18,7 @@ from contractforge.workspace import Workspace
 _ROLES = ("loader", "access")
 _WORST_FIRST = (Status.FAILED, Status.WARNING, Status.NOT_CHECKED)
 _MOST_CHARACTERS = 2000
-"""Airflow keeps no more of a test that ran on a worker."""
+"""Airflow truncates the message of a test that ran on a worker to this length."""
 _CUT = "\n... and more; contractforge doctor prints all of it"
 
 

@@ -26,7 +26,7 @@ TEST_EXTRAS = ("test_project", "test_env", "test_role")
 
 
 def _extras(connection: Connection) -> dict[str, Any]:
-    """Airflow reads an extra that is not JSON as an empty one."""
+    """The connection's extras. Raises for invalid JSON, which Airflow would read as empty."""
     try:
         is_object = isinstance(json.loads(connection.extra or "{}"), dict)
     except ValueError:
@@ -142,7 +142,7 @@ class ContractForgeHook(BaseHook):
         return str(value)
 
     def test_connection(self) -> tuple[bool, str]:
-        """Runs the checks of `contractforge doctor`. The first line says where the tables are, and as whom."""
+        """Runs the checks of `contractforge doctor`. The message's first line names the warehouse and the principal."""
         from contractforge_provider.hooks.connection_test import run_test
 
         try:

@@ -19,7 +19,7 @@ from contractforge_provider.hooks.lookup import require_undefined
 
 
 class _ThroughProxies(HTTPAdapter):
-    """The SDK has no setting for a proxy."""
+    """Sends requests through the connection's proxies, for which the SDK has no setting."""
 
     def __init__(self, proxies: Mapping[str, str]) -> None:
         super().__init__(pool_maxsize=20)

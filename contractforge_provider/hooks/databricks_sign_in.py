@@ -1,4 +1,4 @@
-"""Each sign-in that the Databricks provider documents for its connections. The provider gives out no token itself."""
+"""The sign-in methods that the Databricks provider documents for its connections. That provider exposes no token."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class SignIn(CredentialsStrategy):
         }
 
     def _authorization(self) -> Headers:
-        """In the provider's order, so that its trigger is the same principal where a connection names two ways."""
+        """Methods are tried in the Databricks provider's order, so that its trigger signs in as the same principal."""
         extra = self.extra
         if token := extra.get("token") or (not self.login and self.password):
             return lambda: {"Authorization": f"Bearer {token}"}
@@ -104,7 +104,7 @@ class SignIn(CredentialsStrategy):
             raise self._refusal(f"it needs {package}; install that") from None
 
     def _post(self, url: str, **arguments: Any) -> Any:
-        """An answer's text stays out of errors, since it may repeat what was sent."""
+        """POST and return the JSON. The response's body stays out of errors, since it may echo the credentials."""
         with requests.Session() as session:
             session.mount(url, HTTPAdapter(max_retries=_RETRIES))
             try:

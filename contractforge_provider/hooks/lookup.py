@@ -1,4 +1,4 @@
-"""Telling a connection that is not defined from one that Airflow could not look up. Airflow calls both not found."""
+"""Distinguishing an undefined connection from a failed lookup. Airflow reports both as "not found"."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An Airflow home of its own, which neither reads nor touches the user's real one."""
+"""A separate Airflow home, which neither reads nor changes the user's real one."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class PrivateAirflow:
         }
 
     def add_project(self, path: Path, env: str | None, source_connections: Iterable[str] = ()) -> None:
-        """The sources' connections are those that the command line would use."""
+        """Write the project's DAG file, and pass on the source connections that the command line would use."""
         ids = sorted(source_connections)
         defined = {name: os.environ[name] for name in map(variable_of, ids) if name in os.environ}
         self.environment = defined | self.environment

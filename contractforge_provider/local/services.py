@@ -23,7 +23,7 @@ T = TypeVar("T")
 PASSWORDS_FILE = "simple_auth_manager_passwords.json.generated"
 _SECONDS_TO_STOP = 15
 _SECONDS_FOR_THE_LOCK = 60
-"""SQLite waits 5 by default, and the scheduler exits if that is not enough."""
+"""SQLite waits 5 seconds for a lock by default, and the scheduler exits if that is not enough."""
 
 
 def _answers(address: str) -> bool:
@@ -70,7 +70,10 @@ class Services:
         }
 
     def _environment(self, name: str) -> dict[str, str]:
-        """Two users' actions can still block each other. Their server gives up first, so that the scheduler lives."""
+        """The service's variables.
+
+        The UI's API server has a shorter lock timeout, so that it fails before the scheduler does.
+        """
         seconds = _SECONDS_FOR_THE_LOCK // 3 if name == "api-server" else _SECONDS_FOR_THE_LOCK
         database = {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{self._home}/airflow.db?timeout={seconds}"}
         return self._settings | database | self._airflow.environment
@@ -126,7 +129,7 @@ class Services:
         raise TransientError(f"Airflow was not ready in {seconds:.0f} s; its logs are in {self._home}")
 
     def password(self, user: str) -> str:
-        """Airflow makes one up at its first start, and keeps it."""
+        """The user's password, which Airflow generates at its first start."""
         return str(json.loads((self._home / PASSWORDS_FILE).read_text(encoding="utf-8"))[user])
 
     def client(self, user: str) -> httpx.Client:

@@ -28,7 +28,7 @@ def names_in_conf(context: Context) -> list[str]:
 def with_accepted(run: RunContext, bundle: Bundle, context: Context) -> RunContext:
     if not (names := names_in_conf(context)):
         return run
-    # A task knows its own bundle alone, so any other name may be meant for another task.
+    # A task knows only its own bundle, so any other name may be meant for another task.
     require_known([name for name in names if stem_named_in(name, [bundle.stem])], {bundle.stem: bundle}, ACCEPT_PARAM)
     if others := [name for name in names if name.strip().lower() not in spellings(bundle)]:
         log.info("The run accepts %s, and %s has no such rule", ", ".join(others), bundle.stem)
@@ -46,7 +46,10 @@ def conf_to_accept(bundle: Bundle | None, failed: StepResult, run: RunContext) -
 
 
 def _who_gave_the_conf(dag_run: Any) -> str | None:
-    """A backfill that takes over an existing run replaces its conf, and leaves the user who first triggered it."""
+    """The user who supplied the conf, or None if that is uncertain.
+
+    A backfill that takes over an existing run replaces its conf, but keeps the user who first triggered it.
+    """
     may_be_taken_over = dag_run.clear_number or not dag_run.run_id.startswith("backfill__")
     user: str | None = dag_run.triggering_user_name
     return None if dag_run.run_type == "backfill" and may_be_taken_over else user

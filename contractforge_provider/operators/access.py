@@ -82,7 +82,7 @@ class AccessTask(BaseOperator):
         return [entry for entry in entries.values() if _may_have_access(entry)], workspace, loader
 
     def open(self, context: Context, stems: Sequence[str] | None = None) -> tuple[list[Bundle], Workspace]:
-        """The same bundles, which must all be valid."""
+        """Like `entries`, but raises if a bundle is invalid."""
         entries, workspace, _ = self.entries(context, stems)
         return [entry.require() for entry in entries], workspace
 
@@ -168,7 +168,7 @@ def plan_from(context: Context, task_id: str) -> Mapping[str, Any]:
 
 
 def changed_by(plan: Mapping[str, Any]) -> list[str]:
-    """The bundles whose access the plan changes. A plan of release 0.1.0 doesn't say, and so all of them count."""
+    """The bundles whose access the plan changes. A plan from release 0.1.0 doesn't list them, so all bundles count."""
     return list(plan.get("changed", plan["plans"]))
 
 

@@ -1,4 +1,4 @@
-"""What the access DAG and the erasure DAG share: an approval that is of one plan, and its check."""
+"""What the access DAG and the erasure DAG share: asking for approval of one plan, and checking the answer."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def pulled_plan(context: Context, task_id: str) -> Mapping[str, Any]:
 
 
 def approver_of(context: Context, approval_task_id: str, plan_digest: str, policy: ApprovalPolicy) -> str:
-    """Who approved this very plan. The approval task's state doesn't count, since anyone may set it."""
+    """The user who approved this exact plan. The approval task's state is ignored, since anyone may set it."""
     answer = context["ti"].xcom_pull(task_ids=approval_task_id) or {}
     if answer.get("chosen_options") != ["Approve"] or not answer.get("responded_by_user"):
         raise GovernanceError("nobody approved this plan; marking the approval task successful is no approval")
@@ -61,7 +61,7 @@ class PlanApprovalOperator(ApprovalOperator):
         self.plan_task_id = plan_task_id
 
     def require_first_time(self, context: Context) -> None:
-        # This store survives a clear. After one, Airflow would still show the first plan's text.
+        # The task state store survives a clear. After a clear, Airflow would still show the first plan's text.
         if context["task_state_store"].get(_SHOWN_DIGEST_KEY) is not None:
             raise StalePlanError("this run has already asked for an approval once; start a new run")
 
@@ -72,7 +72,7 @@ class PlanApprovalOperator(ApprovalOperator):
         super().execute(context)
 
     def record(self, context: Context, event: dict[str, Any]) -> None:
-        """Leave evidence of the answer or, if the event has an `error`, of its absence."""
+        """Record the answer or, if the event has an `error`, that no answer came."""
         raise NotImplementedError
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:

@@ -35,7 +35,7 @@ _OPTIONAL_FIELDS = ("window_start", "window_end", "accepted_rules_json", "accept
 
 
 def from_dag_folder(path: str | Path, dag: DAG | None) -> Path:
-    """Resolves a relative path against the DAG file's folder if it exists there, else against the working one."""
+    """Resolves a relative path against the DAG file's folder if it exists there, else against the working directory."""
     given = Path(path)
     beside = Path(dag.fileloc).parent / given if dag and dag.fileloc else given
     return beside if any(beside.parent.glob(f"{beside.name}*")) else given
@@ -134,7 +134,10 @@ class ContractStepOperator(BaseOperator):
         return self._returned(context, result, began)
 
     def _returned(self, context: Context, result: StepResult, began: datetime) -> dict[str, Any]:
-        """If a person was erased while the step ran, its XComs and its return value lose their rows' values."""
+        """The task's return value.
+
+        If an erasure ran during the step, row values are removed from it and from the XComs.
+        """
         if not (self._opened and self._opened[0].ingestion.subject_columns and self.step in ("validate", "ingest")):
             return result.as_json()
         from contractforge_provider.operators.erased_xcoms import clean_own_task

@@ -34,7 +34,7 @@ _BETWEEN_PUSHES = timedelta(seconds=1)
 
 
 def _on_record(bundle: Bundle, windowing: Windowing, workspace: Workspace) -> WindowsOnRecord:
-    """A calendar that can't be read fails no task."""
+    """Read the windows from the control tables. A failure is logged, and doesn't fail the task."""
     from contractforge.steps.recording import reportable
     from contractforge.steps.window_calendar import WindowsOnRecord, windows_on_record
     from contractforge.unexpected import panics_as_errors
@@ -108,7 +108,7 @@ class CalendarKeeper:
 
 @contextmanager
 def calendar_kept(bundle: Bundle, workspace: Workspace, run: RunContext, context: Context) -> Iterator[RunContext]:
-    """Gives the run with its `on_window`. A task that is killed or deferred leaves its progress in the calendar."""
+    """Yields the run with `on_window` set. A task that is killed or deferred leaves its progress in the calendar."""
     if (windowing := bundle.ingestion.execution.windowing) is None:
         yield run
         return

@@ -26,8 +26,10 @@ from contractforge_provider.operators.reporting import map_index_of
 from contractforge_provider.reports import HEADLINE, REPORT, Headline, Report, key_of
 
 _RUNS_AT_ONCE = 50
-"""Their ids go into one URL."""
-_SENT = Unreached("Alerts and OpenLineage events", "those that were sent keep the example rows in their messages")
+"""The most run ids in one request, since they all go into its URL."""
+_SENT_MESSAGES = Unreached(
+    "Alerts and OpenLineage events", "those that were sent keep the example rows in their messages"
+)
 _NO_PURGE = Unreached(
     "The XCom backend's own store", "the backend has no `purge`, so it keeps tasks' earlier results, with example rows"
 )
@@ -46,9 +48,11 @@ def _backend() -> type[BaseXCom]:
 
 
 def beyond_reach() -> list[Unreached]:
-    """A backend that stores values elsewhere removes them in `purge`."""
+    """What cleaning the XComs can't reach. A custom backend's external store is cleaned only if it has `purge`."""
     own = {name for kind in _backend().__mro__ if kind is not BaseXCom for name in vars(kind)}
-    return [_SENT, _NO_PURGE] if "serialize_value" in own and not own & {"purge", "delete"} else [_SENT]
+    return (
+        [_SENT_MESSAGES, _NO_PURGE] if "serialize_value" in own and not own & {"purge", "delete"} else [_SENT_MESSAGES]
+    )
 
 
 def _identifying(bundle: Bundle, ledger: Ledger) -> set[str]:
@@ -57,7 +61,7 @@ def _identifying(bundle: Bundle, ledger: Ledger) -> set[str]:
 
 
 def _clean_reports(task: Instance, stem: str, identifying: Set[str]) -> bool:
-    """Whether any had values."""
+    """Remove row values from the task's report and headline. Returns whether either had any."""
     changed = False
     for key, kind in ((key_of(REPORT, stem), Report), (key_of(HEADLINE, stem), Headline)):
         if stored := kind.parsed(BaseXCom.get_one(key=key, **task._asdict())):
@@ -79,7 +83,7 @@ def _clean_return_value(task: Instance, identifying: Set[str]) -> bool:
 
 
 def _instances(context: Context, steps: Iterable[StepRow]) -> Iterator[tuple[Instance, str]]:
-    """The steps' task instances that Airflow still has, each with a bundle's stem. A row names no map index."""
+    """The steps' task instances that Airflow still has, each with its stem. A step's row records no map index."""
     stems: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for row in steps:
         stems[str(row.dag_id), str(row.task_id)][str(row.dag_run_id)].add(str(row.bundle))
@@ -132,7 +136,7 @@ def _why_unread(tasks: Sequence[Instance]) -> str:
 def clean_own_task(
     context: Context, bundle: Bundle, workspace: Workspace, result: StepResult, began: datetime
 ) -> dict[str, Any]:
-    """For a step that has pushed its XComs, maybe after an erasure went over them. Gives the result to return."""
+    """Clean this task's own XComs if an erasure ran during the step. Returns the result for the task to return."""
     plain, ledger = result.as_json(), workspace.ledger(bundle.evidence_home)
     if not may_hold_values(plain, identifying := _identifying(bundle, ledger)):
         return plain
@@ -145,6 +149,6 @@ def clean_own_task(
     _clean_reports(
         task := Instance(own.dag_id, own.run_id, own.task_id, map_index_of(context)), bundle.stem, identifying
     )
-    _clean_return_value(task, identifying)  # a step that failed has pushed it
+    _clean_return_value(task, identifying)  # a failed step has already pushed its return value
     clean: dict[str, Any] = cleaned(plain, identifying)
     return clean

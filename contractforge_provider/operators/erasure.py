@@ -79,13 +79,13 @@ class _Step:
 
     @cached_property
     def ledger(self) -> Ledger:
-        """That of `Request.homes[0]` as a rule, but known without a request."""
+        """The erasure's ledger, found without a request. It is normally the ledger of `Request.homes[0]`."""
         loader, workspace = self.project
         fallback = loader.project.effective_environment.evidence_home
         return workspace.ledger(min((each.evidence_home for each in bundles_with_subjects(loader)), default=fallback))
 
     def result(self, status: Status, plan: Mapping[str, Any] | None = None) -> ErasureResult:
-        """For an outcome that the library's steps don't give."""
+        """A result for an outcome that no library step produces, such as an approval."""
         shown = {name: plan[name] for name in ("people", "reason", "starts_over")} if plan else {}
         return ErasureResult(
             step=self.name,
@@ -114,7 +114,7 @@ class _Step:
 
 @contextmanager
 def _step(name: str, context: Context, place: ErasureTask) -> Iterator[_Step]:
-    """An error reaches the pages and, if they can be written, the control tables."""
+    """Run one step. An error is published to the pages and, if possible, recorded in the control tables."""
     EvidenceLink().show_own(context, context["task"])
     step = _Step(name, context, place)
     with failures_for_airflow(context):
@@ -157,7 +157,7 @@ class ErasurePlanOperator(ErasureTask):
         with _step("plan_erasure", context, self) as step:
             step.publish(plan := plan_erasure(step.request, step.workspace, step.run))
         self.log.info("%s", plan_text(plan.action, plan.people, plan.tables, plan.unreached))
-        # With the run id in it, a plan that is made again is another plan, even for the same people.
+        # The run id makes each new plan's digest different, even for the same people.
         digest = digest_of([plan.plan_digest, plan.run_id])
         return plan.as_json() | {"digest": digest, "planned_at": now().isoformat(), "question": erasure_question(plan)}
 
@@ -169,7 +169,7 @@ class ErasureApprovalOperator(PlanApprovalOperator):
 
     @property
     def serialized_params(self) -> dict[str, dict[str, Any]]:
-        """The question has no fields, so that Airflow stores none of the run's form with it."""
+        """The approval form has no fields, so that Airflow doesn't store the run's identifiers with it."""
         return {}
 
     @property
@@ -260,7 +260,7 @@ def _erase(step: _Step, plan_digest: str, planned_at: datetime, approver: str | 
 
 
 def _finished_earlier(step: _Step, planned_at: datetime) -> ErasureResult | None:
-    """An approval is used up once its work is done. A later try only repeats the result."""
+    """The result of an earlier successful try in this run. An approval is used once, so a later try only repeats it."""
     task = step.run.task
     for row in step.ledger.steps_of_dag(str(task.dag_id), planned_at):
         if (row.dag_run_id, row.step, row.status) == (task.dag_run_id, "erase", Status.SUCCESS):
@@ -274,7 +274,7 @@ def _finished_earlier(step: _Step, planned_at: datetime) -> ErasureResult | None
 
 
 def _require_not_overtaken(step: _Step, planned_at: datetime) -> None:
-    """A try that goes on after a kill must not undo what another run has recorded meanwhile."""
+    """Refuse if this run could undo an erasure or a lift that another run has recorded since the plan."""
     task, request = step.run.task, step.request
     since = [row for row in step.ledger.erasures().recorded if row.recorded_at_utc >= planned_at]
     is_own = [(row.dag_id, row.dag_run_id) == (task.dag_id, task.dag_run_id) for row in since]

@@ -157,7 +157,7 @@ class ContractIngestOperator(ContractStepOperator):
         self.defer(trigger=trigger, method_name="execute_complete")
 
     def execute_complete(self, context: Context, event: Any = None) -> dict[str, Any]:
-        self._began = context["dag_run"].start_date  # the job has been at work for some of that time
+        self._began = context["dag_run"].start_date  # the job began after this, at an unknown time
         return self.execute(context)
 
     def on_kill(self) -> None:

@@ -1,4 +1,4 @@
-"""What an approver reads before deciding, as Markdown whose lines wrap."""
+"""The text of an approval request, as Markdown whose lines wrap."""
 
 from __future__ import annotations
 

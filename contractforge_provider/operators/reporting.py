@@ -142,7 +142,7 @@ def _access_items(plan: AccessPlan) -> list[AccessItem]:
 def publish_failure(
     context: Context, step: str, stem: str, table: str, error: ContractForgeError, contacts: Contacts | None = None
 ) -> StepResult:
-    """For a failure that came before the step itself, and so has no result or row in the control tables."""
+    """Publish a failure that came before the step began, and so has no result and no row in the control tables."""
     result = StepResult(step=step, status="FAILED", bundle=stem, target_table=table, run_id="", contract_digest=None)
     result.error_type, result.error_message = type(error).__name__, str(error)
     publish(context, result, contacts or Contacts())

@@ -1,4 +1,4 @@
-"""The trigger form has one range of windows for a whole DAG, and not every contract can take it."""
+"""The trigger form's range of windows, which covers a whole DAG although not every contract can reload a range."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def _can_reload(bundle: Bundle, run: RunContext) -> bool:
 
 
 def range_to_repeat(bundle: Bundle, failed: StepResult, run: RunContext) -> dict[str, str | None]:
-    """The form's range for a new run that loads what this one failed to. Windows that are still due need none."""
+    """The `from` and `to` for a new run that repeats this failed run. Windows that are still due need no range."""
     windowing, start, end = bundle.ingestion.execution.windowing, failed.get("window_start"), failed.get("window_end")
     if windowing and run.reloads_last_window and start and end and not (run.window_from or run.window_to):
         zone = windowing.grid.zone

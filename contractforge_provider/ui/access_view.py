@@ -37,7 +37,10 @@ class TableAccess:
     items: Sequence[AccessItem]
 
     def is_known(self, *kinds: str) -> bool:
-        """Whether the catalog has shown all items of these kinds. It isn't asked about a table that has no contract."""
+        """Whether the catalog has shown all items of these kinds.
+
+        It is never asked about a table without an access contract.
+        """
         return bool(self.checked_at) and not any(item.is_unknown and item.kind in kinds for item in self.items)
 
     @property
@@ -53,7 +56,7 @@ class TableAccess:
 
     @property
     def grants(self) -> dict[str, list[AccessItem]]:
-        """By principal."""
+        """The grants in effect, by principal."""
         found = defaultdict(list)
         for item in self.in_effect(GRANT):
             found[item.principal].append(item)
@@ -71,7 +74,7 @@ class TableAccess:
 
     @property
     def pending(self) -> list[AccessItem]:
-        """Destructive changes first."""
+        """The items that an apply would change, with destructive changes first."""
         return sorted((item for item in self.items if item.change), key=lambda item: not item.is_destructive)
 
     def mask_on(self, column: str) -> AccessItem | None:

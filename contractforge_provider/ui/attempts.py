@@ -1,4 +1,4 @@
-"""From Airflow's task instances and their headlines to attempts, which the library judges."""
+"""Converting Airflow's task instances and their headlines into the attempts of `contractforge.state`."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _BY_STATUS = {
 
 
 def _outcome(step: str, state: str | None, headline: Headline | None) -> Outcome:
-    """Airflow's state comes first, since a task can die, or have its state set by hand, and leave no result."""
+    """Airflow's state takes precedence, since a task can die, or have its state set by hand, and leave no result."""
     reported = _BY_STATUS.get(headline.status) if headline else None
     if headline and headline.dry_run and reported is not Outcome.FAILED:
         reported = Outcome.DRY_RUN
@@ -62,7 +62,7 @@ def _held_log(load: Headline) -> HeldLog | None:
 
 
 def attempt_of(step: str, task: Instance, headline: Headline | None) -> Attempt:
-    """A task that was cleared, or is at work again, keeps the headline of its last try. That no longer counts."""
+    """A task that was cleared or is running again still has its last try's headline, which is ignored."""
     outcome = _outcome(step, task.state, headline)
     if headline is None or task.state not in ("success", "failed", "up_for_retry"):
         return Attempt(step, outcome, task.at, loaded_at=headline.loaded_at if headline else None, place=task)

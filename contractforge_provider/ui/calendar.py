@@ -101,9 +101,9 @@ class Group(NamedTuple):
 
     title: str
     cells: Sequence[tuple[str, Cell]]
-    """Each with its caption."""
+    """Pairs of a caption and a cell."""
     first_column: int
-    """From 1: where the first cell stands, so that weekdays, hours and months line up."""
+    """The first cell's column, from 1, so that weekdays, hours and months line up."""
 
     @property
     def rows(self) -> int | None:
@@ -113,7 +113,7 @@ class Group(NamedTuple):
 class Period(NamedTuple):
     name: str
     counts: Mapping[State, int]
-    """Of the windows that aren't loaded."""
+    """The number of failed, partly loaded and missing windows."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class CalendarView:
     counts: Mapping[State, int]
     rows: int | None
     gaps: Sequence[Gap]
-    """Those that failed first, and then the latest."""
+    """The failed gaps first, and within each group the latest first."""
     periods: Sequence[Period]
     period: str
     groups: Sequence[Group]
@@ -132,7 +132,7 @@ class CalendarView:
     """Whether there are earlier windows than those shown."""
 
     def edges(self, window: Window) -> dict[str, str]:
-        """The values of the run form that load it."""
+        """The run form's `from` and `to` that load this window."""
         return {"from": shown(window.start, self.windowing.zone), "to": shown(window.end, self.windowing.zone)}
 
 
@@ -143,7 +143,7 @@ def _total(cells: Sequence[Cell]) -> int | None:
 
 @lru_cache(maxsize=4)
 def _regular_windows(grid: Regular, first: datetime, last: datetime) -> tuple[Window, ...]:
-    """Years of hours take most of a second, and a page that follows a backfill asks every few."""
+    """Cached: listing years of hourly windows takes most of a second, and the page refreshes during a backfill."""
     return tuple(islice(takewhile(lambda window: window.end > first, grid.ended_by(last)), MOST_WINDOWS))[::-1]
 
 

@@ -23,7 +23,7 @@ Load = tuple[Attempt, Headline | None]
 class Bar:
     at: datetime
     parts: Mapping[str, float]
-    """By the name of the series."""
+    """Series name to its value."""
     has_failed: bool = False
 
     @property
@@ -38,7 +38,7 @@ class Chart:
     series: Sequence[str] = ("",)
     is_time: bool = False
     limit: float | None = None
-    """A line to draw across it, such as the SLA."""
+    """The value of a horizontal line, such as the SLA."""
     is_size: bool = False
 
     @property
@@ -57,7 +57,7 @@ class Chart:
         return float(unit * next(n * power for n in (1, 2, 4, 6, 8, 10) if n * power >= max(most / unit, 2)))
 
     def is_labelled(self, bar: Bar) -> bool:
-        """Where the bars are too narrow for all their figures, the table below the charts has them."""
+        """Whether the bar shows its figure. Among many bars only the last does, and the table below has the rest."""
         return len(self.bars) <= _MOST_LABELLED or bar is self.bars[-1]
 
 

@@ -52,7 +52,7 @@ class ContractPage:
     charts: list[Chart]
     rules: list[RuleLine]
     checked: Report | None
-    """The report of the attempt that the table's quality rests on."""
+    """The report of the attempt that the quality label comes from."""
     access_history: list[dict[str, Any]]
     access_dag_id: str | None
     windows: WindowsPanel | None
@@ -61,7 +61,7 @@ class ContractPage:
 
     @property
     def version(self) -> str | None:
-        """While its windows are being loaded, a text that changes whenever the page should be shown again."""
+        """While windows are being loaded, a token that changes whenever the page should refresh. Otherwise None."""
         load, backfill = self.status.state.load, self.windows.backfill if self.windows else None
         if self.windows and (load.tone == "busy" or (backfill and (backfill.is_running or backfill.will_go_on))):
             return digest_of([load.text, backfill and (backfill.progress.at, backfill.task.state)])
@@ -89,7 +89,7 @@ def _columns(access: TableAccess, loaded: Sequence[dict[str, Any]]) -> list[Colu
 
 
 def _recent_loads(database: Database, contract: Contract) -> list[Load]:
-    """With the validations that kept a load from starting."""
+    """The recent loads, and the failed validations that kept a load from starting."""
     loads: list[Load] = []
     for step in ("validate", "ingest"):
         for task, _, headline in database.recent_tries(contract.dag_id, contract.card.tasks[step], RECENT_RUNS):
@@ -101,7 +101,7 @@ def _recent_loads(database: Database, contract: Contract) -> list[Load]:
 
 
 def _rules(loads: Sequence[Load], reports: Sequence[Found[Report]]) -> list[RuleLine]:
-    """The samples are the last successful load's, and never an older one's."""
+    """A line for each rule that has quarantined rows. Samples come only from the last successful load."""
     done = [(attempt, headline) for attempt, headline in loads if headline and attempt.loaded_at]
     counts = [headline.rejected_by_rule or {} for _, headline in done]
     run_id = done[-1][0].place.run_id if done else None

@@ -21,7 +21,7 @@ from contractforge_provider.reports import HEADLINE, TAG, BrokenProject, Card, H
 S = TypeVar("S", bound=Stored)
 _MAX_IN_LIST = 4000
 _docs_cache: dict[str, tuple[object, list[Card | BrokenProject]]] = {}
-"""DAG id to the serialized DAG's update time and its cards. A serialized DAG may be megabytes, so it is read once."""
+"""DAG id to the serialized DAG's update time and its cards. A serialized DAG may be megabytes, so it is cached."""
 
 
 class Contract(NamedTuple):
@@ -67,7 +67,7 @@ class Instance(NamedTuple):
 
     @property
     def at(self) -> datetime:
-        """When it came to its state. A task that was cleared keeps the dates of its last try until it starts again."""
+        """When the task reached its state. A cleared task keeps its last try's dates until it starts again."""
         own = {"success": self.end_date, "failed": self.end_date, "up_for_retry": self.end_date}
         started = self.start_date if self.state in ("running", "deferred", "awaiting_input") else None
         return own.get(self.state or "") or started or self.updated_at or _LONG_AGO
@@ -96,7 +96,10 @@ def _docs_in(serialized: SerializedDagModel) -> list[Card | BrokenProject]:
 
 
 def _was_attempted() -> Any:
-    """A step that never ran, or that a run left out, says nothing about the table. A held-up bundle does."""
+    """A SQL condition for the task instances that count.
+
+    A step that never ran or was left out doesn't, but a validate task whose upstream failed does.
+    """
     state, is_first = func.coalesce(TaskInstance.state, ""), TaskInstance.operator == "ContractValidateOperator"
     was_cut_off = and_(TaskInstance.try_number > 0, ~is_first)  # a run's timeout sets a running task to skipped
     return and_(
@@ -107,8 +110,11 @@ def _was_attempted() -> Any:
     )
 
 
-def _is_the_xcom(last: Any) -> Any:
-    """By the key's index. SQLite might choose the DAG id's, and go through all of that DAG's XComs for each row."""
+def _joins_xcom(last: Any) -> Any:
+    """A join condition that forces the key's index.
+
+    With the DAG id's index, SQLite would scan that DAG's XComs per row.
+    """
     x = XComModel
     return and_(x.key == last.c.key, x.dag_id.concat("") == last.c.dag_id, x.timestamp == last.c.at)
 
@@ -122,10 +128,10 @@ class Database:
         self._tagged = cache(self._tagged_dags)
 
     def _rows(self, query: Any) -> Any:
-        return self._session.connection().execute(query).all()  # past the ORM, which takes twice as long
+        return self._session.connection().execute(query).all()  # bypasses the ORM, which takes twice as long
 
     def _tagged_dags(self, dag_id: str | None) -> dict[str, bool]:
-        """DAG id to whether it is paused. Their cards are then in the cache."""
+        """DAG id to whether it is paused. Also loads these DAGs' cards into `_docs_cache`."""
         tagged = select(DagModel.dag_id, DagModel.is_paused).join(DagTag).where(DagTag.name == TAG, ~DagModel.is_stale)
         tagged = tagged.where(DagModel.dag_id == dag_id) if dag_id else tagged
         paused = {name: is_paused for name, is_paused in self._rows(tagged) if self.may_read(name)}
@@ -163,7 +169,7 @@ class Database:
         ]
 
     def tries_in(self, runs: Iterable[tuple[str, str]], task_ids: Collection[str] = ()) -> list[Try]:
-        """Of these DAG runs' tasks, or of some of them."""
+        """The task instances of these DAG runs, limited to `task_ids` if any are given."""
         some = [TaskInstance.task_id.in_(task_ids)] if task_ids else []
         return [
             each
@@ -174,7 +180,7 @@ class Database:
         ]
 
     def recent_tries(self, dag_id: str, task_id: str, most: int) -> list[Try]:
-        """Oldest first."""
+        """The task's latest `most` attempts, oldest first."""
         own = TaskInstance.dag_id == dag_id, TaskInstance.task_id == task_id, _was_attempted()
         found = self._tries(lambda rows: rows.where(*own).order_by(TaskInstance.start_date.desc()).limit(most))
         return sorted(found, key=lambda each: each.task.at)
@@ -221,14 +227,14 @@ class Database:
         return found
 
     def current_access_runs(self, dag_ids: Collection[str]) -> list[tuple[str, str]]:
-        """The runs of these access DAGs that haven't ended, or that hold a task's last word on some bundle."""
+        """The runs of these access DAGs that haven't ended, or that hold a task's latest headline for some bundle."""
         x, runs = XComModel, set()
         for names in _chunks(filter(self.may_read, dag_ids)):
             is_headline = x.key.concat("").startswith(key_of(HEADLINE, ""), autoescape=True)
             slot = x.dag_id, x.task_id, x.key
             newest = select(*slot, func.max(x.timestamp).label("at")).where(x.dag_id.in_(names), is_headline)
             last = newest.group_by(*slot).subquery()
-            same = _is_the_xcom(last)
+            same = _joins_xcom(last)
             runs |= set(map(tuple, self._rows(select(x.dag_id, x.run_id).join(last, same).distinct())))
             going = select(DagRun.dag_id, DagRun.run_id).where(DagRun.dag_id.in_(names), DagRun.end_date.is_(None))
             runs |= set(map(tuple, self._rows(going)))
@@ -251,18 +257,21 @@ class Database:
         for part in _chunks(set(keys)):
             written = select(x.key, x.dag_id, func.max(x.timestamp).label("at")).where(x.key.in_(part))
             last = written.group_by(x.key, x.dag_id, x.task_id).subquery()
-            same = _is_the_xcom(last)
+            same = _joins_xcom(last)
             found += self._xcoms(kind, lambda rows: rows.join(last, same))  # noqa: B023
         return [each for each in found if each.slot.dag_id in dag_ids]
 
     def history(self, kind: type[S], slot: Slot, most: int) -> list[Found[S]]:
-        """Newest first."""
+        """One task's latest `most` values under a key, newest first."""
         x = XComModel
         mine = and_(x.dag_id == slot.dag_id, x.task_id == slot.task_id, x.key == slot.key)
         return self._xcoms(kind, lambda rows: rows.where(mine).order_by(x.timestamp.desc()).limit(most))
 
     def reports(self, slot: Slot, most: int) -> list[Found[Report]]:
-        """Newest first, by their tasks' start. An erasure writes old reports again, which renews their own time."""
+        """The latest reports, newest first by task start.
+
+        An erasure rewrites old reports, so XCom timestamps won't do.
+        """
         x, task = XComModel, TaskInstance
         own = and_(*(getattr(x, name) == getattr(task, name) for name in ("dag_id", "task_id", "run_id", "map_index")))
         mine = x.dag_id == slot.dag_id, x.task_id == slot.task_id, x.key == slot.key, task.start_date.is_not(None)

@@ -1,4 +1,4 @@
-"""Erasures, as the runs of an erasure DAG have left them."""
+"""Erasures, as reported by the runs of an erasure DAG."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ class Erasure:
 
     @property
     def results(self) -> list[Mapping[str, Any]]:
-        """A task that was cleared keeps its last try's report, which no longer counts."""
+        """The steps' results. A cleared task still has its last try's report, which is left out."""
         return [step.result for step in self.work.steps if step.report and step.attempt.summary]
 
     def fact(self, name: str) -> Any:
-        """As the last step that knows it has it."""
+        """A field's value, from the last step whose result has it."""
         return next((result[name] for result in reversed(self.results) if result.get(name)), None)
 
     @property
@@ -46,12 +46,12 @@ class Erasure:
 
     @property
     def is_carried_out(self) -> bool:
-        """Otherwise its tables' figures are the plan's."""
+        """Whether the erase step has reported on the tables. Otherwise their figures come from the plan."""
         return any(result["step"] == "erase" and result.get("tables") for result in self.results)
 
     @property
     def tables(self) -> list[Mapping[str, Any]]:
-        """A control table is listed only if it holds the erasure up."""
+        """The tables to show. A control table is listed only if it keeps the erasure from finishing."""
         listed = self.fact("tables") or ()
         return [e for e in listed if e["columns"] or e["error"] or e["waits_for"] or e["found_afterwards"]]
 
@@ -85,7 +85,7 @@ def _erasure(tries: Sequence[Try], reports: Mapping[str, Report]) -> Erasure | N
 
 
 def erasure_in(database: Database, dag_id: str, run_id: str) -> Erasure | None:
-    """None for a run of another kind of DAG."""
+    """The erasure in a DAG run, or None if the DAG is not an erasure DAG."""
     if not (tries := database.tries_in([(dag_id, run_id)], list(_STEPS.values()))):
         return None
     reports = database.of_run(Report, dag_id, run_id, [key_of(REPORT, ERASURE)])
@@ -93,7 +93,7 @@ def erasure_in(database: Database, dag_id: str, run_id: str) -> Erasure | None:
 
 
 def erasures_of(database: Database, contract: Contract) -> list[Erasure]:
-    """The recent ones that reach this table or say that they don't, newest first. A dry run is none."""
+    """The recent erasures that cover this table or list it as unreached, newest first. Dry runs are left out."""
     dag_id, table = contract.card.erasure_dag_id or "", contract.card.table
     runs: dict[str, None] = {}
     for task in ("plan", "erase") if dag_id else ():

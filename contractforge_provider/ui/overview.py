@@ -26,13 +26,13 @@ class ContractStatus:
     contract: Contract
     state: TableState
     blockers: Sequence[ContractStatus] = ()
-    """If it is held up, the contracts whose failure is the cause."""
+    """If the load is held up, the upstream contracts whose failure is the cause."""
     attempts: Sequence[Attempt] = ()
     window_gaps: Label | None = None
     """None unless some of its windows are known to have failed or to be missing."""
 
     def held_log(self, earlier: Iterable[Attempt] = ()) -> Label | None:
-        """None unless its source has a slot."""
+        """The label of the log that its replication slot holds. None if the source has no slot."""
         card, attempts = self.contract.card, [*earlier, *self.attempts]
         if not card.has_slot:
             return None
@@ -80,7 +80,7 @@ def _is_about(card: Card, headline: Headline | None) -> bool:
 
 
 def _access_steps(database: Database, contracts: Sequence[Contract]) -> dict[tuple[str | None, str], list[Work]]:
-    """By the access DAG's id and the bundle's name."""
+    """The access DAGs' recent work, by DAG id and stem."""
     found: dict[tuple[str | None, str], list[Work]] = defaultdict(list)
     runs = database.current_access_runs({each.card.access_dag_id or "" for each in contracts} - {""})
     stems = {each.card.stem for each in contracts}
@@ -93,7 +93,7 @@ def _access_steps(database: Database, contracts: Sequence[Contract]) -> dict[tup
 def _loads_on_record(
     database: Database, contracts: Sequence[Contract], unknown: Sequence[Contract]
 ) -> dict[tuple[str | None, str], list[Loads]]:
-    """By DAG id and bundle: earlier loads of the `unknown` contracts, and all that the freshness DAG has found."""
+    """Load times by DAG id and stem: earlier loads of the `unknown` contracts, and all that the freshness DAG found."""
     keys, dag_ids = [key_of(LOADED, each.card.stem) for each in unknown], {each.dag_id for each in unknown}
     records = database.newest(Loads, keys, dag_ids)
     for dag_id in {each.card.freshness_dag_id or "" for each in contracts} - {""}:

@@ -1,4 +1,4 @@
-"""From a template to a response that can load nothing, and run no script but its own."""
+"""Rendering a template into a response whose security policy allows no external resource and only its own script."""
 
 from __future__ import annotations
 

@@ -116,7 +116,7 @@ def _named(database: Database, dag_id: str, group: str) -> Contract:
 @app.get("/dags/{dag_id}/contracts/{group}", dependencies=_DAG_GUARDS)
 def contract(database: Readable, dag_id: str, group: str, period: str = "") -> HTMLResponse:
     page = contract_page(database, _named(database, dag_id, group), database.contracts(), period)
-    # A page that follows a load is shown once more when the load has ended, and then rests.
+    # A page that follows a load refreshes once more when the load ends, and then stops refreshing.
     return rendered("contract.html", page=page, version=page.version)
 
 

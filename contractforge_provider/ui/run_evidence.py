@@ -1,4 +1,4 @@
-"""What became of each bundle in one DAG run."""
+"""The outcome of each bundle in one DAG run."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Work:
     contract: Contract | None = None
     steps: list[Step] = field(default_factory=list)
     blockers: Sequence[Work] = ()
-    """If it is held up, the bundles whose failure is the cause."""
+    """If this bundle is held up, the upstream bundles whose failure is the cause."""
     backfill: Backfill | None = None
 
     def has_task(self, task_id: str, map_index: int) -> bool:
@@ -158,7 +158,10 @@ def _card_and_label(work: Work | None) -> tuple[Sequence[str], Label] | None:
 
 
 def failed_upstream(stem: str, look_up: Callable[[str], tuple[Sequence[str], Label] | None]) -> list[str]:
-    """The failed bundles that hold this one up, at any distance. `look_up` gives what one waits for, and its label."""
+    """The failed bundles upstream that hold this one up.
+
+    `look_up` gives a bundle's direct upstream stems and its label.
+    """
     waiting, failed = [stem], []
     for each in waiting:
         waits_for, label = look_up(each) or ((), Label(""))
@@ -175,7 +178,7 @@ def _urgency(work: Work) -> tuple[bool, int, bool, str]:
 
 
 def works_without_a_card(tries: Iterable[Try]) -> list[Work]:
-    """Of one run: bundles in the access or freshness DAG, in operators used on their own, or no longer in the DAG."""
+    """One run's work without a card: in the access or freshness DAG, in standalone operators, or of removed bundles."""
     found: dict[tuple[str, int, str], Work] = {}
     tasks: dict[Instance, None] = {}
     for task, stem, headline in sorted(tries, key=lambda each: each.task.task_id):

@@ -1,4 +1,4 @@
-"""What is known of a contract's windows: the newest calendar that a task has left, and the load that is under way."""
+"""A contract's windows for the pages: the newest calendar that a task has stored, and any unfinished load."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _UNREADABLE = (ContractForgeError, OverflowError)
 
 
 class Backfill(NamedTuple):
-    """A load of windows that hasn't come to its end."""
+    """A load of windows that hasn't finished."""
 
     progress: Progress
     task: Instance
@@ -72,13 +72,16 @@ def _as_last_checked(card: Card, calendar: Calendar, check: Loads | None) -> Cal
 
 
 def _known_until(calendar: Calendar, backfill: Backfill | None) -> datetime:
-    """A task tells of its progress once a second at most, so it may have loaded more windows than it named."""
+    """The time up to which the calendar is certain.
+
+    A task reports its progress at most once a second, so it may have loaded more windows than it reported.
+    """
     if (progress := calendar.progress) is None:
         return calendar.at
     if progress.has_gaps:
         return BEGINNING
-    is_telling = backfill and backfill.task.state == "running"
-    return calendar.at if is_telling else min(calendar.at, progress.reached or BEGINNING)
+    is_reporting = backfill and backfill.task.state == "running"
+    return calendar.at if is_reporting else min(calendar.at, progress.reached or BEGINNING)
 
 
 class _Calendars:
