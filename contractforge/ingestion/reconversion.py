@@ -124,6 +124,8 @@ class Reconversion:
         if "json" not in str(source.file_format) and (marker := source.option("nullvalue")) is not None:
             words = options.null_words if options.nullValue else [str(marker)]
             values |= {c.name: without_null_words(values[c.name], words) for c in own if c.type == STRING}
+        # The files' date and number formats don't apply to the values of a folder's name.
+        values |= {c.name: build.cast(values[c.name], c.type) for c in wanted if c.name in source.read.path_schema}
         text = engine.materialize(build.select(values | build.columns(added), records))
         undeclared = [] if source.read.ddl else [column.name for column in own]
         wanted = self._widened(wanted, text, undeclared)

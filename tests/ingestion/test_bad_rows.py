@@ -207,6 +207,21 @@ def test_a_slice_whose_rows_are_all_bad_stays_until_their_replay(embedded):
     assert embedded.rows("id") == [(10,), (2,), (31,)]
 
 
+@pytest.mark.parametrize("schema", ["id int, v int, day date", None])
+def test_a_replay_does_not_apply_the_files_formats_to_folder_columns(embedded, schema):
+    folder = "feed/sent=2024-01-02/rate=1.5"
+    embedded.file(f"{folder}/a.csv", "id;v;day\n1;1;31.12.2023\n")
+    formats = {"header": True, "sep": ";", "dateFormat": "dd.MM.yyyy", "decimalSeparator": ","}
+    feed = Feed(embedded, schema, **UPSERT).mend(formats)
+    feed.source["path"] = "feed"
+    feed.source["read"] = feed.source.get("read", {}) | {"folder_columns": {"sent": "date", "rate": "decimal(3,1)"}}
+    feed.load()
+    embedded.file(f"{folder}/b.csv", "id;v;day\n2;N/A;31.12.2023\n")
+    assert feed.load() == {"unchanged": 1, "quarantined": 1}
+    assert feed.mend(MARKER).replay() == {"inserted": 1}
+    assert embedded.rows("day", "sent", "rate") == [(date(2023, 12, 31), date(2024, 1, 2), Decimal("1.5"))] * 2
+
+
 def test_replace_with_a_watermark_quarantines_a_ragged_line_once(embedded):
     feed = Feed(embedded, mode="replace", replace_by="day", watermark_columns="day")
     assert feed.load("1,1,2024-01-01", "2,2") == {"inserted": 1, "quarantined": 1}
