@@ -23,7 +23,7 @@ CONTRACTS = {
 
 
 def one_test(stem: str, number: int) -> dict:
-    """Each changes a row and adds one. Every other one also has a row quarantined."""
+    """A test that changes one row and adds one. Odd-numbered tests also quarantine a row."""
     paid, refunded = ({"id": number, "status": status, "amount": 10.5} for status in ("paid", "refunded"))
     new, rejected = {"id": 100, "status": "open", "amount": 1}, [{"id": 101, "status": None}] * (number % 2)
     given = [refunded | {"status": "Refunded"}, new, *rejected]

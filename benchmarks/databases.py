@@ -40,7 +40,7 @@ print(duckdb.sql(digest + "rows").fetchall() == expected)
 
 
 class Orders:
-    """A table of so many orders. Every reader gets it without TLS, since their defaults differ."""
+    """A table of `count` orders. Every reader connects without TLS, since their defaults differ."""
 
     def __init__(self, database: mysql.Database | postgres.Database, count: int, folder: Path) -> None:
         self.table, self.file, self.inexact = f"orders_{count}", folder / f"orders_{count}.csv", set()

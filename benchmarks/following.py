@@ -71,7 +71,7 @@ def set_up(folder: Path) -> None:
 
 
 def keep(warehouse: Path, copy: Path) -> None:
-    """Data files never change, so they are linked."""
+    """Copy a warehouse. Data files never change, so they are hard-linked."""
 
     def link_or_copy(source: str, target: str) -> None:
         (os.link if source.endswith(".parquet") else shutil.copy2)(source, target)

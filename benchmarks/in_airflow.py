@@ -21,7 +21,7 @@ from contractforge_provider.local.services import Services
 
 BUNDLES = int(os.environ.get("BUNDLES", 20))
 PARALLELISM = os.environ.get("PARALLELISM", "2")
-"""The private Airflow's. With Airflow's own 32, tasks wait less for the scheduler, and their CPU counts for more."""
+"""Airflow's `parallelism`. With its default of 32, tasks wait less for the scheduler, and their CPU counts for more."""
 ROWS = 1000
 OURS, NOTHING = "contractforge_small", "nothing"
 # Of every four bundles, two read files. The third reads the first one's table, and the fourth reads the third's.
@@ -86,7 +86,7 @@ def change_every_row(project: Path) -> None:
 
 
 def prepare(project: Path) -> None:
-    """Loaded once and with its access applied, as on any day but the first."""
+    """Write the project, load it once and apply its access, so that the timed runs are not first loads."""
     project.mkdir()
     (project / "project.yaml").write_text("name: small\n")
     for number in range(BUNDLES):
@@ -122,7 +122,7 @@ def graph_of(client: httpx.Client, dag_id: str) -> dict[str, object]:
 
 
 def cpu_seconds() -> float:
-    """Of all of Airflow's processes so far, and of the tasks that they have waited for."""
+    """The CPU time so far of all Airflow's processes, including their finished tasks."""
     total = 0.0
     for each in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):

@@ -53,7 +53,7 @@ with DAG("empty") as dag:
 
 
 def write_project(root: Path) -> None:
-    """In chains of ten, each reading the one before."""
+    """Write the bundles in chains of ten, where each reads the table of the one before."""
     (root / "project.yaml").write_text("name: large\n")
     for number in range(BUNDLES):
         source = f"s.t{number - 1}" if number % 10 else "{type: csv, path: rows.csv, options: {header: true}}"

@@ -36,7 +36,7 @@ def chosen(variable: str, names: list[str]) -> list[str]:
 
 
 def process(command: Sequence[str | Path], folder: Path, **variables: str) -> Cost:
-    """It must end well."""
+    """Run a command and measure it. Exits with the command's output if that fails."""
     environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false"} | variables
     with tempfile.TemporaryFile() as output:
         began = time.monotonic()
@@ -54,7 +54,7 @@ def median(costs: Sequence[Cost]) -> Cost:
 
 
 def side_by_side(cases: Mapping[str, Callable[[], Cost]], repeats: int = REPEATS) -> list[Cost]:
-    """The cases take turns, so that a slow minute costs them all alike."""
+    """Print and return each case's median cost. The cases take turns, so that a slow minute affects all alike."""
     rounds = [[case() for case in cases.values()] for _ in range(repeats)]
     medians = [median(costs) for costs in zip(*rounds, strict=True)]
     for name, cost in zip(cases, medians, strict=True):

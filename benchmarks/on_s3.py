@@ -20,7 +20,7 @@ ROUNDS = 10
 
 
 def variables(bucket: Bucket, endpoint: str, prefix: str) -> dict[str, str]:
-    """For both contenders."""
+    """The environment variables that point ContractForge and dlt at the bucket."""
     credentials = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": SECRET_KEY, "ENDPOINT_URL": endpoint}
     return {
         "CONTRACTFORGE_WAREHOUSE": f"s3://{bucket.name}/{prefix}",
@@ -32,7 +32,7 @@ def variables(bucket: Bucket, endpoint: str, prefix: str) -> dict[str, str]:
 
 
 def aged(folder: Path, bucket: Bucket, runs: int) -> Path:
-    """With its access applied, and after that many runs."""
+    """A project that has been run `runs` times, with its access applied."""
     write_contract(folder, None)
     near = variables(bucket, bucket.options["endpoint"], folder.name)
     process([sys.executable, "-c", AGEING, wave("small"), str(runs)], folder, **near)

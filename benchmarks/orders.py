@@ -45,7 +45,7 @@ def run_in_duckdb(sql: str, folder: Path) -> None:
 
 
 def wave(name: str, scale: int = 1) -> Path:
-    """At scale 1 the first has 1.5 million rows. The second changes 1% of them, and adds 0.5%."""
+    """The Parquet file of one delivery. At scale 1, `first` has 1.5 million rows; `second` changes 1% and adds 0.5%."""
     folder = DATA / f"scale-{scale}"
     if not (folder / "orders.parquet").exists():
         options = f"--scale-factor {scale} --tables orders".split()
@@ -81,7 +81,7 @@ def load(folder: Path, file: Path | None, rules: int = 3) -> Cost:
 
 
 def require_equal(table: Path, file: Path) -> None:
-    """In a process of its own, since a child's peak memory starts at its parent's."""
+    """Compare the table with the file. In a subprocess, since a child's peak memory starts at its parent's."""
     check = """
 import sys, duckdb, deltalake
 rows = deltalake.DeltaTable(sys.argv[1]).scan()

@@ -37,7 +37,7 @@ def made(name: str, query: str, scale: int) -> Path:
 
 
 def one_day(folder: Path, scale: int) -> Cost:
-    """Into a copy of the first load's warehouse. That load's source is in the order of its keys, not of its days."""
+    """Replace one day in a copy of the first load's warehouse. That load's source is sorted by key, not by day."""
     shutil.rmtree(copy := folder / "copy", ignore_errors=True)
     shutil.copytree(folder / str(scale), copy, symlinks=True)
     cost = load(copy, made("one-day", _CORRECTED, scale))

@@ -28,7 +28,7 @@ def rows(shape: Shape) -> None:
 
 
 def recent_changes(folder: Path, mode: str, scale: int) -> Cost:
-    """10,000 of them, into a copy of the first load's warehouse."""
+    """Load 10,000 recent changes into a copy of the first load's warehouse."""
     shutil.rmtree(copy := folder / "copy", ignore_errors=True)
     shutil.copytree(folder / str(scale), copy, symlinks=True)
     cost = our_load(copy, FLAT, mode, "recent", scale)

@@ -94,7 +94,7 @@ _FILES = [
 
 @contextmanager
 def shapes() -> Iterator[list[Shape]]:
-    """All of them, or those that SHAPES names."""
+    """All shapes, or the ones that SHAPES names."""
     names = chosen("SHAPES", [*(each.name for each in _FILES), PostgresTables.name])
     files = [each for each in _FILES if each.name in names]
     if PostgresTables.name not in names:
@@ -117,5 +117,5 @@ def dlt_load(folder: Path, shape: Shape, wave_name: str) -> Cost:
 
 
 def require_equal(table: Path, shape: Shape, wave_name: str, scale: int = 1) -> None:
-    """Every value of every current row. In a process of its own, since a child's peak memory starts at its parent's."""
+    """Compare all current rows with the source. In a subprocess, since a child's peak memory starts at its parent's."""
     process([sys.executable, "-c", _CHECK, table, wave(wave_name, scale), shape.struct], table)

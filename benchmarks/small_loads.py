@@ -23,7 +23,7 @@ for number in range(int(sys.argv[2])):
 
 
 def aged(folder: Path, runs: int) -> Path:
-    """Each of those runs changed every row."""
+    """A project that has been run `runs` times, with every row changed in each run."""
     if not (folder / "aged").exists():
         write_contract(folder, None)
         process([sys.executable, "-c", AGEING, wave("small"), str(runs)], folder)

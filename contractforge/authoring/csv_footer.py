@@ -1,4 +1,4 @@
-"""Guesses a table's footer. It is proposed only where it is clearly no row, and a doubt is said."""
+"""Guesses a table's footer. Lines are skipped only if they are clearly not data; doubtful lines get a note."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _is_sparse(row: Cells, above: Sequence[Cells]) -> bool:
 
 
 def _is_footer(row: Cells, above: Sequence[Cells], *, adds_up: bool) -> bool:
-    """It takes two signs, since `Total` may be a customer, and a word among the ids a typing error."""
+    """Two signs of a footer are required, since `Total` may be a customer, and a word among ids may be a typo."""
     if any(LABEL.match(_first_filled(each)) for each in above):
         return False  # a table with subtotals
     is_labelled = bool(LABEL.match(_first_filled(row)))
@@ -77,7 +77,7 @@ def _adds_up(row: Cells, above: Sequence[Cells]) -> bool:
 
 
 def _proposed(first: Cells, rows: Sequence[Sequence[int]], sep: str) -> Footer:
-    """The pattern is the footer's first word, or else its empty first cell."""
+    """The options that skip the footer. `footerPattern` matches its first word, or else its empty first cell."""
     numbers = [number for row in rows for number in row]
     word = re.match(r"\W*[^\W\d]+|[^\w\s]+", _first_filled(first))
     start = word[0] if word else "" if first[0] else sep

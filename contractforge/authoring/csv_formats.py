@@ -44,7 +44,7 @@ def propose_formats(columns: Columns, sep: str | None) -> Proposal:
 
 
 def _nulls(columns: Columns, given: Columns) -> Proposal:
-    """A word is proposed only if it stands among numbers or dates alone. Among text, `NA` may be Namibia."""
+    """Propose a null word only if it occurs solely in columns of numbers or dates. In text, `NA` may be Namibia."""
     typed = {name for pattern in (_DIGITS, _DATE, _TIME, _ISO) for name in _all_match(given, pattern)}
     places = {word: found for word in _NULL_WORDS if (found := [n for n, cells in columns.items() if word in cells])}
     words = [word for word, names in places.items() if typed.issuperset(names)]
@@ -62,7 +62,7 @@ def _all_match(columns: Columns, pattern: re.Pattern[str]) -> dict[str, Sequence
 
 
 def _shows_decimal_commas(cells: Sequence[str]) -> bool:
-    """`1,234` may be a thousand, and one such cell among many may be a typo or a list."""
+    """Whether commas are clearly decimal. `1,234` may be a thousand, and one odd cell may be a typo or a list."""
     clear = [cell for cell in cells if "," in cell and not re.fullmatch(_THOUSANDS % ",", cell)]
     is_common = len(set(clear)) > 1 or 2 * len(clear) >= len(cells)
     return is_common and all(cell.count(",") <= 1 for cell in cells)
@@ -73,7 +73,7 @@ def _spelling(signs: str, point: str) -> re.Pattern[str]:
 
 
 def _proves_grouping(cells: Sequence[str], signs: str, point: str) -> bool:
-    """`1.234` may be a fraction, and numbers of one length such as `612 345 678` may be codes."""
+    """Whether the signs clearly group thousands. `1.234` may be a fraction, and `612 345 678` a fixed-length code."""
     groups = max(sum(map(cell.count, signs)) for cell in cells)
     if not groups or any(point in cell for cell in cells):
         return bool(groups)
@@ -81,7 +81,7 @@ def _proves_grouping(cells: Sequence[str], signs: str, point: str) -> bool:
 
 
 def _grouped_numbers(columns: Columns) -> Proposal | None:
-    """The one way of grouping thousands that the values prove, if there is one."""
+    """The thousands and decimal separators, if the values allow exactly one reading."""
     numbers = _all_match(columns, _DIGITS)
     proofs = {}
     for signs, point in ((signs, point) for signs in GROUPING_SIGNS for point in ".," if point not in signs):
@@ -146,7 +146,7 @@ def _fitting(columns: Columns, formats: Mapping[str, str]) -> list[str]:
 
 
 def _mixed_dates(columns: Columns) -> list[str]:
-    """One format can't read both `15.03.2026` and `15.03.2026 08:30`."""
+    """A note on columns that mix `15.03.2026` with `15.03.2026 08:30`, which no single format reads."""
     mixed = [
         name
         for name, cells in _all_match(columns, re.compile(f"{_DAY}|{_TIME.pattern}")).items()

@@ -28,9 +28,9 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
     texts: Sequence[str] = ()
-    """In a sheet, what stands for the cells when formats are guessed."""
+    """For a workbook's row: the text of each cell as the guessing of formats should see it."""
     later_lines: Sequence[int] = ()
-    """The other lines that aren't blank, of a row with a line break inside quotes."""
+    """For a row with a line break inside quotes: the numbers of its further lines that aren't blank."""
 
     @property
     def filled(self) -> int:
@@ -70,7 +70,7 @@ def propose_layout(file: Path, encoding: str, header: bool | None, skip_rows: in
 def propose_table(
     file: Path, rows: Sequence[Row], tail: Sequence[Row], sep: str | None, header: bool | None, skip_rows: int | None
 ) -> Layout:
-    """`rows` are the first ones, and `tail` the last of any others. A sheet has no `sep`."""
+    """Propose read options. `rows` are the file's first rows, and `tail` its last others. A sheet has no `sep`."""
     if not rows:
         raise UsageError(f"{file.name} holds no rows to learn its columns from")
     start, has_header = _table_start(file, rows, header) if skip_rows is None else 0, header is not False

@@ -34,7 +34,7 @@ SYNONYMS: dict[str, Mapping[str, str]] = {
     "Access": {"policy": "mode"},
     "FileOptions": {"delimiter": "sep"},
 }
-"""For each model, a key's other spelling to the key."""
+"""Model name to a map from each alternative spelling of a key to the key."""
 
 
 def _words(choices: Iterable[str]) -> Json:
@@ -59,7 +59,7 @@ class _Generator(GenerateJsonSchema):
     def __init__(self) -> None:
         super().__init__(ref_template="#/definitions/{model}")
         self.texts: dict[str, dict[str, str]] = {}
-        """For each model met, the descriptions of its keys."""
+        """Model name to the descriptions of its keys, collected during generation."""
 
     def model_schema(self, schema: core_schema.ModelSchema) -> Json:
         self.texts[schema["cls"].__name__] = described_keys(schema["cls"])

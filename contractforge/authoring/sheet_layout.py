@@ -22,7 +22,7 @@ def propose_sheet_layout(file: Path, name: str | None, header: bool | None, skip
         numbers = count()
         options = FileOptions(sheet=name, skipRows=skip_rows or 0)
         sheet = read_sheet(file, options, lambda _: Path(folder, str(next(numbers))))
-        layout = _of_text(file, sheet, header, skip_rows)
+        layout = _table_layout(file, sheet, header, skip_rows)
         named: dict[str, object] = {"sheet": sheet.name} if name or sheet.warnings else {}
         hidden = [f"The sheet {sheet.name!r} is read. The others are hidden or empty."] if sheet.warnings else []
         options = FileOptions.model_validate(layout.options)
@@ -31,12 +31,12 @@ def propose_sheet_layout(file: Path, name: str | None, header: bool | None, skip
             table = SheetTable(file, sheet, options.model_copy(update={"mergedCells": "first"}))
         except CellFaultError as fault:
             raise UsageError(f"{file.name}{sheet.place(fault.row, fault.column)}: {fault.text}") from None
-        errors, merged = _of_errors(table, options), _of_merged_cells(table)
+        errors, merged = _error_cell_layout(table, options), _merged_cell_layout(table)
     chosen = named | layout.options | errors.options | merged.options
     return Layout(chosen, [*hidden, *layout.notes, *errors.notes, *merged.notes])
 
 
-def _of_text(file: Path, sheet: Sheet, header: bool | None, skip_rows: int | None) -> Layout:
+def _table_layout(file: Path, sheet: Sheet, header: bool | None, skip_rows: int | None) -> Layout:
     def as_rows(found: Iterable[cells.Row]) -> list[Row]:
         return [
             Row(
@@ -58,11 +58,11 @@ def _of_text(file: Path, sheet: Sheet, header: bool | None, skip_rows: int | Non
 
 
 def _for_formats(cell: cells.Cell) -> str:
-    """Only text needs a format. Any number shows that its column is one of numbers."""
+    """A cell as the guessing of formats sees it. A numeric cell has no format to guess, so "0" stands in."""
     return cell.strip() if isinstance(cell, str) else "0" if isinstance(cell, int | float) else ""
 
 
-def _of_errors(table: SheetTable, options: FileOptions) -> Layout:
+def _error_cell_layout(table: SheetTable, options: FileOptions) -> Layout:
     places: dict[str, str] = {}
     for number, row in table.rows():
         for at, cell in row.items():
@@ -78,8 +78,8 @@ def _of_errors(table: SheetTable, options: FileOptions) -> Layout:
     return Layout({"nullValue": words}, notes)
 
 
-def _of_merged_cells(table: SheetTable) -> Layout:
-    """A label that is merged down its column belongs to each row. A number that is repeated would be counted twice."""
+def _merged_cell_layout(table: SheetTable) -> Layout:
+    """Fill merged cells only if they are labels merged down a column: a repeated number would be counted twice."""
     if not (merged := table.merged_in_rows()):
         return Layout({}, [])
     if all(area.left == area.right and not isinstance(cell, int | float) for area, cell in merged.items()):

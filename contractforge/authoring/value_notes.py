@@ -30,15 +30,15 @@ def value_notes(schema: Schema, rows: Sequence[Mapping[str, Any]], file_format: 
     for column in schema:
         values = {number: row[column.name] for number, row in enumerate(rows, 1) if row[column.name] is not None}
         if values and column.type == STRING:
-            found = _of_text(values, is_json="json" in file_format)
+            found = _text_notes(values, is_json="json" in file_format)
         elif values and column.type in (INT, BIGINT, DOUBLE):
-            found = _of_numbers(column.name, list(values.values()), is_double=column.type == DOUBLE)
+            found = _number_notes(column.name, list(values.values()), is_double=column.type == DOUBLE)
         else:
             continue
         yield from (f"{column.name!r} {note}." for note in found)
 
 
-def _of_text(values: Mapping[int, str], *, is_json: bool) -> Iterator[str]:
+def _text_notes(values: Mapping[int, str], *, is_json: bool) -> Iterator[str]:
     for note, is_odd in _ODD_TEXT.items():
         if row := next((number for number, text in values.items() if is_odd(text)), None):
             yield f"(row {row}) {note}"
@@ -54,7 +54,7 @@ def _of_text(values: Mapping[int, str], *, is_json: bool) -> Iterator[str]:
         yield "holds numbers in quotes, so it stays text; transform.cast makes them numbers"
 
 
-def _of_numbers(name: str, values: Sequence[float], *, is_double: bool) -> Iterator[str]:
+def _number_notes(name: str, values: Sequence[float], *, is_double: bool) -> Iterator[str]:
     if all(_SPREADSHEET_DAYS.start <= value < _SPREADSHEET_DAYS.stop for value in values):
         if not re.search(r"(?i)(^|[\W_])(id|zip|code|no|number)$", name):
             yield "loads as numbers; if they are a spreadsheet's serial dates, format them as dates and save again"

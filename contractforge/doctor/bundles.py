@@ -29,7 +29,7 @@ def check_bundles(loader: Loader | None, capabilities: Capabilities) -> tuple[li
 
 
 def check_parameters(set_up: SetUp) -> list[Finding]:
-    """One without a value is no failure, since a run may give it."""
+    """A parameter without a value is reported as not checked, since a run may supply it."""
     users: dict[str, list[str]] = {}
     for bundle in set_up.loading:
         given = set_up.context_of(bundle).parameters

@@ -1,4 +1,4 @@
-"""A time limit for a call that changes nothing, whatever limits its library has."""
+"""A time limit for a read-only call, independent of its library's own timeouts."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class NoAnswerError(TransientError):
 
 
 def within(seconds: float, call: Callable[[], T]) -> T:
-    """A call that takes longer is left to a daemon thread, so it must write nothing that would have to be removed."""
+    """Raise NoAnswerError after `seconds`. The call goes on in a daemon thread, so it must not write anything."""
     outcome: Future[T] = Future()
 
     def run() -> None:

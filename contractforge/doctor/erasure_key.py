@@ -1,4 +1,4 @@
-"""Whether loads can keep erased people out. A project without `subjects` gets no finding."""
+"""Whether the erasure key matches the erasure register. A project without `subjects` gets no finding."""
 
 from __future__ import annotations
 
@@ -18,10 +18,12 @@ KEY = Check(AREA, SECRET)
 def check_erasure_key(set_up: SetUp) -> Iterator[Finding]:
     roots = {each.environment.evidence_home: each.root for each in set_up.loading if each.ingestion.subject_columns}
     for home, root in roots.items():
-        yield KEY.run(partial(_fits, set_up, home, root), "do as the message says; until then, loads of people stop")
+        yield KEY.run(
+            partial(_check_key, set_up, home, root), "do as the message says; until then, loads of people stop"
+        )
 
 
-def _fits(set_up: SetUp, home: tuple[str, str], root: Path) -> str:
+def _check_key(set_up: SetUp, home: tuple[str, str], root: Path) -> str:
     register, key = set_up.workspace.ledger(home).erasures(), find_key(set_up.options.context.secrets, root)
     if not register.kinds.intersection(kinds_in(set_up.loading)):
         return "no load needs it, since nobody has been erased"

@@ -28,7 +28,7 @@ _THE_REST = Check("settings", "the engine, the warehouse, secrets and sources")
 
 
 def examine(open_workspace: Callable[[], Workspace], loader: Loader | None, options: Options) -> Iterator[Finding]:
-    """The findings as they are made. While the caller holds one, no probe exists."""
+    """Yield redacted findings. Probes are removed before each yield, so the caller may stop at any point."""
     for finding in _findings(open_workspace, loader, options):
         redact = options.context.secrets.redact
         yield replace(finding, message=redact(finding.message), remedy=finding.remedy and redact(finding.remedy))
@@ -57,7 +57,7 @@ def _findings(open_workspace: Callable[[], Workspace], loader: Loader | None, op
 
 
 def _hide_credentials(workspace: Workspace, options: Options) -> None:
-    """Reading the settings also refuses those that are not JSON."""
+    """Register the settings' credentials for redaction. Raises if the storage or Spark options are not valid JSON."""
     for name, value in (workspace.settings.store_options | workspace.settings.spark_options).items():
         if any(word in name.lower() for word in ("key", "secret", "token", "password")) and len(value) > 5:
             options.context.secrets.hide(value)

@@ -32,7 +32,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Check:
-    """One thing to check. It makes that thing's findings."""
+    """The area and subject of a check, with a method for each kind of finding."""
 
     area: str
     subject: str
@@ -60,7 +60,7 @@ class Check:
         return self.failed(str(known), "report this message" if isinstance(known, InternalError) else remedy)
 
     def run(self, look: Callable[[], Finding | str], remedy: str) -> Finding:
-        """A text from `look` means that all is well. An error is a failure with this remedy."""
+        """Call `look`. A string from it becomes an ok finding, and an exception a failure with this remedy."""
         try:
             with panics_as_errors():
                 found = look()

@@ -1,4 +1,4 @@
-"""A warehouse folder, local or in an object store: it is writable, and it lets only one writer have each commit."""
+"""Checks that a warehouse folder, local or in an object store, is writable and supports atomic commits."""
 
 from __future__ import annotations
 
@@ -21,13 +21,15 @@ from contractforge.storage.mirror import is_reachable_without_the_sdk
 _WRITING, _CONDITIONAL = Check(AREA, "writing"), Check(AREA, "conditional writes")
 _TABLE = Check(AREA, "a Delta table")
 _REFUSED_TWICE = "a second create of the same name is refused"
-_ON_DISK = "choose another warehouse, or let this user write there"
-_IN_A_STORE = (
+_DISK_REMEDY = "choose another warehouse, or let this user write there"
+_STORE_REMEDY = (
     "check the warehouse's URL and storage_options (endpoint, region, credentials), and that the credentials may "
     "list, read, write and delete there"
 )
 _LOCKED = "commits go through a lock table, in which a probe would leave a row"
-_NOT_ATOMIC = "use a store, or a version of it, that honours If-None-Match on PUT, and no proxy that drops that header"
+_ATOMIC_PUT_REMEDY = (
+    "use a store, or a version of it, that honours If-None-Match on PUT, and no proxy that drops that header"
+)
 
 
 def check_folder(set_up: SetUp, folder: Location) -> Iterator[Finding]:
@@ -42,11 +44,11 @@ def check_folder(set_up: SetUp, folder: Location) -> Iterator[Finding]:
         for probe in in_a_store:
             within(seconds, partial(holds_objects, probe))
     except Exception as error:
-        yield from _after_failed_writing(_WRITING.raised(error, _IN_A_STORE))
+        yield from _after_failed_writing(_WRITING.raised(error, _STORE_REMEDY))
         return
     found: list[Finding] = []
     try:
-        found += _on_disk(set_up, folder, on_disk) if isinstance(folder, Path) else _in_a_store(set_up, in_a_store)
+        found += _check_disk(set_up, folder, on_disk) if isinstance(folder, Path) else _check_store(set_up, in_a_store)
     finally:
         found += remove_probes(probes)
     yield from found
@@ -57,8 +59,8 @@ def _after_failed_writing(writing: Finding) -> list[Finding]:
     return [writing, _CONDITIONAL.skipped(writing), _TABLE.skipped(writing)]
 
 
-def _closed_folders(set_up: SetUp, warehouse: Path) -> list[str]:
-    """The folders and logs of existing tables that runs write in, and this user can't."""
+def _unwritable_folders(set_up: SetUp, warehouse: Path) -> list[str]:
+    """The folders and Delta logs of existing tables that runs must write and this user can't."""
     tables = [warehouse.joinpath(*bundle.target.parts) for bundle in set_up.loading]
     for home in dict.fromkeys(bundle.evidence_home for bundle in set_up.bundles):
         tables += sorted(warehouse.joinpath(*home).glob("ctrl_*/"))
@@ -67,7 +69,7 @@ def _closed_folders(set_up: SetUp, warehouse: Path) -> list[str]:
     return [str(each) for each in folders if not (each.is_dir() and os.access(each, os.W_OK | os.X_OK))]
 
 
-def _on_disk(set_up: SetUp, folder: Path, probes: Sequence[Path]) -> list[Finding]:
+def _check_disk(set_up: SetUp, folder: Path, probes: Sequence[Path]) -> list[Finding]:
     probe, schema = probes[0], Path(str(written_folders(set_up, folder)[0]))
 
     def write() -> Finding | str:
@@ -76,9 +78,9 @@ def _on_disk(set_up: SetUp, folder: Path, probes: Sequence[Path]) -> list[Findin
                 each.mkdir()
                 (each / "first").write_bytes(b"first")
             except OSError as error:
-                return _WRITING.failed(f"this user can't write in {each.parent}: {error.strerror}", _ON_DISK)
-        if closed := _closed_folders(set_up, folder):
-            return _WRITING.failed(f"this user can't write in {listed(closed)}", _ON_DISK)
+                return _WRITING.failed(f"this user can't write in {each.parent}: {error.strerror}", _DISK_REMEDY)
+        if closed := _unwritable_folders(set_up, folder):
+            return _WRITING.failed(f"this user can't write in {listed(closed)}", _DISK_REMEDY)
         return f"{folder} is writable where runs write" if folder.exists() else f"{folder} can be created"
 
     def link_twice() -> Finding | str:
@@ -90,11 +92,11 @@ def _on_disk(set_up: SetUp, folder: Path, probes: Sequence[Path]) -> list[Findin
         return _REFUSED_TWICE
 
     remedy = "use a file system that has hard links; for a mounted bucket, give its URL as the warehouse"
-    if (writing := _WRITING.run(write, _ON_DISK)).status is Status.FAILED:
+    if (writing := _WRITING.run(write, _DISK_REMEDY)).status is Status.FAILED:
         return _after_failed_writing(writing)
     conditional = _CONDITIONAL.run(link_twice, remedy)
-    # With the folders that are still to be made, since delta-rs refuses some names.
-    return [writing, conditional, _check_table(probe / schema.relative_to(probe.parent), _ON_DISK, conditional)]
+    # The probe's path includes the folders that a load would create, since delta-rs refuses some names.
+    return [writing, conditional, _check_table(probe / schema.relative_to(probe.parent), _DISK_REMEDY, conditional)]
 
 
 def _keeps_what_is_written(probe: Remote) -> bool:
@@ -105,7 +107,7 @@ def _keeps_what_is_written(probe: Remote) -> bool:
     return (probe / "plain").read_bytes() == b"plain" and holds_objects(probe)
 
 
-def _in_a_store(set_up: SetUp, probes: Sequence[Remote]) -> list[Finding]:
+def _check_store(set_up: SetUp, probes: Sequence[Remote]) -> list[Finding]:
     probe = probes[0]
     has_lock_table = any(name.lower().endswith("s3_locking_provider") for name in (*probe.options, *os.environ))
 
@@ -120,24 +122,24 @@ def _in_a_store(set_up: SetUp, probes: Sequence[Remote]) -> list[Finding]:
         commit = probe / "commit"
         if commit.create(b"first") is None or commit.create(b"second") is not None or commit.read_bytes() != b"first":
             message = "the store let a second create replace the first, so two loads could overwrite a commit"
-            return _CONDITIONAL.failed(message, _NOT_ATOMIC)
+            return _CONDITIONAL.failed(message, _ATOMIC_PUT_REMEDY)
         return _REFUSED_TWICE
 
-    if (writing := _WRITING.run(write, _IN_A_STORE)).status is Status.FAILED:
+    if (writing := _WRITING.run(write, _STORE_REMEDY)).status is Status.FAILED:
         return _after_failed_writing(writing)
     if has_lock_table:
         return [writing, _CONDITIONAL.not_checked(_LOCKED), _TABLE.not_checked(_LOCKED)]
     if is_reachable_without_the_sdk(probe):
-        conditional = _CONDITIONAL.run(create_twice, _NOT_ATOMIC)
+        conditional = _CONDITIONAL.run(create_twice, _ATOMIC_PUT_REMEDY)
     else:
         conditional = _CONDITIONAL.not_checked(
             "under a setting that only delta-rs knows, its commits can't be imitated"
         )
-    return [writing, conditional, _check_table(probe, _IN_A_STORE, conditional)]
+    return [writing, conditional, _check_table(probe, _STORE_REMEDY, conditional)]
 
 
 def _check_table(root: Location, remedy: str, conditional: Finding) -> Finding:
-    """delta-rs has a client and a sign-in of its own."""
+    """Write a table through delta-rs, which has its own client and credentials."""
     if conditional.status is Status.FAILED:
         return _TABLE.skipped(conditional)
     return _TABLE.run(partial(_write_a_table, root), remedy)

@@ -12,8 +12,8 @@ from pathlib import Path
 from contractforge.doctor.findings import Check, Finding
 
 _JAVA = Check("engine", "Java")
-_LEAST = 17
-_REMEDY = f"install Java {_LEAST} or later, and put it on the PATH or set JAVA_HOME"
+_MIN_VERSION = 17
+_REMEDY = f"install Java {_MIN_VERSION} or later, and put it on the PATH or set JAVA_HOME"
 
 
 def check_java(seconds: float) -> Finding:
@@ -27,6 +27,6 @@ def _version(java: str, seconds: float) -> Finding:
     done = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace", timeout=seconds)
     if done.returncode or not (found := re.search(r'version "((?:1\.)?(\d+)[^"]*)"', done.stderr + done.stdout)):
         return _JAVA.failed(f"{java} -version gave no version (exit status {done.returncode})", _REMEDY)
-    if int(found[2]) < _LEAST:
-        return _JAVA.failed(f"{java} is {found[1]}, and Spark needs {_LEAST} or later", _REMEDY)
+    if int(found[2]) < _MIN_VERSION:
+        return _JAVA.failed(f"{java} is {found[1]}, and Spark needs {_MIN_VERSION} or later", _REMEDY)
     return _JAVA.ok(f"{found[1]} at {java}")

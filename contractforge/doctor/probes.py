@@ -29,7 +29,7 @@ def _nearest_existing(path: Path) -> Path:
 
 
 def probe_place(folder: Location, seconds: float) -> Location:
-    """A new name for a probe. Where a local folder is missing, it is beside the first level that a load would make."""
+    """A unique path for a probe in the folder or, if a local folder is missing, in its nearest existing parent."""
     name = f"_contractforge_doctor_{new_id()}"
     if isinstance(folder, Path):
         return _nearest_existing(folder) / name
@@ -48,7 +48,7 @@ def written_folders(set_up: SetUp, warehouse: Location) -> list[Location]:
 
 
 def remove_probes(probes: Sequence[Location]) -> list[Finding]:
-    """A failure if a probe stays, and else nothing."""
+    """Remove the probes. Returns one failure if any of them remains."""
     left = {shown_path(probe): cause for probe in probes if (cause := _remove(probe))}
     message = f"a probe could not be removed: {next(iter(left.values()), '')}"
     remedy = f"delete {', '.join(left)} by hand, and let this user delete there, as loads do"
@@ -56,12 +56,12 @@ def remove_probes(probes: Sequence[Location]) -> list[Finding]:
 
 
 def _remove(probe: Location) -> str | None:
-    """Why the probe stays, if it does."""
+    """Remove the probe. Returns the reason if that fails."""
     try:
         if isinstance(probe, Path):
             remove_tree(probe)
         else:
-            with _own_client(probe) as client:
+            with _role_client(probe) as client:
                 client.delete(client.names()) if client else _remove_objects(probe)
         return (
             "it is still there"
@@ -73,8 +73,8 @@ def _remove(probe: Location) -> str | None:
 
 
 @contextmanager
-def _own_client(probe: Remote) -> Iterator[StoreClient | None]:
-    """delta-rs's client, under a role, which only it assumes."""
+def _role_client(probe: Remote) -> Iterator[StoreClient | None]:
+    """delta-rs's store client if the location names a role, which only delta-rs can assume. Otherwise None."""
     if not probe.has_a_role:
         yield None
         return
@@ -86,7 +86,7 @@ def _own_client(probe: Remote) -> Iterator[StoreClient | None]:
 
 
 def holds_objects(probe: Remote) -> bool:
-    with _own_client(probe) as client:
+    with _role_client(probe) as client:
         return bool(client.names() if client else probe.objects())
 
 

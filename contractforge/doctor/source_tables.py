@@ -14,7 +14,7 @@ from contractforge.errors import UsageError
 
 
 def source_tables(set_up: SetUp) -> tuple[dict[TableName, list[str]], list[Finding]]:
-    """Each warehouse table that is read to the bundles that read it, and a finding for each name that is unknown."""
+    """A map from each input table to the bundles that read it, and a finding for each name that can't be resolved."""
     readers: dict[TableName, list[str]] = {}
     unknown = []
     for bundle in filter(reads_tables_by_name, set_up.loading):

@@ -1,4 +1,4 @@
-"""Whether each source answers. The kind of source knows how to ask."""
+"""Whether each source can be reached. Each source kind implements its own `probe`."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _LABELS = {"name", "system", "intent", "connection"}
 @dataclass(frozen=True)
 class DistinctSource:
     bundle: Bundle
-    """The first that reads it."""
+    """The first bundle that reads this source."""
     check: Check
 
     @property
@@ -57,13 +57,13 @@ def distinct_sources(set_up: SetUp) -> list[DistinctSource]:
         if not reads_tables_by_name(bundle):
             parameters = [set_up.context_of(bundle).parameters.get(n) for n in placeholders_in(bundle, "parameter")]
             keys = bundle.ingestion.source.model_dump(mode="json", exclude_defaults=True, exclude=_LABELS)
-            own = bundle.stem if bundle.ingestion.source.log else None  # each bundle has its own place in a log
+            own = bundle.stem if bundle.ingestion.source.log else None  # each bundle has its own log position
             readers.setdefault(json.dumps([keys, parameters, own], sort_keys=True), []).append(bundle)
     return [DistinctSource(same[0], Check(AREA, listed(each.stem for each in same))) for same in readers.values()]
 
 
 def obstacle(set_up: SetUp, source: DistinctSource, secrets: Sequence[Finding] = ()) -> Finding | None:
-    """Why the source can't be asked: a secret that failed, or a parameter that only a run gives."""
+    """Why the source can't be probed, if so: a failed secret, a restricted connection or an unset parameter."""
     named = placeholders_in(source.bundle, "secret")
     if failed := next((each for each in secrets if each.subject in named and each.status is Status.FAILED), None):
         return source.check.skipped(failed)
@@ -95,7 +95,7 @@ def check_sources(set_up: SetUp, sources: Iterable[DistinctSource], spark: Engin
             continue
         with tempfile.TemporaryDirectory(prefix="contractforge-", ignore_cleanup_errors=True) as scratch:
             probing = Probing(source.bundle, context, seconds, Path(scratch), spark, to_be_taken=to_be_taken)
-            probing, started = _for_a_log(set_up, probing) if filled.log else probing, time.monotonic()
+            probing, started = _with_log_position(set_up, probing) if filled.log else probing, time.monotonic()
             finding = _probe(source, filled, probing)
         if finding.status is Status.FAILED and time.monotonic() - started >= seconds:
             silent |= {server: finding} if "://" in server else {}
@@ -107,8 +107,8 @@ def check_sources(set_up: SetUp, sources: Iterable[DistinctSource], spark: Engin
                 yield Finding(AREA, subject, Status(each.status), each.message, each.remedy)
 
 
-def _for_a_log(set_up: SetUp, probing: Probing) -> Probing:
-    """The warehouse's own checks report it if its tables can't be read."""
+def _with_log_position(set_up: SetUp, probing: Probing) -> Probing:
+    """Add the key columns and stored position of a log source. An unreadable warehouse is reported elsewhere."""
     probing = replace(probing, key_columns=[name.lower() for name in KeyRecipe(probing.bundle).needed_columns])
     if set_up.workspace.folder:
         with suppress(ContractForgeError, OSError):

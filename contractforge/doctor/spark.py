@@ -32,7 +32,7 @@ from contractforge.doctor.spark_request import CATALOG, DELTA, SESSION, STAGING,
 from contractforge.doctor.tables import FEATURES
 from contractforge.errors import UsageError
 
-_TIMEOUTS_IN_ALL = 20
+_TIMEOUT_FACTOR = 20
 """The process may take this many times the timeout of one request, since a first start downloads jars."""
 _SECONDS_TO_CLEAN_UP = 60
 _MADE_BY_SPARK = ("spark-warehouse", "artifacts")
@@ -41,7 +41,7 @@ _CAUSES = re.compile(
     r"|Could not create the Java Virtual Machine|Invalid (?:initial|maximum) heap size|Could not parse Master URL"
     r"|Master must either be yarn or start with [\w, ]+|All masters are unresponsive|Failed to connect to master"
 )
-"""Of Spark's output only these are shown. The rest may quote its settings, with their credentials."""
+"""The only parts of Spark's output that are shown. The rest may quote settings that hold credentials."""
 
 
 def _checks(set_up: SetUp, asked: Sequence[DistinctSource]) -> list[Check]:
@@ -72,11 +72,13 @@ def check_spark(set_up: SetUp, asked: Sequence[DistinctSource], may_write: bool)
     probes = [probe_place(folder, seconds) if folder else None for folder in folders]
     try:
         with _without_new_folders():
-            found, output, ending = _in_a_process(_request(set_up, asked, *(str(p) if p else None for p in probes)))
+            found, output, ending = _run_in_subprocess(
+                _request(set_up, asked, *(str(p) if p else None for p in probes))
+            )
     finally:
         left = remove_probes([probe for probe in probes if probe])
     if causes := list(dict.fromkeys(_CAUSES.findall(output))):
-        found = [_explained(each, causes) for each in found]
+        found = [_with_causes(each, causes) for each in found]
     answered = {Check(each.area, each.subject) for each in found}
     cause = first_failure(each for each in found if each.area != sources.AREA)
     for check in (check for check in _checks(set_up, asked) if check not in answered):
@@ -84,11 +86,11 @@ def check_spark(set_up: SetUp, asked: Sequence[DistinctSource], may_write: bool)
             found.append(check.skipped(cause))
         else:
             remedy = "check spark_master and, on a closed network, spark_repository or spark_jars; or raise --timeout"
-            found.append(cause := _explained(check.failed(f"Spark's process {ending}", remedy), causes))
+            found.append(cause := _with_causes(check.failed(f"Spark's process {ending}", remedy), causes))
     return [*found, *left]
 
 
-def _explained(finding: Finding, causes: Sequence[str]) -> Finding:
+def _with_causes(finding: Finding, causes: Sequence[str]) -> Finding:
     if finding.subject != SESSION.subject or finding.status is not Status.FAILED or not causes:
         return finding
     return replace(finding, message=f"{finding.message} ({'; '.join(causes)})")
@@ -116,7 +118,7 @@ def _request(set_up: SetUp, asked: Sequence[DistinctSource], probe: str | None, 
 
 @contextmanager
 def _without_new_folders() -> Iterator[None]:
-    """Spark makes these in the current folder. It has to run there, for the relative paths in its settings."""
+    """Remove the empty folders that Spark creates in the working directory, which its relative paths need."""
     absent = [folder for name in _MADE_BY_SPARK if not (folder := Path(name).absolute()).exists()]
     try:
         yield
@@ -126,9 +128,9 @@ def _without_new_folders() -> Iterator[None]:
                 folder.rmdir()
 
 
-def _in_a_process(request: Request) -> tuple[list[Finding], str, str]:
+def _run_in_subprocess(request: Request) -> tuple[list[Finding], str, str]:
     """The findings, Spark's own output, and how the process ended."""
-    seconds = _TIMEOUTS_IN_ALL * request.timeout_seconds
+    seconds = _TIMEOUT_FACTOR * request.timeout_seconds
     command = [sys.executable, "-P", "-m", "contractforge.doctor.spark_session"]
     with tempfile.TemporaryFile() as answers, tempfile.TemporaryFile() as output:
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
@@ -149,7 +151,7 @@ def _in_a_process(request: Request) -> tuple[list[Finding], str, str]:
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    """The process gets time to drop its probe. Then its JVM goes too, which is in its process group."""
+    """Give the process time to drop its probe, and then end its process group, which includes the JVM."""
     try:
         process.terminate()
         with suppress(subprocess.TimeoutExpired):

@@ -27,18 +27,18 @@ class SourceTable:
 
 @dataclass(frozen=True)
 class Request:
-    """It holds secrets, so it goes through a pipe and never to a file."""
+    """The request holds secrets, so it is sent through a pipe and never written to a file."""
 
     root: str
     settings: dict[str, Any] = field(repr=False)
     bundles: list[dict[str, Any]]
-    """Packed. Their sources decide which jars the session has."""
+    """The bundles in packed form. Their sources decide which jars the session has."""
     sources: list[Source]
     tables: list[SourceTable]
     secrets: dict[str, str] = field(repr=False)
     timeout_seconds: float
     for_access: bool
     probe: str | None
-    """In a warehouse folder, where the session may write. The caller removes it."""
+    """The path in the warehouse folder where the session may write a probe. The caller removes it."""
     staging_probe: str | None
-    """The same in `spark_staging`, if that is set."""
+    """The probe's path in `spark_staging`, if that is set."""

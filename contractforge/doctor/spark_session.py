@@ -35,10 +35,10 @@ from contractforge.sql import statements
 from contractforge.storage.locations import Location, Remote, locate
 from contractforge.workspace import Workspace
 
-_TO_START = "check spark_master and spark_conf; on a closed network, set spark_repository or spark_jars"
-_TO_CONNECT = "check spark_remote, and that this machine can reach the server"
+_START_REMEDY = "check spark_master and spark_conf; on a closed network, set spark_repository or spark_jars"
+_CONNECT_REMEDY = "check spark_remote, and that this machine can reach the server"
 _EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
-_WITH_DELTA = (
+_DELTA_REMEDY = (
     f"start Spark with the jars of a Delta that fits it, spark.sql.extensions={_EXTENSION} and "
     "spark.sql.catalog.spark_catalog=org.apache.spark.sql.delta.catalog.DeltaCatalog"
 )
@@ -52,7 +52,7 @@ def _start(spark: Spark, settings: Settings, seconds: float) -> Finding | str:
     try:
         found = within(seconds, version) if settings.spark_remote else version()
     except UsageError as error:
-        return SESSION.failed(str(error).partition("; its output is above")[0], _TO_START)
+        return SESSION.failed(str(error).partition("; its output is above")[0], _START_REMEDY)
     if int(found.partition(".")[0]) < 4:
         return SESSION.failed(f"the session is Spark {found}", "use Spark 4 or later")
     return (
@@ -61,14 +61,14 @@ def _start(spark: Spark, settings: Settings, seconds: float) -> Finding | str:
 
 
 def _change(spark: Spark, table: str) -> None:
-    """Delta's jars are enough to create a table. To change one, as a MERGE does, takes its extension and catalog."""
+    """Run a DELETE. Creating a table needs only Delta's jars; changing one also needs its extension and catalog."""
     try:
         spark.sql(f"DELETE FROM {table} WHERE id < 0")
     except ContractForgeError as error:
         raise UsageError(f"Spark created a Delta table, but can't change it: {error}") from None
 
 
-def _unshared(check: Check, probe: Location) -> Finding | None:
+def _failure_if_not_visible(check: Check, probe: Location) -> Finding | None:
     if probe.objects() if isinstance(probe, Remote) else list(probe.glob("*.parquet")):
         return None
     return check.failed(
@@ -80,7 +80,7 @@ def _unshared(check: Check, probe: Location) -> Finding | None:
 def _staging(spark: Spark, probe: Location) -> Finding | str:
     with spark_errors():
         spark.session.range(1, numPartitions=1).write.options(**hadoop_options(probe)).parquet(hadoop_path(probe))
-    return _unshared(STAGING, probe) or "this machine sees what Spark wrote there"
+    return _failure_if_not_visible(STAGING, probe) or "this machine sees what Spark wrote there"
 
 
 def _delta_in_a_folder(spark: Spark, probe: Location | None) -> Finding | str:
@@ -88,14 +88,14 @@ def _delta_in_a_folder(spark: Spark, probe: Location | None) -> Finding | str:
         return DELTA.not_checked("it depends on writing in the warehouse, which is not ok")
     with spark_errors():
         spark.session.range(1, numPartitions=1).write.format("delta").save(hadoop_path(probe))
-    if unshared := _unshared(DELTA, probe):
+    if unshared := _failure_if_not_visible(DELTA, probe):
         return unshared
     _change(spark, f"delta.{statements.name(hadoop_path(probe))}")
     return "Spark wrote a table in the warehouse"
 
 
 def _delta_in_a_catalog(spark: Spark) -> str:
-    """Loads make their scratch tables in this schema. If it is missing, the probe has a schema of its own."""
+    """Create a probe table in the loads' scratch schema or, if that is missing, in a temporary schema."""
     name = f"doctor_{new_id()}"
     table = spark.catalog_name(TableName(INTERNAL_CATALOG, "scratch", name))
     with spark_errors(), ExitStack() as cleanup:
@@ -129,7 +129,7 @@ def _table(workspace: Workspace, table: SourceTable) -> Finding | str:
 
 
 def _check(request: Request, cleanup: ExitStack, stopping: threading.Event) -> Iterator[Finding]:
-    """It stops at a failure that the rest depends on. The caller reports the rest as skipped."""
+    """Run the checks, up to a failure that the rest depend on. The parent process reports the rest as skipped."""
     root, settings = Path(request.root), Settings(**request.settings)
     bundles = {content["stem"]: unpacked(content, root) for content in request.bundles}
     workspace = Workspace(root, settings)
@@ -143,21 +143,21 @@ def _check(request: Request, cleanup: ExitStack, stopping: threading.Event) -> I
     assert isinstance(workspace.backend, SparkBackend)
     spark = workspace.backend.spark
     start = partial(_start, spark, settings, request.timeout_seconds)
-    yield (session := SESSION.run(start, _TO_CONNECT if settings.spark_remote else _TO_START))
+    yield (session := SESSION.run(start, _CONNECT_REMEDY if settings.spark_remote else _START_REMEDY))
     if session.status is Status.FAILED:
         return
     cleanup.callback(_stop, spark)
-    # From here on the check in hand is finished first: Spark would go on writing a probe that was just dropped.
+    # From here on, SIGTERM lets the current check finish: Spark would go on writing a probe that was just dropped.
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     if request.staging_probe:
         staging = partial(_staging, spark, locate(request.staging_probe, root, settings.store_options))
         yield STAGING.run(staging, "let the driver and the executors write in spark_staging")
     if workspace.folder:
         probe = locate(request.probe, root, settings.store_options) if request.probe else None
-        remedy = f"{_WITH_DELTA}, and let the driver and the executors write in the warehouse"
+        remedy = f"{_DELTA_REMEDY}, and let the driver and the executors write in the warehouse"
         yield DELTA.run(partial(_delta_in_a_folder, spark, probe), remedy)
     else:
-        remedy = f"{_WITH_DELTA}, and let this user create schemas and tables"
+        remedy = f"{_DELTA_REMEDY}, and let this user create schemas and tables"
         yield (delta := DELTA.run(partial(_delta_in_a_catalog, spark), remedy))
         if delta.status is Status.FAILED:
             return

@@ -1,4 +1,4 @@
-"""Whether the engine can write the existing targets and read the source tables. `validate`'s own guards decide."""
+"""Whether the engine can write the existing targets and read the source tables. Runs `validate`'s own checks."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ def _is_for_airflow(requirement: Requirement) -> bool:
     return requirement.name.startswith("apache-airflow")
 
 
-def _judged(subject: str, requirements: Collection[Requirement], extra: str = "") -> Finding:
+def _check_requirements(subject: str, requirements: Collection[Requirement], extra: str = "") -> Finding:
     check, versions = Check(_AREA, subject), {each: _installed(each.name) for each in requirements}
     faults = {
         each: f"{each.name} is {version}, and must be {each.specifier}" if version else f"{each.name} is not installed"
@@ -55,9 +55,9 @@ def check_versions() -> Iterator[Finding]:
     else:
         yield python.failed(f"it is {version}, and must be {wanted}", f"install this package for a Python {wanted}")
     required = [each for each in _requirements(_PACKAGE) if not each.marker or each.marker.evaluate({"extra": ""})]
-    yield _judged("libraries", [each for each in required if not _is_for_airflow(each)])
+    yield _check_requirements("libraries", [each for each in required if not _is_for_airflow(each)])
     if _installed("apache-airflow"):
-        yield _judged("Airflow", list(filter(_is_for_airflow, required)))
+        yield _check_requirements("Airflow", list(filter(_is_for_airflow, required)))
     else:
         yield Check(_AREA, "Airflow").not_checked("it is not installed here; only the DAGs need it")
 
@@ -72,7 +72,7 @@ def check_extra(extra: str) -> Iterator[Finding]:
         for each in _requirements(_PACKAGE)
         if each.marker and each.marker.evaluate({"extra": extra}) and (has_airflow or not _is_for_airflow(each))
     ]
-    yield _judged(f"the {extra} extra", required, extra)
+    yield _check_requirements(f"the {extra} extra", required, extra)
     if extra == "spark" and (delta := _installed("delta-spark")) and (spark := _installed("pyspark")):
         yield _spark_pair(spark, delta)
 

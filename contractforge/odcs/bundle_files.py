@@ -18,7 +18,7 @@ _LAST = ("columns", "transform", "quality_rules")
 
 
 def bundle_texts(path: str, values: Values, example_source: Values | None = None) -> dict[str, str]:
-    """Each file's path and text. `example_source` is written as a comment."""
+    """File path to text, for each of the bundle's files. `example_source` is written as a comment."""
     siblings = {name: values[name] for name in SIBLINGS if values.get(name)}
     middle = [key for key in (*Ingestion.model_fields, *values) if key not in _LAST]
     main = {key: values[key] for key in (*_FIRST, *middle, *_LAST) if key in values and key not in siblings}
@@ -29,7 +29,7 @@ def bundle_texts(path: str, values: Values, example_source: Values | None = None
 
 
 def parts_in_the_way(folder: Path, bundles: list[str], texts: Mapping[str, str]) -> list[Path]:
-    """Files that would become parts of the bundles, and that the import doesn't write."""
+    """Existing files that the import doesn't write, but that would become parts of the imported bundles."""
     found = filter(None, (bundle_at(folder / path) for path in bundles))
     written = {folder / name for name in texts}
     return [path for files in found for paths in files.sections.values() for path in paths if path not in written]
@@ -40,7 +40,7 @@ def holds(path: Path, text: str) -> bool:
 
 
 def write_files(folder: Path, texts: Mapping[str, str], *, force: bool, others: list[Path]) -> list[Path]:
-    """All of the files, or none if one of them, or of `others`, is the user's own."""
+    """Write the files. Without `force`, write none if one exists with other content, or if there are `others`."""
     files = {folder / name: text for name, text in texts.items()}
     try:
         if links := [path for path in files if not path.resolve().is_relative_to(folder.resolve())]:
@@ -67,7 +67,7 @@ def write_exports(folder: Path, texts: Mapping[str, str], *, force: bool) -> lis
 
 
 def _is_export(path: Path) -> bool:
-    """Also true where there is nothing to lose."""
+    """Whether the file is an earlier export, empty or missing, and so is safe to overwrite."""
     try:
         text = path.read_bytes() if path.exists() else b""
     except OSError:

@@ -78,7 +78,7 @@ def parts_of(column: SchemaProperty) -> list[SchemaProperty]:
 
 
 def _has_parts_of(physical: SqlType, column: SchemaProperty) -> bool:
-    """Whether the property's parts fit a nested physical type, and leave their own physical types to it."""
+    """Whether the property's fields or items agree with a nested physical type, so that it can be used as it is."""
     if column.physicalType and _physical(column) != physical:
         return False
     given = parts_of(column)
@@ -94,7 +94,7 @@ def _is_unusable(name: str) -> bool:
 
 
 def type_of(column: SchemaProperty, place: str, tell: Callable[[str], None]) -> SqlType:
-    """`tell` hears of each type that is not what the contract names."""
+    """The property's Spark type. `tell` is called with a note wherever that differs from the contract's type."""
 
     def inner(part: SchemaProperty | None, name: str) -> SqlType:
         return type_of(part or SchemaProperty(), f"{place}{name}", tell)

@@ -1,4 +1,4 @@
-"""The bundle of a table that was exported from here, with the edits made to the standard's fields since."""
+"""Rebuilds an exported table's bundle, applying the edits made to the standard's fields since the export."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def restored(table: Table, remainder: Remainder, reading: Values, notes: Notes) 
         _edit_key(values, implied.get(PRIMARY_KEY, []), key, table, notes)
     _keep_required(values, now)
     _edit_severities(values, implied, reading)
-    _hold_new_grants(values, remainder, table, notes)
+    _only_propose_new_grants(values, remainder, table, notes)
     return values
 
 
@@ -47,14 +47,17 @@ def _extend(values: Values, rule: str, names: list[str]) -> None:
 
 
 def _edit_undeclared_columns(values: Values, before: Values, now: Values, has_all_columns: bool) -> None:
-    """The export predicted `before`. An edit of names or types makes the columns a declaration."""
+    """Apply column edits to a bundle without `columns`. `before` has the columns that the export predicted.
+
+    If the export knew every column, an edit of names or types makes the bundle declare them all.
+    """
     retyped = {
         name: each["type"] for name, each in now.items() if name in before and each["type"] != before[name]["type"]
     }
     added = [name for name in now if name not in before]
     if has_all_columns and (retyped or now.keys() != before.keys()):
         listed = {name.lower() for name in values.get("quality_rules", {}).get("not_null", ())}
-        # What not_null requires stays its matter, with its severity.
+        # A column in not_null gets no `nullable: false`, which would override that rule's severity.
         values["columns"] = {
             name: {"type": each["type"]} if name.lower() in listed else each for name, each in now.items()
         }
@@ -70,7 +73,7 @@ def _edit_undeclared_columns(values: Values, before: Values, now: Values, has_al
 
 
 def _keep_required(values: Values, columns: Values) -> None:
-    """A column may still be `required` after the rule or the key that enforced it was removed."""
+    """Add a not_null rule for each `required` column that no rule, key or declaration enforces any longer."""
     with suppress(ValidationError):
         ingestion = Ingestion.model_validate(without(values, *SIBLINGS, "quality_rules"))
         declared = [name for name, column in ingestion.columns.items() if not column.nullable]
@@ -95,7 +98,7 @@ def _edit_key(values: Values, before: list[str], now: list[str], table: Table, n
 
 
 def _edit_severities(values: Values, implied: Values, reading: Values) -> None:
-    """A rule that only warned through its key or `on_quality_fail` may have been made an error, or been removed."""
+    """Abort on rules that were edited from warning to error, and drop the severities of removed rules."""
     rules = values.get("quality_rules", {})
     before, now = (each.get("quality_rules", {}).get("severities", {}) for each in (implied, reading))
     raised = {name: "abort" for name, severity in before.items() if severity == "warn" and name not in now}
@@ -107,7 +110,7 @@ def _edit_severities(values: Values, implied: Values, reading: Values) -> None:
         rules["severities"] = severities
 
 
-def _hold_new_grants(values: Values, remainder: Remainder, table: Table, notes: Notes) -> None:
+def _only_propose_new_grants(values: Values, remainder: Remainder, table: Table, notes: Notes) -> None:
     def pairs(grants: list[Values]) -> set[tuple[str, str]]:
         return {(grant.get("principal", ""), each) for grant in grants for each in grant.get("privileges", ())}
 

@@ -116,7 +116,7 @@ def _table(name: str, exported: Exported) -> Values:
 def _properties(exported: Exported) -> list[Values]:
     ingestion, annotations = exported.bundle.ingestion, exported.bundle.annotations or Annotations()
     traits = ingestion.mode.traits
-    # A reader needs the columns that tell current rows from the others.
+    # Consumers need the technical columns that tell current rows from closed ones.
     technical = {name: each for name, each in traits.columns.items() if traits.current_flag and name != "row_hash"}
     key = [name.lower() for name in (*(ingestion.keys or ingestion.grain), *(["valid_from"] * traits.keeps_history))]
     partitions = [name.lower() for name in ingestion.extensions.databricks.partition_columns]
@@ -140,14 +140,14 @@ def _properties(exported: Exported) -> list[Values]:
 
 
 def _source_path(bundle: Bundle) -> str | None:
-    """`source.path`, from the project's root if it leads inside."""
+    """`source.path`, made relative to the project's root if it is inside the project."""
     path = bundle.ingestion.source.path
     local = Path((path or "").removeprefix("file://"))
     return local.relative_to(bundle.root).as_posix() if local.is_relative_to(bundle.root) else path
 
 
 def _bundle_values(bundle: Bundle) -> Values:
-    """The bundle as its files would say it without connections, defaults, query files and table refs."""
+    """The bundle's keys, with connections, defaults, query files and table refs resolved."""
     values: Values = plain(bundle.resolved)
     values["target"] |= dict(zip(("catalog", "schema", "table"), bundle.written_target.parts, strict=True))
     values["source"] |= filled({"path": _source_path(bundle)})

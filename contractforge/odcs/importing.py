@@ -152,7 +152,7 @@ def _project_texts(contracts: Sequence[Contract], choices: Choices, notes: Notes
 
 
 def _place_data(values: Values, path: str, texts: dict[str, str], choices: Choices, notes: Notes) -> None:
-    """Make a relative data path start at `data_root`, or say that it leads nowhere."""
+    """Rebase a relative source path on `data_root`. Without one, note if the path doesn't exist."""
     source = values.get("source")
     written = source.get("path") if isinstance(source, dict) else None
     if not isinstance(written, str) or "://" in written or written.startswith("{{") or Path(written).is_absolute():
@@ -191,7 +191,7 @@ def _note_choices_left(bundles: dict[Table, Values], choices: Choices, notes: No
 
 
 def _note_problems(folder: Path, has_source: dict[str, bool], notes: Notes) -> None:
-    """What is invalid in the written bundles, as they load beside the folder's others."""
+    """Load the folder as a project, and note the validation problems of the written bundles."""
     try:
         entries = build_graph(Loader(folder)).entries
     except (ContractError, UsageError) as error:

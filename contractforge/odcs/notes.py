@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 @dataclass
 class Notes:
     to_say: list[str] = field(default_factory=list)
-    """What the user must still say or decide."""
+    """Decisions and fixes that are left to the user."""
     not_enforced: list[str] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)
-    """Names and types that are not the contract's own."""
+    """Names and types that the import had to change."""
     not_carried: dict[str, list[str]] = field(default_factory=dict)
-    """A key of the standard to the places where it was left behind."""
+    """A key of the standard to the places where it was not imported."""
 
     def leave(self, key: str, place: str) -> None:
         self.not_carried.setdefault(key, []).append(place)

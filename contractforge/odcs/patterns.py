@@ -1,4 +1,4 @@
-"""The standard's patterns search a value, and ours match all of it."""
+"""Converts between the standard's patterns, which match anywhere in a value, and ours, which match all of it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def _split_flags(pattern: str) -> tuple[str, str]:
 
 
 def _outermost(pattern: str) -> list[str]:
-    """The pieces that are in no group, with the brackets of the outermost groups."""
+    """The pattern's tokens outside any group, and the brackets of its outermost groups."""
     depth, pieces = 0, []
     for piece in _PIECE.findall(pattern):
         depth -= piece == ")"

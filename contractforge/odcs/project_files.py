@@ -21,7 +21,7 @@ from contractforge.odcs.yaml_text import dumped, filled, plain
 PROJECT_FILE = "project.yaml"
 _IN_EACH_BUNDLE = ("connections", "defaults")
 _OF_AN_ENVIRONMENT = ("name", "evidence", "catalogs", "parameters")
-"""The keys that have an effect. The others are free in form, and may hold anything."""
+"""The environment keys that are exported. Other keys are free-form, and may hold anything."""
 
 
 def environment_values(written: Values) -> Values:
@@ -29,7 +29,7 @@ def environment_values(written: Values) -> Values:
 
 
 def carried_files(project: Project, bundles: Iterable[Bundle]) -> Values:
-    """Each file's path from the project's root, to its values or its text."""
+    """The project files that an export includes: path from the project's root to parsed values, or to SQL text."""
     files: Values = {}
     if project.file:
         known = {key: value for key, value in project.document.items() if key in ProjectFile.model_fields}
@@ -43,14 +43,14 @@ def carried_files(project: Project, bundles: Iterable[Bundle]) -> Values:
         files[project.shown(path)] = environment_values(document.get("environment") or document)
     for bundle in bundles:
         if bundle.access and (bundle.access.row_filters or bundle.access.column_masks):
-            load_functions(bundle.root, bundle.environment)  # which says what is wrong with a file
+            load_functions(bundle.root, bundle.environment)  # raises if a function's file is invalid
             for path in sorted((bundle.root / "functions").glob("*.sql")):
                 files[project.shown(path)] = path.read_text(encoding="utf-8-sig")
     return files
 
 
 def is_inside(path: str) -> bool:
-    """Whether a path from a contract stays under the folder that it is joined to, and hides nowhere."""
+    """Whether a path from a contract is relative, stays inside its folder, and has no hidden part."""
     return all(re.fullmatch(r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]{0,220}", part) for part in path.split("/"))
 
 

@@ -1,4 +1,4 @@
-"""The columns that an export gives a table: declared, predicted, stored, or else only named by its bundle."""
+"""The columns that an export lists: declared, or else predicted, stored, or only mentioned in the bundle."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from contractforge.workspace import Workspace
 @dataclass(frozen=True)
 class PublishedColumns:
     types: dict[str, SqlType | None]
-    """None where only a load can tell."""
+    """Column name to type. None if the type is unknown until a load."""
     are_all_named: bool = True
 
     @property
@@ -33,7 +33,7 @@ def published_columns(bundle: Bundle, workspace: Workspace, context: RunContext,
     if ingestion.columns:
         return PublishedColumns({name: parse_type(column.type) for name, column in ingestion.columns.items()})
     predicted, stored = Shape(), Schema(())
-    # A source, a secret or a warehouse that can't be reached costs only what it would have told.
+    # If a source, a secret or the warehouse is unreachable, the export goes on with fewer known types.
     with suppress(ContractForgeError):
         sample = replace(in_some_window(bundle, context), window=None)
         prediction = Predictor(workspace, sample, writers).predict(bundle)

@@ -42,9 +42,9 @@ class Value:
     sql: str
     label: str
     column: str | None = None
-    """Its name, if it is a whole column."""
+    """The column's name. None for a nested field, item, key or value."""
     around: tuple[tuple[str, str], ...] = ()
-    """The SQL before and after a condition on it that make one on the row, outermost first."""
+    """The SQL prefixes and suffixes that turn a condition on this value into a row condition, outermost first."""
     is_repeated: bool = False
 
     @classmethod
@@ -76,7 +76,7 @@ class Value:
 
 
 def duplicates_query(values: Sequence[str]) -> str:
-    """Each repeated combination without a null, and its number of rows."""
+    """A query for the duplicated combinations of these values, with their row counts. Nulls are ignored."""
     listed, known = ", ".join(values), " AND ".join(f"{each} IS NOT NULL" for each in values)
     return f"SELECT {listed}, count(*) AS copies FROM {THIS_TABLE}\nWHERE {known} GROUP BY {listed} HAVING count(*) > 1"
 
@@ -87,7 +87,7 @@ def is_one_of(value: Value, choices: Sequence[Any]) -> str:
 
 
 def require(rules: RuleSet, value: Value, name: str, condition: str, severity: str | None = None) -> None:
-    """Add a condition that null passes."""
+    """Add a rule that the value is null or meets the condition."""
     rules.add_expression(f"{value.label}_{name}", value.on_the_row(f"{value.sql} IS NULL OR {condition}"), severity)
 
 

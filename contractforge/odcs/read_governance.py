@@ -1,4 +1,4 @@
-"""A contract's descriptions, team, service levels and roles, as annotations, operations and access."""
+"""A contract's descriptions, team and roles, as annotations, operations and access."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _described(element: SchemaObject | SchemaProperty, tags: dict[str, str]) -> 
 
 
 def _is_personal(written: SchemaProperty) -> bool:
-    """Values are withheld by column, so a personal field makes its whole column personal."""
+    """Whether the column or any of its nested fields is personal data, since values are redacted by whole column."""
     tags = {key.lower(): value.lower() for key, value in _tags(written.tags).items()}
     is_marked = tags.get("pii", "false") != "false" or (written.classification or "").lower() in _PERSONAL
     return is_marked or any(map(_is_personal, parts_of(written)))
@@ -64,7 +64,7 @@ def annotations_of(table: Table) -> dict[str, Any]:
     return filled({"table": described, "columns": columns})
 
 
-def _about(table: Table, entries: Iterable[Any] | None) -> Iterator[Any]:
+def _entries_for(table: Table, entries: Iterable[Any] | None) -> Iterator[Any]:
     for entry in entries or ():
         names = custom.value_of(entry, custom.TABLES)
         if not isinstance(names, list) or any(table.is_called(str(name)) for name in names):
@@ -72,10 +72,10 @@ def _about(table: Table, entries: Iterable[Any] | None) -> Iterator[Any]:
 
 
 def operations_of(rules: RuleSet) -> dict[str, Any]:
-    """A latency of a column also becomes a rule."""
+    """The table's `operations`. A column's latency also adds a freshness rule to `rules`."""
     table, notes, team = rules.table, rules.notes, rules.table.contract.team
     values: dict[str, Any] = {"groups": [team.name]} if isinstance(team, Team) and team.name else {}
-    for member in _about(table, team.members if isinstance(team, Team) else team):
+    for member in _entries_for(table, team.members if isinstance(team, Team) else team):
         role = _ROLES.get(re.sub(r"\W+", "_", (member.role or "").lower()))
         if not (member.username or "").strip() or member.dateOut or not (role or member.role == "Contact"):
             notes.leave("team members who are no current owner", member.username or member.name or "?")
@@ -83,7 +83,7 @@ def operations_of(rules: RuleSet) -> dict[str, Any]:
             values[role] = member.username
         else:
             values.setdefault("owners", []).append(member.username)
-    for channel in _about(table, table.contract.support):
+    for channel in _entries_for(table, table.contract.support):
         if channel.channel == RUNBOOK and channel.url:
             values["runbook_url"] = channel.url
         elif values.setdefault("support_group", channel.channel) != channel.channel or channel.url:
@@ -96,7 +96,7 @@ def operations_of(rules: RuleSet) -> dict[str, Any]:
 def grants_of(table: Table, notes: Notes) -> list[dict[str, Any]]:
     granted: dict[str, list[str]] = {}
     on_servers = [role for server in table.contract.servers or () for role in server.roles or ()]
-    for role in _about(table, [*(table.contract.roles or ()), *on_servers]):
+    for role in _entries_for(table, [*(table.contract.roles or ()), *on_servers]):
         words = set(re.findall(r"[a-z]+", (role.access or "").lower()))
         writes, reads = words & {"write", "readwrite", "rw", "modify"}, words & {"read", "readonly", "ro", "select"}
         if not (writes or reads) or not role.role.strip() or not role.role.isprintable():

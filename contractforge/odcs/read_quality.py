@@ -23,7 +23,7 @@ from contractforge.sql.types import BOOLEAN, DOUBLE, NUMBER_KINDS, Kind
 
 EXPRESSION_FORM = ("SELECT count(*) FROM {object} WHERE NOT coalesce((\n", "\n), false)")
 QUERY_FORM = ("SELECT count(*) FROM (\n", "\n) AS offending")
-"""What an export puts before and after one of our rules, to count the rows that fail it."""
+"""The SQL that an export puts around an expression or a query, to count the rows that fail it."""
 
 _OPERATORS = {
     "mustBe": "observed = {}",
@@ -51,7 +51,7 @@ _WARNINGS = ("info", "information", "warn", "warning", "low", "minor")
 
 
 class _Check:
-    """One entry, on a table or on a column's value."""
+    """One `quality` entry of a table or a column."""
 
     def __init__(self, rules: RuleSet, written: DataQuality, value: Value | None) -> None:
         self.rules, self.written, self.value = rules, written, value
@@ -69,7 +69,7 @@ class _Check:
         )
 
     @property
-    def allows_none(self) -> bool:
+    def requires_zero(self) -> bool:
         none = [{"mustBe": 0}, {"mustBeLessOrEqualTo": 0}, *([] if self.is_percent else [{"mustBeLessThan": 1}])]
         return self.limits in none or (not self.limits and self.written.rule is not None)
 
@@ -81,19 +81,19 @@ class _Check:
             raise UnenforceableError(f"it is for {written.engine}" if self.kind == "custom" else "it is only a text")
         elif self._add_as_exported(custom.value_of(written, custom.RULE)):
             return
-        elif self.value and self.value.is_repeated and not self._is_about_rows():
+        elif self.value and self.value.is_repeated and not self._is_row_rule():
             raise UnenforceableError("it counts values inside an array or a map")
         elif self.kind == "sql":
             self._add_sql()
         elif self.metric not in _METRICS:
             raise UnenforceableError(f"{self.metric} is not a metric of the standard")
-        elif self._is_about_rows():
+        elif self._is_row_rule():
             self._add_for_rows()
         else:
             self._add_for_table()
 
-    def _is_about_rows(self) -> bool:
-        return self.metric in _METRICS[:3] and self.allows_none
+    def _is_row_rule(self) -> bool:
+        return self.metric in _METRICS[:3] and self.requires_zero
 
     def _add_keys(self, keys: dict[str, Any]) -> None:
         try:
@@ -106,9 +106,9 @@ class _Check:
         self.rules.values = plain(merged(values, keys | joined))
 
     def _add_as_exported(self, key: Any) -> bool:
-        """False if the entry is not ours, or was edited into something that its key can't say."""
+        """Restore an exported rule under its key. False if the entry was not exported, or no longer fits that key."""
         rules, limits, written, column = self.rules, self.limits, self.written, self.value and self.value.column
-        if key in ("expressions", "queries") and self.kind == "sql" and self.allows_none:
+        if key in ("expressions", "queries") and self.kind == "sql" and self.requires_zero:
             form = EXPRESSION_FORM if key == "expressions" else QUERY_FORM
             before, after = (r"\s*".join(map(re.escape, part.split())) for part in form)
             if not (found := re.fullmatch(rf"\s*{before}\s*(.*?)\s*{after}\s*", written.query or "", re.DOTALL)):
@@ -127,7 +127,7 @@ class _Check:
             )
         if key == "min_rows" and self.metric == "rowCount" and list(limits) == ["mustBeGreaterOrEqualTo"]:
             rules.values[key] = limits["mustBeGreaterOrEqualTo"]
-        elif key in ("unique_key", "grain") and self.metric == "duplicateValues" and self.allows_none:
+        elif key in ("unique_key", "grain") and self.metric == "duplicateValues" and self.requires_zero:
             rules.values[key] = [each.column for each in self._key()]
         else:
             return False
@@ -152,8 +152,8 @@ class _Check:
         given = self.arguments.get(argument, [])
         return given if isinstance(given, list) else [given]
 
-    def _counted(self) -> str:
-        """The condition of a value that the metric counts."""
+    def _counted_condition(self) -> str:
+        """The SQL condition that is true of each value that the metric counts."""
         value = self._column()
         if self.metric == "nullValues":
             return f"{value.sql} IS NULL"
@@ -188,7 +188,7 @@ class _Check:
             and rules.add_for_column("not_null", value.column, None, severity)
         ):
             rules.add_expression(
-                self.name, value.on_the_row(f"NOT ({self._counted()})"), severity, self.written.description
+                self.name, value.on_the_row(f"NOT ({self._counted_condition()})"), severity, self.written.description
             )
 
     def _add_for_table(self) -> None:
@@ -200,11 +200,11 @@ class _Check:
             return self._compare(f"SELECT count(*) FROM {THIS_TABLE}")
         if self.metric == "duplicateValues":
             repeats = duplicates_query([each.sql for each in self._key()])
-            if self.allows_none:
+            if self.requires_zero:
                 return self.rules.add_query(self.name, repeats, self.severity, self.written.description)
             count = f"SELECT coalesce(sum(copies - 1), 0) FROM ({repeats}) AS repeats"
         else:
-            count = f"SELECT count(*) FROM {THIS_TABLE} WHERE {self._counted()}"
+            count = f"SELECT count(*) FROM {THIS_TABLE} WHERE {self._counted_condition()}"
         share = f"SELECT 100 * ({count}) / (SELECT greatest(count(*), 1) FROM {THIS_TABLE})"
         return self._compare(share if self.is_percent else count)
 

@@ -79,7 +79,7 @@ def _add(rules: RuleSet, fields: list[Field], to: list[str], full_name: object) 
 
 
 def _orphans(columns: list[str], keys: list[str]) -> str:
-    """For a table that refers to itself, whose rows may arrive in the same load as their parents."""
+    """A query for rows without a parent in their own table. The parent may arrive in the same load."""
     ours = [f"child.{quoted(name)}" for name in columns]
     joined = " AND ".join(f"{column} = parent.{quoted(key)}" for column, key in zip(ours, keys, strict=True))
     return (

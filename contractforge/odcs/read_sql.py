@@ -35,7 +35,7 @@ _DIALECTS = {"postgresql": "postgres", "cloudsql": "postgres", "sqlserver": "tsq
 
 
 def _dialect(table: Table, text: str) -> str | None:
-    """A query is in its server's SQL. None stands for Spark's."""
+    """The sqlglot dialect of a rule's query, which follows the contract's server. None means Spark SQL."""
     named = {_DIALECTS.get(server.type or "") for server in table.contract.servers or ()}
     if len(named) == 1 and None not in named:
         return named.pop()

@@ -40,7 +40,7 @@ def purpose_of(contract: Contract) -> str | None:
 
 
 def describes_project(contract: Contract) -> bool:
-    """An export of several bundles has their project's description."""
+    """Whether the contract's description is the project's, as in an export of several bundles."""
     return len(contract.schema_ or ()) > 1 and custom.value_of(contract, custom.PROJECT) is not None
 
 
@@ -99,7 +99,7 @@ def _values(rules: RuleSet) -> Values:
 
 def read_tables(tables: Sequence[Table], notes: Notes) -> dict[Table, Values]:
     rules = {table: RuleSet(table, tables, notes) for table in tables}
-    for table in tables:  # first, so that a circle costs a query and not a reference
+    for table in tables:  # first, so that a dependency cycle drops a query rule and keeps the reference
         add_relationships(rules, table)
     for table in tables:
         _add_rules(rules[table])

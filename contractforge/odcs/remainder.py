@@ -1,8 +1,8 @@
-"""What the standard's fields don't say about a bundle, and putting the two together again.
+"""The remainder: the parts of a bundle that the standard's fields can't express.
 
-An export reads its own fields back, as an import would, and drops all that this reading and the bundle agree on.
-It keeps the rest of both: `own` and `implied`. An import merges three ways, so a field that still reads as
-`implied` gives way to `own`, and one that somebody has edited wins.
+An export reads its own fields back as an import would, and compares that `reading` with the bundle. It stores only
+the differences: `own` has the bundle's side, and `implied` the reading's. An import does a three-way merge with
+`implied` as the base. A field that still reads as `implied` gets its value from `own`, and an edited field wins.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def split(bundle: Values, reading: Values, *, is_section: bool = True) -> tuple[Values, Values]:
-    """`own` and `implied`."""
+    """The bundle and the reading, each without the values that they share: `own` and `implied`."""
     own, implied = dict(bundle), dict(reading)
     for key in bundle.keys() & reading.keys():
         ours, theirs = bundle[key], reading[key]
@@ -39,7 +39,7 @@ def split(bundle: Values, reading: Values, *, is_section: bool = True) -> tuple[
 
 
 def merge(own: Values, implied: Values, reading: Values, unapplied: Callable[[str], None], at: str = "") -> Values:
-    """`unapplied` hears the key of each removal that has no counterpart in `own`."""
+    """The three-way merge. `unapplied` is called with the key of each removal that has no counterpart in `own`."""
     result = {}
     respelt = {key.lower(): key for key in own if key not in implied and key not in reading}
     implied, reading = ({respelt.get(k.lower(), k): v for k, v in each.items()} for each in (implied, reading))

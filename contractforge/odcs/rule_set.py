@@ -84,7 +84,7 @@ class RuleSet:
 
     @contextmanager
     def or_listed(self, what: str) -> Iterator[None]:
-        """List the rule as not enforced, if it can't be added."""
+        """If the block can't add its rule, list the rule as not enforced."""
         try:
             yield
         except (UnenforceableError, SqlError, ValueError) as error:
@@ -98,7 +98,7 @@ class RuleSet:
             self.values.setdefault("severities", {})[name] = severity
 
     def add_for_column(self, key: str, column: str, setting: Any, severity: str | None = None) -> bool:
-        """False if the column has a rule under that key already."""
+        """Add a column's rule under `key`. Returns False, and adds nothing, if the column already has one there."""
         if column in self.values.get(key, ()):
             return False
         if not self.table.remainder:

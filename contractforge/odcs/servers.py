@@ -41,7 +41,7 @@ def chosen_server(contract: Contract, name: str | None) -> Server:
 
 
 def _text(value: object) -> str:
-    """With each of the standard's variables as its default, or else as a parameter."""
+    """The value as text, with each `${variable}` replaced by its default or else by a parameter placeholder."""
     if "{{" in (text := str(value or "")):  # it could name one of the user's secrets
         raise UnenforceableError(f"'{text}' would be read as a placeholder")
     return _VARIABLE.sub(lambda found: found[2] or f"{{{{ parameter:{found[1]} }}}}", text)
@@ -112,7 +112,7 @@ def read_schema(table: Table) -> str:
 
 
 def source_columns(table: Table) -> dict[str, Field]:
-    """Of two columns with the same name, the second is expected under the name that it got here."""
+    """Source column name to field. An empty or repeated name is replaced by the field's warehouse name."""
     columns: dict[str, Field] = {}
     for each in table.fields:
         name = field_name(each.written)

@@ -41,21 +41,21 @@ def _published_schema() -> Any:
 
 
 def schema_errors(document: dict[str, Any]) -> list[Finding]:
-    """Of an export, by the standard's JSON Schema exactly as it is published."""
+    """Validate an export against the standard's JSON Schema, exactly as it is published."""
     tables = [
-        table | {"properties": [part for column in table.get("properties", ()) for part in _side_by_side(column)]}
+        table | {"properties": [part for column in table.get("properties", ()) for part in _flattened(column)]}
         for table in document["schema"]
     ]
     return _errors(_published_schema(), document | {"schema": tables})
 
 
-def _side_by_side(column: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """A column and each of its parts as a column, since the validator's time multiplies with each level of nesting."""
+def _flattened(column: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Flatten a nested column into separate columns, since validation time multiplies with each level."""
     any_part = {"logicalType": "string"}
     hollow = {"properties": [], "items": any_part, "map": {"key": any_part, "value": any_part}}
     yield {"name": "part", **column} | {key: value for key, value in hollow.items() if key in column}
     for part in filter(None, [*column.get("properties", ()), column.get("items"), *column.get("map", {}).values()]):
-        yield from _side_by_side(part)
+        yield from _flattened(part)
 
 
 def _errors(schema: dict[str, Any], document: dict[str, Any]) -> list[Finding]:
@@ -83,7 +83,7 @@ def _open_to_any_key(node: Any) -> Any:
 
 @cache
 def _schema_for_import(is_3_0: bool) -> dict[str, Any]:
-    """The package has one schema, which refuses some of what 3.0 allows and some of the standard's own examples.
+    """The published schema, relaxed: it refuses some of what 3.0 allows and some of the standard's own examples.
 
     Unknown keys are found by `_unknown_keys`, which can name the key's line.
     """
@@ -123,10 +123,10 @@ def _tag(written: Any) -> Any:
     return as_text(written)
 
 
-def _normal(node: Any, *, has_numbers: bool = False) -> Any:
+def _normalized(node: Any, *, has_numbers: bool = False) -> Any:
     """The document with `1.50` and `yes` typed where the standard wants a number or a flag, and only there."""
     if isinstance(node, list):
-        return [_normal(item) for item in node]
+        return [_normalized(item) for item in node]
     if not isinstance(node, dict):
         return node
     result = {}
@@ -144,7 +144,7 @@ def _normal(node: Any, *, has_numbers: bool = False) -> Any:
         elif key in ("name", "id", "version", "physicalName"):
             result[key] = as_text(value)
         else:
-            result[key] = _normal(value, has_numbers=node.get("logicalType") in ("integer", "number"))
+            result[key] = _normalized(value, has_numbers=node.get("logicalType") in ("integer", "number"))
     if "rule" in result and "validValues" in result:  # 3.0 has no `arguments`
         result["arguments"] = {"validValues": result.pop("validValues")}
     return result
@@ -177,7 +177,7 @@ def _version_errors(document: dict[str, Any]) -> Iterator[Finding]:
 
 def contract_of(written: dict[str, Any], file: str, notes: Notes) -> Contract:
     """Raises ContractError."""
-    at, document = Locator(written, file), _normal(plain(written))
+    at, document = Locator(written, file), _normalized(plain(written))
     if errors := list(_version_errors(document)):
         raise ContractError(at.problems(errors))
     is_3_0 = document["apiVersion"].startswith("v3.0.")

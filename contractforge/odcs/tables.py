@@ -23,7 +23,7 @@ from contractforge.sql.types import Column, Schema, SqlType
 from contractforge.unique_names import claim_name
 
 _LONGEST_NAME = 200
-"""In bytes, which leaves a file's name room for its suffix."""
+"""In bytes. It leaves room for a suffix within the limit on a file name's length."""
 
 
 class Remainder(Model):
@@ -31,7 +31,7 @@ class Remainder(Model):
 
     format: int
     bundle: str
-    """The folder and stem, from the project's root."""
+    """The bundle's folder and stem, from the project's root."""
     declares_columns: bool = True
     has_all_columns: bool = True
     """Whether the export knew every column and its type."""
@@ -125,7 +125,7 @@ def _remainder(written: SchemaObject) -> Remainder | None:
 
 
 def tables_of(contract: Contract, home: tuple[str, str], taken: set[str], notes: Notes) -> list[Table]:
-    """`home` is the catalog and schema of the tables that were not exported from here."""
+    """`home` is the catalog and schema for tables that have no remainder to name their own."""
     tables = []
     for written in contract.schema_ or ():
         remainder, wanted = _remainder(written), written.physicalName or written.name or ""

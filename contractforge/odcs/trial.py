@@ -23,7 +23,7 @@ from contractforge.workspace import Workspace
 
 
 def drop_refused_rules(bundles: dict[Table, Values], notes: Notes) -> None:
-    """Take out and list each rule that `validate` would refuse, so that the others hold, and list any other problem."""
+    """Remove each rule that `validate` would refuse and note it as not enforced. Note any other problem as a fix."""
     with TemporaryDirectory() as scratch:
         root = Path(scratch)
         (root / "project.yaml").touch()
@@ -54,7 +54,7 @@ def drop_refused_rules(bundles: dict[Table, Values], notes: Notes) -> None:
 
 
 def _drop(values: Values, problem: Problem, table: Table, notes: Notes) -> bool:
-    """False if the problem is not a rule's."""
+    """Remove the rule that the problem is about. False if the problem is not about a rule."""
     found, rules = (
         re.match(r"quality_rules\.(\w+)(?:\[(\d+)\]|\.(.*))?", problem.field),
         values.get("quality_rules", {}),

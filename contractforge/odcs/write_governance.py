@@ -65,7 +65,7 @@ def service_levels(bundle: Bundle, name: str) -> Iterator[Values]:
 
 
 def people(bundles: Mapping[str, Bundle]) -> Values:
-    """The standard has these for a whole contract, so an entry names its tables unless it is about all of them."""
+    """The contract's team, support and roles. They are contract-wide, so an entry for only some tables names them."""
     lists: dict[str, list[Values]] = {}
     for key, entries_of in (("members", _members), ("support", _channels), ("roles", _roles)):
         tables: dict[str, list[str]] = {}

@@ -20,7 +20,7 @@ from contractforge.odcs.remainder import Values
 from contractforge.odcs.yaml_text import filled
 
 _REFERABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
-_ABOUT_LOADS = {
+_LOAD_RULE_DESCRIPTIONS = {
     "max_drop_ratio": "How far the rows read may fall below the median of the last seven loads.",
     "max_removed_ratio": "The share of the table's rows that one load may remove.",
     "max_quarantined_ratio": "The share of a load's rows that may be set aside.",
@@ -28,7 +28,7 @@ _ABOUT_LOADS = {
 
 
 def _typed(text: str | None, logical_type: str) -> Any:
-    """The text as a number or a flag, if the column is one and it reads back the same."""
+    """The text as a number or a boolean, if the column has that type and the conversion is exact."""
     if logical_type == "boolean" and text in ("true", "false"):
         return text == "true"
     for kind in (int, float) if text and logical_type in ("integer", "number") else ():
@@ -45,7 +45,7 @@ def _is_moment(text: str) -> bool:
 
 
 class RuleWriter:
-    """Adds the rules to a table's entry in `schema`. One that the standard can't say becomes a `custom` rule."""
+    """Adds the rules to a table's entry in `schema`. A rule that the standard can't express becomes `custom`."""
 
     def __init__(self, bundle: Bundle, table: Values) -> None:
         self._ingestion, self._rules, self._table = bundle.ingestion, bundle.ingestion.quality_rules, table
@@ -63,7 +63,7 @@ class RuleWriter:
         for reference, written in zip(self._rules.references, self._written.get("references", ()), strict=True):
             self._write_reference(reference, written)
         self._write_freshness()
-        for key, description in _ABOUT_LOADS.items():
+        for key, description in _LOAD_RULE_DESCRIPTIONS.items():
             if key in self._written:
                 self._custom(key, self._written[key], description)
 
@@ -134,10 +134,10 @@ class RuleWriter:
         rules, traits = self._rules, self._ingestion.mode.traits
         for column, name, ratio in self._by_column("max_null_ratio"):
             entry = {"metric": "nullValues", "unit": "percent", "mustBeLessOrEqualTo": float(Decimal(str(ratio)) * 100)}
-            self._counted(column, "max_null_ratio", name, entry, Severity.WARN)
+            self._add_count_rule(column, "max_null_ratio", name, entry, Severity.WARN)
         if rules.min_rows is not None:
             entry = {"metric": "rowCount", "mustBeGreaterOrEqualTo": rules.min_rows}
-            self._counted(self._table, "min_rows", "min_rows", entry)
+            self._add_count_rule(self._table, "min_rows", "min_rows", entry)
         primary_key = {name for name, column in self._columns.items() if column.get("primaryKey")}
         for key, names in (("unique_key", rules.unique_key), ("grain", self._ingestion.grain)):
             lowered = set(map(str.lower, names))
@@ -147,11 +147,13 @@ class RuleWriter:
             holds = traits.replaces_all_rows or key == "grain" or (primary_key and primary_key <= lowered)
             if holds and not traits.current_flag and lowered <= self._columns.keys():
                 entry = {"metric": "duplicateValues", "arguments": {"properties": list(names)}, "mustBe": 0}
-                self._counted(self._table, key, key, entry)
+                self._add_count_rule(self._table, key, key, entry)
             elif key == "unique_key":
                 self._custom(key, list(names), "These columns are unique within each load.")
 
-    def _counted(self, holder: Values, key: str, name: str, entry: Values, default: Severity = Severity.ABORT) -> None:
+    def _add_count_rule(
+        self, holder: Values, key: str, name: str, entry: Values, default: Severity = Severity.ABORT
+    ) -> None:
         self._add(holder, key, name, {"type": "library", **entry}, default)
         holder["quality"][-1] |= custom.entry(custom.RULE, key)
 

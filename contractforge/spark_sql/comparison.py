@@ -40,7 +40,7 @@ def _without_field_names(sql_type: SqlType) -> SqlType:
 
 
 def comparable(values: Sequence[Value], what: str) -> list[Value]:
-    """The values in one type. Structs that differ only in the names of their fields compare by position."""
+    """The values cast to a common type. Structs that differ only in their field names compare by position."""
     first = values[0].type
     same_shape = all(
         value.type == first or _without_field_names(value.type) == _without_field_names(first) for value in values

@@ -145,7 +145,7 @@ def _floating(text: str, target: SqlType) -> str:
 
 
 def from_text(text: str, target: SqlType) -> str:
-    """`text` is used several times, so it must be a plain name."""
+    """SQL that reads text as `target`, or gives null. `text` is repeated, so it must be a plain name."""
     kind = target.kind
     if kind in INTEGER_KINDS:
         plain, padded = matches(text, r"-?\d+"), _trimmed(text, r"[+-]?\d+")

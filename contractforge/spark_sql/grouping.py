@@ -47,7 +47,7 @@ def ordinal(node: exp.Expr, available: int, clause: str) -> int | None:
 
 
 def without_negative_zero(value: Value) -> str:
-    """Spark reports the group of 0.0 and -0.0 as 0.0, where DuckDB keeps the one that came first."""
+    """Turn -0.0 into 0.0. Spark reports their group as 0.0, and DuckDB keeps whichever came first."""
     return f"({value} + 0)" if value.type.kind in FLOAT_KINDS else value.sql
 
 

@@ -1,4 +1,4 @@
-"""Moving dates and timestamps. An interval is never a value here, only something to add or subtract."""
+"""Date and timestamp arithmetic. An interval is only ever added or subtracted, and is never a value of its own."""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ _MOST_REPEATS = 1000
 
 @dataclass(frozen=True)
 class Pattern:
-    """Java's `$` also matches before a final line break, which RE2 can only do by consuming the break."""
+    """A translated pattern. Java's `$` also matches before a final line break, which RE2 has to consume."""
 
     branches: tuple[tuple[str, int, bool], ...]
     """Each top-level alternative: its text, its number of groups, and whether a `$` ended it."""

@@ -28,7 +28,7 @@ class Role(StrEnum):
 
 class Gather(Protocol):
     def __call__(self, function: str, *arguments: Sql, where: str = "") -> str:
-        """Computes a DuckDB aggregate or window function over the call's rows; gives the column that holds it."""
+        """Apply a DuckDB aggregate or window function to the call's rows. Returns the name of the result's column."""
 
 
 @dataclass(frozen=True)
@@ -166,9 +166,9 @@ class Topic:
     def template(
         self, names: str, takes: Sequence[SqlType], gives: SqlType, sql: str, defaults: Sequence[str] = ()
     ) -> None:
-        """A function that is `sql` with its arguments at `{0}`, `{1}` and so on, and null when any of them is.
+        """Declare a function as a SQL template, with its arguments at `{0}`, `{1}` and so on. Null in gives null out.
 
-        `defaults` stand in for the last arguments.
+        `defaults` are the values of the last arguments, which may be left out.
         """
         fewest = len(takes) - len(defaults)
         fallbacks = [""] * fewest + list(defaults)

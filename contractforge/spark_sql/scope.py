@@ -19,7 +19,7 @@ from .values import Value, listed
 
 @dataclass(frozen=True)
 class Field:
-    """A column. DuckDB knows it by a generated name, unique in the whole query, which is its `value.sql`."""
+    """A column. In DuckDB it has a generated name, `value.sql`, which is unique in the whole query."""
 
     name: str
     value: Value
@@ -136,7 +136,7 @@ class Scope:
     """DuckDB allows nothing that can raise an error in an OVER clause, so such terms are computed first."""
     named_windows: Mapping[str, exp.Window] = field(default_factory=dict)
     keys: Mapping[str, Value] = field(default_factory=dict)
-    """The column that holds each GROUP BY key, by the SQL of its expression."""
+    """The SQL of each GROUP BY expression, to the column that holds its value."""
     alias: Callable[[str, Field | None], Value | None] | None = None
     """Resolves a name to a select item, by this clause's rules. Also gets the input column of that name, if any."""
     variables: Mapping[str, Value] = field(default_factory=dict)

@@ -89,7 +89,7 @@ class Select:
         self._generates = False
 
     def _reuse(self, name: str, positions: Sequence[int]) -> Value | None:
-        """The output of this name, in a form that another expression can use."""
+        """The select item with this name, as a value that another expression can use."""
         found = [position for position in positions if self._outputs[position].name.lower() == name.lower()]
         if len({self._outputs[position].value for position in found}) > 1:
             raise SqlError(f"column '{name}' is ambiguous: the SELECT list has it more than once")

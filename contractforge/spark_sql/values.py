@@ -21,7 +21,7 @@ _nested_lambdas = ContextVar("nested_lambdas", default=0)
 
 @dataclass(frozen=True)
 class Value:
-    """`sql` needs no brackets around it, and DuckDB gives it exactly the type `duckdb_type(type)`."""
+    """A translated expression. `sql` needs no brackets around it, and has exactly the type `duckdb_type(type)`."""
 
     sql: str
     type: SqlType
@@ -58,7 +58,7 @@ def variable(seed: str) -> str:
 
 
 def _lambda_body(body: Callable[..., Sql], *names: str) -> Sql:
-    """Each level of nesting doubles the memory that DuckDB plans in, and `memory_limit` doesn't cover that."""
+    """A lambda's body. Nesting is limited: each level doubles DuckDB's planning memory, outside `memory_limit`."""
     if _nested_lambdas.get() >= _MAX_NESTED_LAMBDAS:
         raise refuse("converting a value that lies inside so many arrays")
     outer = _nested_lambdas.set(_nested_lambdas.get() + 1)
@@ -100,12 +100,12 @@ def each(items: Sql, body: Callable[[str], Sql], function: str = "list_transform
 
 
 def joined(texts: Sql, separator: str) -> str:
-    """DuckDB's `array_to_string` is a macro that repeats its argument, which would multiply with each level."""
+    """Join a list of strings. The list is bound once, since DuckDB's `array_to_string` macro repeats its argument."""
     return let(lambda parts: f"array_to_string({parts}, {quote_text(separator)})", texts)
 
 
 def unless_null(body: Callable[..., str], *arguments: Sql) -> str:
-    """Like `let`, and null when any argument is."""
+    """Like `let`, but the result is null if any argument is null."""
 
     def guarded(*names: str) -> str:
         return f"CASE WHEN {' OR '.join(f'{name} IS NULL' for name in names)} THEN NULL ELSE {body(*names)} END"
@@ -114,7 +114,7 @@ def unless_null(body: Callable[..., str], *arguments: Sql) -> str:
 
 
 def fail(message: str) -> str:
-    """A run-time error. The message is fixed text, because a row's values may be personal data."""
+    """SQL that raises an error. The message is fixed text, because a row's values may be personal data."""
     return f"error({quote_text(message)})"
 
 
@@ -123,7 +123,7 @@ def fail_unsupported(what: str) -> str:
 
 
 def checked(attempt: Callable[..., str], message: str, *arguments: Sql) -> str:
-    """Raises `message` where `attempt` gives null for arguments that are not null."""
+    """SQL that raises `message` if `attempt` gives null for arguments that are not null."""
     return unless_null(lambda *names: f"coalesce({attempt(*names)}, {fail(message)})", *arguments)
 
 

@@ -1,4 +1,4 @@
-"""The page of commands, from what their `--help` is made of."""
+"""The page of commands, built from the same Click definitions as `--help`."""
 
 from __future__ import annotations
 

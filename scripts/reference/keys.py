@@ -101,7 +101,7 @@ _TOPICS = {
     "ProjectFile": "contracts",
     "Environment": "contracts",
 }
-"""The pages that explain each model. A model that isn't listed has those of the one above it."""
+"""Model name to the pages that explain it. A model that isn't listed uses its parent model's pages."""
 _BESIDE_FIELDS: dict[str, dict[str, Any]] = {
     "Ingestion": dict(SIBLINGS),
     "Source": {"options": FileOptions, "connection_path": str, "query_file": str},
@@ -144,7 +144,7 @@ def _keys(model: Model) -> list[Key]:
 
 
 def _sections() -> dict[Model, Section]:
-    """Each model's section, in the order of the pages. A model that several keys take stands under the first."""
+    """Each model's section, in page order. A model that several keys use is listed under the first of them."""
     found: dict[Model, Section] = {}
 
     def add(model: Model, page: str, heading: str, level: int, path: str, topics: str = "") -> None:
@@ -185,7 +185,7 @@ def _rows(model: Model, sections: dict[Model, Section]) -> Iterator[tuple[str, .
 
 
 def _is_listed_above(model: Model, key: Key, sections: dict[Model, Section]) -> bool:
-    """Whether a block only inherits this key from one that has a section on the page of sources."""
+    """Whether a source's block inherits this key from a base model that has a section of its own."""
     base = model.__mro__[1]
     is_source_block = sections[model].page == "source-keys.md" and not issubclass(model, Source)
     return is_source_block and base in sections and key.name in base.model_fields

@@ -47,7 +47,7 @@ def models_in(hint: Any) -> Iterator[type[BaseModel]]:
 
 
 def type_in_words(hint: Any, block: Callable[[type[BaseModel]], str]) -> str:
-    """`block` words a nested model."""
+    """A type hint in words. `block` gives the text for a nested model."""
     origin, parts = get_origin(hint), get_args(hint)
     if origin is Annotated:
         sql = (words for alias, words in _SQL if any(each is get_args(alias)[-1] for each in parts))

@@ -1,4 +1,4 @@
-"""`init --check`: where the database has moved from the project's bundles."""
+"""`init --check`: how the database has drifted from the project's bundles."""
 
 from __future__ import annotations
 
@@ -40,13 +40,13 @@ def check(survey: Survey, selection: Selection, *, every_bundle: bool) -> Checke
     if every_bundle and loaded:
         selection = selection.of_schemas({listing.schema_of(name) for name in loaded})
     selection.require_matches(listing, loaded)
-    result = Checked(warnings=[*survey.connection.warnings, *selection.idle_exclusions(listing)])
+    result = Checked(warnings=[*survey.connection.warnings, *selection.unmatched_exclusions(listing)])
     for each in survey.existing:
         if each.table is None:
             result.unchecked.append(f"{shown(each.file)}, whose source is not one table")
         elif selection.covers(each.table, listing):
             result.bundles += 1
-            result.drift += _of_bundle(survey, each, each.table, targets)
+            result.drift += _bundle_drift(survey, each, each.table, targets)
             if each.record is None:
                 result.unchecked.append(f"the foreign keys of {shown(each.file)}, which init didn't write")
     for name in (name for name in selection.chosen(listing) if str(name) not in targets):
@@ -59,7 +59,7 @@ def check(survey: Survey, selection: Selection, *, every_bundle: bool) -> Checke
     return result
 
 
-def _of_bundle(
+def _bundle_drift(
     survey: Survey, existing: Existing, name: SourceName, targets: Mapping[str, set[str]]
 ) -> Iterator[Drift]:
     project = survey.connection.project

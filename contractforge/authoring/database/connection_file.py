@@ -29,10 +29,10 @@ _POSTGRES = ("postgres", "postgres_cdc")
 class ConnectionFile:
     path: Path
     reference: str
-    """Its `connection_path` in a bundle."""
+    """The `connection_path` by which a bundle refers to this file."""
     project: Project
     source: Source
-    """With its placeholders."""
+    """The source with its placeholders still unresolved."""
     warnings: tuple[str, ...]
 
     def filled(self, context: RunContext) -> SourceKind:
@@ -46,13 +46,13 @@ class ConnectionFile:
 
 
 def default_folder(file: Path) -> Path:
-    """Here, or the project in contracts/. From outside any project, the connection file's own project."""
+    """The current folder or its contracts/ project. Outside any project, the connection file's project."""
     here = project_folder(Path.cwd())
     return here if find_root(here) else find_root(file.absolute().parent) or here
 
 
 def load_connection(file: Path, folder: Path, env: str | None) -> ConnectionFile:
-    """The file is judged as a bundle's would be, so a password in the clear is refused before anything signs in."""
+    """The file is validated like a bundle's source, so a plain-text password is refused before any sign-in."""
     project = Project(folder.resolve(), env)
     if any(part.startswith(".") for part in folder.resolve().relative_to(project.root).parts):
         raise UsageError(f"--folder {folder}: a project ignores the folders whose names start with a dot")

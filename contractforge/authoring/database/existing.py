@@ -77,7 +77,7 @@ def _record(file: Path, connection: ConnectionFile) -> Record | None:
     if not isinstance(metadata := document.get("_metadata"), Mapping):
         return None
     if not isinstance(found := metadata.get(record.KEY), Mapping) or "columns" not in found:
-        return None  # the map is free, so the key may be the user's own
+        return None  # _metadata is free-form, so this key may be the user's own
     try:
         return Record.model_validate(found)
     except ValidationError as error:
@@ -85,7 +85,7 @@ def _record(file: Path, connection: ConnectionFile) -> Record | None:
 
 
 def resolve(written: str, listing: Listing) -> SourceName | None:
-    """The table that `source.table` means, or would mean if the database had it. None if it is no plain name."""
+    """The table that a `source.table` value refers to, even if it was dropped. None if the value is not a name."""
     try:
         parts = name_parts(written)[-2:]
     except UsageError:

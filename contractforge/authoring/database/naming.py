@@ -21,7 +21,7 @@ def cleaned(name: str, fallback: str) -> str:
 
 
 def table_names(tables: Iterable[SourceName], default_schema: str, taken: Iterable[str]) -> dict[SourceName, str]:
-    """Where names collide, the default schema's table goes first, and a name that needs no cleaning."""
+    """A unique warehouse name for each table. In a collision, the default schema wins, then an unchanged name."""
     wanted = {name: cleaned(name.table, "table") for name in tables}
     others, used, names = set(taken), set(taken), {}
 
@@ -41,7 +41,7 @@ def table_names(tables: Iterable[SourceName], default_schema: str, taken: Iterab
 
 
 def column_names(names: Sequence[str]) -> dict[str, str]:
-    """Name in the database to name in the table. A name changes only if the table can't have it."""
+    """Source column name to warehouse column name. Only a name that the warehouse can't store is changed."""
     taken, stored = set(RESERVED_COLUMNS), {}
     for name in sorted(names, key=lambda name: name != name.lower()):
         is_allowed = storable(name) == name and name.isprintable() and not name.lower().startswith(INTERNAL_PREFIX)

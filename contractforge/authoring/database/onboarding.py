@@ -40,25 +40,25 @@ class Onboarded:
     """The tables that can't be loaded, each with the cause."""
     warnings: list[str] = field(default_factory=list)
     is_failure: bool = False
-    """A table that was asked for by name is skipped, or all of them are."""
+    """True if a table that was named exactly was skipped, or if every selected table was."""
 
 
 def onboard(survey: Survey, selection: Selection, schema: tuple[str, str], folder: Path) -> Onboarded:
-    """Nothing is written until the database has answered every question."""
+    """Write a bundle for each selected table that has none. No file is written until all tables are planned."""
     listing = survey.listing
     selection.require_matches(listing)
     chosen = selection.chosen(listing)
     loaded = {each.table: each.file for each in survey.existing if each.table}
     result = Onboarded(kept={name: loaded[name] for name in chosen if name in loaded})
-    result.warnings += [*survey.connection.warnings, *selection.idle_exclusions(listing)]
-    if views := selection.passed_over_views(listing):
+    result.warnings += [*survey.connection.warnings, *selection.unmatched_exclusions(listing)]
+    if views := selection.skipped_views(listing):
         unloaded = [str(name) for name in views if name not in loaded]
         result.warnings += [f"Views get a bundle only by name or with --views: {', '.join(unloaded)}."] * bool(unloaded)
     if not chosen:
         raise UsageError(printable(" ".join(["No table is chosen.", *result.warnings])))
 
     plans = []
-    for name, (stem, target) in _places(
+    for name, (stem, target) in _stems_and_targets(
         [name for name in chosen if name not in loaded], survey, schema, folder
     ).items():
         try:
@@ -71,15 +71,15 @@ def onboard(survey: Survey, selection: Selection, schema: tuple[str, str], folde
 
     result.written = [Written(plan, list(files[plan.stem])) for plan in plans]
     result.warnings += [note for plan in plans for note in _notes(plan, references[plan.table.name])]
-    result.warnings += _now_possible(plans, survey)
+    result.warnings += _newly_possible_rules(plans, survey)
     result.warnings += [f"{name} gets no bundle: {cause}" for name, cause in result.skipped.items()]
     result.warnings = list(map(printable, result.warnings))
-    is_asked_for = any(selection.names_in_full(name, listing) for name in result.skipped)
+    is_asked_for = any(selection.names_exactly(name, listing) for name in result.skipped)
     result.is_failure = is_asked_for or len(result.skipped) == len(chosen)
     return result
 
 
-def _places(
+def _stems_and_targets(
     tables: Sequence[SourceName], survey: Survey, schema: tuple[str, str], folder: Path
 ) -> dict[SourceName, tuple[str, TableName]]:
     """For each table, a stem and a target that no other bundle has."""
@@ -137,7 +137,7 @@ def _files(plan: Plan, references: Sequence[PlannedReference], survey: Survey, f
 
 
 def _write(files: Mapping[Path, str]) -> None:
-    """All of the files or none, and never over another."""
+    """Write all of the files or none, and never overwrite a file."""
     created = []
     try:
         for path, text in files.items():
@@ -155,8 +155,8 @@ def _write(files: Mapping[Path, str]) -> None:
         raise
 
 
-def _now_possible(plans: Sequence[Plan], survey: Survey) -> Iterator[str]:
-    """An earlier bundle is never edited, so its foreign key to a table that is new here still has no rule."""
+def _newly_possible_rules(plans: Sequence[Plan], survey: Survey) -> Iterator[str]:
+    """Warn of existing bundles whose foreign keys could now have a rule. `init` never edits a bundle."""
     targets = {str(plan.table.name): str(plan.target) for plan in plans}
     for each in survey.existing:
         referenced = {rule.table for rule in each.bundle.ingestion.quality_rules.references}

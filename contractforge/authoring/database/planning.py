@@ -16,7 +16,7 @@ from contractforge.sql.types import FLOAT_KINDS, TIMESTAMP_KINDS, Kind, SqlType
 
 _CHANGE_TIME = re.compile(r"updated?|modified|changed|last_?(mod|edit)|mtime", re.I)
 _ABOUT_PII = re.compile(r"(?i:(^|_)(id|type|count|at))$|[a-z]I[dD]$")
-"""Such as address_id and email_verified_at, which say something about personal data and hold none."""
+"""Names such as address_id and email_verified_at, which refer to personal data but hold none."""
 _CREDENTIAL = re.compile(
     r"(pass(word|wd)|secret|token|(api|secret|private|session)_?key)(_?(hash|digest))?$|^(pwd|(user_)?pass)$", re.I
 )
@@ -28,7 +28,7 @@ class PlannedColumn:
     name: str
     type: SqlType
     misfit: str | None
-    """The values for which it doesn't have its default type."""
+    """The kind of value that made the column need another type than its default, in words."""
     pii: str | None
 
 
@@ -36,7 +36,7 @@ class PlannedColumn:
 class Watermark:
     column: str
     doubt: str
-    """Why it is only proposed."""
+    """Why the column may miss changes, and so is only proposed in a comment."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ class Plan:
     columns: tuple[PlannedColumn, ...]
     mode: Mode
     key: Key
-    """Under the table's own column names. Empty if rows can't be matched by one."""
+    """The merge key, in warehouse column names. Empty if the table has no usable key."""
     mode_reason: str | None
     watermark: Watermark | None
     query: str | None
-    """Where `source.table` or `column_mapping` can't express a name."""
+    """The source query, if `source.table` or `column_mapping` can't express one of the names."""
     probed: Probed
 
     @property
@@ -92,7 +92,7 @@ def _pii_by_name(name: str, sql_type: SqlType) -> str | None:
 
 
 def _unfit_for_a_key(column: PlannedColumn) -> bool:
-    """Values that the database tells apart could be equal in the table, or the other way round."""
+    """Whether equality in the warehouse could differ from equality in the database."""
     return bool(column.misfit) or column.source.is_inferred or column.type.is_nested or column.type.kind in FLOAT_KINDS
 
 
@@ -107,13 +107,13 @@ def _why_no_key(table: SourceTable, columns: Mapping[str, PlannedColumn]) -> str
 
 
 def _watermark(columns: list[PlannedColumn], key: Key) -> Watermark | None:
-    """Always a proposal: no database guarantees that a changed row gets a later time than the rows already read."""
+    """A likely watermark column. It is only proposed, since no database guarantees that change times increase."""
     times = [each for each in columns if each.type.kind in TIMESTAMP_KINDS and not each.pii and each.name not in key]
-    likely = [each for each in times if each.source.is_stamped or _CHANGE_TIME.search(each.name)]
+    likely = [each for each in times if each.source.is_set_on_update or _CHANGE_TIME.search(each.name)]
     if not (key and likely):
         return None
-    best = max(likely, key=lambda each: (each.source.is_stamped, not each.source.nullable))
+    best = max(likely, key=lambda each: (each.source.is_set_on_update, not each.source.nullable))
     doubt = "nothing in the table's definition sets it at each change"
-    if best.source.is_stamped:
+    if best.source.is_set_on_update:
         doubt = "ON UPDATE doesn't set it in a cascade, or when a statement gives it a value"
     return Watermark(best.name, f"{doubt}{', and it allows nulls' * best.source.nullable}")

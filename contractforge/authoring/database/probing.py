@@ -1,4 +1,4 @@
-"""What only a table's rows can tell. No value reaches a file or a message."""
+"""Facts that are found by querying a table's rows. No row value is written to a file or a message."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Probed:
 
 def probe(catalog: Catalog, table: SourceTable) -> Probed:
     misfits = catalog.misfits(table)
-    inexact = frozenset(key for key in table.foreign_keys if _is_inexact(catalog, table, key))
+    inexact = frozenset(key for key in table.foreign_keys if _matches_only_by_collation(catalog, table, key))
     return Probed(misfits, _with_emails(catalog, table, misfits), inexact)
 
 
@@ -40,7 +40,7 @@ def _with_emails(catalog: Catalog, table: SourceTable, misfits: Mapping[str, Mis
     )
 
 
-def _is_inexact(catalog: Catalog, table: SourceTable, key: ForeignKey) -> bool:
+def _matches_only_by_collation(catalog: Catalog, table: SourceTable, key: ForeignKey) -> bool:
     quoted = catalog.database.quoted
     pairs = [(f"c.{quoted(own)}", f"p.{quoted(other)}") for own, other in zip(key.columns, key.to, strict=True)]
     texts = {column.name for column in table.columns if column.is_free_text}

@@ -18,7 +18,7 @@ class RecordedReference(Model):
 class Record(Model):
     table: Text
     columns: dict[str, Text]
-    """Name in the database to its default type, followed by `not null` if it is."""
+    """Source column name to its default warehouse type, with ` not null` appended for a required column."""
     key: Listed[Text] = ()
     references: tuple[RecordedReference, ...] = ()
 

@@ -29,11 +29,11 @@ class PlannedReference:
 class _Parent:
     target: TableName
     columns: Mapping[str, Column]
-    """By lower-case name in the database, the columns that arrive unaltered."""
+    """Lower-case source column name to the warehouse column, for columns that load unaltered."""
 
 
 def plan_references(plans: Sequence[Plan], existing: Sequence[Existing]) -> dict[SourceName, list[PlannedReference]]:
-    """In a circle, the rule that is left out is one on a nullable column, if there is one."""
+    """Each table's planned rules. To break a cycle of references, a rule on a nullable column is dropped first."""
     planned = {plan.table.name: plan for plan in plans}
     loaded = {each.table: each for each in reversed(existing) if each.table and not each.bundle.ingestion.reshaping}
     pairs = [(plan, key) for plan in plans for key in dict.fromkeys(plan.table.foreign_keys) if _is_read(plan, key)]
@@ -71,7 +71,7 @@ def _planned_parent(plan: Plan, key: ForeignKey) -> _Parent:
 
 
 def _loaded_parent(existing: Existing, child: Plan, key: ForeignKey) -> _Parent:
-    """A column whose type the bundle doesn't declare is taken to have the type of the one that references it."""
+    """The parent as an existing bundle loads it. An undeclared column is assumed to have the child column's type."""
     ingestion, columns = existing.bundle.ingestion, {}
     declared = {name.lower(): parse_type(each.type) for name, each in ingestion.columns.items()}
     own = dict(zip(key.to, key.columns, strict=True))

@@ -60,7 +60,7 @@ class Selection:
         )
 
     def of_schemas(self, schemas: Iterable[str]) -> Selection:
-        """Every table of these schemas, less the excluded ones."""
+        """A selection of every table in these schemas, with the same exclusions."""
         patterns = (Pattern(f"{each}.*", (re.compile(re.escape(each)), _expression("*")), True) for each in schemas)
         return replace(self, included=tuple(patterns))
 
@@ -70,19 +70,19 @@ class Selection:
     def excludes(self, name: SourceName, listing: Listing) -> bool:
         return any(each.matches(name, listing) for each in self.excluded)
 
-    def names_in_full(self, name: SourceName, listing: Listing) -> bool:
+    def names_exactly(self, name: SourceName, listing: Listing) -> bool:
         return any(not each.is_glob and each.matches(name, listing) for each in self.included)
 
     def chosen(self, listing: Listing) -> list[SourceName]:
-        """A glob passes over views, and over partitions, whose rows their parent has."""
+        """The selected tables. A glob skips partitions, and views without `--views`; an exact name selects either."""
         kinds = {TableKind.TABLE, *([TableKind.VIEW] if self.with_views else [])}
         return [
             name
             for name, kind in sorted(listing.tables.items())
-            if self.covers(name, listing) and (kind in kinds or self.names_in_full(name, listing))
+            if self.covers(name, listing) and (kind in kinds or self.names_exactly(name, listing))
         ]
 
-    def passed_over_views(self, listing: Listing) -> list[SourceName]:
+    def skipped_views(self, listing: Listing) -> list[SourceName]:
         views = {name for name, kind in listing.tables.items() if kind is TableKind.VIEW and self.covers(name, listing)}
         return sorted(views.difference(self.chosen(listing)))
 
@@ -92,7 +92,7 @@ class Selection:
             if not any(pattern.matches(name, listing) for name in (*listing.tables, *loaded)):
                 raise UsageError(printable(f"--tables {pattern.text}: no table matches.{_hint(pattern, listing)}"))
 
-    def idle_exclusions(self, listing: Listing) -> list[str]:
+    def unmatched_exclusions(self, listing: Listing) -> list[str]:
         return [
             f"--exclude {pattern.text}: no table matches.{_hint(pattern, listing)}"
             for pattern in self.excluded

@@ -21,7 +21,7 @@ from contractforge.sources.databases.native_sql import is_postgres
 from contractforge.steps.recording import reportable
 
 TABLE_ERRORS = (SourceRefusedError, DataError, UsageError)
-"""These concern one table, and the others go on. A lost connection stops the command."""
+"""Errors that skip one table and let the others go on. A lost connection stops the command."""
 _CATALOGS: dict[str, type[Catalog]] = {"mysql": MysqlCatalog, "mariadb": MysqlCatalog, "sqlite": SqliteCatalog}
 
 
@@ -43,7 +43,7 @@ class Survey:
         return kind(database, self._source)
 
     def recover_from(self, error: Exception) -> str:
-        """Returns the error's text, without secrets. It may have ended the transaction, so this signs in again."""
+        """Reconnect, since the error may have aborted the transaction. Returns the error's text without secrets."""
         self._opened.close()
         self.catalog = self._connect()
         return printable(str(reportable(error, self._context)))

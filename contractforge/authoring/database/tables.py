@@ -13,7 +13,7 @@ Key = tuple[str, ...]
 
 
 def written_part(name: str) -> str:
-    """One part of a name as `source.table` and `--tables` take it."""
+    """A schema or table name, quoted if needed for `source.table` and `--tables`."""
     return name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) else '"' + name.replace('"', '""') + '"'
 
 
@@ -50,19 +50,19 @@ class TableKind(StrEnum):
 class SourceColumn:
     name: str
     native_type: str
-    """In the database's own words, in lower case."""
+    """The database's name for the type, in lower case."""
     nullable: bool = True
     comment: str | None = None
-    is_stamped: bool = False
-    """The database sets it to the current time when the row changes."""
+    is_set_on_update: bool = False
+    """The database sets the column to the current time on each update (`ON UPDATE`)."""
     type: SqlType = STRING
-    """The type that a load gives it by default."""
+    """The warehouse type that a load gives the column by default."""
     is_inferred: bool = False
     """The type comes from today's values, since the column declares none."""
 
     @property
     def is_free_text(self) -> bool:
-        """Unlike a uuid or an interval, which also load as strings."""
+        """Whether this is a character column. A uuid or an interval also loads as a string, and is not one."""
         words = ("char", "text", "clob")
         return self.type == STRING and (self.is_inferred or any(word in self.native_type for word in words))
 
@@ -83,7 +83,7 @@ class SourceTable:
     columns: tuple[SourceColumn, ...]
     primary_key: Key = ()
     unique_keys: tuple[Key, ...] = ()
-    """Those that hold for every row that a read gives."""
+    """The unique keys that hold for all rows that a load reads, so no partial indexes."""
     foreign_keys: tuple[ForeignKey, ...] = ()
     comment: str | None = None
     cautions: tuple[str, ...] = ()
@@ -99,7 +99,7 @@ class SourceTable:
 
     @property
     def keys(self) -> list[Key]:
-        """The keys that identify every row, so none with a nullable column. The primary key is first."""
+        """The primary and unique keys that have no nullable column. The primary key is first."""
         required = {column.name for column in self.columns if not column.nullable}
         declared = [self.primary_key, *sorted(self.unique_keys, key=lambda key: (len(key), key))]
         return [key for key in dict.fromkeys(declared) if key and required.issuperset(key)]

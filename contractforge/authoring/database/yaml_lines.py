@@ -14,7 +14,7 @@ _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 
 
 def scalar(text: str) -> str:
-    """Safe as a key or a value, also inside brackets."""
+    """The text as a YAML scalar, quoted if needed. It is safe as a key or a value, also in flow style."""
     if _PLAIN.fullmatch(text):
         return text
     if text.isprintable():

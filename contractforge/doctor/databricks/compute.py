@@ -16,12 +16,12 @@ from contractforge.errors import UsageError
 from contractforge.settings import Settings
 
 SQL_WAREHOUSE, COMPUTE = Check("databricks", "the SQL warehouse"), Check("databricks", "compute")
-_LEAST_RUNTIME, _LEAST_ENVIRONMENT = (17, 3), 4
+_MIN_RUNTIME, _MIN_ENVIRONMENT = (17, 3), 4
 _WITH_UNITY_CATALOG = ("SINGLE_USER", "USER_ISOLATION", "DATA_SECURITY_MODE_")
 
 
 def check_sql_warehouse(warehouse: SqlWarehouse, settings: Settings, seconds: float) -> Finding:
-    """The query starts a stopped warehouse. Nothing less shows that the principal may use it."""
+    """Run a query, which starts a stopped warehouse. No cheaper call shows that the principal may use it."""
     api = warehouse.api
 
     def look() -> Finding | str:
@@ -60,19 +60,19 @@ def check_compute(api: Api, settings: Settings, is_member: Callable[[str], bool]
 def _serverless(settings: Settings) -> Finding | str:
     if not (version := str(settings.databricks_environment_version or "")):
         return "serverless, in the default environment"
-    if version.isdecimal() and int(version) >= _LEAST_ENVIRONMENT:
+    if version.isdecimal() and int(version) >= _MIN_ENVIRONMENT:
         return f"serverless, in environment {version}"
-    remedy = f"set databricks_environment_version to {_LEAST_ENVIRONMENT} or higher, or leave it out"
+    remedy = f"set databricks_environment_version to {_MIN_ENVIRONMENT} or higher, or leave it out"
     return COMPUTE.failed(f"serverless environment {version} is not one with Spark 4", remedy)
 
 
 def _cluster(name: str, cluster: Mapping[str, Any], is_member: Callable[[str], bool]) -> Finding | str:
     runtime, mode = str(cluster.get("spark_version") or ""), cluster.get("data_security_mode")
-    choose = "choose Databricks Runtime {}.{} or later".format(*_LEAST_RUNTIME)
+    choose = "choose Databricks Runtime {}.{} or later".format(*_MIN_RUNTIME)
     if not runtime and not cluster.get("policy_id"):
         return COMPUTE.failed(f"{name} has no spark_version", choose)
     number = re.match(r"(\d+)\.(\d+|x)", runtime)  # as in 18.x, the latest of its line
-    if number and (int(number[1]), int(number[2].replace("x", "99"))) < _LEAST_RUNTIME:
+    if number and (int(number[1]), int(number[2].replace("x", "99"))) < _MIN_RUNTIME:
         return COMPUTE.failed(f"{name} has the runtime {runtime}, which is too old", choose)
     if mode and not str(mode).startswith(_WITH_UNITY_CATALOG):
         remedy = "choose the standard or the dedicated access mode (data_security_mode)"

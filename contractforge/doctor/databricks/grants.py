@@ -27,7 +27,7 @@ _DESCRIBE: dict[str, Callable[[WorkspaceClient, str], _Info]] = {
     "FUNCTION": lambda client, name: client.functions.get(name),
 }
 _ON_TABLES = ("SELECT", "MODIFY")
-"""The owner of a schema doesn't have these on the tables of other owners."""
+"""Owning a catalog or a schema doesn't give these privileges on other owners' tables in it."""
 
 
 class UnknownError(TransientError):
@@ -70,7 +70,7 @@ class Grants:
         return bool(row["is_in"])
 
     def _list_assignments(self, securable: Securable, principal: str | None) -> list[tuple[str, str]] | None:
-        """Each grantee and privilege, with those on the parents. None if the listing is refused."""
+        """Pairs of grantee and privilege, including inherited grants. None if the listing is refused."""
         path = f"{UNITY_CATALOG}/effective-permissions/{securable.kind.lower()}/{quote(securable.name)}"
         with suppress(PrivilegeError):
             return [
@@ -81,7 +81,7 @@ class Grants:
         return None
 
     def _holds(self, securable: Securable, privilege: str) -> bool:
-        """The cheap questions come first, since one about a group may take a statement."""
+        """Direct grants are checked first, since a test of group membership may take a SQL statement."""
         enough = {privilege} if privilege == "MANAGE" else {privilege, ALL_PRIVILEGES}
         own = self._assignments(securable, self._api.principal)
         if any(held in enough for _, held in own or ()):

@@ -45,11 +45,11 @@ class Need:
     on: Securable
     privileges: tuple[str, ...]
     if_absent: tuple[str, ...] | None = None
-    """What is needed on its schema while it doesn't exist. None if it has to exist."""
+    """The privileges needed on the parent schema if the securable doesn't exist yet. None if it has to exist."""
     or_else: str | None = None
-    """For a privilege that runs can do without: what is lost. Otherwise they fail."""
+    """For an optional privilege: what is lost without it. None if runs fail without it."""
     instead: tuple[Need, ...] = ()
-    """Needs that together replace this one."""
+    """Alternative needs: if all of them are met, this need is too."""
 
 
 def _table(name: TableName) -> Securable:
@@ -67,13 +67,13 @@ def needs_of(set_up: SetUp) -> Iterator[Need]:
     for home in dict.fromkeys(bundle.evidence_home for bundle in bundles):
         yield from _control_tables(set_up, home)
     for bundle in bundles:
-        yield from _to_apply_access(bundle) if for_access else _to_load(bundle)
+        yield from _access_needs(bundle) if for_access else _load_needs(bundle)
     for table in source_tables(set_up)[0]:
         yield Need(_table(table), ("SELECT",), () if set_up.project_loads(table) else None)
 
 
 def _control_tables(set_up: SetUp, home: tuple[str, str]) -> Iterator[Need]:
-    """The loader creates them, and for each load a table of staged rows beside them."""
+    """The loader creates the control tables, and for each load a staging table in their schema."""
     schema, both, for_access = Securable("SCHEMA", home), ("SELECT", "MODIFY"), set_up.options.for_access
     kinds = [kind for kind in ROW_TYPES if not (for_access and kind is QuarantineRow)]
     names = [set_up.workspace.ledger(home).tables.name(kind.table) for kind in kinds]
@@ -86,7 +86,7 @@ def _functions(bundle: Bundle) -> list[TableName]:
     return [] if is_ignored else [each.function for each in desired_access(bundle).values() if each.function]
 
 
-def _to_load(bundle: Bundle) -> Iterator[Need]:
+def _load_needs(bundle: Bundle) -> Iterator[Need]:
     annotations = bundle.annotations
     labels = plan_annotations(annotations, Labels((), {}), {}) if annotations and annotations.policy != "ignore" else []
     tagging = ["APPLY TAG"] if any(entry.label.key for entry in labels) else []
@@ -95,7 +95,7 @@ def _to_load(bundle: Bundle) -> Iterator[Need]:
         yield Need(Securable("FUNCTION", name.parts), ("EXECUTE",), (), "the access check can't see a function's drift")
 
 
-def _to_apply_access(bundle: Bundle) -> Iterator[Need]:
+def _access_needs(bundle: Bundle) -> Iterator[Need]:
     if bundle.access is None or bundle.access.mode != "apply":
         return
     yield Need(_table(bundle.target), ("SELECT", "MANAGE"), ("SELECT", "MANAGE"))

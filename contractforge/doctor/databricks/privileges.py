@@ -1,4 +1,4 @@
-"""Each privilege that is needed, against what the principal holds. There is one finding for each securable."""
+"""Compares the needed privileges with the principal's grants. There is one finding for each securable."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ _USE = {"CATALOG": "USE CATALOG", "SCHEMA": "USE SCHEMA"}
 @dataclass
 class _Wanted:
     privileges: dict[str, str | None] = field(default_factory=dict)
-    """Each with its need's `or_else`."""
+    """Privilege to what is lost without it, or None if it is required."""
     needs: list[Need] = field(default_factory=list)
     inside: list[Need] = field(default_factory=list)
-    """Of a schema, the needs on what is in it."""
+    """For a schema: the needs on its tables, volumes and functions."""
 
     def add(self, privileges: Iterable[str], or_else: str | None) -> None:
         for privilege in privileges:
@@ -44,7 +44,7 @@ class Audit:
             for schema in need.on.parents[1:]:
                 wanted[schema].inside.append(need)
         closed: dict[Securable, Finding | None] = {}
-        """The catalogs and schemas that can't be looked into, with the finding that says so. None if absent."""
+        """Catalog or schema whose contents can't be checked, to the finding that says why. None if it may be absent."""
         for securable in sorted(wanted, key=lambda each: (each.parts, each.kind)):
             check = Check(AREA, str(securable))
             if blockers := [closed[parent] for parent in securable.parents if parent in closed]:
@@ -113,7 +113,7 @@ class Audit:
 
 
 def _softened(failure: Finding, losses: Iterable[str | None]) -> Finding:
-    """A warning, if runs can do without all that is lacking."""
+    """Turn the failure into a warning if every missing privilege is optional."""
     if None in (distinct := list(dict.fromkeys(losses))):
         return failure
     return replace(failure, status=Status.WARNING, message=f"{failure.message}, so {' and '.join(map(str, distinct))}")

@@ -1,4 +1,4 @@
-"""Sources that a job will read. The worker can judge only some of them."""
+"""Checks of the sources that a Databricks job will read. Only some can be checked from the worker."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from contractforge.doctor.sources import DRY_RUN, DistinctSource, check_sources,
 from contractforge.storage.locations import is_url
 
 
-def _unaskable(set_up: SetUp, source: DistinctSource) -> Finding | None:
+def _why_not_checked(set_up: SetUp, source: DistinctSource) -> Finding | None:
     if placeholders_in(source.bundle, "secret"):
         return source.check.not_checked("it needs a secret, which only a job reads", DRY_RUN)
     return obstacle(set_up, source)
@@ -29,15 +29,15 @@ def _path(set_up: SetUp, source: DistinctSource) -> str:
 
 def source_volumes(set_up: SetUp) -> Iterator[Need]:
     for source in distinct_sources(set_up):
-        if not _unaskable(set_up, source) and (volume := volume_at(_path(set_up, source))):
+        if not _why_not_checked(set_up, source) and (volume := volume_at(_path(set_up, source))):
             yield Need(volume, ("READ VOLUME",))
 
 
 def check_job_sources(api: Api, set_up: SetUp, refused: Mapping[str, Finding]) -> Iterator[Finding]:
-    """`refused` are the privileges' findings that are not ok, by subject."""
+    """`refused` maps a securable's name to its privilege finding, for the findings that are not ok."""
     in_the_project, elsewhere = [], []
     for source in distinct_sources(set_up):
-        if finding := _unaskable(set_up, source):
+        if finding := _why_not_checked(set_up, source):
             yield finding
         elif volume := volume_at(path := _path(set_up, source)):
             cause, may_be_empty = refused.get(str(volume)), source.bundle.ingestion.source.tracks_files
@@ -59,7 +59,7 @@ def _is_inside(root: Path, path: str) -> bool:
 
 
 def _seen_from_here(finding: Finding) -> Finding:
-    """A job has another network, so neither an answer nor a failure settles it."""
+    """Soften a finding made on this machine. A job has another network, so its result may differ either way."""
     if finding.status is Status.NOT_CHECKED:
         return finding
     status = Status.WARNING if finding.status is Status.FAILED else Status.NOT_CHECKED

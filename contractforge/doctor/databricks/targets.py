@@ -1,4 +1,4 @@
-"""Whether a target's Delta features, filters, masks and policies let its load run. The load's own guards decide."""
+"""Whether a target's Delta features, filters, masks and policies allow its load. Runs the load's own checks."""
 
 from __future__ import annotations
 

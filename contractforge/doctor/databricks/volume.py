@@ -20,7 +20,7 @@ _CONTENT = b"Written by contractforge doctor. It can be deleted.\n"
 
 
 def check_volume(api: Api, staging: str) -> list[Finding]:
-    """The probe is at the top of the Volume, since a file in a new folder would leave the folder behind."""
+    """Write, read and delete a probe file. It is in the Volume's root, since a new folder would be left behind."""
     files, top = FilesAPI(api.client.api_client), "/".join(staging.split("/")[:5])
     path, left, may_exist = f"{top}/_contractforge_doctor_{new_id()}", [], True
 
@@ -53,7 +53,7 @@ def check_volume(api: Api, staging: str) -> list[Finding]:
 
 
 def check_path(api: Api, check: Check, path: str, may_be_empty: bool) -> Finding:
-    """Only the job matches a pattern, so this looks at the folder above it."""
+    """Check a source path in a Volume. Only the job expands a glob, so this checks the folder above the glob."""
     files = FilesAPI(api.client.api_client)
     fixed = "/".join(takewhile(lambda part: not glob.has_magic(part), path.removeprefix("dbfs:").split("/"))).rstrip(
         "/"

@@ -22,7 +22,7 @@ from contractforge.doctor.source_tables import source_tables
 from contractforge.errors import ContractError, UsageError
 
 _JOB, _PRIVILEGES = Check("databricks", "a job"), Check(privileges.AREA, "Unity Catalog")
-_TO_SIGN_IN = (
+_SIGN_IN_REMEDY = (
     "check the workspace's address and the token or service principal: DATABRICKS_HOST and DATABRICKS_TOKEN, "
     "a profile, or in Airflow the connection that databricks_conn_id names"
 )
@@ -31,7 +31,7 @@ _TO_SIGN_IN = (
 def check_workspace(set_up: SetUp) -> Iterator[Finding]:
     backend, seconds = set_up.workspace.backend, set_up.options.timeout_seconds
     assert isinstance(backend, DatabricksWorker)
-    yield (sign_in := SIGN_IN.run(lambda: f"as {within(seconds, lambda: _principal(backend))}", _TO_SIGN_IN))
+    yield (sign_in := SIGN_IN.run(lambda: f"as {within(seconds, lambda: _principal(backend))}", _SIGN_IN_REMEDY))
     if sign_in.status is Status.FAILED:
         yield from (check.skipped(sign_in) for check in _after_sign_in(set_up))
         return
@@ -70,7 +70,7 @@ def _after_sign_in(set_up: SetUp) -> list[Check]:
 
 
 def _staging_folder(set_up: SetUp) -> str | Finding:
-    """Without a project, a set-up that names no Volume may be one that only applies access."""
+    """The staging path, or a finding. Without a project, a missing Volume only warns: applying access needs none."""
     try:
         return set_up.workspace.jobs.volume
     except UsageError as error:
@@ -90,7 +90,7 @@ def _check_privileges(set_up: SetUp, warehouse: SqlWarehouse, grants: Grants, mo
 
 
 def _refusals(audited: list[Finding]) -> dict[str, Finding]:
-    """By subject, what stops a Volume from being tried. Where its grants are only unknown, trying it tells."""
+    """The findings that block a Volume's check, by subject. Grants that are only unknown block nothing."""
     if not any(finding.status is Status.FAILED for finding in audited):
         return {}
     return {finding.subject: finding for finding in audited if finding.status is not Status.OK}

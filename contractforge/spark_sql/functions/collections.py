@@ -57,7 +57,7 @@ def _with_element(call: Call, *, compared: bool = True) -> tuple[Value, Value]:
 
 
 def _distinct(items: Sql) -> str:
-    """Without duplicates, keeping each first occurrence in order. Null counts as a value."""
+    """The list without duplicates, in the order of first occurrence. Null counts as a value."""
     item, index = variable(f"item {items}"), variable(f"index {items}")
     return let(lambda a: f"list_filter({a}, lambda {item}, {index}: list_position({a}, {item}) = {index})", items)
 

@@ -37,7 +37,7 @@ _STRING = r'"(?:[^"\\]|\\.)*"'
 _NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"
 _NOT_FINITE = r"NaN|[+-]?Infinity|[+-]INF"
 _BLANK = r"[ \t\r\n]*"
-# A double keeps 15 digits. A match inside a string only costs time.
+# A double keeps only 15 digits. A false match inside a string is harmless: it only causes a needless rewrite.
 _NEEDS_REWRITING = rf"{_PREFIX}|,\s*[\]}}]|(?:^|[:,\[])\s*(?:[+-]?(?:[\d.]{{17}}|[\d.]+[eE]|(?i:nan|inf))|-0(?:[^.]|$))"
 _PATH_STEP = re.compile(r"\.([^.\[*]+)|\['([^'?*]+)'\]|\[([0-9]{1,9})\]")
 
@@ -77,7 +77,7 @@ def _if_valid(text: str) -> str:
 
 
 def _double_quoted(text: str) -> str:
-    """Spark also takes strings in single quotes."""
+    """Rewrite single-quoted strings, which Spark accepts, with double quotes."""
     tokens = quote_text(rf"""{_STRING}|'(?:[^'\\]|\\.)*'|[^"']+|["']""")
     escapes = quote_text(r"""\\(["'])|(\\.)""")
 
@@ -119,7 +119,7 @@ def _document(text: Sql, function: str) -> str:
 
 
 def _restored_number(token: str) -> str:
-    """A token of JSON text as Spark copies it: a fraction goes through a double."""
+    """A JSON token as Spark writes it back: a number with a fraction is converted through a double."""
     digits = f"trim({token}, '\"{_PREFIX}')"
     return (
         f"CASE WHEN NOT starts_with({token}, '\"{_PREFIX}') AND NOT regexp_matches({token}, '^[0-9-]') THEN {token} "
@@ -203,7 +203,7 @@ def _string_or_number(node: str) -> str:
 
 
 def _collection(node: str, target: SqlType, options: JsonOptions) -> str:
-    """An array or a map, which one member that doesn't fit makes null."""
+    """Read an array or a map. The result is null if any member doesn't fit its type."""
     is_map = target.kind is Kind.MAP
     if is_map and target.items[0] != STRING:
         raise SqlError("from_json can only read maps whose keys are strings")
@@ -289,7 +289,7 @@ def _get_json_object(call: Call) -> Value:
 
 
 @topic.scalar("json_array_length json_object_keys", 1)
-def _outline(call: Call) -> Value:
+def _length_or_keys(call: Call) -> Value:
     kind, function, result = (
         ("ARRAY", "json_array_length", INT)
         if call.name == "json_array_length"

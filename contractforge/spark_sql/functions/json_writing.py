@@ -50,7 +50,7 @@ def _string(content: Sql) -> str:
 
 
 def floating_json(number: Sql) -> str:
-    """NaN and Infinity are quoted."""
+    """A float as JSON, with NaN and Infinity in quotes."""
     return let(
         lambda x: f"if(contains({x}, 'N') OR contains({x}, 'I'), '\"' || {x} || '\"', {x})", floating_text(number)
     )

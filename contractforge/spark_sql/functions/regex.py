@@ -41,8 +41,8 @@ def _subject(call: Call, *, guarded: bool) -> str:
     return let(body, text)
 
 
-def _repeatable(call: Call) -> Pattern:
-    """The pattern of a function that finds every match. Java and RE2 go on differently after an empty one."""
+def _pattern_for_all_matches(call: Call) -> Pattern:
+    """The pattern for finding all matches. Empty matches are refused, since Java and RE2 resume differently."""
     pattern = translate_pattern(call.text(1))
     if pattern.can_be_empty and not pattern.anchored:
         raise refuse(f"{call.name} with a pattern that can match empty text")
@@ -86,14 +86,14 @@ def _all_matches(call: Call, pattern: Pattern, group: int) -> str:
 
 @topic.scalar("regexp_extract_all", 2, 3)
 def _extract_all(call: Call) -> Value:
-    pattern = _repeatable(call)
+    pattern = _pattern_for_all_matches(call)
     found = _all_matches(call, pattern, _group(call, pattern))
     return Value(each(found, lambda match: f"coalesce({match}, '')"), array(STRING))
 
 
 @topic.scalar("regexp_count", 2)
 def _count(call: Call) -> Value:
-    return typed(f"len({_all_matches(call, _repeatable(call), 0)})", INT)
+    return typed(f"len({_all_matches(call, _pattern_for_all_matches(call), 0)})", INT)
 
 
 def _rewrite(replacement: str, numbers: list[int]) -> str:
@@ -112,7 +112,7 @@ def _rewrite(replacement: str, numbers: list[int]) -> str:
 @topic.scalar("regexp_replace", 3)
 def _replace(call: Call) -> Value:
     replacement = call.text(2)
-    pattern = _repeatable(call) if replacement else translate_pattern(call.text(1))
+    pattern = _pattern_for_all_matches(call) if replacement else translate_pattern(call.text(1))
     # A line break that `$` had to consume is captured, and put back after the replacement.
     keeps_break = not pattern.inner_dollar and "$0" not in replacement
     numbers, breaks = [0], list[int]()

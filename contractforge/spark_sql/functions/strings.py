@@ -19,7 +19,7 @@ _TO_THE_END = "2147483647"
 
 @cache
 def _expanding_letters() -> str:
-    """Spark maps these letters to several each, as Unicode says to. DuckDB maps letter to letter."""
+    """The letters whose upper case is several letters, such as ß. Spark expands them, and DuckDB does not."""
     return "".join(chr(code) for code in range(0x80, 0xFB18) if len(chr(code).upper()) > 1)
 
 
@@ -28,14 +28,14 @@ def _is_ascii(name: str) -> str:
 
 
 def _text_only(call: Call, position: int = 0) -> Value:
-    """For functions that Spark also defines on bytes, with another result."""
+    """The argument as a string. Binary is refused, since Spark's function gives another result for it."""
     if call.args[position].type == BINARY:
         raise refuse(f"{call.name} of binary values")
     return call.arg(position, STRING)
 
 
 def _bytes(call: Call) -> Value:
-    """DuckDB's digests take either text or bytes."""
+    """The first argument as a string or as binary, since DuckDB's digests take either."""
     return call.args[0] if call.args[0].type == STRING else call.arg(0, BINARY)
 
 

@@ -20,9 +20,9 @@ _SAMPLED_CHARACTERS = 400
 class Listing:
     tables: dict[SourceName, TableKind]
     default_schema: str
-    """Where a name without a schema is looked for."""
+    """The schema that a table name without one refers to."""
     search_path: tuple[str, ...] = ()
-    """Where a load looks for it next."""
+    """The schemas that are searched after the default one."""
 
     def schema_of(self, name: SourceName) -> str:
         return name.schema or self.default_schema
@@ -40,11 +40,11 @@ class Catalog(ABC):
 
     @abstractmethod
     def declared(self, name: SourceName) -> SourceTable:
-        """The table, without the types that a load gives."""
+        """The table as the catalog declares it. `with_types` adds the columns' warehouse types."""
 
     @abstractmethod
     def misfits(self, table: SourceTable) -> dict[str, Misfit]:
-        """By column, the values that would fail a load."""
+        """Column name to the kind of value in that column that would fail a load."""
 
     def describe(self, name: SourceName) -> SourceTable:
         if not (table := self.declared(name)).columns:
@@ -52,7 +52,7 @@ class Catalog(ABC):
         return self.with_types(table)
 
     def with_types(self, table: SourceTable) -> SourceTable:
-        """Each column with the type that a load gives it."""
+        """The table, with each column's type set to the one that a load would store."""
         types = {column.name: column.type for column in self.database.schema_of(table.name.parts)}
         if types.keys() != {column.name for column in table.columns}:
             raise SourceRefusedError("its columns have just changed, or the login sees only some of them")
@@ -67,18 +67,18 @@ class Catalog(ABC):
         return f"SELECT {', '.join(values)} FROM {'.'.join(map(self.spelled, table.name.parts))}"
 
     def exact_text(self, value: str) -> str | None:
-        """SQL for a text that equals only the same characters, whatever its collation. None if that isn't known."""
+        """SQL that makes a text value compare byte for byte, ignoring its collation. None for an unknown dialect."""
         return None
 
     def spelled(self, name: str) -> str:
-        """A name for the query of a contract."""
+        """A quoted identifier that is safe in a contract's `source.query`."""
         return self.database.quoted(name)
 
     def quoted(self, name: SourceName) -> str:
         return ".".join(map(self.database.quoted, name.parts))
 
     def first_rows(self, name: SourceName, columns: list[str], count: int) -> list[Any]:
-        """Of each text, only the start."""
+        """A sample of these columns as text, with long values cut short."""
         texts = (f"CAST({self.database.quoted(column)} AS {self.text_type})" for column in columns)
         values = ", ".join(f"substr({text}, 1, {_SAMPLED_CHARACTERS}) AS c{at}" for at, text in enumerate(texts))
         return list(self.database.rows(f"SELECT {values} FROM {self.quoted(name)} LIMIT {count}"))

@@ -19,7 +19,7 @@ _MAY_NOT_FIT = (Kind.DECIMAL, *DATETIME_KINDS)
 
 
 def _if_supported(ask: Callable[..., Any], *arguments: Any) -> Any:
-    """A dialect need not answer every question."""
+    """Call an inspector method. None if the dialect doesn't implement it."""
     try:
         return ask(*arguments)
     except NotImplementedError:
@@ -93,7 +93,7 @@ class InspectedCatalog(Catalog):
         return by_reading(self.database.client(), table.name, doubtful)
 
     def first_rows(self, name: SourceName, columns: list[str], count: int) -> list[Any]:
-        """Each dialect has its own way to limit a query."""
+        """SQLAlchemy builds the query, since LIMIT differs between dialects."""
         import sqlalchemy
 
         table = sqlalchemy.table(name.table, *map(sqlalchemy.column, columns), schema=name.schema or None)

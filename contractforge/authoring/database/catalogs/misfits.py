@@ -1,4 +1,4 @@
-"""Finding the columns that hold values which their default type can't."""
+"""Finding misfits: values that a column's default warehouse type can't hold, such as an infinite date."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ class Misfit:
     what: str
     """The kind of value, in words."""
     condition: str | None = None
-    """SQL that is true of such a value. Without it, the column's declared type is reason enough."""
+    """A SQL condition that finds such a value. None if the column's declared type alone makes it a misfit."""
     read_as: SqlType = STRING
 
 
 def by_query(database: OpenDatabase, table: str, possible: Sequence[tuple[str, Misfit]]) -> dict[str, Misfit]:
-    """The server scans the table once. For each column, the first of its possible misfits that it holds."""
+    """Column name to the first of its possible misfits that occurs in the table, found by queries on the server."""
     found = {name: misfit for name, misfit in possible if misfit.condition is None}
     checks = [(name, misfit) for name, misfit in possible if name not in found]
     for start in range(0, len(checks), _CHECKS_IN_A_QUERY):
@@ -44,7 +44,7 @@ def described(client: Client, name: SourceName) -> Described:
 
 
 def by_reading(client: Client, name: SourceName, columns: Sequence[str]) -> dict[str, Misfit]:
-    """Reads these columns as a load would, and keeps nothing. Only if that fails is each one read alone."""
+    """Find misfits by a trial read of the columns. If reading them together fails, each is read alone."""
     table = described(client, name)
 
     def loads(outputs: Sequence[Output]) -> bool:

@@ -19,7 +19,7 @@ _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
 
 
 def _literal(text: str) -> str:
-    """In hexadecimal, since a server's settings decide what a backslash means."""
+    """A string literal in hexadecimal, since the server's settings decide what a backslash means."""
     return f"_utf8mb4 X'{text.encode().hex()}'"
 
 
@@ -38,7 +38,7 @@ class MysqlCatalog(Catalog):
     def _name(self, schema: str, table: str) -> SourceName:
         return SourceName("" if schema == self._database_name else schema, table)
 
-    def _about(self, name: SourceName, view: str, values: str, order: str = "1") -> list[list[Any]]:
+    def _catalog_rows(self, name: SourceName, view: str, values: str, order: str = "1") -> list[list[Any]]:
         wanted = [name.schema or self._database_name, name.table]
         rows = self.database.rows(
             f"SELECT TABLE_SCHEMA, TABLE_NAME, {values} FROM information_schema.{view} "
@@ -57,17 +57,19 @@ class MysqlCatalog(Catalog):
         return Listing(tables, self._database_name)
 
     def declared(self, name: SourceName) -> SourceTable:
-        if not (found := self._about(name, "TABLES", "TABLE_TYPE, TABLE_COMMENT")):
+        if not (found := self._catalog_rows(name, "TABLES", "TABLE_TYPE, TABLE_COMMENT")):
             raise SourceRefusedError("it has just been dropped")
         is_view = found[0][0] == "VIEW"
         values = "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_COMMENT, EXTRA"
         columns = tuple(
             SourceColumn(column, native.lower(), is_view or nullable == "YES", comment, "on update" in extra.lower())
-            for column, native, nullable, comment, extra in self._about(name, "COLUMNS", values, "ORDINAL_POSITION")
+            for column, native, nullable, comment, extra in self._catalog_rows(
+                name, "COLUMNS", values, "ORDINAL_POSITION"
+            )
         )
         indexes: dict[str, list[str]] = defaultdict(list)
         values = "INDEX_NAME, COLUMN_NAME, NON_UNIQUE"
-        for index, column, repeats in self._about(name, "STATISTICS", values, "SEQ_IN_INDEX"):
+        for index, column, repeats in self._catalog_rows(name, "STATISTICS", values, "SEQ_IN_INDEX"):
             indexes[index] += [] if int(repeats) else [column]
         # A part of an index that is an expression has no column.
         keys = {index: tuple(parts) for index, parts in indexes.items() if parts and all(parts)}
@@ -79,7 +81,9 @@ class MysqlCatalog(Catalog):
     def _foreign_keys(self, name: SourceName) -> tuple[ForeignKey, ...]:
         values = "CONSTRAINT_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME"
         pairs: dict[tuple[str, SourceName], list[tuple[str, str]]] = defaultdict(list)
-        for constraint, schema, table, own, other in self._about(name, "KEY_COLUMN_USAGE", values, "ORDINAL_POSITION"):
+        for constraint, schema, table, own, other in self._catalog_rows(
+            name, "KEY_COLUMN_USAGE", values, "ORDINAL_POSITION"
+        ):
             if table:
                 pairs[constraint, self._name(schema, table)].append((own, other))
         return tuple(
@@ -112,7 +116,7 @@ class MysqlCatalog(Catalog):
             return [Misfit("numbers other than 0 and 1", f"{value} NOT IN (0, 1)", SMALLINT)]
         if to.kind not in DATETIME_KINDS or column.native_type.startswith("year"):
             return []
-        # As text, since the date functions differ over such dates from one server and mode to the next.
+        # Compared as text, since date functions treat invalid dates differently in each server and SQL mode.
         text = f"CAST({value} AS CHAR)"
         has_zero = f"{text} LIKE '0000-%' OR {text} LIKE '____-00-%' OR {text} LIKE '____-__-00%'"
         if self._zero_dates_are_null:

@@ -23,7 +23,7 @@ _NAMES = """(
   SELECT json_agg(a.attname ORDER BY k.at) FROM unnest({numbers}) WITH ORDINALITY AS k(number, at)
   JOIN pg_attribute a ON a.attrelid = {table} AND a.attnum = k.number
 )"""
-# The copies of a foreign key that point at each partition of its table have a parent on the same table.
+# A foreign key to a partitioned table has one child constraint for each partition. Those children are left out.
 _TABLE = f"""
 SELECT c.relkind AS kind, c.relispopulated AS is_populated, obj_description(c.oid, 'pg_class') AS comment,
   has_schema_privilege(n.oid, 'USAGE') AND NOT EXISTS (

@@ -14,7 +14,7 @@ _TABLES = r"""
 SELECT name, type = 'view' OR sql LIKE 'CREATE VIRTUAL%' FROM sqlite_master AS t
 WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'
 """
-_SHADOWS = (
+_SHADOW_TABLE_SUFFIXES = (
     "_data",
     "_idx",
     "_content",
@@ -35,10 +35,10 @@ class SqliteCatalog(Catalog):
         return list(self.database.rows(f"SELECT {values} FROM pragma_{pragma}({literal}) {rest}"))
 
     def listing(self) -> Listing:
-        """The tables in which a virtual table keeps its data count as its partitions."""
+        """A virtual table's shadow tables are listed as partitions, so that a glob doesn't select them."""
         found = {name: TableKind.VIEW if is_view else TableKind.TABLE for name, is_view in self.database.rows(_TABLES)}
         virtual = self.database.rows("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL%'")
-        shadows = {name + end for (name,) in virtual for end in _SHADOWS}
+        shadows = {name + end for (name,) in virtual for end in _SHADOW_TABLE_SUFFIXES}
         kinds = {name: TableKind.PARTITION if name in shadows else kind for name, kind in found.items()}
         return Listing({SourceName("", name): kind for name, kind in kinds.items()}, "main")
 
@@ -78,7 +78,7 @@ class SqliteCatalog(Catalog):
         return replace(table, columns=tuple(columns))
 
     def misfits(self, table: SourceTable) -> dict[str, Misfit]:
-        """Any column may hold any value."""
+        """Every column is read, since SQLite doesn't enforce declared types."""
         return by_reading(self.database.client(), table.name, [column.name for column in table.columns])
 
     def exact_text(self, value: str) -> str:
