@@ -172,6 +172,12 @@ def row_mentions(ingestion: Ingestion) -> list[Mention]:
     return [(path, name) for path, name in found if not (path[0] in may_name_technical and name.lower() in technical)]
 
 
+def replay_mentions(ingestion: Ingestion) -> list[Mention]:
+    """The columns that a quarantined row needs. It may be older than a nullable column of `columns`."""
+    optional = [["columns", name] for name, column in ingestion.columns.items() if column.nullable]
+    return [(path, name) for path, name in row_mentions(ingestion) if list(path) not in optional]
+
+
 def table_mentions(bundle: Bundle) -> list[Mention]:
     """The columns that annotations and access need in the table."""
     found = in_keys(["annotations", "columns"], bundle.annotations.columns) if bundle.annotations else []

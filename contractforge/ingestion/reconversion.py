@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.file_options import FileOptions, file_options
-from contractforge.contracts.ingestion import SchemaPolicy
+from contractforge.contracts.ingestion import Ingestion, SchemaPolicy
 from contractforge.contracts.placeholders import Resolve, fill
 from contractforge.contracts.quality import OnBadValue
 from contractforge.engines.base import Engine, Relation, count_rows, select_all
@@ -31,7 +31,7 @@ from contractforge.ingestion.columns import (
     as_the_source_names_them,
     follow_transforms,
     rename_columns,
-    row_mentions,
+    replay_mentions,
 )
 from contractforge.ingestion.pipeline import CARRIED, Pipeline
 from contractforge.ingestion.shape import ExistingTable, apply_shape, is_blank
@@ -65,6 +65,22 @@ def _has_same_nesting(old: SqlType, new: SqlType) -> bool:
     if old.is_nested or new.is_nested:
         return old.kind is new.kind and all(map(_has_same_nesting, old.items, new.items))
     return True
+
+
+def _without_later_mappings(ingestion: Ingestion, read: Schema) -> Ingestion:
+    """A row from before the source renamed a column already has the name that `column_mapping` gives it back."""
+    mapping = ingestion.column_mapping
+    mapped = set(map(str.lower, mapping))
+    later = {
+        old.lower(): new
+        for old, new in mapping.items()
+        if old not in read and new in read and new.lower() not in mapped
+    }
+    changes = {
+        "column_mapping": {old: new for old, new in mapping.items() if old.lower() not in later},
+        "select_columns": tuple(later.get(name.lower(), name) for name in ingestion.select_columns),
+    }
+    return ingestion.model_copy(update=changes)
 
 
 class Reconversion:
@@ -170,12 +186,13 @@ class Reconversion:
 
     def _transformed(self, source: Relation) -> Pipeline:
         bundle, ingestion = self._bundle, self._ingestion
-        if (naming := rename_columns(ingestion, source.schema.names)).errors:
+        naming = rename_columns(_without_later_mappings(ingestion, source.schema), source.schema.names)
+        if naming.errors:
             raise ContractError(bundle.problems(naming.errors))
         pipeline = renamed(bundle, self._engine, source, naming)
         apply_shape(pipeline, ExistingTable(self._table, partial(is_blank, self._engine)))
         produced, errors = follow_transforms(ingestion, pipeline.data.names)
-        if errors := errors or list(absent(row_mentions(ingestion), produced, "a quarantined row")):
+        if errors := errors or list(absent(replay_mentions(ingestion), produced, "a quarantined row")):
             raise ContractError(bundle.problems(errors))
         transform(pipeline, self._resolve)
         return pipeline

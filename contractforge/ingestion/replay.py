@@ -13,7 +13,7 @@ from contractforge.engines.base import Relation, count_rows, select_all
 from contractforge.errors import ContractError, ContractForgeError
 from contractforge.ingestion import early_deletions, log_columns, staging
 from contractforge.ingestion.bad_row_replay import BadRowReplay
-from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, row_mentions
+from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, replay_mentions
 from contractforge.ingestion.consulted import Consulted
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.erased_rows import ErasedRows
@@ -75,7 +75,7 @@ class Replay:
         self._ingestion = _for_replay(writer.bundle.ingestion)
         self._lacking: list[str] = []
         """The columns that some of the waiting rows have and others don't."""
-        self._has_deletions = False
+        self._has_deletions = self._has_unsuited_rows = False
         self._bundle = replace(writer.bundle, ingestion=self._ingestion)
 
     def attempt(self, pinned: Pinned) -> RunRow:
@@ -92,7 +92,8 @@ class Replay:
         record.warnings += waiting.warnings
         pipeline, bad = self._rows(rows, table) if table and rows else (None, None)
         if table is None or pipeline is None:
-            record.run.skip_reason = "no quarantined row is waiting"
+            state = "suits the contract" if self._has_unsuited_rows else "is waiting"
+            record.run.skip_reason = f"no quarantined row {state}"
             return record.close_without_commit(Status.SKIPPED)
         pipeline.compute({OUTCOME: Computed(_PATH, build.literal(Outcome.CHECKED.value))})
         if bad:
@@ -161,6 +162,7 @@ class Replay:
         reconversion = Reconversion(bundle, engine, table.schema, self._context.placeholder)
         parts = reconversion.rows(waiting)
         self._record.warnings += reconversion.warnings
+        self._has_unsuited_rows = bool(reconversion.warnings)
         if not parts:
             return pipeline, None
         bad = BadRowReplay(bundle, engine, self._record, table, parts)
@@ -177,7 +179,7 @@ class Replay:
         self._has_deletions = DELETES in written
         technical = (*RESERVED_COLUMNS, *self._ingestion.mode.added_columns)
         schema = Schema.of(c for c in table.schema if c.name in written and c.name.lower() not in technical)
-        if errors := list(absent(row_mentions(self._ingestion), schema.names, "a quarantined row")):
+        if errors := list(absent(replay_mentions(self._ingestion), schema.names, "a quarantined row")):
             raise ContractError(self._bundle.problems(errors))
         carried = build.columns([RUN, FINGERPRINT, ORDER, VERSION, LOSES_TIES, NAMES])
         self._lacking = [name for name in schema.names if any(name not in layout["names"] for layout in layouts)]

@@ -222,6 +222,30 @@ def test_a_replay_does_not_apply_the_files_formats_to_folder_columns(embedded, s
     assert embedded.rows("day", "sent", "rate") == [(date(2023, 12, 31), date(2024, 1, 2), Decimal("1.5"))] * 2
 
 
+def test_rows_replay_after_the_source_has_renamed_one_column_and_gained_another(embedded):
+    columns = {"id": "int", "v": "int", "day": "date"}
+    feed = Feed(embedded, None, **UPSERT, columns=columns, on_quality_fail="quarantine")
+    assert feed.load("1,1,2024-01-01", "2,N/A,2024-01-02", "3,,2024-01-03", quality_rules={"not_null": "v"}) == {
+        "inserted": 1,
+        "quarantined": 2,
+    }
+    feed.contract |= {"columns": columns | {"note": "string"}, "column_mapping": {"datum": "day"}}
+    embedded.file("feed.csv", "id,v,datum,note\n4,4,2024-01-04,new\n")
+    assert feed.load() == {"inserted": 1}
+    unsuited = replayed(
+        embedded,
+        source=feed.source,
+        **feed.contract | {"select_columns": ["id", "v", "datum", "note"]},
+        quality_rules={"not_null": "v"},
+    )
+    assert "1 bad rows don't suit the contract" in unsuited.warnings[0]
+    assert feed.mend(MARKER).replay() == {"inserted": 2}
+    assert embedded.rows("id", "v", "day", "note")[1:3] == [
+        (2, None, date(2024, 1, 2), None),
+        (3, None, date(2024, 1, 3), None),
+    ]
+
+
 def test_replace_with_a_watermark_quarantines_a_ragged_line_once(embedded):
     feed = Feed(embedded, mode="replace", replace_by="day", watermark_columns="day")
     assert feed.load("1,1,2024-01-01", "2,2") == {"inserted": 1, "quarantined": 1}
