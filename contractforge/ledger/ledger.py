@@ -164,6 +164,11 @@ class Ledger:
         """The successful runs of every kind, also on earlier tables of that name."""
         return self.tables.read(RunRow, target_table=table, status=Status.SUCCESS)
 
+    def commits_after(self, table: str, moment: datetime) -> list[RunRow]:
+        """The runs of every kind that committed to the table, and ended after that moment."""
+        later = build.operator(exp.GT, build.column("finished_at_utc"), moment)
+        return self.tables.read(RunRow, later, target_table=table, write_committed=True)
+
     def positions(self, project: str | None, kind: str) -> list[StateRow]:
         """The states in which the project's loads from that kind of source left a position."""
         runs = self.tables.read(RunRow, project=project, source_connector=kind, status=Status.SUCCESS)

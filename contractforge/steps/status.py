@@ -15,7 +15,8 @@ from contractforge.errors import ContractForgeError, DataError
 from contractforge.governance.access_plan import Standing
 from contractforge.ingestion.waiting_rows import FINGERPRINT, PAYLOAD, WaitingRows
 from contractforge.ledger.history import History
-from contractforge.ledger.rows import RunRow, StateRow, StepRow, now
+from contractforge.ledger.ledger import Ledger
+from contractforge.ledger.rows import ERASURE_MODES, RunRow, StateRow, StepRow, now
 from contractforge.sql import build
 from contractforge.state.attempts import Attempt, Label, Outcome
 from contractforge.state.table import NOT_KNOWN, Terms, table_state
@@ -91,6 +92,8 @@ def _status(entry: Entry, bundle: Bundle, steps: list[StepRow], workspace: Works
         )
     if last and last.contract_digest != bundle.digest:
         status.notes += ("its contract has changed since the last load",)
+    if loaded_at and (changed := _changed_inputs(bundle, ledger, loaded_at)):
+        status.notes += (f"behind: {', '.join(changed)} changed after this table's last load",)
     history = History(ledger.tables, str(bundle.target), table.info.incarnation if table else None, bundle.stem)
     for name, part in (("progress", _add_progress), ("quarantine", _add_quarantine), ("access", _add_access)):
         try:
@@ -98,6 +101,21 @@ def _status(entry: Entry, bundle: Bundle, steps: list[StepRow], workspace: Works
         except ContractForgeError as error:
             status.notes += (f"its {name} is not known: {error}",)
     return status
+
+
+def _changed_inputs(bundle: Bundle, ledger: Ledger, loaded_at: datetime) -> list[str]:
+    """The tables that the bundle reads, and whose rows a later load, replay, restore or erasure has changed."""
+
+    def changed_rows(run: RunRow) -> bool:
+        if run.mode in ERASURE_MODES:  # it erases the tables that name people too
+            return bool(run.rows_erased and not any((bundle.ingestion.subjects or {}).values()))
+        return bool(run.rows_written or run.rows_overwritten or run.restored_run_id)
+
+    return [
+        str(name)
+        for name in bundle.reads
+        if name != bundle.target and any(changed_rows(run) for run in ledger.commits_after(str(name), loaded_at))
+    ]
 
 
 def _is_of_a_dry_run(row: StepRow) -> bool:

@@ -99,3 +99,20 @@ def test_progress_and_missing_windows(project):
     assert (a["progress"], a["missing_windows"]) == ("up to 2026-03-04", 2)
     assert a["notes"] == ["missing windows: 2026-03-01 to 2026-03-02, 2026-03-04 to 2026-03-05"]
     assert (b["progress"], c["progress"]) == ("day 2026-03-03", "1 file")
+
+
+def test_a_table_is_behind_once_its_input_has_other_rows(project):
+    project.bundle("a", extra="mode: upsert\nmerge_keys: id\ndetect_deletes: true")
+    project.write("b.ingestion.yaml", "source: main.s.a\ntarget: {schema: s, table: b}\nmode: overwrite")
+    behind = ["behind: main.s.a changed after this table's last load"]
+    project.write("rows.csv", "id,email,region\n1,a,eu\n2,b,eu\n")
+    first = project.json("run")["bundles"][0]["ingest"]["run_id"]
+    project.cli("run", "a")
+    assert only(project, "b")["notes"] == []
+    project.write("rows.csv", "id,email,region\n1,a,eu\n")
+    project.cli("run", "a")
+    assert only(project, "b")["notes"] == behind
+    project.cli("run", "b")
+    assert only(project, "b")["notes"] == []
+    project.cli("restore", "a", "--to-run", first, "--yes")
+    assert only(project, "b")["notes"] == behind
