@@ -136,3 +136,12 @@ def test_a_load_says_that_the_source_has_lost_a_column(project):
     project.cli("run")
     sqlite(project, "ALTER TABLE orders DROP COLUMN code")
     assert "columns.code: the source has no such column" in str(project.json("run", status=(1, 2)))
+
+
+def test_a_table_whose_log_is_followed_has_a_bundle(project, database):
+    database.run("CREATE TABLE payments (id int PRIMARY KEY); GRANT SELECT ON payments TO reader")
+    write_connection(project, database)
+    source = database.source(type="postgres_cdc", table="payments")
+    contract = {"source": source, "target": {"table": "payments"}, "mode": "upsert", "merge_keys": "id"}
+    project.write("paid.ingestion.yaml", yaml.safe_dump(contract))
+    assert project.json(*INIT, "--check")["drift"] == []

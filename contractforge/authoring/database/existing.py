@@ -58,7 +58,9 @@ def _is_broken(entry: Entry, connection: ConnectionFile) -> bool:
 
 
 def _same_database(one: Source, other: Source) -> bool:
-    return (one.kind, one.address, one.path, one.conn_id) == (other.kind, other.address, other.path, other.conn_id)
+    """A bundle that follows a table's log loads that table too."""
+    first, second = ((s.kind.removesuffix("_cdc"), s.address, s.path, s.conn_id) for s in (one, other))
+    return first == second
 
 
 def _existing(entries: list[Entry], connection: ConnectionFile, listing: Listing) -> Iterator[Existing]:
