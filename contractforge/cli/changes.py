@@ -33,7 +33,7 @@ def _case_report(path: Path | None, against: str | None) -> Report | None:
         return judge_case(sys.stdin.buffer)
     if path is None and against is None and not sys.stdin.isatty():  # in CI there is no terminal, and no case either
         piped = sys.stdin.buffer.read(MAX_BYTES + 1)
-        return judge_case(io.BytesIO(piped)) if piped or not Loader(".").project.bundle_files else None
+        return judge_case(io.BytesIO(piped)) if piped.strip() or not Loader(".").project.bundle_files else None
     if path is None or against or path.is_dir() or path == project_file_in(path.parent) or bundle_at(path):
         return None
     if not path.exists() and path.suffix.lower() != ".json":
@@ -77,7 +77,8 @@ def impact(
 
     if as_json and form not in (None, "json"):
         raise UsageError(f"--json and --format {form} disagree")
-    if (report := None if select or exclude else _case_report(path, against)) is None:
+    is_of_a_project = select or exclude or (path is None and any(place.values()))
+    if (report := None if is_of_a_project else _case_report(path, against)) is None:
         from contractforge.steps.impact import project_impact
 
         loader, workspace = open_project(path or Path(), **place)

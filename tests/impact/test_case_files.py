@@ -115,3 +115,9 @@ def test_a_case_at_the_limits_is_judged(project):
     fields = [field(f"f{n}") for n in range(5000)]
     case = {"before": fields, "after": fields[1:], "consumers": [consumer(f"c{n}", fields[n]) for n in range(1000)]}
     assert judged(project, case)["newlyIncompatible"] == ["c0"]
+
+
+@pytest.mark.parametrize(("options", "piped"), [((), "\n"), (("--engine", "embedded"), "the rest of a script\n")])
+def test_other_input_is_not_taken_for_a_case(project, options, piped):
+    project.bundle("a")
+    assert "No new break" in project.cli("impact", *options, stdin=piped).stdout
