@@ -50,6 +50,7 @@ def _summary(run: BundleRun) -> str:
     parts = []
     for step in run.steps:
         if step.error_message:
+            parts += [step.summary()] if step.get("windows_loaded") else []
             parts.append(f"{step.step} failed")
         elif step.step == "ingest":
             parts.append(step.summary())

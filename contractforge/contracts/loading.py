@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import re
 from collections import defaultdict
 from collections.abc import Container, Mapping
@@ -171,6 +173,11 @@ def _resolved_path(given: Path) -> Path:
     if path.is_dir():
         return project_folder(path.resolve())
     if bundle_at(path) is None:
+        if root := find_root(path.parent):
+            named = [file.parent / path.name for file in sorted(root.rglob(f"{glob.escape(path.name)}.ingestion.*"))]
+            if len(named) == 1:
+                where = os.path.relpath(named[0])
+                raise UsageError(f"{given} is neither a bundle nor a folder. Did you mean '{where}'?")
         stems = {file.name.split(".")[0] for file in path.parent.glob("*")} - {path.name}
         raise UsageError(f"{given} is neither a bundle nor a folder.{suggestion(path.name, stems)}")
     return path

@@ -139,3 +139,22 @@ def test_no_worker_outlives_a_mishap(project, mishap):
 
 def test_jobs_are_refused_on_a_local_spark(half_broken):
     assert "--jobs would start a Spark" in half_broken.cli("run", "-j", "2", "--engine", "spark", status=2).stderr
+
+
+def test_a_failed_window_does_not_hide_the_windows_that_loaded(project):
+    window = "{column: day, every: 1 day, start: 2026-03-01, end: 2026-03-03}"
+    project.write("rows.csv", "id,day\n1,2026-03-01\n")
+    project.bundle("a", extra=f"mode: replace\nquality_rules: {{min_rows: 1}}\nexecution: {{window: {window}}}")
+    assert "2 windows (1 failed): 1 read: 1 inserted; ingest failed" in project.cli("run", status=1).stdout
+
+
+def test_a_bundle_in_another_folder_is_suggested(project):
+    project.bundle("a", folder="silver")
+    assert "Did you mean 'silver/a'?" in project.cli("replay", "a", status=2).stderr
+
+
+def test_a_column_that_left_the_source_comes_with_the_way_out(project):
+    project.bundle("a", extra="mode: overwrite\ncolumns: {id: string, email: string, region: string}")
+    project.cli("run")
+    project.write("rows.csv", "id,mail,region\n1,a,eu\n")
+    assert "give it renamed_from under columns" in project.cli("run", status=2).stderr
