@@ -38,7 +38,7 @@ compose: .env  ## The team set-up, in Docker. See docs/airflow.md
 tools:  ## MinIO, Azurite, MySQL, Kafka and docker-compose for the tests, in build/tools. Needs micromamba and Maven
 	scripts/install_tools.sh
 
-test: $(VENV)/.dev  ## Every test, as CI runs them. Some tests need Java 17 or later, PostgreSQL, MariaDB, Chromium or `make tools`
+test: $(VENV)/.dev  ## Every test, as CI runs them. Some tests need Java 17 or later, PostgreSQL, MariaDB, sqlite3, Chromium or `make tools`
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 test-quick: $(VENV)/.dev  ## Without Spark, Airflow's scheduler or killed processes

@@ -87,7 +87,7 @@ def governance_check(path: Path, out: Path | None, as_json: bool, **place: Any) 
 
 
 @click.command("apply-access")
-@click.argument("path", type=click.Path(path_type=Path))
+@options.path
 @click.option(
     "--plan", "saved", type=click.Path(dir_okay=False, path_type=Path), help="Apply this saved plan or nothing."
 )

@@ -39,7 +39,7 @@ GROUPS: dict[str, dict[str, list[str]]] = {
     },
     "Govern": {
         "validate-access": ["validate-access --out plan.json"],
-        "apply-access": ["apply-access . --plan plan.json"],
+        "apply-access": ["apply-access --plan plan.json"],
         "governance-check": ["governance-check"],
         "erase": ["erase --subject customer=42 --dry-run"],
     },
