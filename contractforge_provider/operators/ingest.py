@@ -79,7 +79,9 @@ class ContractIngestOperator(ContractStepOperator):
     def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
         from contractforge_provider.lineage import lineage_of
 
-        if not (self._load and self.step_result):
+        if not (
+            self._load and self.step_result and "rows_written" in self.step_result
+        ):  # it failed before a load began
             return None
         bundle, workspace, secrets = self._load
         return lineage_of(bundle, workspace, self.step_result, secrets)

@@ -4,6 +4,10 @@ import sys
 import pytest
 
 import contractforge_provider as provider
+from contractforge import load_bundle
+from contractforge.redaction import Secrets
+from contractforge.results import StepResult
+from contractforge.workspace import Workspace
 
 STEPS = ["validate", "ingest", "annotate", "validate_access"]
 
@@ -265,3 +269,11 @@ def test_a_kafka_source_is_named_by_its_topics_on_the_pages_and_in_lineage(proje
     assert (card.source, card.has_slot) == ("kafka_available_now a, b", False)
     datasets = _sources(load_bundle(file), Workspace(project.root), Secrets())
     assert list(datasets) == [("kafka://127.0.0.1:9092", topic) for topic in "ab"]
+
+
+def test_a_load_that_failed_before_it_began_has_no_lineage(project):
+    operator = provider.ContractIngestOperator(task_id="ingest", bundle=str(project.bundle("a")))
+    operator._load = load_bundle(operator.bundle), Workspace(project.root), Secrets()
+    named = {"bundle": "a", "target_table": "", "run_id": "", "contract_digest": None}
+    operator.step_result = StepResult(step="ingest", status="FAILED", **named)
+    assert operator.get_openlineage_facets_on_complete(None) is None
