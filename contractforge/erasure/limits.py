@@ -9,6 +9,7 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.column_origins import mapped_name
 from contractforge.contracts.loading import Entry
 from contractforge.contracts.names import TableName
+from contractforge.contracts.project import Project
 from contractforge.contracts.subjects import quoting, uncovered
 from contractforge.erasure.request import Request, Unreached
 from contractforge.erasure.search import Found, Rejected
@@ -52,6 +53,12 @@ def by_the_contracts(entries: Sequence[Entry], kinds: Sequence[str]) -> Iterator
     for entry in (entry for entry in entries if entry.bundle is None):
         yield Unreached(str(entry.target or entry.stem), "its contract is invalid", is_table=True)
     yield from _COPIES
+
+
+def in_other_environments(project: Project) -> Iterator[Unreached]:
+    if others := [name for name in project.settings.environments if name != project.env_key]:
+        why = "unless they share these tables, erase there too. A run with --defer copies rows between environments"
+        yield Unreached(f"Other environments ({', '.join(others)})", why)
 
 
 def _sources(bundle: Bundle, written: set[TableName]) -> Iterator[Unreached]:

@@ -61,13 +61,14 @@ def request_for(
         require_runnable(bundle, context)
     homes = {bundle.evidence_home for bundle in bundles}
     key = _key(workspace, context, action, homes, starts_over=starts_over)
+    unreached = (*limits.by_the_contracts(entries, kinds), *limits.in_other_environments(loader.project))
     return Request(
         action,
         people_of(identifiers, key),
         tuple(kinds),
         tuple(bundles),
         tuple(str(entry.target) for entry in entries if entry.target),
-        () if action is Action.LIFT else tuple(dict.fromkeys(limits.by_the_contracts(entries, kinds))),
+        () if action is Action.LIFT else tuple(dict.fromkeys(unreached)),
         key,
         reason and without_identifiers(reason, identifiers),
         starts_over,

@@ -105,3 +105,13 @@ def test_a_dry_run_is_printed_as_one_and_its_json_status_is_skipped(shop):
     assert "DRY RUN  nothing was changed; 1 row" in printed
     assert "SKIPPED" not in printed
     assert shop.erase(ADA, arguments=["--dry-run"])["status"] == "SKIPPED"
+
+
+def test_the_plan_names_the_other_environments(shop):
+    shop.with_people("upsert")
+    shop.write("project.yaml", "environments: {dev: dev.yaml, prod: prod.yaml}\ndefault_environment: prod")
+    for name in ("dev", "prod"):
+        shop.write(f"{name}.yaml", f"parameters: {{place: {name}}}")
+    assert "Other environments (dev)" in [
+        each["what"] for each in shop.erase(ADA, arguments=["--dry-run"])["unreached"]
+    ]
