@@ -89,12 +89,20 @@ def rename_columns(ingestion: Ingestion, source: Sequence[str]) -> Naming:
             if not (ingestion.source.reads_warehouse and new.lower() in (*RESERVED_COLUMNS, "row_hash")):
                 errors.append((["source"], f"the column name '{new}' is reserved; rename it in column_mapping"))
         elif new.lower() in taken:
-            errors.append((["column_mapping"], f"'{taken[new.lower()]}' and '{old}' would both be named '{new}'"))
+            errors.append((["column_mapping"], _collision(ingestion, taken[new.lower()], old, new)))
         else:
             renamed[new], taken[new.lower()] = old, old
             if new != wanted:
                 warnings.append((["source"], f"the column '{wanted}' is stored as '{new}', a name that Delta allows"))
     return Naming(renamed, errors, warnings)
+
+
+def _collision(ingestion: Ingestion, first: str, second: str, new: str) -> str:
+    message = f"'{first}' and '{second}' would both be named '{new}'"
+    mapped = [name for name in ingestion.column_mapping if name.lower() in (first.lower(), second.lower())]
+    if ingestion.source.file_format and len(mapped) == 1 and new.lower() in (first.lower(), second.lower()):
+        return f"{message}. If each file has one or the other, add renamed_from: {mapped[0]} to {new} under columns"
+    return message
 
 
 def unaltered_origin(ingestion: Ingestion, source: Schema, name: str) -> Column | None:

@@ -290,3 +290,20 @@ def test_a_sequence_decides_without_the_later_files(embedded):
         file.unlink()
     assert outcomes(result) == {"updated": 1, "late_ignored": 1}
     assert embedded.rows("id", "v") == [("1", "mended"), ("2", "new")]
+
+
+def test_a_table_keeps_its_name_for_a_column_that_later_files_rename(project):
+    read = "options: {header: true}, read: {on_changed_file: reload}"
+    source = f"{{type: incremental_files, format: csv, path: in, {read}}}"
+    keyed, mapped = "mode: upsert\nmerge_keys: id\n", "column_mapping: {haulier: carrier}\n"
+    project.bundle("a", source, keyed)
+    project.write("in/1.csv", "id,carrier\n1,a\n")
+    project.cli("run")
+    project.write("in/1.csv", "id,carrier\n1,corrected\n")
+    project.write("in/2.csv", "id,haulier\n2,b\n")
+    project.bundle("a", source, keyed + mapped)
+    assert "add renamed_from: haulier to carrier under columns" in project.cli("run", status=2).stderr
+    columns = "columns: {id: string, carrier: {type: string, renamed_from: haulier}}"
+    project.bundle("a", source, keyed + mapped + columns)
+    project.cli("run")
+    assert project.rows("id", "carrier", table="main.s.a") == [("1", "corrected"), ("2", "b")]
