@@ -205,6 +205,7 @@ def restore(path: Path, run_id: str, yes: bool, dry_run: bool, as_json: bool, **
         click.echo(_restore_preview(plan), err=as_json)
         if not (yes or dry_run or sys.stdin.isatty()):
             raise UsageError("there is no terminal to confirm on, so nothing was restored; pass --yes")
+        output.warn([] if yes or dry_run else plan.warnings)  # the result repeats them
         try:
             agreed = not dry_run and (yes or click.confirm("Restore?", err=True))
         except click.Abort:

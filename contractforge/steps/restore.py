@@ -17,6 +17,7 @@ from contractforge.workspace import Workspace
 
 Confirm = Callable[[RestoreResult], str | None]
 """Takes the preview, and returns the name of the user who confirms it, or None to cancel."""
+_SLOT_STAYS = "the slot can't go back, so loads fail until source.slot gets a new name or you run a full refresh"
 
 
 def restore(bundle: Bundle, workspace: Workspace, context: RunContext, run_id: str, confirm: Confirm) -> RestoreResult:
@@ -27,6 +28,8 @@ def restore(bundle: Bundle, workspace: Workspace, context: RunContext, run_id: s
         work = (RestoreJob if workspace.capabilities.submits_jobs else RestoreHere)(bundle, workspace, context, result)
         plan = work.plan()
         _describe(result, plan)
+        if bundle.ingestion.source.kind == "postgres_cdc" and any(run.rows_read for run in plan.rewind.undone):
+            result.warnings.append(_SLOT_STAYS)
         if (who := confirm(result)) is None:
             result.status = Status.SKIPPED
             return result

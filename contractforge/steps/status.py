@@ -92,8 +92,7 @@ def _status(entry: Entry, bundle: Bundle, steps: list[StepRow], workspace: Works
         )
     if last and last.contract_digest != bundle.digest:
         status.notes += ("its contract has changed since the last load",)
-    if loaded_at and (changed := _changed_inputs(bundle, ledger, loaded_at)):
-        status.notes += (f"behind: {', '.join(changed)} changed after this table's last load",)
+    status.notes += tuple(_since_the_load(bundle, ledger, loaded_at)) if loaded_at else ()
     history = History(ledger.tables, str(bundle.target), table.info.incarnation if table else None, bundle.stem)
     for name, part in (("progress", _add_progress), ("quarantine", _add_quarantine), ("access", _add_access)):
         try:
@@ -101,6 +100,14 @@ def _status(entry: Entry, bundle: Bundle, steps: list[StepRow], workspace: Works
         except ContractForgeError as error:
             status.notes += (f"its {name} is not known: {error}",)
     return status
+
+
+def _since_the_load(bundle: Bundle, ledger: Ledger, loaded_at: datetime) -> Iterator[str]:
+    if restores := [run for run in ledger.commits_after(str(bundle.target), loaded_at) if run.restored_run_id]:
+        last = max(restores, key=lambda run: run.run_ts_utc)
+        yield f"it was restored to run {last.restored_run_id} after its last load"
+    if changed := _changed_inputs(bundle, ledger, loaded_at):
+        yield f"behind: {', '.join(changed)} changed after this table's last load"
 
 
 def _changed_inputs(bundle: Bundle, ledger: Ledger, loaded_at: datetime) -> list[str]:

@@ -116,3 +116,4 @@ def test_a_table_is_behind_once_its_input_has_other_rows(project):
     assert only(project, "b")["notes"] == []
     project.cli("restore", "a", "--to-run", first, "--yes")
     assert only(project, "b")["notes"] == behind
+    assert only(project, "a")["notes"] == [f"it was restored to run {first} after its last load"]

@@ -75,7 +75,7 @@ def test_each_doubt_leads_to_one_full_comparison_that_says_why(embedded, source)
     contract["parameters"] = {"hidden": "c"}
     assert reason() == "a parameter has changed"
     embedded.delta().delete("id = 1")
-    assert reason() == "the table has been changed since its last load, by a restore or another writer"
+    assert reason() == "the table has been changed since its last load, by a restore, an erasure or another writer"
     contract["mode"] = "hash_diff_upsert"
     assert reason() == "the contract has changed"
     contract |= UPSERT | {"parameters": {"hidden": "x"}}

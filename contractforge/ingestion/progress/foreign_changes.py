@@ -15,7 +15,7 @@ def foreign_change(table: Table, last: RunRow | None, replays_in: History | None
     """Why the table may differ from how the run `last` left it. With `replays_in`, the bundle's replays are ignored."""
     if table.version is None:
         return "the table's history can't be read, so others' changes to it can't be seen"
-    load, causes = ("load", "a restore") if replays_in else ("refresh", "a restore, a replay")
+    load, causes = ("load", "a restore, an erasure") if replays_in else ("refresh", "a restore, a replay")
     changed = f"the table has been changed since its last {load}, by {causes} or another writer"
     if last is None or last.table_version_before is None or last.table_version_after is None:
         return f"the record of the table's last {load} is gone"

@@ -27,7 +27,7 @@ def test_the_recipe_keeps_a_history_and_a_restore_is_noticed(followed, project):
     assert project.rows("name", "is_current", table="main.shop.customers") == [("a", 0), ("b", 0), ("c", 1)]
 
     _, first = min(project.evidence("runs", "run_ts_utc", "run_id"))
-    project.cli("restore", "s_customers", "--to-run", first, "--yes")
+    assert "slot can't go back" in project.cli("restore", "s_customers", "--to-run", first, "--yes").stderr
     assert "the target was taken back to an earlier state" in project.cli("run", status=1).output
 
 
