@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
 from contractforge.contracts.graph import Graph
 from contractforge.contracts.loading import Loader
@@ -11,6 +12,7 @@ from contractforge.contracts.project import Project
 from contractforge.contracts.project_file import Environment
 from contractforge.errors import Problem, UsageError
 from contractforge.settings import Settings
+from contractforge.storage.locations import Location
 from contractforge.workspace import Workspace
 
 
@@ -23,33 +25,52 @@ def _other_workspace(other: Project, given: Settings, own: Workspace) -> Workspa
     return workspace
 
 
-def _inputs(graph: Graph, other: Environment) -> dict[TableName, TableName]:
-    """Each table that the run reads and does not load, with its name in the other environment."""
+def _inputs(graph: Graph, other: Environment) -> dict[TableName, set[TableName]]:
+    """Each table that the run reads and does not load, with the names that it may have in the other environment.
+
+    There are several if this environment renames several catalogs to one.
+    """
     bundles = [entry.bundle for entry in graph.entries.values() if entry.bundle]
     loaded, names = {entry.target for entry in graph.entries.values()}, {}
     for bundle in bundles:
-        written = {real: name for name, real in bundle.environment.catalogs.items()}
+        own = bundle.environment
         for name in {*bundle.reads, *bundle.consults} - loaded:
-            names[name] = replace(name, catalog=other.real_catalog(written.get(name.catalog, name.catalog)))
+            written = (each for each in (*own.catalogs, name.catalog) if own.real_catalog(each) == name.catalog)
+            names[name] = {replace(name, catalog=other.real_catalog(each)) for each in written}
     return names
+
+
+def _place(workspace: Workspace) -> Location | None:
+    return workspace.folder.resolve() if isinstance(workspace.folder, Path) else workspace.folder
+
+
+def _require_other_catalogs(env: str, graph: Graph, other: Loader) -> None:
+    """In a warehouse that both environments use, the run must not load into a catalog of the other's."""
+    for entry in graph.entries.values():
+        there = other.entry(entry.files).target
+        if entry.target and there and entry.target.catalog == there.catalog:
+            raise UsageError(
+                f"--defer: {env} has the same tables as this run, such as {there}. Choose the environment to load "
+                "with --env; the two must differ in warehouse, or in the catalog of each table that is loaded"
+            )
 
 
 def find_deferred(
     env: str, loader: Loader, graph: Graph, own: Workspace, given: Settings
 ) -> dict[TableName, TableName]:
     """The inputs that are missing here, with their names in `env`. `given` is the settings as the user gave them."""
-    other = Project(loader.project.root, env)
-    workspace, environment = _other_workspace(other, given, own), other.environment or Environment()
-    if (
-        workspace.folder == own.folder
-        and environment.catalogs == (loader.project.environment or Environment()).catalogs
-    ):
-        raise UsageError(
-            f"--defer: {env} has the same tables as this run. Choose the environment to load with --env; "
-            "the two must differ in warehouse or catalogs"
-        )
-    inputs, store = _inputs(graph, environment), (workspace if workspace.folder else own).store
-    return {name: there for name, there in sorted(inputs.items()) if not own.store.open(name) and store.open(there)}
+    other = Loader(loader.path, env)
+    workspace = _other_workspace(other.project, given, own)
+    if _place(workspace) == _place(own):
+        _require_other_catalogs(env, graph, other)
+    store, deferred = (workspace if workspace.folder else own).store, {}
+    for name, candidates in sorted(_inputs(graph, other.project.environment or Environment()).items()):
+        found = [] if own.store.open(name) else sorted(filter(store.open, candidates))
+        if len(found) > 1:
+            raise UsageError(f"--defer: {name} could be {found[0]} or {found[1]} in {env}; load it in this environment")
+        if found:
+            deferred[name] = found[0]
+    return deferred
 
 
 def defer_to(

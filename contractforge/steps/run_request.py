@@ -49,8 +49,7 @@ def open_run(request: RunRequest) -> OpenRun:
         graph = build_graph(loader)
     if request.defer is not None:
         if (tables := request.deferred) is None:
-            request = replace(
-                request, deferred=(tables := find_deferred(request.defer, loader, graph, workspace, settings))
-            )
-        graph = defer_to(str(request.defer), tables, loader, graph, workspace, settings)
+            tables = find_deferred(request.defer, loader, graph, workspace, settings)
+        graph = defer_to(request.defer, tables, loader, graph, workspace, settings)
+        request = replace(request, deferred=tables)
     return OpenRun(request, loader, graph, workspace)

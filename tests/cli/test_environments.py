@@ -1,5 +1,7 @@
 """An environment's `warehouse`, and `run --defer`."""
 
+import shutil
+
 import pytest
 
 import contractforge
@@ -105,6 +107,22 @@ def test_deferring_to_the_same_tables_or_to_no_environment_is_refused(project):
     environments(project, "name: dev", "name: prod")
     assert "prod has the same tables as this run" in project.cli("run", "--defer", "prod", status=2).stderr
     assert "Did you mean 'prod'?" in project.cli("run", "--defer", "prd", status=2).stderr
+
+
+@pytest.mark.parametrize("dev", ["catalogs: {raw: dev}\nwarehouse: lake", "warehouse: link"])
+def test_a_deferring_run_never_loads_a_table_of_the_other_environment(project, dev):
+    environments(project, dev, "warehouse: lake")
+    (project.root / "lake").mkdir()
+    (project.root / "link").symlink_to("lake")
+    assert "such as main.s.b" in project.cli("run", "-s", "b", "--defer", "prod", status=2).stderr
+    assert not any((project.root / "lake").iterdir())
+
+
+def test_catalogs_that_are_one_here_are_told_apart_there(project):
+    environments(project, "catalogs: {main: dev, raw: dev}", "name: prod").cli("run", "-s", "a", "--env", "prod")
+    assert "prod's main.s.a" in project.cli("run", "-s", "b", "--defer", "prod").stderr
+    shutil.copytree(project.path("main.s.a"), project.path("raw.s.a"))
+    assert "could be main.s.a or raw.s.a" in project.cli("run", "-s", "b", "--defer", "prod", status=2).stderr
 
 
 def test_a_databricks_job_reads_the_other_catalog(project, stand_in):
