@@ -128,7 +128,7 @@ def _step_row(result: StepResult, workspace: Workspace, context: RunContext, sta
         **asdict(context.task),
         engine=workspace.engine_name,
         summary="" if result.error_type else result.summary(),
-        result_json=json.dumps(result.as_json(), ensure_ascii=False),
+        result_json=json.dumps(result.as_json() | ({"dry_run": True} if context.dry_run else {}), ensure_ascii=False),
         started_at_utc=started,
     )
 

@@ -88,11 +88,13 @@ def _status(entry: Entry, bundle: Bundle, steps: list[StepRow], workspace: Works
         return status
     if status.load.tone != "bad":
         status.load = (
-            _doubt(steps, table, ledger.successes_on(str(bundle.target)) if table is None else []) or status.load
+            _doubt(real, table, ledger.successes_on(str(bundle.target)) if table is None else []) or status.load
         )
     if last and last.contract_digest != bundle.digest:
         status.notes += ("its contract has changed since the last load",)
     status.notes += tuple(_since_the_load(bundle, ledger, loaded_at)) if loaded_at else ()
+    if loaded_at and not last:
+        status.notes += ("only another bundle has loaded its table, or this bundle under an earlier name",)
     history = History(ledger.tables, str(bundle.target), table.info.incarnation if table else None, bundle.stem)
     for name, part in (("progress", _add_progress), ("quarantine", _add_quarantine), ("access", _add_access)):
         try:
@@ -126,6 +128,7 @@ def _changed_inputs(bundle: Bundle, ledger: Ledger, loaded_at: datetime) -> list
 
 
 def _is_of_a_dry_run(row: StepRow) -> bool:
+    """Release 0.1.0 recorded `dry_run` for the load alone."""
     return bool(json.loads(row.result_json).get("dry_run")) or (row.step, row.status) == ("annotate", "SKIPPED")
 
 

@@ -36,6 +36,33 @@ def test_a_failure_stands_until_a_real_load_succeeds(project):
     assert project.delta("main.ops.ctrl_ingestion_steps").version() == versions
 
 
+def test_a_dry_run_neither_causes_nor_clears_a_failed_validation(project):
+    good, bad = "mode: overwrite", "mode: overwrite\nselect_columns: [nope]"
+    project.bundle("a", extra=good)
+    project.cli("run")
+    project.bundle("a", extra=bad)
+    project.cli("run", "--dry-run", status=2)
+    assert only(project)["load"] == "Succeeded"
+    project.cli("run", status=2)
+    project.bundle("a", extra=good)
+    project.cli("run", "--dry-run")
+    assert only(project, exit_status=1)["load"] == "Failed"
+
+
+def test_a_dry_run_that_lacks_its_input_is_not_unfinished(project):
+    project.bundle("a")
+    project.bundle("b", "{type: table, table: main.s.a}")
+    project.cli("run", "--dry-run")
+    assert only(project, "-s", "b")["load"] == "Never run"
+
+
+def test_a_renamed_bundle_says_why_its_table_is_loaded(project):
+    project.bundle("a")
+    project.cli("run")
+    (project.root / "a.ingestion.yaml").rename(project.root / "z.ingestion.yaml")
+    assert "under an earlier name" in only(project)["notes"][0]
+
+
 def test_freshness_goes_by_the_sla(project, monkeypatch):
     project.bundle("a", extra="operations: {freshness_sla_minutes: 60}")
     assert only(project, exit_status=1)["freshness"] == "Stale"
