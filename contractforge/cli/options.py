@@ -67,16 +67,27 @@ def selecting(command: F) -> F:
     return select(exclude(command))
 
 
+def _is_a_path(word: str) -> bool:
+    """A bundle's name stays a selector, even beside a folder of that name."""
+    if ":" in word or "/" in word or not os.path.exists(word):  # noqa: PTH110
+        return "/" in word and ":" not in word
+    from contractforge.contracts.loading import project_folder
+    from contractforge.contracts.project import Project, project_file_in
+
+    if project_file_in(Path(word)):
+        return True
+    return all(files.stem != word for files in Project(project_folder(Path.cwd())).bundle_files)
+
+
 class SelectingCommand(click.Command):
     """Takes `--select a b` as dbt does. A word that is a path ends the list, and is the command's PATH."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spread: list[str] = []
         for word in args:
-            is_path = ":" not in word and ("/" in word or os.path.exists(word))  # noqa: PTH110
-            if len(spread) > 1 and spread[-2] in _SELECTING and not (word.startswith("-") or is_path):
+            if len(spread) > 1 and spread[-2] in _SELECTING and not (word.startswith("-") or _is_a_path(word)):
                 spread.append(spread[-2])
-            spread.append(word)
+            spread += word.split("=", 1) if word.partition("=")[0] in _SELECTING else [word]
         return super().parse_args(ctx, spread)
 
 

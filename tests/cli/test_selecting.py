@@ -34,6 +34,7 @@ def chosen(project, *arguments):
         (["-s", "b x"], "bx"),
         (["-s", "b", "-s", "x"], "bx"),
         (["--select=b"], "b"),
+        (["--select=b", "x"], "bx"),
         (["-s", "tag:nightly,+d"], "a"),
         (["-s", "tag:nightly+", "--exclude", "c+", "x"], "ab"),
         (["-s", "tag:c++"], "a"),
@@ -65,6 +66,11 @@ def test_selectors(chain, arguments, stems):
 def test_a_wrong_selector_runs_nothing(chain, arguments, message):
     assert message in chain.cli("run", *arguments, status=2).stderr
     assert not chain.warehouse.exists()
+
+
+def test_a_bundle_in_a_folder_of_its_name_is_not_taken_for_the_path(chain):
+    chain.bundle("e", SQL("a"), folder="e")
+    assert chosen(chain, "--exclude", "layer:gold", "e") == "abcx"
 
 
 def test_a_tag_that_nothing_has_is_warned_of(chain):
