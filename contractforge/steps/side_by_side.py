@@ -84,9 +84,16 @@ def _deaths_as_errors(running: list[BundleRun]) -> Iterator[None]:
 
 
 _worker: list[tuple[Callable[[], OpenRun], SimpleQueue[tuple[str, WindowReport]]]] = []
+_interrupts: list[int] = []
+
+
+def _note_interrupts() -> None:
+    """Between loads, a Ctrl-C is kept for the next load, which the command may have sent already."""
+    signal.signal(signal.SIGINT, lambda number, _: _interrupts.append(number))
 
 
 def _set_up_worker(request: RunRequest, reports: SimpleQueue[tuple[str, WindowReport]]) -> None:
+    _note_interrupts()
     _worker.append((cache(partial(open_run, request)), reports))
 
 
@@ -94,6 +101,8 @@ def _run_in_worker(stem: str, digest: str | None, options: dict[str, Any]) -> _A
     [(opening, reports)] = _worker
     signal.signal(signal.SIGINT, signal.default_int_handler)  # so that Ctrl-C stops a load, and cancels its job
     try:
+        if _interrupts:
+            raise KeyboardInterrupt
         with bugs_as_internal_errors():
             opened = opening()
             entry = opened.graph.entries.get(stem)
@@ -104,5 +113,5 @@ def _run_in_worker(stem: str, digest: str | None, options: dict[str, Any]) -> _A
                 context = replace(RunContext(**options), on_window=lambda report: reports.put((stem, report)))
                 run_steps(run, opened.loader, opened.workspace, context)
     finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        _note_interrupts()
     return {name: value for name, value in vars(run).items() if name != "entry"}

@@ -13,6 +13,8 @@ import pytest
 from contractforge.cli import progress
 from contractforge.cli.help import EXAMPLES
 from contractforge.cli.main import main
+from contractforge.steps import side_by_side
+from contractforge.steps.run_request import RunRequest
 
 SQL = "{{type: sql, query: 'SELECT * FROM main.s.{}'}}".format
 
@@ -135,6 +137,20 @@ def test_no_worker_outlives_a_mishap(project, mishap):
     project.write("go.pid", "")
     project.cli("run")
     assert project.rows("id", table="main.s.a") == [(1,)]
+
+
+def test_a_worker_that_was_idle_at_ctrl_c_starts_no_load(project, monkeypatch):
+    project.bundle("a")
+    monkeypatch.setattr(side_by_side, "_worker", [])
+    monkeypatch.setattr(side_by_side, "_interrupts", [])
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        side_by_side._set_up_worker(RunRequest(project.root), None)
+        signal.raise_signal(signal.SIGINT)
+        with pytest.raises(KeyboardInterrupt):
+            side_by_side._run_in_worker("a", None, {})
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def test_jobs_are_refused_on_a_local_spark(half_broken):
