@@ -13,7 +13,7 @@ from typing import Any
 def to_json(value: Any) -> str:
     """A decimal is written as a number with all of its digits, which `json.dumps` can't do."""
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{json.dumps(str(key))}: {to_json(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{_as_key(key)}: {to_json(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(to_json, value)) + "]"
     if isinstance(value, Decimal):
@@ -23,3 +23,9 @@ def to_json(value: Any) -> str:
     if isinstance(value, date | bytes):
         return json.dumps(value.isoformat() if isinstance(value, date) else value.hex())
     return json.dumps(value, default=str)
+
+
+def _as_key(key: Any) -> str:
+    """Spelt as the same value would be, in quotes."""
+    text = to_json(key)
+    return text if text.startswith('"') else json.dumps(text)

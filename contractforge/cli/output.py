@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from contractforge.results import StepResult
 
 _COLOURS = {"SUCCESS": "green", "FAILED": "red"}
+_COLUMN_GAP = 3
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -64,25 +65,37 @@ def print_outcome(result: Mapping[str, Any], summary: str, *, quiet: bool) -> No
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """A terminal that is too narrow for the table gets a block for each row, with a line for each column."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for column in columns:
-        table.add_column(Text(column), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text("NULL", style="dim") if value is None else Text(_cell(value)) for value in row))
     console = Console()
     console = console if console.is_terminal else Console(width=100_000)
+    table, headings = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False), list(map(Text, columns))
+    lines = [[Text("NULL", style="dim") if value is None else Text(_cell(value)) for value in row] for row in rows]
+    if console.is_terminal and lines and _least_width([headings, *lines]) > console.width:
+        lines = [line for row in lines for line in [*map(list, zip(headings, row, strict=True)), []]][:-1]
+        table, headings = Table(box=None, pad_edge=False, show_header=False), [Text(), Text()]
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for line in lines:
+        table.add_row(*line)
     with console.capture() as captured:
         console.print(table)
     # Under an ASCII locale or a Windows code page, the output can't hold every character.
     console.file.write(captured.get().encode(console.encoding, "backslashreplace").decode(console.encoding))
 
 
+def _least_width(lines: Sequence[Sequence[object]]) -> int:
+    """The width of a table in which no word is broken."""
+    words = (" ".join(map(str, column)).split() for column in zip(*lines, strict=True))
+    return sum(max(map(len, each), default=1) + _COLUMN_GAP for each in words) - _COLUMN_GAP
+
+
 def _cell(value: Any) -> str:
     """A control character in the data must not reach the terminal as a command."""
+    value = value.hex() if isinstance(value, bytes) else value
     text = to_json(value) if isinstance(value, bool | list | dict | Decimal) else str(value)
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)

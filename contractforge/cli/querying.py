@@ -76,6 +76,8 @@ def _first_rows(found: pa.RecordBatchReader, limit: int | None) -> tuple[list[di
     rows: list[dict[str, Any]] = []
     count = 0
     for batch in found:
-        rows += python_values(batch if limit is None else batch.slice(0, limit - len(rows)))
+        shown = batch if limit is None else batch.slice(0, limit - len(rows))
+        values = zip(*map(python_values, shown.columns), strict=True)
+        rows += (dict(zip(found.schema.names, row, strict=True)) for row in values)
         count += batch.num_rows
     return rows, count

@@ -18,9 +18,22 @@ from contractforge.json_values import to_json
 Batches = Iterable[pa.RecordBatch]
 
 
-def python_values(rows: pa.RecordBatch | pa.Array, **options: str) -> list[Any]:
+def _with_floats_as(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
+    """The type, with `other` in place of each 32-bit float."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_with_floats_as(field.type, other)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_with_floats_as(kind.key_type, other), _with_floats_as(kind.item_type, other))
+    if pa.types.is_list(kind):
+        return pa.list_(_with_floats_as(kind.value_type, other))
+    return other if pa.types.is_float32(kind) else kind
+
+
+def python_values(column: pa.Array, **options: str) -> list[Any]:
+    """A 32-bit float goes by way of its text, or 0.1 would become 0.10000000149011612."""
+    as_text, as_double = (_with_floats_as(column.type, other) for other in (pa.string(), pa.float64()))
     try:
-        return list(rows.to_pylist(**options))
+        return list((column if as_text == as_double else column.cast(as_text).cast(as_double)).to_pylist(**options))
     except OverflowError:
         raise DataError("the result holds a date outside the years 1 to 9999; cast it to string") from None
 
@@ -35,11 +48,12 @@ def _as_json(column: pa.Array) -> list[str | None]:
 
 
 def _for_csv(column: pa.Array) -> pa.Array:
-    """Arrow would write a small decimal with an exponent, and can't write bytes or nested values."""
+    """Arrow would write a small decimal with an exponent, an interval with no unit, and no bytes or nested value."""
     kind = column.type
     if pa.types.is_nested(kind):
         return pa.array(_as_json(column), pa.string())
-    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or (pa.types.is_decimal(kind) and kind.scale > 6):
+    needs_text = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_duration)
+    if any(test(kind) for test in needs_text) or (pa.types.is_decimal(kind) and kind.scale > 6):
         return pa.array([text and text.strip('"') for text in _as_json(column)], pa.string())
     return column
 
@@ -69,7 +83,11 @@ def _write_json_lines(schema: pa.Schema, batches: Batches, file: BinaryIO) -> No
 
 
 def _write_parquet(schema: pa.Schema, batches: Batches, file: BinaryIO) -> None:
-    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+    try:
+        writer = pyarrow.parquet.ParquetWriter(file, schema)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise UsageError(f"--out: Parquet can't hold a column's type, so cast that column: {error}") from None
+    with writer:
         for batch in batches:
             writer.write_batch(batch)
 

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import pytest
 
 import contractforge
 from contractforge.cli import querying
+from contractforge.querying.files import write_file
 from tests.test_docs import blocks
 
 VALUES = """SELECT 9007199254740993 AS big, CAST('0.000000010' AS decimal(38, 9)) AS small,
@@ -58,6 +59,26 @@ def test_files_hold_the_values_as_they_are(project):
     assert (row["at"], row["bytes"]) == (datetime(2026, 3, 1, 10, 0, 0, 1, UTC), b"\0\xff")
 
 
+def test_a_float_keeps_its_digits_and_a_maps_key_is_spelt_as_a_value(project):
+    sql = """SELECT f, array(named_struct('m', map('k', f)), NULL) AS deep, map(true, 1) AS flags,
+        map(unhex('ff'), 1) AS bytes, map(0.00000001, 1) AS small
+        FROM (VALUES (0.1F), (CAST('-inf' AS float)), (NULL)) AS t(f)"""
+    project.cli("query", sql, "--out", "rows.jsonl")
+    rows = list(map(json.loads, Path("rows.jsonl").read_text().splitlines()))
+    assert list(rows[0].values()) == [0.1, [{"m": {"k": 0.1}}, None], {"true": 1}, {"ff": 1}, {"0.00000001": 1}]
+    assert [row["f"] for row in rows] == [row["f"] for row in project.json("query", sql)] == [0.1, "-Infinity", None]
+    assert project.cli("query", "SELECT unhex('00ff') AS b").stdout.split()[-1] == "00ff"
+
+
+def test_an_interval_from_spark_keeps_its_unit(tmp_path):
+    write_file(pa.table({"took": [timedelta(seconds=90)]}).to_reader(), tmp_path / "rows.csv")
+    assert (tmp_path / "rows.csv").read_text().split() == ['"took"', '"0:01:30"']
+
+
+def test_a_type_that_parquet_lacks_is_refused(project):
+    assert "cast that column" in project.cli("query", "SELECT map() AS m", "--out", "m.parquet", status=2).stderr
+
+
 def test_no_rows_still_give_the_columns(project):
     for name in ("rows.csv", "rows.parquet", "rows.jsonl"):
         assert project.json("query", f"SELECT * FROM ({VALUES}) WHERE false", "--out", name)["rows"] == 0
@@ -88,6 +109,15 @@ def test_a_terminal_gets_the_first_rows_and_the_count_and_a_pipe_gets_all(projec
     shown = project.cli("query", query).stdout.splitlines()
     assert (len(shown), shown[-1]) == (103, "The first 100 of 1,234 rows. --out FILE writes them all")
     assert len(project.json("query", query)) == 1234
+
+
+def test_a_terminal_that_is_too_narrow_gets_a_block_for_each_row(project, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "40")
+    columns = ", ".join(f"n AS column_{number}" for number in range(30))
+    shown = project.cli("query", f"SELECT {columns} FROM (VALUES (1), (2)) AS t(n)").stdout
+    assert [line.split() for line in shown.splitlines()[29:32]] == [["column_29", "1"], [], ["column_0", "2"]]
+    assert len(project.cli("query", "SELECT 1 AS a, 2 AS b").stdout.splitlines()) == 3
 
 
 def test_show_tables(loaded):
