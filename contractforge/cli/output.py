@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from itertools import zip_longest
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ from contractforge.errors import ContractError, ContractForgeError, SqlError, Us
 from contractforge.json_values import to_json as to_json
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from contractforge.results import StepResult
 
 _COLOURS = {"SUCCESS": "green", "FAILED": "red"}
@@ -65,17 +68,38 @@ def print_outcome(result: Mapping[str, Any], summary: str, *, quiet: bool) -> No
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    from rich.console import Console
+
+    console = Console()
+    text = _for_a_terminal(console, columns, rows) if console.is_terminal else _aligned(columns, rows, console.encoding)
+    # Under an ASCII locale or a Windows code page, the output can't hold every character.
+    console.file.write(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
+
+
+def _aligned(columns: Sequence[str], rows: Iterable[Iterable[Any]], encoding: str) -> str:
+    """A pipe may get many rows and needs no wrapping, which is what makes rich's tables slow."""
+    from rich.cells import cell_len
+
+    cells = (["NULL" if value is None else _cell(value).expandtabs() for value in row] for row in (columns, *rows))
+    lines = [line for row in cells for line in zip_longest(*(cell.split("\n") for cell in row), fillvalue="")]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    padded = (
+        [cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)] for line in lines
+    )
+    heading, *body = ((" " * _COLUMN_GAP).join(line) for line in padded)
+    rule = ("─" if encoding.startswith("utf") else "-") * cell_len(heading)
+    return "".join(f"{line.rstrip()}\n" for line in (heading, rule, *body))
+
+
+def _for_a_terminal(console: Console, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     """A terminal that is too narrow for the table gets a block for each row, with a line for each column."""
     from rich import box
-    from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    console = Console()
-    console = console if console.is_terminal else Console(width=100_000)
     table, headings = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False), list(map(Text, columns))
     lines = [[Text("NULL", style="dim") if value is None else Text(_cell(value)) for value in row] for row in rows]
-    if console.is_terminal and lines and _least_width([headings, *lines]) > console.width:
+    if lines and _least_width([headings, *lines]) > console.width:
         lines = [line for row in lines for line in [*map(list, zip(headings, row, strict=True)), []]][:-1]
         table, headings = Table(box=None, pad_edge=False, show_header=False), [Text(), Text()]
     for heading in headings:
@@ -84,8 +108,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
         table.add_row(*line)
     with console.capture() as captured:
         console.print(table)
-    # Under an ASCII locale or a Windows code page, the output can't hold every character.
-    console.file.write(captured.get().encode(console.encoding, "backslashreplace").decode(console.encoding))
+    return captured.get()
 
 
 def _least_width(lines: Sequence[Sequence[object]]) -> int:

@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 from contractforge.contracts.loading import Loader
 from contractforge.contracts.names import INTERNAL_CATALOG, TableName, split_name
 from contractforge.contracts.project import Project
-from contractforge.contracts.project_file import Environment
 from contractforge.errors import UsageError
 from contractforge.sql import statements
 from contractforge.sql.dialect import parse_query
@@ -24,7 +23,7 @@ def list_tables(
     project: Project, workspace: Workspace, place: str | None, like: str | None
 ) -> dict[TableName, list[str]]:
     """`place` is a catalog or `catalog.schema`. `like` is Spark's pattern for a table's own name, with `*` and `|`."""
-    environment, loader = project.environment or Environment(), Loader(project.root, project.chosen_env)
+    environment, loader = project.effective_environment, Loader(project.root, project.chosen_env)
     entries = [loader.entry(files) for files in project.bundle_files]
     try:
         catalog, schema = (*split_name(place), None)[:2] if place else (None, None)

@@ -11,7 +11,6 @@ from sqlglot import exp
 from contractforge.contracts.functions import load_functions
 from contractforge.contracts.names import TableName
 from contractforge.contracts.project import Project
-from contractforge.contracts.project_file import Environment
 from contractforge.engines.base import Relation
 from contractforge.errors import SqlError, UsageError
 from contractforge.governance.rehearsal import Rehearsal, Viewer
@@ -38,7 +37,7 @@ class Tables:
 
     def __init__(self, written: Iterable[str], project: Project, workspace: Workspace) -> None:
         self._project, self._workspace = project, workspace
-        self._real = (project.environment or Environment()).real_tables(map(_named, written))
+        self._real = project.effective_environment.real_tables(map(_named, written))
         self.scan = cache(self._scan)
 
     @classmethod
@@ -97,7 +96,7 @@ def select(sql: str, project: Project, workspace: Workspace, principal: str | No
     if principal is not None:
         if workspace.capabilities.enforces_access:
             raise UsageError("Unity Catalog enforces access itself, so there is no --as; sign in as that principal")
-        functions = load_functions(project.root, project.environment or Environment())
+        functions = load_functions(project.root, project.effective_environment)
         viewer = Viewer.named(principal, project.settings.principals)
         rehearsal, query = Rehearsal(workspace.engine, tables.scan, functions, viewer), viewer.answering(query)
 

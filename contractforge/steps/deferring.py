@@ -64,7 +64,7 @@ def find_deferred(
     if _place(workspace) == _place(own):
         _require_other_catalogs(env, graph, other)
     store, deferred = (workspace if workspace.folder else own).store, {}
-    for name, candidates in sorted(_inputs(graph, other.project.environment or Environment()).items()):
+    for name, candidates in sorted(_inputs(graph, other.project.effective_environment).items()):
         found = [] if own.store.open(name) else sorted(filter(store.open, candidates))
         if len(found) > 1:
             raise UsageError(f"--defer: {name} could be {found[0]} or {found[1]} in {env}; load it in this environment")

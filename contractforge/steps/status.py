@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
+from contractforge.contracts.execution import Catchup
 from contractforge.contracts.loading import Entry
 from contractforge.engines.base import count_rows
 from contractforge.errors import ContractForgeError, DataError
@@ -24,8 +25,9 @@ from contractforge.steps.recording import require_runnable
 from contractforge.steps.validate_access import current_plan
 from contractforge.storage.base import Table
 from contractforge.windows.coverage import Coverage
+from contractforge.windows.grid import BEGINNING, FOREVER
 from contractforge.windows.selection import missing, named
-from contractforge.windows.spans import shown
+from contractforge.windows.spans import Spans, Window, shown
 from contractforge.workspace import Workspace
 
 _STEPS = ("validate", "ingest", "annotate", "validate_access")
@@ -154,7 +156,10 @@ def _add_progress(status: TableStatus, bundle: Bundle, table: Table | None, hist
     status.progress = _progress(state, history) if state else None
     if windowing := bundle.ingestion.execution.windowing:
         loaded = Coverage.parse(state.windows_json if state else None, windowing.zone).loaded
-        gaps = list(missing(windowing.grid, loaded, now()))
+        done = loaded
+        if isinstance(windowing, Catchup):  # it starts at a watermark, so nothing is due before its first load
+            done = Spans.of([Window(BEGINNING, loaded.spans[0].start if loaded else FOREVER), *loaded])
+        gaps = list(missing(windowing.grid, done, now()))
         status.missing_windows = len(gaps)
         status.progress = f"up to {shown(loaded.spans[-1].end, windowing.zone)}" if loaded.spans else status.progress
         status.notes += (f"missing windows: {named(gaps, windowing.grid)}",) if gaps else ()

@@ -144,3 +144,14 @@ def test_a_table_is_behind_once_its_input_has_other_rows(project):
     project.cli("restore", "a", "--to-run", first, "--yes")
     assert only(project, "b")["notes"] == behind
     assert only(project, "a")["notes"] == [f"it was restored to run {first} after its last load"]
+
+
+def test_a_catch_up_misses_no_window_from_before_its_watermark(project):
+    project.write("days.csv", f"id,day\n1,{datetime.now(UTC).date() - timedelta(days=2)}\n")
+    source = "{type: csv, path: days.csv, options: {header: true, inferSchema: true}}"
+    project.bundle("a", source, "watermark_columns: day")
+    project.cli("run")
+    project.bundle("a", source, "watermark_columns: day\nexecution: {catchup: {every: 1 day}}")
+    assert only(project)["missing_windows"] == 0
+    project.cli("run")
+    assert only(project)["missing_windows"] == 0
