@@ -79,7 +79,7 @@ def resolve(bundle: Path, env: str | None, as_json: bool) -> None:
     import yaml
 
     from contractforge.contracts.loading import load_bundle
-    from contractforge.ingestion.volatility import describe_comparison
+    from contractforge.ingestion.comparison import describe_comparison
 
     loaded = load_bundle(bundle, env)
     output.warn(loaded.warnings)

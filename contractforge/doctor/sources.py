@@ -20,7 +20,7 @@ from contractforge.doctor.findings import Check, Finding, Status, listed
 from contractforge.doctor.set_up import SetUp, placeholders_in
 from contractforge.errors import ContractForgeError, SourceRefusedError, TransientError
 from contractforge.extras import require_extras
-from contractforge.ingestion.key_recipe import KeyRecipe
+from contractforge.ingestion.transforming.key_recipe import KeyRecipe
 from contractforge.sources.base import SourceKind
 from contractforge.sources.reading import filled_source
 from contractforge.sources.request import Condition, Probing

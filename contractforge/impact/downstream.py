@@ -16,7 +16,7 @@ from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.rule_tables import parse_rule_query
 from contractforge.impact.compatibility import Field, Needs, Published, Verdict, judge
-from contractforge.ingestion.columns import row_mentions, source_mentions, table_mentions
+from contractforge.ingestion.needed_columns import row_mentions, source_mentions, table_mentions
 from contractforge.sql.dialect import parse_expression, parse_query
 
 

@@ -9,9 +9,9 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.column_changes import alters_columns
 from contractforge.engines.base import count_rows
 from contractforge.errors import SchemaError, UsageError, suggestion
-from contractforge.ingestion import column_changes
-from contractforge.ingestion.former_names import FormerNames
-from contractforge.ingestion.retired_columns import changes_in_contract, require_no_retired_columns
+from contractforge.ingestion.renaming import column_changes
+from contractforge.ingestion.renaming.former_names import FormerNames
+from contractforge.ingestion.renaming.retired_columns import changes_in_contract, require_no_retired_columns
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.schema_policy import as_schema_changes
 from contractforge.ingestion.writer import Writer

@@ -1,6 +1,6 @@
 """Bad rows under `on_bad_value: quarantine`: their internal columns, their rule, and their quarantine payload.
 
-A bad row is one with a value that didn't convert to its type. `conversion_flags` finds them.
+A bad row is one with a value that didn't convert to its type. `transforming.conversion_flags` finds them.
 """
 
 from __future__ import annotations

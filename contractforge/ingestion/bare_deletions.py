@@ -10,7 +10,8 @@ from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Engine, count_rows
 from contractforge.errors import DataError, SqlError
 from contractforge.ingestion import deletion_flag
-from contractforge.ingestion.columns import as_the_source_names_them, is_reserved, source_mentions, storable
+from contractforge.ingestion.columns import as_the_source_names_them, is_reserved, storable
+from contractforge.ingestion.needed_columns import source_mentions
 from contractforge.sources.request import SourceRows
 from contractforge.sql import build
 from contractforge.sql.types import STRING, Column, Schema

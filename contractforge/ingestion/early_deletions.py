@@ -17,8 +17,8 @@ from contractforge.engines.key_range import in_key_range
 from contractforge.ingestion.bad_values import AlwaysQuarantining
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.deletion_flag import DELETES
-from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.quarantine import payload_fields
+from contractforge.ingestion.renaming.former_names import FormerNames
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Staged, verdict_column
 from contractforge.sql import build

@@ -10,9 +10,9 @@ from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion
 from contractforge.contracts.mentions import in_expression
 from contractforge.errors import DataError
 from contractforge.ingestion.mode_change import history_columns
-from contractforge.ingestion.pipeline import KEPT, Computed, Pipeline
 from contractforge.ingestion.run_record import RunRecord
-from contractforge.ingestion.transforms import apply_filter
+from contractforge.ingestion.transforming.pipeline import KEPT, Computed, Pipeline
+from contractforge.ingestion.transforming.transforms import apply_filter
 from contractforge.ingestion.writer import Writer
 from contractforge.quality import registry
 from contractforge.sql import build

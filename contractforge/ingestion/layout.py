@@ -9,8 +9,8 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.engines.base import QueryEngine
 from contractforge.errors import ConflictError, ContractError, ContractForgeError
 from contractforge.ingestion import table_properties
-from contractforge.ingestion.column_metadata import prepare_properties
 from contractforge.ingestion.pii_statistics import STALE_PROPERTY, pii_columns
+from contractforge.ingestion.renaming.column_metadata import prepare_properties
 from contractforge.ingestion.schema_policy import SchemaPlan
 from contractforge.ingestion.table_properties import property_errors
 from contractforge.sql.types import Kind, Schema

@@ -28,26 +28,27 @@ from contractforge.ingestion import (
     whole_table_rules,
 )
 from contractforge.ingestion.bare_deletions import with_columns_of_deletions
-from contractforge.ingestion.columns import as_the_source_names_them, column_errors, follow_transforms, rename_columns
+from contractforge.ingestion.columns import as_the_source_names_them, follow_transforms, rename_columns
 from contractforge.ingestion.consulted import Consulted
-from contractforge.ingestion.erased_rows import ErasedRows
-from contractforge.ingestion.erased_upstream import outdated_by_an_erasure
-from contractforge.ingestion.failing_row import locating_misfits, place_of_failure
+from contractforge.ingestion.erased.reassigned_keys import reassigned_keys
+from contractforge.ingestion.erased.rows import ErasedRows
+from contractforge.ingestion.erased.upstream import outdated_by_an_erasure
 from contractforge.ingestion.lookups import Lookups, outside_the_slices
+from contractforge.ingestion.needed_columns import column_errors
 from contractforge.ingestion.new_rejections import new_rejections
 from contractforge.ingestion.other_writers import OtherWriters
-from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.planned_load import LoadPlan
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.window import OneWindow
 from contractforge.ingestion.progress_choice import ProgressChoice
 from contractforge.ingestion.realigning import realigned
-from contractforge.ingestion.reassigned_keys import reassigned_keys
 from contractforge.ingestion.scope import Scope
-from contractforge.ingestion.shape import ExistingTable, apply_shape, is_blank
 from contractforge.ingestion.skipping import reason_to_skip
 from contractforge.ingestion.staging import Staged
-from contractforge.ingestion.transforms import renamed, transform
+from contractforge.ingestion.transforming.failing_row import locating_misfits, place_of_failure
+from contractforge.ingestion.transforming.pipeline import Pipeline
+from contractforge.ingestion.transforming.shape import ExistingTable, apply_shape, is_blank
+from contractforge.ingestion.transforming.transforms import renamed, transform
 from contractforge.ingestion.unchanged_source import UnchangedSource
 from contractforge.ingestion.writer import Planned, Writer
 from contractforge.ledger.journal import Pinned

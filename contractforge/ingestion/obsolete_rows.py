@@ -10,9 +10,9 @@ from contractforge.contracts.mentions import columns_in
 from contractforge.engines.base import Relation, total_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.fingerprints import as_fingerprint_rows, key_fingerprint, slice_fingerprint, uncancelled
-from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.modes.batch import Batch, Change
 from contractforge.ingestion.quarantine import payload_fields
+from contractforge.ingestion.renaming.former_names import FormerNames
 from contractforge.ledger.history import History
 from contractforge.ledger.predicates import among
 from contractforge.ledger.rows import FingerprintKind

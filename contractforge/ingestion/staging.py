@@ -14,9 +14,10 @@ from contractforge.contracts.quality import OnQualityFail
 from contractforge.engines.base import Engine, Relation, count_rows
 from contractforge.errors import DataError
 from contractforge.ingestion import bad_values, deletion_flag, log_columns
-from contractforge.ingestion.columns import INTERNAL_PREFIX, row_mentions
+from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.deletion_flag import DELETES
-from contractforge.ingestion.pipeline import KEPT, Computed, Pipeline
+from contractforge.ingestion.needed_columns import row_mentions
+from contractforge.ingestion.transforming.pipeline import KEPT, Computed, Pipeline
 from contractforge.ingestion.volatility import volatile_columns
 from contractforge.quality.registry import rules_on
 from contractforge.quality.rule import Condition, applies_to_deletions, blaming_the_contract

@@ -1,9 +1,9 @@
-"""Which columns are compared when a row is read again. Volatile columns, from the clock or a random value, are not."""
+"""Volatile columns and expressions: those that depend on the clock or a random value, and so differ between reads."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Set
 
 from sqlglot import exp
 
@@ -91,32 +91,3 @@ def _volatile_in_query(ingestion: Ingestion) -> set[str]:
     while more := {each.alias.lower() for each in aliases if _is_volatile(each.this, found)} - found:
         found |= more
     return {storable(mapped_name(ingestion, name)).lower() for name in found}
-
-
-def compared_columns(ingestion: Ingestion, supplied: Sequence[str]) -> list[str]:
-    """The columns in which a difference makes a row a changed row."""
-    hashed = bool(ingestion.mode.added_columns)
-    left_out = {name.lower() for name in ingestion.hash_exclude_columns} if hashed else set()
-    if listed := ingestion.listed_compared:
-        spelled = {name.lower(): name for name in supplied}
-        return [spelled.get(name.lower(), name) for name in listed if name.lower() not in left_out]
-    left_out |= {name.lower() for name in (*ingestion.keys, *ingestion.version_columns)} | (
-        volatile_columns(ingestion) if hashed else set()
-    )
-    return [name for name in supplied if name.lower() not in left_out]
-
-
-def describe_comparison(ingestion: Ingestion) -> dict[str, object]:
-    """For a keyed mode, which columns identify a row and which are compared."""
-    if not ingestion.keys:
-        return {}
-    compared: object = compared_columns(ingestion, list(ingestion.columns))
-    if not ingestion.columns and not ingestion.listed_compared:
-        candidates = [
-            *ingestion.keys,
-            *ingestion.version_columns,
-            *ingestion.hash_exclude_columns,
-            *sorted(volatile_columns(ingestion)),
-        ]
-        compared = {"all_except": [name for name in candidates if name not in compared_columns(ingestion, candidates)]}
-    return {"identity_columns": list(ingestion.keys), "compared_columns": compared}

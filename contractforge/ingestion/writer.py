@@ -11,9 +11,7 @@ from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Append, Engine, Overwrite, Relation, select_all, total_rows
 from contractforge.errors import DataError, GovernanceError, SchemaError
 from contractforge.ingestion import layout, log_columns, mode_change, quality
-from contractforge.ingestion.column_metadata import settle_properties
 from contractforge.ingestion.deletion_flag import DELETES
-from contractforge.ingestion.former_names import FormerNames
 from contractforge.ingestion.missing_columns import missing_columns
 from contractforge.ingestion.modes import MODES
 from contractforge.ingestion.modes.absent_keys import with_absent_keys
@@ -25,7 +23,9 @@ from contractforge.ingestion.obsolete_rows import obsolete_rows
 from contractforge.ingestion.pii_statistics import pii_columns
 from contractforge.ingestion.planned_table import check_table
 from contractforge.ingestion.progress.base import Checkpoint
-from contractforge.ingestion.retired_columns import require_no_retired_columns
+from contractforge.ingestion.renaming.column_metadata import settle_properties
+from contractforge.ingestion.renaming.former_names import FormerNames
+from contractforge.ingestion.renaming.retired_columns import require_no_retired_columns
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.schema_policy import SchemaPlan, plan_schema, protection_refusals, with_column_changes
 from contractforge.ingestion.scope import Scope

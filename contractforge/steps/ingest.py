@@ -9,7 +9,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.errors import ContractForgeError
 from contractforge.ingestion.load import Load
-from contractforge.ingestion.replay import Replay
+from contractforge.ingestion.replay.attempt import Replay
 from contractforge.results import IngestResult
 from contractforge.step_result import Status
 from contractforge.steps.loads import Loads

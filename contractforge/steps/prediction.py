@@ -24,8 +24,8 @@ from contractforge.impact.last_load import last_load
 from contractforge.ingestion import deletion_flag, staging
 from contractforge.ingestion.bare_deletions import dispensable_columns
 from contractforge.ingestion.columns import follow_transforms, rename_columns, storable
-from contractforge.ingestion.shape import apply_shape
-from contractforge.ingestion.transforms import renamed, transform
+from contractforge.ingestion.transforming.shape import apply_shape
+from contractforge.ingestion.transforming.transforms import renamed, transform
 from contractforge.sources.base import Shape, SourceKind
 from contractforge.sources.unsupported_columns import selected_unsupported
 from contractforge.sql.dialect import parse_query

@@ -9,7 +9,7 @@ from contractforge.errors import ConflictError, UsageError
 from contractforge.impact.restored_columns import Protections
 from contractforge.impact.restoring import Restore, RestorePlan
 from contractforge.ingestion import layout
-from contractforge.ingestion.column_metadata import prepare_properties, settle_properties
+from contractforge.ingestion.renaming.column_metadata import prepare_properties, settle_properties
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ledger.journal import Journal
 from contractforge.results import RestoreResult

@@ -14,7 +14,7 @@ from contractforge.contracts.loading import Entry
 from contractforge.engines.base import count_rows
 from contractforge.errors import ContractForgeError, DataError
 from contractforge.governance.access_plan import Standing
-from contractforge.ingestion.waiting_rows import FINGERPRINT, PAYLOAD, WaitingRows
+from contractforge.ingestion.replay.waiting_rows import FINGERPRINT, PAYLOAD, WaitingRows
 from contractforge.ledger.history import History
 from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import ERASURE_MODES, RunRow, StateRow, StepRow, now

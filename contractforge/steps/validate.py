@@ -16,7 +16,7 @@ from contractforge.errors import ConsumerBreakError, ContractError, Problem, Qua
 from contractforge.impact.compatibility import judge
 from contractforge.impact.gate import Gate
 from contractforge.impact.publishing import declared_needs, published_by
-from contractforge.ingestion.columns import column_errors, row_mentions, source_mentions, table_mentions
+from contractforge.ingestion.needed_columns import column_errors, row_mentions, source_mentions, table_mentions
 from contractforge.ingestion.other_writers import SHARED_REMEDY
 from contractforge.ingestion.progress.window import type_refusal
 from contractforge.ingestion.run_record import RunRecord

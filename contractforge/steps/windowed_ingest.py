@@ -18,11 +18,11 @@ from contractforge.errors import (
     Problem,
     QualityError,
 )
-from contractforge.ingestion.erased_upstream import outdated_by_an_erasure
+from contractforge.ingestion.erased.upstream import outdated_by_an_erasure
 from contractforge.ingestion.progress.window import WindowWork
 from contractforge.ingestion.run_record import RunRecord
-from contractforge.ingestion.window_load import WindowLoad
-from contractforge.ingestion.window_plan import WindowPlan, WindowPlanner
+from contractforge.ingestion.windowed.load import WindowLoad
+from contractforge.ingestion.windowed.plan import WindowPlan, WindowPlanner
 from contractforge.ledger.rows import RunRow, StateRow
 from contractforge.results import IngestResult
 from contractforge.sources.window_parameters import in_some_window, in_window

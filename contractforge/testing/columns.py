@@ -18,7 +18,8 @@ from contractforge.contracts.names import TableName, split_name
 from contractforge.contracts.placeholders import parse_filled
 from contractforge.contracts.rule_tables import parse_rule_query
 from contractforge.ingestion import deletion_flag
-from contractforge.ingestion.columns import is_reserved, row_mentions, source_mentions, storable
+from contractforge.ingestion.columns import is_reserved, storable
+from contractforge.ingestion.needed_columns import row_mentions, source_mentions
 from contractforge.sql.dialect import parse_query
 from contractforge.sql.types import Column, Schema, parse_type
 from contractforge.steps.prediction import Predictor

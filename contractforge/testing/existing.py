@@ -17,10 +17,10 @@ from contractforge.errors import UsageError
 from contractforge.ingestion import staging
 from contractforge.ingestion.columns import storable
 from contractforge.ingestion.modes.batch import Batch
-from contractforge.ingestion.pipeline import KEPT, Computed, Pipeline
 from contractforge.ingestion.progress.base import Checkpoint
 from contractforge.ingestion.progress.watermark import Watermark
 from contractforge.ingestion.run_record import RunRecord
+from contractforge.ingestion.transforming.pipeline import KEPT, Computed, Pipeline
 from contractforge.ledger.journal import Journal
 from contractforge.ledger.rows import now
 from contractforge.sql import build

@@ -13,8 +13,8 @@ from contractforge.engines.base import Planner, Relation
 from contractforge.engines.embedded.planner import SchemaPlanner
 from contractforge.errors import ContractForgeError, UsageError
 from contractforge.ingestion.columns import as_the_source_names_them, rename_columns, storable
-from contractforge.ingestion.shape import apply_shape
-from contractforge.ingestion.transforms import renamed, transform
+from contractforge.ingestion.transforming.shape import apply_shape
+from contractforge.ingestion.transforming.transforms import renamed, transform
 from contractforge.sources.reading import read_source
 from contractforge.sources.request import Wanted
 from contractforge.sources.window_parameters import in_window

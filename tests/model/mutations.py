@@ -3,7 +3,8 @@
 from unittest import mock
 
 from contractforge.contracts.names import TableName
-from contractforge.ingestion import mode_change, waiting_rows
+from contractforge.ingestion import mode_change
+from contractforge.ingestion.replay import waiting_rows
 from contractforge.ledger.history import History
 
 

@@ -16,7 +16,8 @@ from contractforge.contracts.column_origins import altered_columns, mapped_name
 from contractforge.contracts.documents import KeyPath
 from contractforge.contracts.ingestion import RESERVED_COLUMNS, DeclaredColumn, Ingestion
 from contractforge.contracts.quality import Reference
-from contractforge.ingestion.columns import source_mentions, storable
+from contractforge.ingestion.columns import storable
+from contractforge.ingestion.needed_columns import source_mentions
 from contractforge.sql.fitting import fits
 from contractforge.sql.types import STRING, Kind, SqlType, parse_schema, parse_type
 

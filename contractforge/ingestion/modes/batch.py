@@ -13,10 +13,10 @@ from contractforge.contracts.modes import Mode
 from contractforge.engines.base import REMOVES, Engine, Relation, Write, count_rows
 from contractforge.engines.key_range import in_key_range
 from contractforge.ingestion import log_columns
+from contractforge.ingestion.comparison import compared_columns
 from contractforge.ingestion.deletion_flag import DELETES, is_deletion
 from contractforge.ingestion.mode_change import keeps
 from contractforge.ingestion.scope import Scope
-from contractforge.ingestion.volatility import compared_columns
 from contractforge.ledger.rows import Counts
 from contractforge.sql import build
 from contractforge.sql.ranges import Range

@@ -16,10 +16,10 @@ from contractforge.engines.base import Engine, Relation
 from contractforge.errors import DataError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.other_writers import OtherWriters
-from contractforge.ingestion.pipeline import Computed, Pipeline
 from contractforge.ingestion.progress.order import WatermarkOrder
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome, is_kept, set_outcome
+from contractforge.ingestion.transforming.pipeline import Computed, Pipeline
 from contractforge.ledger.rows import RunRow
 from contractforge.quality.uniqueness import UniqueKey
 from contractforge.sql import build

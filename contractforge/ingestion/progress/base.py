@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from contractforge.engines.base import Relation
-from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Staged
+from contractforge.ingestion.transforming.pipeline import Pipeline
 from contractforge.ledger.rows import FileRow, StateRow
 from contractforge.sources.request import SourceRows, Wanted
 

@@ -20,10 +20,10 @@ from contractforge.engines.base import Engine
 from contractforge.errors import DataError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.fingerprints import fingerprint, with_deletion_suffix
-from contractforge.ingestion.former_names import FINGERPRINTED_AS
-from contractforge.ingestion.pipeline import Computed, Pipeline
 from contractforge.ingestion.progress.appended_rows import AppendedRows
+from contractforge.ingestion.renaming.former_names import FINGERPRINTED_AS
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
+from contractforge.ingestion.transforming.pipeline import Computed, Pipeline
 from contractforge.ingestion.volatility import run_independent_columns
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import StateRow

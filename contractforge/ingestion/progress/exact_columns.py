@@ -12,8 +12,8 @@ from contractforge.contracts.bundle import Bundle, bundle_from_resolved
 from contractforge.contracts.column_origins import altered_columns
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.ingestion.columns import is_reserved
+from contractforge.ingestion.comparison import compared_columns
 from contractforge.ingestion.run_record import RunRecord
-from contractforge.ingestion.volatility import compared_columns
 from contractforge.ledger.runs import standing_runs
 from contractforge.sources.changes import SNAPSHOT_NOTES
 from contractforge.sql.types import parse_schema

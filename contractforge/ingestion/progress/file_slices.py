@@ -22,7 +22,6 @@ from contractforge.contracts.file_options import file_options
 from contractforge.engines.base import Engine, Relation, count_rows, total_rows
 from contractforge.errors import DataError
 from contractforge.ingestion.fingerprints import slice_fingerprint, uncancelled
-from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.file_records import Arrival, first_few, folders_among, in_same_folders
 from contractforge.ingestion.progress.file_slice_plan import NO_SLICES, Neighbour, SlicePlan, Slices, plan_slices, union
@@ -30,6 +29,7 @@ from contractforge.ingestion.progress.files import LoadedFiles
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, is_kept, set_outcome
+from contractforge.ingestion.transforming.pipeline import Pipeline
 from contractforge.ingestion.volatility import depends_only_on_rows
 from contractforge.ledger.rows import FileRow, FingerprintKind
 from contractforge.sources.listed_files import FILE_NUMBER

@@ -18,15 +18,15 @@ from contractforge.contracts.refresh_checks import Slicing, followed_table, slic
 from contractforge.engines.base import Engine, Relation, select_all, total_rows
 from contractforge.errors import ContractForgeError, DataError
 from contractforge.ingestion import whole_table_rules
-from contractforge.ingestion.changed_rows import around_commits, changed_rows, is_mostly_rewritten
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.progress.base import Checkpoint, Progress
+from contractforge.ingestion.progress.changed_rows import around_commits, changed_rows, is_mostly_rewritten
 from contractforge.ingestion.progress.following_state import Basis, Input, basis_of
 from contractforge.ingestion.progress.foreign_changes import foreign_change
 from contractforge.ingestion.progress.repeatability import unrepeatable
+from contractforge.ingestion.progress.slice_rows import closeness, near_changes, rows_in, rows_outside
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
-from contractforge.ingestion.slice_rows import closeness, near_changes, rows_in, rows_outside
 from contractforge.ingestion.staging import Staged
 from contractforge.plurals import counted
 from contractforge.sources.request import Wanted

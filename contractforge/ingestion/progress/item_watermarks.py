@@ -14,10 +14,10 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.column_origins import unaltered
 from contractforge.contracts.for_each import ForEach
 from contractforge.engines.base import Engine
-from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.progress.watermark import Watermark
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Staged, load_again
+from contractforge.ingestion.transforming.pipeline import Pipeline
 from contractforge.ledger.rows import StateRow
 from contractforge.sources.request import Wanted
 from contractforge.sql import build

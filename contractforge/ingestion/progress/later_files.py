@@ -14,12 +14,12 @@ from contractforge.contracts.ingestion import Ingestion
 from contractforge.engines.base import Engine
 from contractforge.errors import DataError
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.pipeline import Computed, Pipeline
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.file_records import first_few, folders_among, in_same_folders, obstacles
 from contractforge.ingestion.progress.files import LoadedFiles
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, set_outcome
+from contractforge.ingestion.transforming.pipeline import Computed, Pipeline
 from contractforge.sources.listed_files import FILE_NUMBER, ListedFile
 from contractforge.sources.request import Wanted
 from contractforge.sql import build

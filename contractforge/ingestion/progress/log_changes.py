@@ -12,18 +12,19 @@ from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.column_origins import altered_columns, mapped_name
 from contractforge.engines.base import Engine, Relation, total_rows
 from contractforge.errors import DataError
-from contractforge.ingestion import log_columns, quarantine, truncations
+from contractforge.ingestion import log_columns, quarantine
 from contractforge.ingestion.columns import storable
 from contractforge.ingestion.fingerprints import as_fingerprint_rows
-from contractforge.ingestion.former_names import FormerNames
-from contractforge.ingestion.key_recipe import KeyRecipe
+from contractforge.ingestion.progress import truncations
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.exact_columns import exact_columns
 from contractforge.ingestion.progress.position import read_position
+from contractforge.ingestion.progress.superseded_changes import with_last_flag, without_superseded
+from contractforge.ingestion.renaming.former_names import FormerNames
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
-from contractforge.ingestion.superseded_changes import with_last_flag, without_superseded
+from contractforge.ingestion.transforming.key_recipe import KeyRecipe
 from contractforge.ledger.rows import FingerprintKind
 from contractforge.sources.changes import ChangeKind, ChangesWanted, Snapshot
 from contractforge.sources.request import SourceRows, Wanted

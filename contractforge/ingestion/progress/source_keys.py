@@ -19,11 +19,11 @@ from contractforge.errors import DataError
 from contractforge.ingestion import bad_values
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.fingerprints import as_fingerprint_rows, key_fingerprint, uncancelled
-from contractforge.ingestion.key_recipe import KeyRecipe
-from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Staged, load_again
+from contractforge.ingestion.transforming.key_recipe import KeyRecipe
+from contractforge.ingestion.transforming.pipeline import Pipeline
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import FingerprintKind
 from contractforge.sources.request import SourceRows, Wanted

@@ -11,10 +11,10 @@ from sqlglot import exp
 from contractforge.contracts.bundle import digest_of
 from contractforge.engines.base import Apart, Relation
 from contractforge.errors import ContractForgeError, DataError
-from contractforge.ingestion.changed_rows import GAINED, around_commits, changed_rows
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.progress.appended_rows import last_writing_run
 from contractforge.ingestion.progress.base import Checkpoint
+from contractforge.ingestion.progress.changed_rows import GAINED, around_commits, changed_rows
 from contractforge.ingestion.progress.following_state import Appended, Input, is_covered
 from contractforge.ingestion.progress.repeatability import window_across
 from contractforge.ingestion.progress.stored_matches import without_stored_rows

@@ -13,17 +13,17 @@ from sqlglot import exp
 from contractforge.contracts.column_origins import altered_columns
 from contractforge.engines.base import Relation, total_rows
 from contractforge.errors import ContractForgeError
-from contractforge.ingestion.changed_rows import around_commits, changed_rows, is_mostly_rewritten
 from contractforge.ingestion.columns import INTERNAL_PREFIX, rename_columns
-from contractforge.ingestion.key_recipe import KeyRecipe
-from contractforge.ingestion.pipeline import Pipeline
+from contractforge.ingestion.progress.changed_rows import around_commits, changed_rows, is_mostly_rewritten
 from contractforge.ingestion.progress.following_state import Basis, Input
 from contractforge.ingestion.progress.foreign_changes import foreign_change
 from contractforge.ingestion.progress.repeatability import unrepeatable_choice, window_across
+from contractforge.ingestion.progress.slice_rows import near_changes, rows_in
 from contractforge.ingestion.progress.table_changes import GONE, FullReadNeededError, TableChanges
 from contractforge.ingestion.scope import Scope
-from contractforge.ingestion.slice_rows import near_changes, rows_in
 from contractforge.ingestion.staging import Outcome, Staged, has_outcome
+from contractforge.ingestion.transforming.key_recipe import KeyRecipe
+from contractforge.ingestion.transforming.pipeline import Pipeline
 from contractforge.plurals import counted
 from contractforge.sql import build
 from contractforge.sql.fitting import fits

@@ -15,7 +15,6 @@ from contractforge.contracts.lookback import parse_lookback
 from contractforge.engines.base import Engine
 from contractforge.errors import ContractError, SqlError
 from contractforge.ingestion.columns import INTERNAL_PREFIX, unaltered_origin
-from contractforge.ingestion.pipeline import Computed, Pipeline
 from contractforge.ingestion.progress.appended_rows import AppendedRows
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.progress.boundary import Boundary
@@ -23,6 +22,7 @@ from contractforge.ingestion.progress.order import WatermarkOrder
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import Outcome, Staged, is_kept, set_outcome
 from contractforge.ingestion.text_order import require_sortable
+from contractforge.ingestion.transforming.pipeline import Computed, Pipeline
 from contractforge.ingestion.volatility import stable_columns
 from contractforge.ledger.rows import StateRow, now
 from contractforge.sources.request import Least, Wanted

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from contractforge.contracts.ingestion import Ingestion
-from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.progress.base import Progress
 from contractforge.ingestion.staging import Outcome, has_outcome, load_again
+from contractforge.ingestion.transforming.pipeline import Pipeline
 from contractforge.sources.request import Wanted
 from contractforge.sql import build
 

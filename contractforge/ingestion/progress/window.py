@@ -14,11 +14,11 @@ from contractforge.contracts.execution import Windowing
 from contractforge.engines.base import Engine, select_all
 from contractforge.errors import ContractError, DataError
 from contractforge.ingestion.columns import unaltered_origin
-from contractforge.ingestion.pipeline import Pipeline
 from contractforge.ingestion.progress.base import Checkpoint, Progress
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, is_kept, set_outcome
+from contractforge.ingestion.transforming.pipeline import Pipeline
 from contractforge.sources.request import Wanted
 from contractforge.sources.window_parameters import selects_its_window
 from contractforge.sql import build

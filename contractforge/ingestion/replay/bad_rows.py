@@ -20,14 +20,14 @@ from contractforge.ingestion.bad_values import REASON, UNFILTERED_KEY
 from contractforge.ingestion.columns import INTERNAL_PREFIX
 from contractforge.ingestion.deletion_flag import DELETES
 from contractforge.ingestion.fingerprints import fingerprint
-from contractforge.ingestion.pipeline import CARRIED, KEPT, Computed, Pipeline
 from contractforge.ingestion.progress.order import WatermarkOrder
 from contractforge.ingestion.progress.window import range_of
-from contractforge.ingestion.reconversion import payload_metadata
+from contractforge.ingestion.replay.reconversion import payload_metadata
+from contractforge.ingestion.replay.waiting_rows import FINGERPRINT, LOSES_TIES, NAMES, ORDER, PAYLOAD, RUN, VERSION
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, set_outcome, verdict_column
+from contractforge.ingestion.transforming.pipeline import CARRIED, KEPT, Computed, Pipeline
 from contractforge.ingestion.volatility import run_independent_columns
-from contractforge.ingestion.waiting_rows import FINGERPRINT, LOSES_TIES, NAMES, ORDER, PAYLOAD, RUN, VERSION
 from contractforge.ledger.runs import standing_runs
 from contractforge.sql import build
 from contractforge.sql.fitting import conformed, fits, with_new_fields

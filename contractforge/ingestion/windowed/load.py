@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from contractforge.context import RunContext
 from contractforge.engines.base import total_rows
 from contractforge.errors import ContractError
-from contractforge.ingestion.erased_rows import ErasedRows
+from contractforge.ingestion.erased.rows import ErasedRows
 from contractforge.ingestion.load import Load
 from contractforge.ingestion.other_writers import OtherWriters
 from contractforge.ingestion.progress.base import Progress
 from contractforge.ingestion.progress.window import OneWindow, WindowWork
 from contractforge.ingestion.realigning import realigned
 from contractforge.ingestion.staging import Staged
-from contractforge.ingestion.window_guards import WindowGuards
+from contractforge.ingestion.windowed.guards import WindowGuards
 from contractforge.ingestion.writer import Writer
 from contractforge.ledger.journal import Pinned
 from contractforge.ledger.rows import RunRow, StateRow

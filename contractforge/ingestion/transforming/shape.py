@@ -15,10 +15,10 @@ from contractforge.contracts.shape import ArrayStep, Flatten, ParseJson, Shape, 
 from contractforge.engines.base import QueryEngine
 from contractforge.errors import suggestion
 from contractforge.file_formats.file_faults import OR_QUARANTINE
-from contractforge.ingestion import json_text
 from contractforge.ingestion.columns import INTERNAL_PREFIX, is_reserved, storable
-from contractforge.ingestion.pipeline import Computed, Pipeline, Trial
-from contractforge.ingestion.transforms import cast_step
+from contractforge.ingestion.transforming import json_text
+from contractforge.ingestion.transforming.pipeline import Computed, Pipeline, Trial
+from contractforge.ingestion.transforming.transforms import cast_step
 from contractforge.sources import as_read
 from contractforge.sources.nanoseconds import HAS_NANOSECONDS, REMEDY, failing_where
 from contractforge.sql import build, types

@@ -11,11 +11,12 @@ from contractforge.contracts.quality import OnBadValue
 from contractforge.contracts.transforms import Standardize
 from contractforge.engines.base import Planner, Relation
 from contractforge.file_formats.file_faults import OR_QUARANTINE
-from contractforge.ingestion import deletion_flag, exact_cast, log_columns
+from contractforge.ingestion import deletion_flag, log_columns
 from contractforge.ingestion.bad_values import not_valid
 from contractforge.ingestion.columns import Naming
-from contractforge.ingestion.conversion_flags import ConversionFlags
-from contractforge.ingestion.pipeline import KEPT, Computed, Pipeline, Trial
+from contractforge.ingestion.transforming import exact_cast
+from contractforge.ingestion.transforming.conversion_flags import ConversionFlags
+from contractforge.ingestion.transforming.pipeline import KEPT, Computed, Pipeline, Trial
 from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sources.trial_conversion import loses_a_value
 from contractforge.sql import build

@@ -31,12 +31,12 @@ from contractforge.ingestion.columns import (
     as_the_source_names_them,
     follow_transforms,
     rename_columns,
-    replay_mentions,
 )
-from contractforge.ingestion.pipeline import CARRIED, Pipeline
-from contractforge.ingestion.shape import ExistingTable, apply_shape, is_blank
-from contractforge.ingestion.transforms import renamed, transform
-from contractforge.ingestion.waiting_rows import BAD_ROW
+from contractforge.ingestion.needed_columns import replay_mentions
+from contractforge.ingestion.replay.waiting_rows import BAD_ROW
+from contractforge.ingestion.transforming.pipeline import CARRIED, Pipeline
+from contractforge.ingestion.transforming.shape import ExistingTable, apply_shape, is_blank
+from contractforge.ingestion.transforming.transforms import renamed, transform
 from contractforge.sources import as_read
 from contractforge.sources.text_inference import infer_schema
 from contractforge.sources.text_values import without_null_words

@@ -12,23 +12,21 @@ from contractforge.contracts.quality import OnQualityFail
 from contractforge.engines.base import Relation, count_rows, select_all
 from contractforge.errors import ContractError, ContractForgeError
 from contractforge.ingestion import early_deletions, log_columns, staging
-from contractforge.ingestion.bad_row_replay import BadRowReplay
-from contractforge.ingestion.columns import INTERNAL_PREFIX, absent, replay_mentions
+from contractforge.ingestion.columns import INTERNAL_PREFIX, absent
 from contractforge.ingestion.consulted import Consulted
 from contractforge.ingestion.deletion_flag import DELETES
-from contractforge.ingestion.erased_rows import ErasedRows
+from contractforge.ingestion.erased.rows import ErasedRows
 from contractforge.ingestion.fingerprints import key_fingerprint
-from contractforge.ingestion.former_names import FormerNames
-from contractforge.ingestion.kept_slices import outdated_slices
 from contractforge.ingestion.lookups import Lookups
-from contractforge.ingestion.pipeline import Computed, Pipeline
+from contractforge.ingestion.needed_columns import replay_mentions
 from contractforge.ingestion.planned_load import LoadPlan
 from contractforge.ingestion.progress.appended_rows import row_identity, stored_copies
 from contractforge.ingestion.realigning import realigned
-from contractforge.ingestion.reconversion import Reconversion
-from contractforge.ingestion.scope import Scope
-from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, set_outcome
-from contractforge.ingestion.waiting_rows import (
+from contractforge.ingestion.renaming.former_names import FormerNames
+from contractforge.ingestion.replay.bad_rows import BadRowReplay
+from contractforge.ingestion.replay.kept_slices import outdated_slices
+from contractforge.ingestion.replay.reconversion import Reconversion
+from contractforge.ingestion.replay.waiting_rows import (
     BAD_ROW,
     FINGERPRINT,
     LOSES_TIES,
@@ -39,6 +37,9 @@ from contractforge.ingestion.waiting_rows import (
     VERSION,
     WaitingRows,
 )
+from contractforge.ingestion.scope import Scope
+from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome, set_outcome
+from contractforge.ingestion.transforming.pipeline import Computed, Pipeline
 from contractforge.ingestion.writer import Planned, Writer
 from contractforge.ledger.journal import Pinned
 from contractforge.ledger.rows import Counts, FingerprintKind, RunRow

@@ -6,8 +6,8 @@ from sqlglot import exp
 
 from contractforge.engines.base import Engine, Relation, total_rows
 from contractforge.ingestion.fingerprints import as_fingerprint_rows, slice_fingerprint, uncancelled, window_of
+from contractforge.ingestion.replay.waiting_rows import RUN
 from contractforge.ingestion.staging import Staged
-from contractforge.ingestion.waiting_rows import RUN
 from contractforge.ledger.history import History
 from contractforge.ledger.rows import FingerprintKind
 from contractforge.sql import build

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from contractforge.errors import SchemaError
-from contractforge.ingestion.former_names import may_have_been_altered
+from contractforge.ingestion.renaming.former_names import may_have_been_altered
 from contractforge.ingestion.run_record import RunRecord
 from contractforge.ledger.column_lineage import ColumnLineage
 from contractforge.ledger.rows import RunRow

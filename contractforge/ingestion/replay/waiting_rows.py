@@ -17,8 +17,8 @@ from contractforge.contracts.modes import traits_of
 from contractforge.engines.base import QueryEngine, Relation, count_rows, select_all
 from contractforge.ingestion.bad_values import is_of_a_bad_row
 from contractforge.ingestion.columns import INTERNAL_PREFIX
-from contractforge.ingestion.former_names import FormerNames
-from contractforge.ingestion.reslicing import unplaceable_runs
+from contractforge.ingestion.renaming.former_names import FormerNames
+from contractforge.ingestion.replay.reslicing import unplaceable_runs
 from contractforge.ledger.column_lineage import ColumnLineage
 from contractforge.ledger.erasures import Action
 from contractforge.ledger.history import History

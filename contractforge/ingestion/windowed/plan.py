@@ -12,7 +12,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.lookback import parse_lookback
 from contractforge.errors import AlreadyLoadedError, ContractError, UsageError
 from contractforge.ingestion.realigning import realigned
-from contractforge.ingestion.window_load import coverage_in
+from contractforge.ingestion.windowed.load import coverage_in
 from contractforge.ingestion.writer import Writer
 from contractforge.ledger.journal import Pinned
 from contractforge.ledger.rows import now

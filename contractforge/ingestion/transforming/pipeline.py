@@ -13,7 +13,7 @@ from contractforge.engines.base import Engine, Planner, Relation
 from contractforge.errors import ContractError, DataError, SqlError
 from contractforge.ingestion.bad_values import ELEMENT
 from contractforge.ingestion.columns import COPY_PREFIX, INTERNAL_PREFIX
-from contractforge.ingestion.conversion_flags import ConversionFlags
+from contractforge.ingestion.transforming.conversion_flags import ConversionFlags
 from contractforge.sources import as_read
 from contractforge.sources.listed_files import FILE_NUMBER
 from contractforge.sql import build

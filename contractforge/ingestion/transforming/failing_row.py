@@ -10,8 +10,8 @@ from contractforge.contracts.placeholders import Resolve
 from contractforge.engines.base import Engine, Relation
 from contractforge.errors import ContractError, DataError, SchemaError
 from contractforge.ingestion.columns import rename_columns
-from contractforge.ingestion.shape import apply_shape
-from contractforge.ingestion.transforms import renamed, transform
+from contractforge.ingestion.transforming.shape import apply_shape
+from contractforge.ingestion.transforming.transforms import renamed, transform
 from contractforge.sources.request import SourceRows
 
 

@@ -11,9 +11,9 @@ from contractforge.contracts.placeholders import Resolve
 from contractforge.engines.base import Engine, Relation
 from contractforge.errors import ContractError
 from contractforge.ingestion.columns import absent, follow_transforms, rename_columns, storable
-from contractforge.ingestion.pipeline import Pipeline
-from contractforge.ingestion.shape import ExistingTable, apply_shape, is_blank
-from contractforge.ingestion.transforms import renamed, transform
+from contractforge.ingestion.transforming.pipeline import Pipeline
+from contractforge.ingestion.transforming.shape import ExistingTable, apply_shape, is_blank
+from contractforge.ingestion.transforming.transforms import renamed, transform
 from contractforge.sql.types import Schema
 
 
