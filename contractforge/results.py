@@ -29,11 +29,7 @@ class ValidationResult(StepResult):
     """The names of the quality rules that failed the step."""
 
     def summary(self) -> str:
-        columns = (
-            "columns not known yet"
-            if self.column_count is None
-            else f"{self.column_count} column{'s' * (self.column_count != 1)}"
-        )
+        columns = "columns not known yet" if self.column_count is None else counted(self.column_count, "column")
         return columns + (f", {len(self.unchecked)} left to check at the load" if self.unchecked else "")
 
 

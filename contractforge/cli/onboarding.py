@@ -13,6 +13,7 @@ from click.core import ParameterSource
 from contractforge.cli import options, output
 from contractforge.context import RunContext
 from contractforge.errors import UsageError
+from contractforge.plurals import counted
 
 if TYPE_CHECKING:
     from contractforge.authoring.database.checking import Checked
@@ -119,10 +120,6 @@ def _summary(written: Written) -> dict[str, object]:
     }
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _print_onboarded(found: Onboarded, folder: Path, *, as_json: bool) -> None:
     from contractforge.authoring.database.tables import printable
 
@@ -144,9 +141,9 @@ def _print_onboarded(found: Onboarded, folder: Path, *, as_json: bool) -> None:
                 "warnings": found.warnings,
             }
         )
-    counts = [f"Wrote {_count(len(found.written), 'bundle')}"]
-    counts += [f"{_count(len(found.kept), 'table')} had one already"] if found.kept else []
-    counts += [f"{_count(len(found.skipped), 'table')} can't be loaded"] if found.skipped else []
+    counts = [f"Wrote {counted(len(found.written), 'bundle')}"]
+    counts += [f"{counted(len(found.kept), 'table')} had one already"] if found.kept else []
+    counts += [f"{counted(len(found.skipped), 'table')} can't be loaded"] if found.skipped else []
     return click.echo("; ".join(counts) + "." + f"\nCheck them, then: contractforge run {folder}" * bool(found.written))
 
 
@@ -166,5 +163,5 @@ def _print_checked(found: Checked, *, as_json: bool) -> None:
         )
     for line in (*(each.problem for each in found.drift), *(f"unchecked: {each}" for each in found.unchecked)):
         click.echo(line)
-    verdict = _count(len(found.drift), "difference") if found.drift else "no difference"
-    return click.echo(f"Checked {_count(found.bundles, 'bundle')}: {verdict}.")
+    verdict = counted(len(found.drift), "difference") if found.drift else "no difference"
+    return click.echo(f"Checked {counted(found.bundles, 'bundle')}: {verdict}.")

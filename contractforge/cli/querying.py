@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from contractforge.cli import options, output
+from contractforge.plurals import counted
 from contractforge.settings import Settings
 
 if TYPE_CHECKING:
@@ -54,15 +55,15 @@ def query(
     with Workspace.of(project, Settings(engine, warehouse)) as workspace, output.working("Querying"):
         found = run_statement(sql, project, workspace, principal)
         rows, count = ([], write_file(found, out)) if out else _first_rows(found, limit)
-    counted = f"{count:,} row{'s' * (count != 1)}"
+    total = counted(count, "row")
     if as_json:
         output.print_json({"status": "SUCCESS", "file": str(out), "rows": count} if out else rows)
     elif out:
-        click.echo(f"Wrote {counted} to {out}")
+        click.echo(f"Wrote {total} to {out}")
     else:
         output.print_table(found.schema.names, (row.values() for row in rows))
         if limit:
-            click.echo(f"The first {limit} of {counted}. --out FILE writes them all" if count > limit else counted)
+            click.echo(f"The first {limit} of {total}. --out FILE writes them all" if count > limit else total)
 
 
 def _is_a_terminal() -> bool:

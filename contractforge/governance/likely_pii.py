@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import repeat
 
 from contractforge.engines.base import Engine, Relation
 from contractforge.sql import build
@@ -35,7 +36,7 @@ def _names(name: str, sql_type: SqlType) -> Iterator[str]:
     """The column's name and the names of its nested fields, each split into lower-case words."""
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     yield " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", plain)).lower()
-    for inner, item in zip(sql_type.names or [""] * len(sql_type.items), sql_type.items, strict=True):
+    for inner, item in zip(sql_type.names or repeat(""), sql_type.items, strict=False):
         yield from _names(inner, item)
 
 

@@ -18,6 +18,7 @@ from contractforge.ingestion.replay.waiting_rows import FINGERPRINT, PAYLOAD, Wa
 from contractforge.ledger.history import History
 from contractforge.ledger.ledger import Ledger
 from contractforge.ledger.rows import ERASURE_MODES, RunRow, StateRow, StepRow, now
+from contractforge.plurals import counted
 from contractforge.sql import build
 from contractforge.state.attempts import Attempt, Label, Outcome
 from contractforge.state.table import NOT_KNOWN, Terms, table_state
@@ -171,7 +172,7 @@ def _progress(state: StateRow, history: History) -> str | None:
     if state.files_id:
         rows = history.loaded_files(state.files_id)
         count = len({row.path_digest or row.path for row in rows} - {row.moved_from for row in rows})
-        return f"{count:,} file{'s' * (count != 1)}"
+        return counted(count, "file")
     return "follows its input" if state.refresh_json else "keeps a position" if state.position_json else None
 
 

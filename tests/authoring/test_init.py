@@ -4,6 +4,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from contractforge.governance.likely_pii import suggested_by_name
+from contractforge.sql.types import unsupported
+
 EXPECTED = [
     {"id": 1, "full_name": "José", "zip": "01310", "price": 1.5, "day": date(2024, 1, 31)},
     {"id": 2, "full_name": "Ana; B, C", "zip": "99999", "price": 2.0, "day": date(2024, 2, 1)},
@@ -90,3 +93,7 @@ def test_a_bundle_is_never_overwritten(project):
 def test_a_header_above_rows_that_end_in_a_separator_is_not_taken_for_a_title(project):
     project.write("p.csv", "name,city\nAnn,Lisbon,\nBob,Porto,\nCy,Faro,\n")
     assert "p.csv:1: the rows end in a separator" in project.cli("init", "p.csv", "--target", "a.b.c", status=2).stderr
+
+
+def test_a_column_of_an_unsupported_type_is_judged_by_its_name():
+    assert suggested_by_name("email", unsupported("variant")) == "email"

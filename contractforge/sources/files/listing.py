@@ -13,6 +13,7 @@ from contractforge.contracts.file_options import file_options
 from contractforge.contracts.sources import Source
 from contractforge.contracts.store_options import store_options
 from contractforge.errors import SourceUnavailableError, UsageError
+from contractforge.plurals import counted
 from contractforge.sources.files.folder_values import column_of
 from contractforge.sources.sftp.address import is_sftp
 from contractforge.sources.sftp.server import Server, SftpFile, connected
@@ -160,7 +161,7 @@ def _probe(path: Location, source: Source, root: Path, warnings: list[str]) -> s
         found = "is a Delta table"
     else:
         files = files_at(path, source, root, [])
-        found = f"has {len(files):,} file{'s' * (len(files) != 1)}"
+        found = f"has {counted(len(files), 'file')}"
     if not files:
         warnings.append("a load would read nothing; if files should be there, correct source.path")
     for file in files[:1]:

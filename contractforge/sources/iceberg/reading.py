@@ -15,6 +15,7 @@ from pyiceberg.types import NestedField
 from contractforge.contracts.bundle import digest_of
 from contractforge.engines.embedded.arrow_types import schema_of
 from contractforge.errors import ContractForgeError, DataError
+from contractforge.plurals import counted
 from contractforge.sources.arrow import read_batches
 from contractforge.sources.iceberg.catalogs import open_table, reading_metadata
 from contractforge.sources.iceberg.config import IcebergConfig
@@ -92,4 +93,4 @@ def probe_table(source: IcebergConfig, root: Path) -> str:
     for task in tasks[:1]:
         with open_bytes(files.locate(task.file.file_path)) as content:
             content.read(1)
-    return f"is an Iceberg table of {len(tasks):,} data file{'s' * (len(tasks) != 1)}"
+    return f"is an Iceberg table of {counted(len(tasks), 'data file')}"

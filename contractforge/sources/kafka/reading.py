@@ -12,6 +12,7 @@ from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.ingestion import Ingestion
 from contractforge.errors import ContractError, SourceUnavailableError, UsageError
+from contractforge.plurals import counted
 from contractforge.sources.kafka import client_options, plan
 from contractforge.sources.kafka.bounds import EARLIEST, LATEST, Partition
 from contractforge.sources.kafka.cluster import Cluster
@@ -55,7 +56,7 @@ def read_topics(source: KafkaConfig, reading: Reading) -> SourceRows:
         found,
         warnings=warnings,
         position=reached.stored() if source.keeps_position else None,
-        note=f"{_counted(plan.size(ranges), 'offset')} of {', '.join(topics)}",
+        note=f"{counted(plan.size(ranges), 'offset')} of {', '.join(topics)}",
     )
 
 
@@ -67,8 +68,8 @@ def probe_topics(source: KafkaConfig, probing: Probing) -> str:
     held = {partition: range(extent.first, extent.stable) for partition, extent in extents.items()}
     samples = {partition.topic: partition for partition, each in held.items() if each}
     list(fetch(cluster, {each: held[each][-1:] for each in samples.values()}, Losses(True, ""), 1))
-    found = f"Kafka has {', '.join(topics)}, with {_counted(plan.size(held), 'offset')}"
-    found += f" in {_counted(len(held), 'partition')}"
+    found = f"Kafka has {', '.join(topics)}, with {counted(plan.size(held), 'offset')}"
+    found += f" in {counted(len(held), 'partition')}"
     if not probing.position:
         return found
     losses = Losses(source.setting("fail_on_data_loss") is False, source.how_to_start_over)
@@ -92,10 +93,6 @@ def _caught_up_at(saved: Position | None, reading: Reading) -> int | None:
         return saved.behind_since
     last = reading.wanted.last_load_at()
     return int(last.timestamp() * 1000) if last else None
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _connect(source: KafkaConfig, bundle: Bundle, context: RunContext, timeout_seconds: float) -> Cluster:
@@ -152,9 +149,9 @@ def _capped(source: KafkaConfig, cluster: Cluster, ranges: Ranges, reading: Read
 def _unread(available: Ranges, ranges: Ranges, extents: Mapping[Partition, Extent]) -> list[str]:
     warnings = []
     if left := plan.size(available) - plan.size(ranges):
-        warnings.append(f"max_offsets_per_run leaves {_counted(left, 'offset')} for the next runs")
+        warnings.append(f"max_offsets_per_run leaves {counted(left, 'offset')} for the next runs")
     stuck = [
-        f"{partition} has {_counted(extent.end - extent.stable, 'offset')} behind an open transaction"
+        f"{partition} has {counted(extent.end - extent.stable, 'offset')} behind an open transaction"
         for partition, extent in extents.items()
         if not ranges[partition] and ranges[partition].stop == extent.stable < extent.end
     ]
