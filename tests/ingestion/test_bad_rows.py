@@ -222,9 +222,10 @@ def test_a_replay_does_not_apply_the_files_formats_to_folder_columns(embedded, s
     assert embedded.rows("day", "sent", "rate") == [(date(2023, 12, 31), date(2024, 1, 2), Decimal("1.5"))] * 2
 
 
-def test_rows_replay_after_the_source_has_renamed_one_column_and_gained_another(embedded):
+@pytest.mark.parametrize("policy", ["permissive", "additive_only"])
+def test_rows_replay_after_the_source_has_renamed_one_column_and_gained_another(embedded, policy):
     columns = {"id": "int", "v": "int", "day": "date"}
-    feed = Feed(embedded, None, **UPSERT, columns=columns, on_quality_fail="quarantine")
+    feed = Feed(embedded, None, **UPSERT, columns=columns, on_quality_fail="quarantine", schema_policy=policy)
     assert feed.load("1,1,2024-01-01", "2,N/A,2024-01-02", "3,,2024-01-03", quality_rules={"not_null": "v"}) == {
         "inserted": 1,
         "quarantined": 2,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from contractforge.context import RunContext
-from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, Mode
+from contractforge.contracts.ingestion import RESERVED_COLUMNS, Ingestion, Mode, SchemaPolicy
 from contractforge.contracts.quality import OnQualityFail
 from contractforge.engines.base import Relation, count_rows, select_all
 from contractforge.errors import ContractError, ContractForgeError
@@ -65,6 +65,8 @@ def _for_replay(ingestion: Ingestion) -> Ingestion:
         "mode": Mode.APPEND if ingestion.mode.traits.replaces_all_rows else ingestion.mode,
         "scd2_late_arriving_policy": "apply" if ingestion.scd2_late_arriving_policy == "apply" else "ignore",
     }
+    if ingestion.schema_policy is SchemaPolicy.ADDITIVE_ONLY:  # a row may be older than a column that was added
+        changes["schema_policy"] = SchemaPolicy.PERMISSIVE
     return ingestion.model_copy(update=changes)
 
 
