@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 import click
@@ -24,12 +25,19 @@ from contractforge.cli import (
     upkeep,
 )
 from contractforge.cli.help import GROUPS, epilog_of
-from contractforge.errors import ContractForgeError
+from contractforge.errors import ContractForgeError, UsageError
 from contractforge.unexpected import bugs_as_internal_errors
 from contractforge.version import __version__
 
 _ALIASES = {"validate-bundle": "validate", "validate-project": "validate", "resolve-bundle": "resolve"}
 _PLUGIN_GROUP = "contractforge.commands"
+
+
+def _require_current_folder() -> None:
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        raise UsageError("the current folder has been deleted; cd to one that exists, and try again") from None
 
 
 class _Commands(click.Group):
@@ -60,6 +68,7 @@ class _Commands(click.Group):
         wants_json = "--json" in ctx.args
         try:
             with bugs_as_internal_errors(but=(click.exceptions.Exit, click.Abort)):
+                _require_current_folder()
                 return super().invoke(ctx)
         except ContractForgeError as error:
             output.fail(error)

@@ -117,3 +117,12 @@ def test_help_and_validating_declared_columns_load_no_engine(project, arguments)
 def test_a_warehouse_path_that_delta_rs_would_misread_is_refused(project, folder):
     project.bundle("a")
     assert "Choose another warehouse folder" in project.cli("run", "--warehouse", folder, status=(1, 2)).stderr
+
+
+def test_a_deleted_current_folder_is_a_usage_error(tmp_path, monkeypatch):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    ended = subprocess.run([sys.executable, "-m", "contractforge", "run"], capture_output=True, text=True, check=False)
+    assert ended.returncode == 2
+    assert ended.stderr == "the current folder has been deleted; cd to one that exists, and try again\n"
