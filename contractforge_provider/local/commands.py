@@ -121,16 +121,18 @@ def _steps_since(started: datetime, dag_id: str, project: Project, graph: Graph,
 
 
 def _report(steps: list[StepRow], graph: Graph, *, failed: bool, as_json: bool) -> None:
-    bundles = []
+    bundles, held_up = [], set[str]()
     for stem, entry in graph.entries.items():
         own = {row.step: row for row in steps if row.bundle == stem}
         results = {step: json.loads(row.result_json) for step, row in own.items()}
+        waits_for = [] if own else sorted(graph.upstream[stem] & held_up)
+        # Dependants need a bundle's data and annotations, and not its access check.
+        if not own or any(row.status == "FAILED" for step, row in own.items() if step != "validate_access"):
+            held_up.add(stem)
         bundles.append({"bundle": stem, "target_table": str(entry.target or ""), **results})
         if not as_json:
-            click.echo(
-                f"{stem} -> {entry.target or '?'}"
-                + ("" if own else "\n  did not run, or failed before its first step began")
-            )
+            why = f": it waits for {', '.join(waits_for)}" if waits_for else ", or failed before its first step began"
+            click.echo(f"{stem} -> {entry.target or '?'}" + ("" if own else f"\n  did not run{why}"))
         for step, row in own.items():
             output.print_outcome(results[step], row.summary, quiet=as_json)
     if as_json:
