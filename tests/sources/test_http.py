@@ -270,3 +270,23 @@ def test_a_link_keeps_its_semicolons_and_a_cursor_goes_into_a_nested_body(embedd
 def test_a_json_error_is_not_read_as_a_csv_header(embedded, api):
     api.answers(Answer({"error": "quota"}, headers={"Content-Type": "application/json"}))
     embedded.refuses({"type": "http_csv", "url": api.url, "options": {"header": True}}, "answered with JSON")
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (Answer(status=503), "answered 503 Service Unavailable, after 2 tries"),
+        (Answer(status=400), "answered 400 Bad Request"),
+        (Answer(b"<html>Sign in"), "a web page"),
+    ],
+)
+def test_an_error_names_the_page_and_the_tries_but_not_the_cursor(embedded, api, answer, message):
+    api.answers({"items": [{"id": 1}], "next": "after-ada"}, answer, answer)
+    source = api.source(
+        response={"records_path": "items"},
+        pagination={"type": "cursor", "next_cursor_path": "next"},
+        limits={"retry_attempts": 2, "retry_backoff_seconds": 0},
+    )
+    error = str(embedded.refuses(source, message))
+    assert "page 2: " in error
+    assert "after-ada" not in error

@@ -119,7 +119,8 @@ class Client:
                 retry=retry_if_exception_type(_TryAgain), stop=stop_after_attempt(attempts), wait=wait, reraise=True
             )(action)
         except _TryAgain as error:
-            raise SourceUnavailableError(str(error)) from None
+            tries = f"{attempts:,} tries" if attempts > 1 else "1 try"
+            raise SourceUnavailableError(f"{error}, after {tries}") from None
 
     def _follow_redirects(self, call: Call, to: Path, check_size: Callable[[int], None]) -> httpx.Response:
         for _ in range(_MAX_REDIRECTS + 1):

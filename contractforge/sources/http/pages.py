@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -15,7 +15,7 @@ from typing import Any
 import httpx
 
 from contractforge.contracts.file_options import FileOptions
-from contractforge.errors import DataError, SourceUnavailableError, TerminalError, UsageError
+from contractforge.errors import ContractForgeError, DataError, SourceUnavailableError, TerminalError, UsageError
 from contractforge.file_formats.text_files import open_text
 from contractforge.sources.http import documents, last_page
 from contractforge.sources.http.client import Call, Client, is_same_host, parse_url, shown
@@ -151,7 +151,8 @@ class Pages:
             # Some APIs answer 404 past the last page, and a page that wasn't full shows that it was the last.
             past_the_end = {*self._paging.stop_statuses, *([404] if was_short and not self._has_more else [])}
             allowed = self._skip_statuses if number == 1 else past_the_end
-            response = self._client.fetch(call, self._scratch, self._check_size, allow=allowed)
+            with self._naming_the_page(number):
+                response = self._client.fetch(call, self._scratch, self._check_size, allow=allowed)
             if response.status_code in allowed:
                 if number == 1:
                     self.skipped_for = response.status_code
@@ -160,9 +161,12 @@ class Pages:
                 return
             self._usage.size += self._scratch.stat().st_size
             text = self._text()
-            content = self._content(text, origin)
-            if response.status_code == 202 and not content.size and self._response.mode != "raw":
-                raise SourceUnavailableError(f"{origin} answered 202: its records are not ready; nothing was loaded")
+            with self._naming_the_page(number):
+                content = self._content(text, origin)
+                if response.status_code == 202 and not content.size and self._response.mode != "raw":
+                    raise SourceUnavailableError(
+                        f"{origin} answered 202: its records are not ready; nothing was loaded"
+                    )
             is_blank = not text.strip() or (text.strip() == "null" and not self._is_numbered)
             if number > 1 and is_blank and response.status_code != 204 and (is_capped or not was_short):
                 raise SourceUnavailableError(f"page {number} of {origin} came back blank; nothing was loaded")
@@ -179,6 +183,16 @@ class Pages:
                 self._client.limits.require_within("max_pages", self._usage.pages)
             self._client.limits.require_within("max_records", self._usage.records)
             yield Page(number, text, content.rows)
+
+    @contextmanager
+    def _naming_the_page(self, number: int) -> Iterator[None]:
+        """By its place in this read, counted from 1, since a cursor may be personal or secret."""
+        try:
+            yield
+        except ContractForgeError as error:
+            if self._paging.type != "none":
+                error.args = (f"page {number:,}: {error}",)
+            raise
 
     def _end_at_status(self, number: int, status: int, *, was_short: bool, is_capped: bool) -> None:
         """Check that a status really ended the pages.
