@@ -24,6 +24,7 @@ from contractforge.state.attempts import Attempt, Label, Outcome
 from contractforge.state.table import NOT_KNOWN, Terms, table_state
 from contractforge.steps.recording import require_runnable
 from contractforge.steps.validate_access import current_plan
+from contractforge.steps.window_calendar import failed_windows
 from contractforge.storage.base import Table
 from contractforge.windows.coverage import Coverage
 from contractforge.windows.grid import BEGINNING, FOREVER
@@ -164,6 +165,10 @@ def _add_progress(status: TableStatus, bundle: Bundle, table: Table | None, hist
         status.missing_windows = len(gaps)
         status.progress = f"up to {shown(loaded.spans[-1].end, windowing.zone)}" if loaded.spans else status.progress
         status.notes += (f"missing windows: {named(gaps, windowing.grid)}",) if gaps else ()
+        if failed := [window for window in failed_windows(history) if loaded.touches(window)]:
+            status.notes += (
+                f"windows whose reload failed, so their earlier rows stay: {named(failed, windowing.grid)}",
+            )
 
 
 def _progress(state: StateRow, history: History) -> str | None:

@@ -50,6 +50,13 @@ def windows_on_record(bundle: Bundle, windowing: Windowing, workspace: Workspace
     return WindowsOnRecord(Coverage.parse(state.windows_json if state else None, windowing.zone), rows, failures)
 
 
+def failed_windows(history: History) -> dict[Window, RunRow]:
+    """The failed run of each window that no run has loaded since."""
+    starts = [run.window_start for run in window_runs(history, now()) if run.window_start]
+    last = _last_runs(window_runs(history, min(starts))) if starts else {}
+    return {window: run for window, run in last.items() if run.status == Status.FAILED}
+
+
 def _last_runs(runs: Iterable[RunRow]) -> dict[Window, RunRow]:
     """Each window's last run, unless a later one overlaps it, as happens after a change of `every`."""
     last = {Window(run.window_start, run.window_end): run for run in runs if run.window_start and run.window_end}

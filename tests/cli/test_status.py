@@ -155,3 +155,22 @@ def test_a_catch_up_misses_no_window_from_before_its_watermark(project):
     assert only(project)["missing_windows"] == 0
     project.cli("run")
     assert only(project)["missing_windows"] == 0
+
+
+def test_a_failed_reload_shows_until_its_window_is_loaded_again(project):
+    def reload(day, status=0):
+        project.cli("run", "--from", f"2026-03-0{day}", "--to", f"2026-03-0{day + 1}", status=status)
+
+    window = "execution: {window: {column: day, every: 1 day, start: 2026-03-01, end: 2026-03-03}}"
+    project.bundle("a", extra=f"mode: replace\nquality_rules: {{not_null: [id]}}\n{window}")
+    project.write("rows.csv", "id,day\n1,2026-03-01\n2,2026-03-02\n")
+    project.cli("run")
+    project.write("rows.csv", "id,day\n,2026-03-01\n2,2026-03-02\n")
+    reload(1, status=1)
+    reload(2)
+    assert only(project)["notes"] == [
+        "windows whose reload failed, so their earlier rows stay: 2026-03-01 to 2026-03-02"
+    ]
+    project.write("rows.csv", "id,day\n1,2026-03-01\n2,2026-03-02\n")
+    reload(1)
+    assert only(project)["notes"] == []
