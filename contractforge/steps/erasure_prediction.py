@@ -5,16 +5,16 @@ from __future__ import annotations
 from contractforge.context import RunContext
 from contractforge.contracts.bundle import Bundle
 from contractforge.errors import ContractForgeError, ErasureError
+from contractforge.ingestion.erased.stops import checked_register
 from contractforge.results import ValidationResult
 from contractforge.subjects.keys import find_key
-from contractforge.subjects.stamps import stamp_in
 from contractforge.workspace import Workspace
 
 
 def predict_erasure_stop(result: ValidationResult, bundle: Bundle, workspace: Workspace, context: RunContext) -> None:
     """Only a warning: the contract is valid, and checking contracts should not need the erasure key."""
-    if not bundle.ingestion.subject_columns or bundle.unchosen_environments:
-        return
+    if not (bundle.ingestion.subject_columns or workspace.folder) or bundle.unchosen_environments:
+        return  # a remote warehouse is not asked about every bundle that names nobody
     if workspace.capabilities.submits_jobs or not workspace.may_have_tables:
         return  # on Databricks a job reads the key, and contracts are checked without a sign-in
     try:
@@ -26,8 +26,9 @@ def predict_erasure_stop(result: ValidationResult, bundle: Bundle, workspace: Wo
 
 
 def _require_register_and_key(bundle: Bundle, workspace: Workspace, context: RunContext) -> None:
-    register = workspace.ledger(bundle.evidence_home).erasures(bundle.environment.evidence_home)
-    table = workspace.store.open(bundle.target)
-    register.require_knows(bundle.target, stamp_in(table.info.properties) if table else None)
-    if register.kinds.intersection(bundle.ingestion.subject_columns):
+    ledger, named = workspace.ledger(bundle.evidence_home), bundle.ingestion.subject_columns
+    if not (named or ledger.erasures(bundle.environment.evidence_home).kinds):
+        return
+    register = checked_register(bundle, ledger, workspace.store, workspace.store.open(bundle.target))
+    if register and register.kinds.intersection(named):
         register.require_key(find_key(context.secrets, bundle.root))

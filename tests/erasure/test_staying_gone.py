@@ -115,3 +115,23 @@ def test_the_plan_names_the_other_environments(shop):
     assert "Other environments (dev)" in [
         each["what"] for each in shop.erase(ADA, arguments=["--dry-run"])["unreached"]
     ]
+
+
+def test_validate_warns_of_changed_subjects_and_of_a_table_that_was_put_back(shop, tmp_path):
+    def warnings():
+        [bundle] = shop.json("validate", ".")["bundles"]
+        return " ".join(bundle["warnings"])
+
+    shop.with_people("upsert").run()
+    table, contract = shop.path("main.s.people"), (shop.root / "people.ingestion.yaml").read_text()
+    shutil.copytree(table, tmp_path / "backup")
+    shop.erase(ADA)
+    shop.edit("people.ingestion.yaml", "customer: customer_id", "customer: email")
+    assert "by customer_id, which subjects no longer names" in warnings()
+    shop.write("people.ingestion.yaml", contract.replace("subjects:", "# subjects:"))
+    assert "people names no column for one" in warnings()
+    shop.write("people.ingestion.yaml", contract)
+    assert warnings() == ""
+    shutil.rmtree(table)
+    shutil.copytree(tmp_path / "backup", table)
+    assert "will fail: main.s.people was put back from before an erasure" in warnings()

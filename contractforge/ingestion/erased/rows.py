@@ -10,12 +10,13 @@ from sqlglot import exp
 
 from contractforge.context import RunContext
 from contractforge.engines.base import Relation, total_rows
-from contractforge.errors import ConflictError, ContractError, ContractForgeError, ErasureError
+from contractforge.errors import ConflictError, ContractError, ContractForgeError
 from contractforge.ingestion import bad_values
+from contractforge.ingestion.erased.stops import checked_register
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import OUTCOME, Outcome, Staged, has_outcome
 from contractforge.ingestion.writer import Writer
-from contractforge.ledger.erasures import Action, Register
+from contractforge.ledger.erasures import Action
 from contractforge.ledger.rows import QuarantineRow
 from contractforge.retries import on_conflict
 from contractforge.sql import build
@@ -25,7 +26,6 @@ from contractforge.storage.properties import by_path
 from contractforge.subjects import bad_rows
 from contractforge.subjects.keys import find_key
 from contractforge.subjects.matching import VALUE, Matcher, form_of, is_in, only
-from contractforge.subjects.stamps import stamp_in
 
 _ERASABLE = (Outcome.CHECKED, Outcome.DEDUPLICATED)
 """The outcomes that become ERASED if the row is an erased person's."""
@@ -42,60 +42,13 @@ class ErasedRows:
         self._writer, self._engine = writer, writer.engine
         self._bundle, self._ingestion = writer.bundle, writer.bundle.ingestion
         self._matcher: Matcher | None = None
-        self._register: Register | None = None
         self._slices: Relation | None = None
         self._has_written_rows = False
-        stamp = stamp_in(table.info.properties) if table else None
-        if not (stamp or self._ingestion.subject_columns):
-            return
-        register = self._register = writer.record.ledger.erasures(self._bundle.environment.evidence_home)
-        register.require_knows(self._bundle.target, stamp)
-        if table:
-            self._require_not_put_back(register, table)
-        for kind in register.kinds.intersection(stamp.subjects if stamp else ()):
-            self._require_named(kind)
-        self._kinds = sorted(register.kinds.intersection(self._ingestion.subject_columns))
-        if self._kinds and table and stamp:
-            self._require_the_same_columns(table)
-        if self._kinds:
+        register = self._register = checked_register(self._bundle, writer.record.ledger, writer.store, table)
+        self._kinds = sorted(register.kinds.intersection(self._ingestion.subject_columns)) if register else []
+        if register and self._kinds:
             key = register.require_key(find_key(context.secrets, self._bundle.root))
             self._matcher = Matcher(self._engine, key, register.people(self._engine, self._kinds))
-
-    def _require_not_put_back(self, register: Register, table: Table) -> None:
-        stamp, last = stamp_in(table.info.properties), register.last_stamp(str(table.info.name), table.info.incarnation)
-        if last and (stamp is None or stamp.at < last):
-            if (latest := self._writer.store.open(self._bundle.target)) and latest.version != table.version:
-                raise ConflictError(f"an erasure changed {self._bundle.target} first")
-            raise ErasureError(
-                f"{self._bundle.target} was put back from before an erasure, so it may hold erased people again, and "
-                "nothing was loaded. Run `contractforge erase --verify`"
-            )
-
-    def _require_named(self, kind: str) -> None:
-        if kind not in self._ingestion.subject_columns and not self._ingestion.disclaims(kind):
-            raise ErasureError(
-                f"a {kind} was erased from {self._bundle.target}, and {self._bundle.stem} names no column for one, so "
-                f"this load could bring them back. Write subjects: {{{kind}: COLUMN}}, or {{{kind}: []}} if its rows "
-                "hold nobody"
-            )
-
-    def _require_the_same_columns(self, table: Table) -> None:
-        """Stop if `subjects` no longer names a column that an erasure used: its hashes match no other column.
-
-        A renamed column is no longer in the table, and so passes.
-        """
-        record = self._writer.record
-        if (run := record.history.last_erasure()) is None or run.contract_digest == self._bundle.digest:
-            return
-        for kind, names in (record.ledger.contract(run.contract_digest) or {}).get("subjects", {}).items():
-            named = set(map(str.lower, self._ingestion.subject_columns.get(kind.lower(), ())))
-            left_out = [name for name in names if name in table.schema and name.lower() not in named]
-            if left_out and kind.lower() in self._kinds:
-                raise ErasureError(
-                    f"a {kind} was erased from {self._bundle.target} by {left_out[0]}, which subjects no longer "
-                    "names, so this load could bring them back. Name it again, or first erase everyone again by "
-                    "the columns that it names now"
-                )
 
     def leave_out(self, staged: Staged) -> Staged:
         """Give erased people's rows the outcome ERASED, which no rule judges."""
