@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import partial, reduce
 
 from contractforge.context import RunContext
+from contractforge.contracts.fields import Finding
 from contractforge.contracts.placeholders import fill
 from contractforge.engines.base import Relation
 from contractforge.errors import (
@@ -33,6 +34,7 @@ from contractforge.ingestion.consulted import Consulted
 from contractforge.ingestion.erased.reassigned_keys import reassigned_keys
 from contractforge.ingestion.erased.rows import ErasedRows
 from contractforge.ingestion.erased.upstream import outdated_by_an_erasure
+from contractforge.ingestion.later_columns import with_later_columns
 from contractforge.ingestion.lookups import Lookups, outside_the_slices
 from contractforge.ingestion.needed_columns import column_errors
 from contractforge.ingestion.new_rejections import new_rejections
@@ -170,10 +172,11 @@ class Load:
             for each in progress:
                 each.note_read(source)
             source = with_columns_of_deletions(self._engine, self._ingestion, source, table.schema) if table else source
+            source, advice = with_later_columns(self._writer, source, table, progress)
             after_reading.callback(source.require_unchanged)
             self._record.warnings += map(str, self._bundle.problems((["source"], each) for each in source.warnings))
             if source.rows:
-                pipeline = self._transform(source, table)
+                pipeline = self._transform(source, table, advice)
             elif table:
                 pipeline = empty_source.as_rows_of(table, self._writer, self._context)
             else:
@@ -229,12 +232,13 @@ class Load:
                 raise
         return self._source
 
-    def _transform(self, source: SourceRows, table: Table | None) -> Pipeline:
+    def _transform(self, source: SourceRows, table: Table | None, advice: Sequence[Finding]) -> Pipeline:
+        """`advice` is added to an error about the columns."""
         assert source.rows
         bundle, naming = self._bundle, rename_columns(self._ingestion, source.rows.schema.names)
         self._record.warnings += map(str, bundle.problems(naming.warnings))
         if naming.errors:
-            raise ContractError(bundle.problems(naming.errors))
+            raise ContractError(bundle.problems([*naming.errors, *advice]))
         pipeline = renamed(bundle, self._engine, source.rows, naming)
         with self._locating_data_errors(source, pipeline):
             warnings = apply_shape(
@@ -248,7 +252,7 @@ class Load:
         if errors := errors + column_errors(
             bundle, produced, table.schema.names if table else (), is_judged=not errors
         ):
-            raise ContractError(bundle.problems(errors))
+            raise ContractError(bundle.problems([*errors, *advice]))
         transform(pipeline, self._context.placeholder)
         return pipeline
 

@@ -11,7 +11,7 @@ from contractforge.engines.base import Relation
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Staged
 from contractforge.ingestion.transforming.pipeline import Pipeline
-from contractforge.ledger.rows import FileRow, StateRow
+from contractforge.ledger.rows import FileRow, RunRow, StateRow
 from contractforge.sources.request import SourceRows, Wanted
 
 
@@ -40,6 +40,15 @@ class Progress:
 
     def note_read(self, source: SourceRows) -> None:
         """Called after each read of the source. If there are two, the second counts."""
+
+    @property
+    def may_read_old_files(self) -> bool:
+        """Whether the files that were read may all be older than one of the table's columns."""
+        return False
+
+    def is_older_than(self, column: str, first: RunRow) -> bool:
+        """Whether those files are known to be older than the column. `first` is the first run that had it."""
+        return False
 
     def flag_loaded_rows(self, pipeline: Pipeline) -> None:
         """Give the outcome ALREADY_LOADED to the rows that the source could not leave out."""

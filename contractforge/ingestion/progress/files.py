@@ -104,6 +104,8 @@ class LoadedFiles(Progress):
         self.loaded: list[LoadedFile] = []
         self.run_ids: set[str] = set()
         """The ids of the runs that listed the `loaded` files."""
+        self._loads: dict[str, int] = {}
+        """Run id to the index of its load, as in `LoadedFile.load`."""
         self.arrivals: list[Arrival] = []
         """The new files, and those that are reloaded."""
         self.read_again_too: list[LoadedFile] = []
@@ -132,6 +134,14 @@ class LoadedFiles(Progress):
 
     def narrow(self, wanted: Wanted) -> Wanted:
         return replace(wanted, unloaded=self._unloaded)
+
+    @property
+    def may_read_old_files(self) -> bool:
+        return all(each.corrects for each in self.read_arrivals)
+
+    def is_older_than(self, column: str, first: RunRow) -> bool:
+        added = self._loads.get(first.run_id, 0)
+        return all(each.corrects and each.corrects.load < added for each in self.read_arrivals)
 
     def _name(self, file: ListedFile) -> str:
         """The path from the project's root, so that the project can move."""
@@ -175,6 +185,8 @@ class LoadedFiles(Progress):
         follows_moves = bool(ingestion.slice_columns or read.folder_columns or read.on_changed_file != "warn")
         chain = self._record.history.loaded_files(self._previous)
         known, self.run_ids = latest_versions(chain, forgets_old_paths=follows_moves), {row.run_id for row in chain}
+        runs = {row.files_id: row.run_id for row in reversed(chain)}
+        self._loads = {run_id: load for load, run_id in enumerate(runs.values())}
         listed = {identity(self._name(file)): file for file in files}
         changed = []
         for key, loaded in known.items():

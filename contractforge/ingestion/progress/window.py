@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from contractforge.contracts.bundle import Bundle
 from contractforge.contracts.execution import Windowing
-from contractforge.engines.base import Engine, select_all
+from contractforge.engines.base import Engine, count_rows, select_all
 from contractforge.errors import ContractError, DataError
 from contractforge.ingestion.columns import unaltered_origin
 from contractforge.ingestion.progress.base import Checkpoint, Progress
@@ -19,6 +19,7 @@ from contractforge.ingestion.run_record import RunRecord
 from contractforge.ingestion.scope import Scope
 from contractforge.ingestion.staging import Outcome, Staged, is_kept, set_outcome
 from contractforge.ingestion.transforming.pipeline import Pipeline
+from contractforge.ledger.rows import RunRow
 from contractforge.sources.request import Wanted
 from contractforge.sources.window_parameters import selects_its_window
 from contractforge.sql import build
@@ -91,7 +92,7 @@ class OneWindow(Progress):
         self._name, self._path = ingestion.window_columns[0], [*ingestion.execution.path, "column"]
         is_stored = table and self._name in table.schema and not record.run.full_refresh
         self._stored_type = table.schema[self._name].type if table and is_stored else None
-        self._source_selects = selects_its_window(ingestion.source)
+        self._source_selects, self._table = selects_its_window(ingestion.source), table
 
     def _range(self, column: Column) -> Range:
         return range_of(self._work.window, column, self._windowing)
@@ -139,6 +140,19 @@ class OneWindow(Progress):
         start, end = (build.cast(build.literal(text), window.column.type) for text in (window.start, window.end))
         beyond = build.any_of([build.operator(exp.LT, value, start), build.operator(exp.GTE, value, end)])
         return build.all_of([build.is_true(beyond), build.negate(self._is_no_date(data))])
+
+    @property
+    def may_read_old_files(self) -> bool:
+        return bool(self._bundle.ingestion.source.file_format)
+
+    def is_older_than(self, column: str, first: RunRow) -> bool:
+        """An earlier window that has values in the column has had it since, so its files have lost it."""
+        table, is_earlier = self._table, first.window_start and self._work.window.end <= first.window_start
+        if not (is_earlier and table and self._name in table.schema):
+            return False
+        inside = build.negate(self._is_outside(table.schema))
+        has_value = build.all_of([inside, build.is_not_null(build.column(column))])
+        return not count_rows(self._engine, self._engine.scan(table), has_value)[0]
 
     def flag_loaded_rows(self, pipeline: Pipeline) -> None:
         data = pipeline.data
