@@ -19,7 +19,7 @@ def test_a_corrected_file_that_lacks_a_column_is_named_among_its_slices_other_fi
     embedded.file("in/b.csv", "id,day\nb,x\n")
     [warning] = embedded.load(inbox(), **BY_DAY).warnings
     assert "b.csv lacks amount, which the table has" in warning
-    [warning] = embedded.load(plain, dry_run=True).warnings
+    [warning] = embedded.load(plain, dry_run=True, **BY_DAY).warnings
     assert "b.csv lacks amount, which a.csv has" in warning
 
 
