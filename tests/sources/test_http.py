@@ -280,8 +280,9 @@ def test_a_json_error_is_not_read_as_a_csv_header(embedded, api):
         (Answer(b"<html>Sign in"), "a web page"),
     ],
 )
-def test_an_error_names_the_page_and_the_tries_but_not_the_cursor(embedded, api, answer, message):
-    api.answers({"items": [{"id": 1}], "next": "after-ada"}, answer, answer)
+@pytest.mark.parametrize("cursor", ["after-ada", "/items/after-ada"])
+def test_an_error_names_the_page_and_the_tries_but_not_the_cursor(embedded, api, cursor, answer, message):
+    api.answers({"items": [{"id": 1}], "next": cursor}, answer, answer)
     source = api.source(
         response={"records_path": "items"},
         pagination={"type": "cursor", "next_cursor_path": "next"},

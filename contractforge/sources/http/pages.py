@@ -144,14 +144,14 @@ class Pages:
         for number in count(1):
             if call is None:
                 return
-            origin = shown(call.url)
+            origin = self._shown(call)
             self._require_unseen(
                 f"{call.url} {call.body}", "the next page is one that was already read, so the pages never end"
             )
             # Some APIs answer 404 past the last page, and a page that wasn't full shows that it was the last.
             past_the_end = {*self._paging.stop_statuses, *([404] if was_short and not self._has_more else [])}
             allowed = self._skip_statuses if number == 1 else past_the_end
-            with self._naming_the_page(number):
+            with self._naming_the_page(number, call):
                 response = self._client.fetch(call, self._scratch, self._check_size, allow=allowed)
             if response.status_code in allowed:
                 if number == 1:
@@ -161,7 +161,7 @@ class Pages:
                 return
             self._usage.size += self._scratch.stat().st_size
             text = self._text()
-            with self._naming_the_page(number):
+            with self._naming_the_page(number, call):
                 content = self._content(text, origin)
                 if response.status_code == 202 and not content.size and self._response.mode != "raw":
                     raise SourceUnavailableError(
@@ -184,14 +184,19 @@ class Pages:
             self._client.limits.require_within("max_records", self._usage.records)
             yield Page(number, text, content.rows)
 
+    def _shown(self, call: Call) -> str:
+        """The first page's URL, or only the host if that is another, since a link's path may hold a cursor."""
+        is_home = is_same_host(call.url, self._first.url)
+        return shown(self._first.url if is_home else call.url.copy_with(path="/"))
+
     @contextmanager
-    def _naming_the_page(self, number: int) -> Iterator[None]:
+    def _naming_the_page(self, number: int, call: Call) -> Iterator[None]:
         """By its place in this read, counted from 1, since a cursor may be personal or secret."""
         try:
             yield
         except ContractForgeError as error:
             if self._paging.type != "none":
-                error.args = (f"page {number:,}: {error}",)
+                error.args = (f"page {number:,}: {str(error).replace(shown(call.url), self._shown(call))}",)
             raise
 
     def _end_at_status(self, number: int, status: int, *, was_short: bool, is_capped: bool) -> None:
