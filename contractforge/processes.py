@@ -21,6 +21,9 @@ def worker_pool(count: int, set_up: Callable[[], None]) -> Iterator[ProcessPoolE
     """Each worker calls `set_up` once. The workers ignore Ctrl-C, which the command handles."""
     pool = ProcessPoolExecutor(count, SPAWNING, _start_worker, (set_up,))
     try:
+        # The pool starts a worker on demand, and may then not watch for its death until some other task ends.
+        for _ in range(count):
+            pool.submit(int)
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)

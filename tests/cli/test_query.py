@@ -23,10 +23,9 @@ VALUES = """SELECT 9007199254740993 AS big, CAST('0.000000010' AS decimal(38, 9)
 
 
 def ids(count):
-    pq.write_table(pa.table({"id": pa.arange(0, count)}), "../ids.parquet")
-    contractforge.ingest(
-        {"type": "parquet", "path": str(Path("../ids.parquet").resolve())}, target_schema="s", target_table="ids"
-    )
+    pq.write_table(pa.table({"id": pa.arange(0, count)}), file := Path("../ids.parquet").resolve())
+    source = {"type": "parquet", "path": str(file)}
+    contractforge.ingest(source, target_schema="s", target_table="ids", engine="embedded")
     return "main.s.ids"
 
 

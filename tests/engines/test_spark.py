@@ -135,7 +135,7 @@ def test_without_java_only_the_load_fails_and_in_one_line(java, project):
     project.copy_example().cli("run", "bronze/b_customers")
     project.cli("run", "silver/s_customers")
     no_java = {"PATH": "", "JAVA_HOME": "", "CONTRACTFORGE_ENGINE": "spark"}
-    done = command("run", "silver/s_customers", **no_java)
+    done = command("run", "silver/s_customers", "--verbose", **no_java)
     assert (done.returncode, done.stderr.strip()) == (
         2,
         "the spark engine needs Java 17 or later: install it, or set JAVA_HOME",
